@@ -1,0 +1,106 @@
+"""Terms as NumPy arrays. Null is NaN, and rows lie on the last axis, after any resamples."""
+
+from collections.abc import Callable, Mapping
+from typing import Any, Protocol, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+from frame_eval.formula.term import AGGREGATES, Term
+
+Array: TypeAlias = NDArray[Any]
+
+
+class Grouping(Protocol):
+    """How a table's rows belong to groups."""
+
+    @property
+    def group(self) -> Array: ...
+
+    def spread(self, per_group: Array) -> Array: ...
+
+    def reduce(self, op: str, per_row: Array) -> Array: ...
+
+
+def round_to(precision: type[np.floating[Any]], values: Any) -> Array:
+    with np.errstate(over="ignore"):
+        return np.asarray(values, precision).astype(np.float64, copy=False)
+
+
+def _divide(top: Array, bottom: Array) -> Array:
+    zero = bottom == 0
+    return np.divide(top, np.where(zero, np.nan, bottom) if zero.any() else bottom, dtype=float)
+
+
+def _log(values: Array) -> Array:
+    undefined = values <= 0
+    return np.log(np.where(undefined, np.nan, values) if undefined.any() else values, dtype=float)
+
+
+def _in_floats(ufunc: np.ufunc) -> Callable[..., Any]:
+    return lambda *args: ufunc(*args, dtype=float)
+
+
+_OPERATIONS: dict[str, Callable[..., Any]] = {
+    "add": _in_floats(np.add),
+    "sub": _in_floats(np.subtract),
+    "mul": _in_floats(np.multiply),
+    "div": _divide,
+    "pow": _in_floats(np.power),
+    "abs": _in_floats(np.absolute),
+    "sqrt": _in_floats(np.sqrt),
+    "log": _log,
+    "exp": _in_floats(np.exp),
+    "floor": _in_floats(np.floor),
+    "clip": np.clip,
+    "lt": np.less,
+    "le": np.less_equal,
+    "eq": np.equal,
+    "and": np.logical_and,
+    "or": np.logical_or,
+    "not": np.logical_not,
+    "where": np.where,
+    "fill_null": lambda values, fill: np.where(np.isnan(values), fill, values),
+}
+
+
+class Calculator:
+    """Computes terms from the values it knows, and remembers each result."""
+
+    def __init__(
+        self,
+        known: Mapping[Term, Array],
+        groupings: Mapping[Any, Grouping],
+        precision: type[np.floating[Any]] = np.float64,
+    ) -> None:
+        self.known = dict(known)
+        self.groupings = groupings
+        self.precision = precision
+
+    def __call__(self, term: Term) -> Array:
+        if term not in self.known:
+            with np.errstate(all="ignore"):
+                self.known[term] = np.asarray(self.compute(term))
+        return self.known[term]
+
+    def grouping(self, rows: object) -> Grouping:
+        return self.groupings[rows]
+
+    def compute(self, term: Term) -> Any:
+        if term.op == "constant":
+            return term.value
+        if term.op in AGGREGATES:
+            return self.grouping(term.args[0].rows).reduce(term.op, self(term.args[0]))
+        args = [self.on_rows(arg, term.rows) for arg in term.args]
+        if term.op == "at_score_precision":
+            return round_to(self.precision, args[0])
+        if term.op == "bin_among":
+            return np.searchsorted(round_to(self.precision, term.value[1:-1]), args[0])
+        return _OPERATIONS[term.op](*args)
+
+    def on_rows(self, term: Term, rows: object) -> Array:
+        """A term's values, shaped to broadcast over a table."""
+        values = self(term)
+        if term.rows is rows or values.ndim == 0:
+            return values
+        return self.grouping(rows).spread(values)

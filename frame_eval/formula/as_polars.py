@@ -1,0 +1,75 @@
+"""Terms as Polars expressions."""
+
+import math
+import operator
+from collections.abc import Callable, Mapping
+
+import polars as pl
+
+from frame_eval.formula.term import AGGREGATES, Term
+
+_OPERATIONS: dict[str, Callable[..., pl.Expr]] = {
+    "add": operator.add,
+    "sub": operator.sub,
+    "mul": operator.mul,
+    "div": lambda top, bottom: top / pl.when(bottom != 0).then(bottom),
+    "pow": lambda base, power: base.pow(power).fill_nan(None),
+    "abs": pl.Expr.abs,
+    "sqrt": lambda value: pl.when(value >= 0).then(value).sqrt(),
+    "log": lambda value: pl.when(value > 0).then(value).log(),
+    "exp": pl.Expr.exp,
+    "floor": pl.Expr.floor,
+    "clip": pl.Expr.clip,
+    "lt": operator.lt,
+    "le": operator.le,
+    "eq": operator.eq,
+    "fill_null": pl.Expr.fill_null,
+}
+
+
+class Translator:
+    """Translates terms, given expressions for the columns and the scores' own float type."""
+
+    def __init__(
+        self, known: Mapping[Term, pl.Expr], precision: pl.DataType | pl.DataTypeExpr
+    ) -> None:
+        self.known = dict(known)
+        self.precision = precision
+
+    def __call__(self, term: Term) -> pl.Expr:
+        if term not in self.known:
+            self.known[term] = self.translate(term)
+        return self.known[term]
+
+    def number(self, term: Term) -> pl.Expr:
+        return self.condition(term).cast(pl.Float64) if term.is_flag else self(term)
+
+    def condition(self, term: Term) -> pl.Expr:
+        return self(term).fill_null(False) if term.is_flag else (self(term) != 0).fill_null(False)
+
+    def translate(self, term: Term) -> pl.Expr:
+        args = term.args
+        match term.op:
+            case "constant":
+                return pl.lit(None if math.isnan(term.value) else term.value, pl.Float64)
+            case "sum" if args[0].is_flag:
+                return self(args[0]).sum().cast(pl.Float64)
+            case op if op in AGGREGATES:
+                aggregated: pl.Expr = getattr(self.number(args[0]), op)()
+                return aggregated
+            case "and":
+                return self.condition(args[0]) & self.condition(args[1])
+            case "or":
+                return self.condition(args[0]) | self.condition(args[1])
+            case "not":
+                return ~self.condition(args[0])
+            case "where":
+                chosen = pl.when(self.condition(args[0])).then(self.number(args[1]))
+                return chosen.otherwise(self.number(args[2]))
+            case "at_score_precision":
+                return self(args[0]).cast(self.precision).cast(pl.Float64)
+            case "div" if args[1].op == "constant" and args[1].value:
+                # Polars would multiply by the reciprocal, and 3 * (1 / 10) is not 0.3.
+                top = self.number(args[0])
+                return top / pl.when(top.is_not_null()).then(self(args[1]))
+        return _OPERATIONS[term.op](*map(self.number, args))

@@ -1,0 +1,132 @@
+"""What the formulas of a binary problem receive: cells, the sweep, or scores and their bins."""
+
+from dataclasses import dataclass
+
+from frame_eval.formula.bins import Binning
+from frame_eval.formula.columns import (
+    FN,
+    FP,
+    GROUP_THRESHOLD,
+    LABEL,
+    NEG,
+    POS,
+    SCORE,
+    THRESHOLD,
+    TN,
+    TP,
+    WEIGHT,
+)
+from frame_eval.formula.term import ONE, Term, aggregate, as_term, at_score_precision, defined
+
+CELL_NAMES = ("tp", "fp", "fn", "tn")
+DEFAULT_THRESHOLD = as_term(0.5)
+
+
+@dataclass(frozen=True, eq=False)
+class Cells:
+    """The four cells of a confusion matrix, and the threshold that gave them."""
+
+    tp: Term
+    fp: Term
+    fn: Term
+    tn: Term
+    threshold: Term
+
+    @property
+    def positives(self) -> Term:
+        return self.tp + self.fn
+
+    @property
+    def negatives(self) -> Term:
+        return self.fp + self.tn
+
+    @property
+    def flagged(self) -> Term:
+        return self.tp + self.fp
+
+    @property
+    def passed(self) -> Term:
+        return self.fn + self.tn
+
+    @property
+    def n(self) -> Term:
+        return self.positives + self.negatives
+
+
+@dataclass(frozen=True, eq=False)
+class Sweep(Cells):
+    """The cells at every distinct score, with the weight of each class at that very score."""
+
+    pos: Term
+    neg: Term
+
+
+@dataclass(frozen=True, eq=False)
+class Bins:
+    """Each bin's weight, weight of positives, and weighted sum of scores."""
+
+    index: Term
+    weight: Term
+    pos: Term
+    score_sum: Term
+
+
+@dataclass(frozen=True, eq=False)
+class Binary:
+    """A binary problem as formulas see it, with weights and prevalence already applied."""
+
+    weighted: bool = False
+    prevalence: float | None = None
+    threshold: Term = DEFAULT_THRESHOLD
+
+    label = LABEL
+    score = SCORE
+
+    def total(self, term: Term, within: Term | None = None) -> Term:
+        """The weighted sum of a term over each group's cases, or over each bin's."""
+        if self.prevalence is None:
+            return self._sum(term, within)
+        up, down = _restate(self.prevalence, self._sum(LABEL), self._sum(~LABEL))
+        return up * self._sum(term * LABEL, within) + down * self._sum(term * ~LABEL, within)
+
+    def mean(self, term: Term) -> Term:
+        return self.total(term) / self.total(ONE)
+
+    def cells(self) -> Cells:
+        flagged = at_score_precision(self.threshold) <= SCORE
+        outcomes = LABEL & flagged, ~LABEL & flagged, LABEL & ~flagged, ~LABEL & ~flagged
+        totals = [self.total(outcome) for outcome in outcomes]
+        if self.threshold is GROUP_THRESHOLD:
+            totals = [total.filter(defined(GROUP_THRESHOLD)) for total in totals]
+        tp, fp, fn, tn = totals
+        threshold = self.threshold if self.threshold.rows is None else sole(self.threshold)
+        return Cells(tp, fp, fn, tn, threshold)
+
+    def sweep(self) -> Sweep:
+        if self.prevalence is None:
+            return Sweep(TP, FP, FN, TN, THRESHOLD, POS, NEG)
+        up, down = _restate(self.prevalence, TP + FN, FP + TN)
+        return Sweep(TP * up, FP * down, FN * up, TN * down, THRESHOLD, POS * up, NEG * down)
+
+    def bins(self, binning: Binning) -> Bins:
+        s = self.sweep()
+        index = binning.index(s.passed / s.n)
+        if binning.strategy == "uniform":
+            return Bins(index, *(self.total(term, index) for term in (ONE, LABEL, SCORE)))
+        weight = s.pos + s.neg
+        sums = (aggregate("sum", term, index) for term in (weight, s.pos, weight * s.threshold))
+        return Bins(index, *sums)
+
+    def _sum(self, term: Term, within: Term | None = None) -> Term:
+        return aggregate("sum", term * WEIGHT if self.weighted else term, within)
+
+
+def sole(term: Term) -> Term:
+    """The value that all of a group's rows share, or null where they differ."""
+    return term.max().filter(term.max() == term.min())
+
+
+def _restate(prevalence: float, positives: Term, negatives: Term) -> tuple[Term, Term]:
+    """The factors that bring each class to its share. One class alone cannot be restated."""
+    total = (positives + negatives).filter((positives > 0) & (negatives > 0))
+    return prevalence * total / positives, (1 - prevalence) * total / negatives

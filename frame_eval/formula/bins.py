@@ -1,0 +1,55 @@
+"""Binning: which bin of (lower, upper] a score falls in."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from itertools import pairwise
+from typing import Self
+
+from frame_eval.errors import EvalError, listing, number, one_of, whole_number
+from frame_eval.formula.columns import ISOTONIC_BLOCK, SCORE
+from frame_eval.formula.term import Term, apply, at_score_precision
+
+MAX_BINS = 10_000
+
+
+def steps_reached(share: Term, steps: int) -> Term:
+    """How many multiples of 1 / steps `share` has reached, forgiving rounding in weights."""
+    return (share * steps + 1e-10).floor()
+
+
+@dataclass(frozen=True)
+class Binning:
+    strategy: str
+    count: int
+    given_edges: tuple[float, ...] = ()
+
+    @classmethod
+    def parse(cls, bins: int | Iterable[float], strategy: str) -> Self:
+        one_of("strategy", strategy, ["uniform", "quantile", "isotonic"])
+        if isinstance(bins, str) or not isinstance(bins, Iterable):
+            return cls(strategy, whole_number("bins", bins, 1, MAX_BINS))
+        if strategy != "uniform":
+            raise EvalError(f"strategy={strategy!r} finds its own edges: give bins as a count.")
+        edges = tuple(number("Each edge in bins", edge, 0, 1) for edge in bins)
+        if len(edges) < 2 or any(low >= high for low, high in pairwise(edges)):
+            raise EvalError(f"bins needs two or more rising edges, not [{listing(edges)}].")
+        return cls(strategy, whole_number("bins", len(edges) - 1, 1, MAX_BINS), edges)
+
+    @property
+    def edges(self) -> tuple[float, ...]:
+        """The edges, or nothing where they depend on the data."""
+        if self.strategy != "uniform":
+            return ()
+        return self.given_edges or tuple(k / self.count for k in range(self.count + 1))
+
+    def index(self, share_below: Term) -> Term:
+        """The bin, from 0. `share_below` is the share of the weight under each sweep score."""
+        if self.strategy == "isotonic":
+            return ISOTONIC_BLOCK
+        if self.strategy == "quantile":
+            return steps_reached(share_below, self.count).clip(0, self.count - 1)
+        if self.given_edges:
+            return apply("bin_among", SCORE, value=self.given_edges)
+        # The product only finds the nearest edge; an exact comparison decides the side.
+        edge = (SCORE * self.count + 0.5).floor()
+        return (edge - (at_score_precision(edge / self.count) >= SCORE)).clip(0)

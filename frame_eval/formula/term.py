@@ -1,0 +1,240 @@
+"""Terms: arithmetic and aggregations over named tables, free of any engine.
+
+Every engine keeps three rules. What is undefined (x / 0, the root of a negative) is null.
+Aggregates skip nulls, and the sum of nothing is 0. A comparison with a null is false.
+"""
+
+from __future__ import annotations
+
+import math
+import numbers
+from collections.abc import Iterable
+from enum import Enum
+from typing import Any, TypeAlias
+from weakref import WeakValueDictionary
+
+from frame_eval.errors import EvalError
+
+
+class Rows(Enum):
+    """The tables that a term can have a value in each row of."""
+
+    CASES = "cases"
+    SWEEP = "sweep"
+    CLASSES = "classes"
+
+
+Operand: TypeAlias = "Term | float"
+
+AGGREGATES = frozenset({"sum", "max", "min"})
+WINDOWS = frozenset({"best_ahead", "best_behind"})
+_FLAGS = frozenset({"flag", "lt", "le", "eq", "and", "or", "not"})
+_interned: WeakValueDictionary[object, Term] = WeakValueDictionary()
+
+
+class Term:
+    """One node of a formula.
+
+    `rows` is its table; the bin index, for a value per bin; or None, for a value per group.
+    Equal terms are one object, so what several metrics share is computed once.
+    """
+
+    __slots__ = ("__weakref__", "args", "op", "rows", "value")
+    op: str
+    args: tuple[Term, ...]
+    rows: Rows | Term | None
+    value: Any
+
+    def __new__(
+        cls, op: str, args: tuple[Term, ...], rows: Rows | Term | None, value: Any = None
+    ) -> Term:
+        term = super().__new__(cls)
+        term.op, term.args, term.rows, term.value = op, args, rows, value
+        return _interned.setdefault((op, *map(id, args), id(rows), repr(value)), term)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Term, (self.op, self.args, self.rows, self.value)
+
+    __hash__ = object.__hash__
+
+    def __bool__(self) -> bool:
+        raise EvalError("A formula cannot branch with if, and, or, min() or max(). Use & and |.")
+
+    @property
+    def is_flag(self) -> bool:
+        """Whether the term is true or false. In arithmetic it then counts as 1 or 0."""
+        return self.op in _FLAGS
+
+    def __add__(self, other: Operand) -> Term:
+        return apply("add", self, other)
+
+    def __radd__(self, other: Operand) -> Term:
+        return apply("add", other, self)
+
+    def __sub__(self, other: Operand) -> Term:
+        return apply("sub", self, other)
+
+    def __rsub__(self, other: Operand) -> Term:
+        return apply("sub", other, self)
+
+    def __mul__(self, other: Operand) -> Term:
+        return other if self is ONE and isinstance(other, Term) else apply("mul", self, other)
+
+    def __rmul__(self, other: Operand) -> Term:
+        return apply("mul", other, self)
+
+    def __truediv__(self, other: Operand) -> Term:
+        return apply("div", self, other)
+
+    def __rtruediv__(self, other: Operand) -> Term:
+        return apply("div", other, self)
+
+    def __pow__(self, other: Operand) -> Term:
+        return apply("pow", self, other)
+
+    def __rpow__(self, other: Operand) -> Term:
+        return apply("pow", other, self)
+
+    def __neg__(self) -> Term:
+        return 0 - self
+
+    def __lt__(self, other: Operand) -> Term:
+        return apply("lt", self, other)
+
+    def __le__(self, other: Operand) -> Term:
+        return apply("le", self, other)
+
+    def __gt__(self, other: Operand) -> Term:
+        return apply("lt", other, self)
+
+    def __ge__(self, other: Operand) -> Term:
+        return apply("le", other, self)
+
+    def __eq__(self, other: Operand) -> Term:  # type: ignore[override]
+        return apply("eq", self, other)
+
+    def __ne__(self, other: Operand) -> Term:  # type: ignore[override]
+        return (self < other) | (self > other)
+
+    def __and__(self, other: Term) -> Term:
+        return apply("and", self, other)
+
+    def __or__(self, other: Term) -> Term:
+        return apply("or", self, other)
+
+    def __invert__(self) -> Term:
+        return apply("not", self)
+
+    def abs(self) -> Term:
+        return apply("abs", self)
+
+    __abs__ = abs
+    pow = __pow__
+
+    def sqrt(self) -> Term:
+        return apply("sqrt", self)
+
+    def log(self) -> Term:
+        return apply("log", self)
+
+    def exp(self) -> Term:
+        return apply("exp", self)
+
+    def floor(self) -> Term:
+        return apply("floor", self)
+
+    def clip(self, lower_bound: Operand = -math.inf, upper_bound: Operand = math.inf) -> Term:
+        return apply("clip", self, lower_bound, upper_bound)
+
+    def filter(self, condition: Term) -> Term:
+        """This term where the condition holds, and null elsewhere."""
+        return where(condition, self, NULL)
+
+    def fill_null(self, value: Operand) -> Term:
+        return apply("fill_null", self, value)
+
+    def sum(self) -> Term:
+        return aggregate("sum", self)
+
+    def max(self) -> Term:
+        return aggregate("max", self)
+
+    def min(self) -> Term:
+        return aggregate("min", self)
+
+    def mean(self) -> Term:
+        return self.sum() / defined(self).sum()
+
+
+def as_term(value: object) -> Term:
+    if isinstance(value, Term):
+        return value
+    if isinstance(value, numbers.Real):
+        return Term("constant", (), None, float(value))
+    raise EvalError(f"A formula works on its own argument and numbers, not {type(value).__name__}.")
+
+
+def column(name: str, rows: Rows | None, *, flag: bool = False) -> Term:
+    return Term("flag" if flag else "column", (), rows, name)
+
+
+def apply(op: str, *operands: Operand, value: Any = None) -> Term:
+    """A row-by-row operation. A value per group is repeated over the group's rows."""
+    args = tuple(map(as_term, operands))
+    tables = {arg.rows for arg in args if arg.rows is not None}
+    assert len(tables) <= 1, "terms of two tables meet only once aggregated"
+    return Term(op, args, tables.pop() if tables else None, value)
+
+
+def aggregate(op: str, term: Term, within: Term | None = None) -> Term:
+    """The sum, max or min in each group or, given a bin index, in each of its bins."""
+    if term.rows is None:
+        raise EvalError(f"A formula calls .{op}() on what is already one value per group.")
+    return Term(op, (term,) if within is None else (term, within), within)
+
+
+def where(condition: Term, then: Operand, otherwise: Operand) -> Term:
+    return apply("where", condition, then, otherwise)
+
+
+def defined(term: Term) -> Term:
+    return term == term
+
+
+def best_ahead(term: Term) -> Term:
+    """The largest value of a sweep term at this threshold or any lower one."""
+    return Term("best_ahead", (term,), Rows.SWEEP)
+
+
+def best_behind(term: Term) -> Term:
+    """The largest value of a sweep term at this threshold or any higher one."""
+    return Term("best_behind", (term,), Rows.SWEEP)
+
+
+def at_own_score(term: Term) -> Term:
+    """For each case, a sweep term's value at that case's score."""
+    return Term("at_own_score", (term,), Rows.CASES)
+
+
+def at_score_precision(term: Operand) -> Term:
+    """Rounded to the float type that the scores came in, so that a Float32 0.7 meets 0.7."""
+    return apply("at_score_precision", term)
+
+
+def walk(terms: Iterable[Term]) -> list[Term]:
+    """These terms and all that they are made of, once each, parts first."""
+    seen: dict[Term, None] = {}
+
+    def visit(term: Term) -> None:
+        if term not in seen:
+            for arg in term.args:
+                visit(arg)
+            seen[term] = None
+
+    for term in terms:
+        visit(term)
+    return list(seen)
+
+
+NULL = as_term(math.nan)
+ONE = column("one", Rows.CASES)

@@ -1,0 +1,50 @@
+"""From a metric of binary problems to a value per class, or one for all classes."""
+
+from dataclasses import replace
+
+from frame_eval.formula.binary import CELL_NAMES, Cells, sole
+from frame_eval.formula.classes import Classes, View, each, whole
+from frame_eval.formula.term import Term, defined
+from frame_eval.metrics.registry import REGISTRY, Metric
+
+
+def is_cell(metric: Metric) -> bool:
+    return metric.name in CELL_NAMES and metric.formula is REGISTRY[metric.name].formula
+
+
+def is_whole(metric: Metric, classes: Classes, average: str | None) -> bool:
+    """Whether the metric judges a single-label problem as a whole, not class by class."""
+    has_form = metric.whole is not None or metric.family == "multiclass"
+    return has_form and classes.single_label and average is not None
+
+
+def averaged(metric: Metric, classes: Classes, average: str | None) -> Term:
+    """The metric under an average. With None, and for a binary frame, a value per class."""
+    if average is None:
+        return _per_class(metric, classes)
+    if is_whole(metric, classes, average):
+        return replace(metric, formula=metric.whole or metric.formula).on(classes)
+    if average == "micro" or is_cell(metric):
+        if metric.family == "count":
+            return metric.on(_pooled(classes.cells()))
+        return whole(metric.of(classes.binary), View.POOLED)
+    value = _per_class(metric, classes)
+    if metric.if_undefined is not None:
+        value = value.fill_null(metric.if_undefined).filter(defined(classes.cells().tp))
+    if average == "macro":
+        return classes.macro(value)
+    support = classes.support().filter(defined(value) & (classes.support() > 0))
+    return (value * support).sum() / support.sum()
+
+
+def _per_class(metric: Metric, classes: Classes) -> Term:
+    if metric.family == "count" and classes.single_label:
+        return metric.on(classes.cells())
+    return each(metric.of(classes.binary))
+
+
+def _pooled(c: Cells) -> Cells:
+    # A class with no threshold has no cells, and a sum without it would pass for the total.
+    complete = (~defined(c.tp)).sum() == 0
+    tp, fp, fn, tn = (cell.sum().filter(complete) for cell in (c.tp, c.fp, c.fn, c.tn))
+    return Cells(tp, fp, fn, tn, c.threshold if c.threshold.rows is None else sole(c.threshold))

@@ -1,0 +1,330 @@
+"""Metrics of the four cells."""
+
+import math
+
+from frame_eval.errors import number
+from frame_eval.formula.binary import Cells
+from frame_eval.formula.classes import Classes
+from frame_eval.formula.term import Term, where
+from frame_eval.metrics.registry import metric
+
+
+@metric("count", upper=math.inf)
+def tp(c: Cells) -> Term:
+    """True positives: positives that were flagged.
+
+    Formula: TP
+    Use: Sizing what a threshold catches.
+    """
+    return c.tp
+
+
+@metric("count", upper=math.inf, higher_is_better=False)
+def fp(c: Cells) -> Term:
+    """False positives: negatives that were flagged.
+
+    Formula: FP
+    Use: Sizing the false alarms.
+    """
+    return c.fp
+
+
+@metric("count", upper=math.inf, higher_is_better=False)
+def fn(c: Cells) -> Term:
+    """False negatives: positives that were missed.
+
+    Formula: FN
+    Use: Sizing the misses.
+    """
+    return c.fn
+
+
+@metric("count", upper=math.inf)
+def tn(c: Cells) -> Term:
+    """True negatives: negatives that were passed.
+
+    Formula: TN
+    Use: Completing a confusion matrix.
+    """
+    return c.tn
+
+
+@metric("count", higher_is_better=None, proportion=True)
+def prevalence(c: Cells) -> Term:
+    """The share of rows that are positive.
+
+    Formula: (TP + FN) / n
+    Use: The precision and AP of a model that guesses.
+    """
+    return c.positives / c.n
+
+
+@metric("count", higher_is_better=None, proportion=True)
+def alert_rate(c: Cells) -> Term:
+    """The share of rows that are flagged.
+
+    Formula: (TP + FP) / n
+    Use: Keeping to a review budget.
+    """
+    return c.flagged / c.n
+
+
+def _whole_accuracy(k: Classes) -> Term:
+    return k.cells().tp.sum() / k.cells().positives.sum()
+
+
+@metric("count", proportion=True, whole=_whole_accuracy)
+def accuracy(c: Cells) -> Term:
+    """The share of predictions that are right.
+
+    Formula: (TP + TN) / n
+    Use: Classes of like size, and errors of like cost.
+    """
+    return (c.tp + c.tn) / c.n
+
+
+def _whole_error_rate(k: Classes) -> Term:
+    return k.cells().fn.sum() / k.cells().positives.sum()
+
+
+@metric("count", higher_is_better=False, proportion=True, whole=_whole_error_rate)
+def error_rate(c: Cells) -> Term:
+    """The share of predictions that are wrong.
+
+    Formula: (FP + FN) / n
+    Use: As accuracy, when that is close to 1.
+    """
+    return (c.fp + c.fn) / c.n
+
+
+@metric("count", aliases=("ppv",), proportion=True, if_undefined=0)
+def precision(c: Cells) -> Term:
+    """The share of flagged rows that are positive.
+
+    Formula: TP / (TP + FP)
+    Undefined: Nothing is flagged.
+    Use: False alarms are costly.
+    """
+    return c.tp / c.flagged
+
+
+@metric("count", aliases=("sensitivity", "tpr"), proportion=True)
+def recall(c: Cells) -> Term:
+    """The share of positives that are flagged.
+
+    Formula: TP / (TP + FN)
+    Undefined: No positives.
+    Use: Misses are costly.
+    """
+    return c.tp / c.positives
+
+
+@metric("count", aliases=("tnr",), proportion=True)
+def specificity(c: Cells) -> Term:
+    """The share of negatives that are passed.
+
+    Formula: TN / (FP + TN)
+    Undefined: No negatives.
+    Use: Beside recall, for a view that prevalence does not move.
+    """
+    return c.tn / c.negatives
+
+
+@metric("count", higher_is_better=False, proportion=True)
+def fpr(c: Cells) -> Term:
+    """False positive rate: the share of negatives that are flagged.
+
+    Formula: FP / (FP + TN)
+    Undefined: No negatives.
+    Use: Comparing the burden of false alarms between groups.
+    """
+    return c.fp / c.negatives
+
+
+@metric("count", higher_is_better=False, proportion=True)
+def fnr(c: Cells) -> Term:
+    """False negative rate: the share of positives that are missed.
+
+    Formula: FN / (TP + FN)
+    Undefined: No positives.
+    Use: Comparing misses between groups.
+    """
+    return c.fn / c.positives
+
+
+@metric("count", proportion=True)
+def npv(c: Cells) -> Term:
+    """Negative predictive value: the share of passed rows that are negative.
+
+    Formula: TN / (TN + FN)
+    Undefined: Everything is flagged.
+    Use: Judging how safe it is to rule a row out.
+    """
+    return c.tn / c.passed
+
+
+@metric("count")
+def fbeta(c: Cells, beta: float) -> Term:
+    """The harmonic mean of precision and recall, with recall beta times as important.
+
+    Formula: (1 + β²) TP / ((1 + β²) TP + FP + β² FN)
+    Undefined: No positives and nothing flagged.
+    Use: One number when one kind of error matters more.
+    """
+    square = number("beta", beta, 0, math.inf, ends=False) ** 2
+    return (1 + square) * c.tp / ((1 + square) * c.tp + c.fp + square * c.fn)
+
+
+@metric("count")
+def f1(c: Cells) -> Term:
+    """The harmonic mean of precision and recall.
+
+    Formula: 2 TP / (2 TP + FP + FN)
+    Undefined: No positives and nothing flagged.
+    Use: One number when true negatives do not matter.
+    """
+    return fbeta.formula(c, 1)
+
+
+@metric("count")
+def fowlkes_mallows(c: Cells) -> Term:
+    """The geometric mean of precision and recall.
+
+    Formula: √(precision · recall)
+    Undefined: No positives, or nothing flagged.
+    Use: As F1, with a milder penalty on imbalance between the two.
+    """
+    return (precision.on(c) * recall.on(c)).sqrt()
+
+
+@metric("count")
+def jaccard(c: Cells) -> Term:
+    """The overlap of the flagged rows and the positives, over their union.
+
+    Formula: TP / (TP + FP + FN)
+    Undefined: No positives and nothing flagged.
+    Use: Segmentation and tagging, where it is called IoU.
+    """
+    return c.tp / (c.flagged + c.fn)
+
+
+@metric("count", whole=lambda k: k.macro(recall.on(k.cells())))
+def balanced_accuracy(c: Cells) -> Term:
+    """The mean of the classes' recalls.
+
+    Formula: (recall + specificity) / 2
+    Undefined: One class only.
+    Use: Accuracy when the classes differ in size.
+    """
+    return (recall.on(c) + specificity.on(c)) / 2
+
+
+def _correlation(covariance: Term, actual_variance: Term, predicted_variance: Term) -> Term:
+    # In this order a perfect model scores exactly 1, and no product of four weights overflows.
+    return covariance / actual_variance * (actual_variance / predicted_variance).sqrt()
+
+
+def _determinant(c: Cells) -> Term:
+    return c.tp * c.tn - c.fp * c.fn
+
+
+def _whole_mcc(k: Classes) -> Term:
+    c = k.cells()
+    predicted_variance = (c.flagged * (c.flagged.sum() - c.flagged)).sum()
+    return _correlation(
+        _determinant(c).sum(), (c.positives * c.negatives).sum(), predicted_variance
+    )
+
+
+@metric("count", lower=-1, whole=_whole_mcc)
+def mcc(c: Cells) -> Term:
+    """Matthews' correlation between labels and predictions.
+
+    Formula: (TP · TN - FP · FN) / √((TP + FP)(TP + FN)(TN + FP)(TN + FN))
+    Undefined: One class only, among the labels or the predictions.
+    Use: One number that needs all four cells to be good.
+    """
+    return _correlation(_determinant(c), c.positives * c.negatives, c.flagged * c.passed)
+
+
+def _whole_kappa(k: Classes) -> Term:
+    c = k.cells()
+    return _determinant(c).sum() / (c.flagged * c.negatives).sum()
+
+
+@metric("count", lower=-1, whole=_whole_kappa)
+def kappa(c: Cells) -> Term:
+    """Cohen's kappa: agreement beyond what chance would give.
+
+    Formula: (accuracy - chance) / (1 - chance)
+    Undefined: Labels and predictions are all one class.
+    Use: Comparing two raters, or a model with a rater.
+    """
+    return 2 * _determinant(c) / (c.flagged * c.negatives + c.positives * c.passed)
+
+
+@metric("count", lower=-1)
+def youden_j(c: Cells) -> Term:
+    """Youden's J: the height of the ROC above the diagonal.
+
+    Formula: recall - FPR
+    Undefined: One class only.
+    Use: Choosing a threshold when no costs are known.
+    """
+    return recall.on(c) - fpr.on(c)
+
+
+@metric("count", upper=math.inf)
+def lift(c: Cells) -> Term:
+    """How many times richer in positives the flagged rows are than all rows.
+
+    Formula: precision / prevalence
+    Undefined: No positives, or nothing flagged.
+    Use: Targeting a campaign.
+    """
+    return precision.on(c) / prevalence.on(c)
+
+
+@metric("count", upper=math.inf)
+def lr_pos(c: Cells) -> Term:
+    """Positive likelihood ratio: what a flag multiplies the odds by.
+
+    Formula: recall / FPR
+    Undefined: No positives, or no false positives.
+    Use: Diagnostic tests that rule in.
+    """
+    return recall.on(c) / fpr.on(c)
+
+
+@metric("count", upper=math.inf, higher_is_better=False)
+def lr_neg(c: Cells) -> Term:
+    """Negative likelihood ratio: what a pass multiplies the odds by.
+
+    Formula: FNR / specificity
+    Undefined: No positives, or no true negatives.
+    Use: Diagnostic tests that rule out.
+    """
+    return fnr.on(c) / specificity.on(c)
+
+
+@metric("count", lower=-math.inf)
+def net_benefit(c: Cells) -> Term:
+    """True positives per row, less false positives priced at the threshold's odds.
+
+    Formula: TP / n - FP / n · t / (1 - t)
+    Undefined: The threshold t is outside [0, 1), or differs within the group.
+    Use: Decision curves: whether acting on the model beats acting on all or none.
+    """
+    t = c.threshold.filter((c.threshold >= 0) & (c.threshold < 1))
+    odds = where(c.threshold == math.inf, 0, t / (1 - t))  # flagging nothing is worth 0
+    return (c.tp - c.fp * odds) / c.n
+
+
+@metric("count", upper=math.inf, higher_is_better=False)
+def cost(c: Cells, fp: float, fn: float) -> Term:
+    """The total cost of the errors, at a price for each kind.
+
+    Formula: fp · FP + fn · FN
+    Use: Choosing a threshold when errors have prices.
+    """
+    return number("fp", fp, 0, 1e100) * c.fp + number("fn", fn, 0, 1e100) * c.fn

@@ -1,0 +1,139 @@
+"""Metrics that read scores as probabilities."""
+
+import math
+from collections.abc import Callable, Iterable
+from typing import Any
+
+from frame_eval.formula.binary import Binary
+from frame_eval.formula.bins import Binning
+from frame_eval.formula.classes import Classes, View, each, whole
+from frame_eval.formula.term import Term
+from frame_eval.metrics.registry import metric
+
+_LEAST_PROBABILITY = 2.0**-52
+
+
+def _seen_as(view: View, formula: Callable[..., Term]) -> Callable[..., Term]:
+    def on_classes(k: Classes, **arguments: Any) -> Term:
+        return whole(formula(k.binary, **arguments), view)
+
+    return on_classes
+
+
+@metric(
+    "probability",
+    upper=math.inf,
+    higher_is_better=False,
+    whole=_seen_as(View.TRUTH, lambda p: log_loss.on(p)),
+)
+def log_loss(p: Binary) -> Term:
+    """The mean surprise at the true label, in nats.
+
+    Formula: -mean(ln p(true label)), with p clipped to [2⁻⁵², 1 - 2⁻⁵²]
+    Use: Judging probabilities when confident mistakes are the worst kind.
+    """
+    given_to_truth = (~p.label - p.score).abs()
+    return -p.mean(given_to_truth.clip(_LEAST_PROBABILITY, 1 - _LEAST_PROBABILITY).log())
+
+
+def _whole_brier(k: Classes) -> Term:
+    return each(brier.on(k.binary)).sum().filter(k.support().sum() > 0)
+
+
+@metric("probability", upper=2, higher_is_better=False, whole=_whole_brier)
+def brier(p: Binary) -> Term:
+    """The mean squared error of the probabilities: up to 1, or 2 summed over classes.
+
+    Formula: mean((p - y)²)
+    Use: Judging probabilities, with a bounded price for any one mistake.
+    """
+    error = p.score - p.label
+    return p.mean(error * error)
+
+
+@metric("probability", lower=-math.inf)
+def brier_skill(p: Binary) -> Term:
+    """The share of Brier score saved over always forecasting the prevalence.
+
+    Formula: 1 - brier / brier_unc
+    Undefined: One class only.
+    Use: Comparing groups whose prevalences differ.
+    """
+    return 1 - brier.on(p) / brier_unc.on(p)
+
+
+@metric("probability", higher_is_better=None)
+def mean_score(p: Binary) -> Term:
+    """The mean predicted probability.
+
+    Formula: mean(p)
+    Use: Beside prevalence, to see overall bias or drift.
+    """
+    return p.mean(p.score)
+
+
+@metric(
+    "probability",
+    higher_is_better=False,
+    biased=True,
+    whole=_seen_as(View.TOP, lambda p, **arguments: ece.formula(p, **arguments)),
+)
+def ece(p: Binary, bins: int | Iterable[float] = 10, strategy: str = "uniform") -> Term:
+    """Expected calibration error: the bins' mean gap between forecast and outcome.
+
+    Formula: Σ bin share · abs(observed - mean score)
+    Use: A summary of the reliability diagram. It is biased upward in small groups.
+    """
+    b = p.bins(Binning.parse(bins, strategy))
+    return (b.pos - b.score_sum).abs().sum() / b.weight.sum()
+
+
+@metric(
+    "probability",
+    higher_is_better=False,
+    biased=True,
+    whole=_seen_as(View.TOP, lambda p, **arguments: mce.formula(p, **arguments)),
+)
+def mce(p: Binary, bins: int | Iterable[float] = 10, strategy: str = "uniform") -> Term:
+    """Maximum calibration error: the bins' largest gap between forecast and outcome.
+
+    Formula: The largest abs(observed - mean score)
+    Use: The worst case, when every bin is well filled.
+    """
+    b = p.bins(Binning.parse(bins, strategy))
+    return ((b.pos - b.score_sum).abs() / b.weight).max()
+
+
+def _recalibrated_brier(p: Binary) -> Term:
+    b = p.bins(Binning("isotonic", 0))
+    return (b.pos * (1 - b.pos / b.weight)).sum() / b.weight.sum()
+
+
+@metric("probability", higher_is_better=False, biased=True)
+def brier_mcb(p: Binary) -> Term:
+    """Miscalibration: the Brier score that isotonic recalibration would remove.
+
+    Formula: brier - brier after isotonic regression
+    Use: Calibration error with no bins to choose.
+    """
+    return brier.on(p) - _recalibrated_brier(p)
+
+
+@metric("probability", upper=0.25, biased=True)
+def brier_dsc(p: Binary) -> Term:
+    """Discrimination: the Brier score that the ranking saves, once recalibrated.
+
+    Formula: brier_unc - brier after isotonic regression
+    Use: What a model could do if it were calibrated.
+    """
+    return brier_unc.on(p) - _recalibrated_brier(p)
+
+
+@metric("probability", upper=0.25, higher_is_better=None)
+def brier_unc(p: Binary) -> Term:
+    """Uncertainty: the Brier score of always forecasting the prevalence.
+
+    Formula: prevalence · (1 - prevalence)
+    Use: How hard the group is, whatever the model.
+    """
+    return p.mean(p.label) * p.mean(~p.label)

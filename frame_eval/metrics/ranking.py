@@ -1,0 +1,195 @@
+"""Metrics of the sweep. A sum with `pos` as a factor is spared the scores with no positive."""
+
+import math
+
+from frame_eval.errors import number, whole_number
+from frame_eval.formula.binary import Sweep
+from frame_eval.formula.bins import MAX_BINS, steps_reached
+from frame_eval.formula.term import Term, best_ahead
+from frame_eval.metrics.counts import fnr, fpr, precision, recall
+from frame_eval.metrics.registry import metric
+
+
+def _pairs(s: Sweep) -> Term:
+    return (s.pos * s.negatives).sum()
+
+
+def negatives_beaten(s: Sweep) -> Term:
+    """The negatives that a positive at this score outranks, a tie counting half."""
+    return s.tn + s.neg / 2
+
+
+def positives_ahead(s: Sweep) -> Term:
+    """The positives that outrank a negative at this score, a tie counting half."""
+    return s.tp - s.pos / 2
+
+
+def _delong_variance(s: Sweep) -> Term:
+    auc = roc_auc.on(s)
+
+    def of_mean(count: Term, placement: Term) -> Term:
+        mean_square = (count * (placement * placement)).sum() / count.sum()
+        return (mean_square - auc * auc).clip(0) / (count.sum() - 1)
+
+    of_positives = of_mean(s.pos, negatives_beaten(s) / s.negatives)
+    return of_positives + of_mean(s.neg, positives_ahead(s) / s.positives)
+
+
+@metric("ranking", aliases=("auc",), variance=_delong_variance)
+def roc_auc(s: Sweep) -> Term:
+    """The chance that a positive outranks a negative, a tie counting half.
+
+    Formula: The area under the ROC
+    Undefined: One class only.
+    Use: Comparing rankings, whatever the threshold and the prevalence.
+    """
+    return (s.pos * negatives_beaten(s)).sum() / _pairs(s)
+
+
+@metric("ranking", lower=-1)
+def gini(s: Sweep) -> Term:
+    """ROC AUC rescaled so that guessing scores 0.
+
+    Formula: 2 AUC - 1
+    Undefined: One class only.
+    Use: Credit scoring, where it is the custom.
+    """
+    return 2 * roc_auc.on(s) - 1
+
+
+@metric("ranking")
+def ks(s: Sweep) -> Term:
+    """Kolmogorov-Smirnov: the widest gap between the two classes' score distributions.
+
+    Formula: The largest abs(TPR - FPR)
+    Undefined: One class only.
+    Use: How well the best single cut separates the classes.
+    """
+    return (recall.on(s) - fpr.on(s)).abs().max()
+
+
+@metric("ranking", higher_is_better=False)
+def eer(s: Sweep) -> Term:
+    """Equal error rate: where the ROC, drawn with straight lines, has FPR = FNR.
+
+    Formula: FPR at that crossing
+    Undefined: One class only.
+    Use: Verification: speakers, faces, signatures.
+    """
+    rise, run = s.pos / s.positives, s.neg / s.negatives
+    crossing = (fpr.on(s) * rise + fnr.on(s) * run) / (rise + run)
+    # Segments past the crossing are held at their own start, so the least is the true one.
+    return crossing.clip(fpr.on(s) - run).filter(fpr.on(s) >= fnr.on(s)).min()
+
+
+@metric("ranking", lower=-math.inf, upper=math.inf, higher_is_better=None)
+def eer_threshold(s: Sweep) -> Term:
+    """The score at which FPR and FNR are closest; the highest, if several are.
+
+    Formula: The score with the least abs(FPR - FNR)
+    Undefined: One class only.
+    Use: A threshold that treats both classes alike.
+    """
+    gap = (fpr.on(s) - fnr.on(s)).abs()
+    return s.threshold.filter(gap <= gap.min() + 1e-14).max()
+
+
+@metric("ranking", aliases=("ap",))
+def average_precision(s: Sweep) -> Term:
+    """The mean precision at the positives: the area under the stepped PR curve.
+
+    Formula: Σ precision · Δrecall
+    Undefined: No positives.
+    Use: Comparing rankings when positives are rare.
+    """
+    return (s.pos * precision.on(s)).sum() / s.pos.sum()
+
+
+@metric("ranking")
+def interpolated_ap(s: Sweep, points: int | None = None) -> Term:
+    """AP with each precision raised to the best at that recall or more.
+
+    Formula: Σ best precision · Δrecall, or its mean on a grid of `points` recalls
+    Undefined: No positives.
+    Use: Matching VOC 2007 (11 points), COCO (101) or later VOC (no grid).
+    """
+    best = best_ahead(precision.on(s))
+    if points is None:
+        return (s.pos * best).sum() / s.pos.sum()
+    steps = whole_number("points", points, 2, MAX_BINS + 1) - 1
+    reached = steps_reached(recall.on(s), steps)
+    newly_reached = reached - steps_reached((s.tp - s.pos) / s.positives, steps)
+    return ((best.max() + (newly_reached * best).sum()) / points).filter(s.pos.sum() > 0)
+
+
+@metric("ranking")
+def partial_auc(s: Sweep, max_fpr: float, standardize: bool = False) -> Term:
+    """The area under the ROC up to a false positive rate.
+
+    Formula: That area; standardised (McClish), guessing scores 0.5 and perfection 1
+    Undefined: One class only.
+    Use: Only low false positive rates are acceptable.
+    """
+    limit = 1.0 if max_fpr == 1 else number("max_fpr", max_fpr, 0, 1, ends=False)
+    width = (limit * s.negatives - (s.fp - s.neg)).clip(0, s.neg)
+    area = (width * (s.tp - s.pos + s.pos * (width / s.neg) / 2)).sum() / _pairs(s)
+    chance = limit**2 / 2
+    return (1 + (area - chance) / (limit - chance)) / 2 if standardize else area
+
+
+def at_least(value: Term, floor: float) -> Term:
+    """A bound that is met exactly stays met when the weights round."""
+    return value >= floor - abs(floor) * 1e-13
+
+
+def at_most(value: Term, ceiling: float) -> Term:
+    return value <= ceiling + abs(ceiling) * 1e-13
+
+
+@metric("ranking")
+def recall_at_fpr(s: Sweep, fpr: float) -> Term:
+    """The best recall among thresholds with at most this false positive rate.
+
+    Formula: max recall where FPR ≤ fpr; 0 if only flagging nothing qualifies
+    Undefined: One class only.
+    Use: A fixed tolerance for false alarms.
+    """
+    allowed = at_most(s.fp / s.negatives, number("fpr", fpr, 0, 1))
+    return (recall.on(s) * allowed).max().filter(_pairs(s) > 0)
+
+
+@metric("ranking")
+def recall_at_precision(s: Sweep, precision: float) -> Term:
+    """The best recall among thresholds with at least this precision.
+
+    Formula: max recall where precision ≥ the floor
+    Undefined: No positives, or no threshold is that precise.
+    Use: A promise about the quality of alerts.
+    """
+    allowed = at_least(s.tp / s.flagged, number("precision", precision, 0, 1))
+    return recall.on(s).filter(allowed).max()
+
+
+@metric("ranking")
+def precision_at_recall(s: Sweep, recall: float) -> Term:
+    """The best precision among thresholds with at least this recall.
+
+    Formula: max precision where recall ≥ the floor
+    Undefined: No positives.
+    Use: A promise about how much is caught.
+    """
+    allowed = at_least(s.tp / s.positives, number("recall", recall, 0, 1))
+    return precision.on(s).filter(allowed).max()
+
+
+@metric("ranking")
+def precision_at_k(s: Sweep, k: int) -> Term:
+    """The share of positives among the k highest scores, a tie at the cut shared pro rata.
+
+    Formula: positives in the top k / k
+    Undefined: Fewer than k rows.
+    Use: A list of fixed length: recommendations, a day's reviews.
+    """
+    tied = s.pos + s.neg
+    taken = (whole_number("k", k, 1) - (s.flagged - tied)).clip(0, tied)
+    return ((s.pos * (taken / tied)).sum() / k).filter(at_least(s.n.max(), k))

@@ -1,0 +1,146 @@
+"""What a metric is, and the list of the built-in ones."""
+
+from __future__ import annotations
+
+import inspect
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass, field, replace
+from typing import Any, Literal, TypeAlias
+
+import polars as pl
+
+from frame_eval.errors import EvalError, unknown
+from frame_eval.formula.binary import Binary
+from frame_eval.formula.classes import Classes
+from frame_eval.formula.columns import THRESHOLD
+from frame_eval.formula.term import Term, walk
+
+Family: TypeAlias = Literal["count", "ranking", "probability", "multiclass"]
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Metric:
+    """A named formula. Call one that has parameters to set them: `fbeta(2)`."""
+
+    name: str
+    family: Family
+    formula: Callable[..., Term]
+    lower: float = 0.0
+    upper: float = 1.0
+    higher_is_better: bool | None = True
+    aliases: tuple[str, ...] = ()
+    # The formula for a single-label problem as a whole, where that is no average of classes.
+    whole: Callable[..., Term] | None = None
+    # What a class counts as in an average when its own value is undefined; None skips it.
+    if_undefined: float | None = None
+    # Whether the formula is successes / trials, which has an exact interval.
+    proportion: bool = False
+    # The sampling variance from an unweighted sweep, where theory gives one.
+    variance: Callable[..., Term] | None = None
+    # Whether resampling shifts the value, so that a bootstrap interval would mislead.
+    biased: bool = False
+    arguments: Mapping[str, Any] = field(default_factory=dict)
+
+    def __call__(self, *args: Any, **kwargs: Any) -> Metric:
+        try:
+            given = self.parameters.bind(*args, **kwargs).arguments
+        except TypeError as error:
+            raise EvalError(f"Call it as {self.usage}: {error}.") from None
+        given = {name: _frozen(value) for name, value in given.items()}
+        suffix = "".join(f"_{_spelled(value)}" for value in given.values() if value is not None)
+        metric = replace(self, name=self.name + suffix, arguments=given)
+        metric.of(Binary())  # formulas check their own arguments
+        return metric
+
+    def __repr__(self) -> str:
+        return f"<metric {self.name}>"
+
+    @property
+    def parameters(self) -> inspect.Signature:
+        return inspect.Signature(list(inspect.signature(self.formula).parameters.values())[1:])
+
+    @property
+    def usage(self) -> str:
+        return f"fe.metrics.{self.name}({', '.join(self.parameters.parameters)})"
+
+    @property
+    def description(self) -> str:
+        return (self.formula.__doc__ or "").partition("\n")[0]
+
+    @property
+    def reads_threshold(self) -> bool:
+        return THRESHOLD in set(walk([self.on(Binary().sweep())]))
+
+    def on(self, inputs: object) -> Term:
+        """The formula, on the kind of input that its family takes."""
+        return self.formula(inputs, **self.arguments)
+
+    def of(self, problem: Binary) -> Term:
+        if self.family == "count":
+            return self.on(problem.cells())
+        if self.family == "ranking":
+            return self.on(problem.sweep())
+        return self.on(Classes(problem, True) if self.family == "multiclass" else problem)
+
+    def in_range(self, term: Term) -> Term:
+        """Rounding must not carry a value past its bounds."""
+        return term.clip(self.lower, self.upper)
+
+
+MetricLike: TypeAlias = str | Metric
+MetricsLike: TypeAlias = MetricLike | Iterable[MetricLike] | Mapping[str, MetricLike]
+
+REGISTRY: dict[str, Metric] = {}
+
+
+def metric(family: Family, **traits: Any) -> Callable[[Callable[..., Term]], Metric]:
+    """Register a formula under its own name. Its docstring is its entry in the manual."""
+
+    def register(formula: Callable[..., Term]) -> Metric:
+        REGISTRY[formula.__name__] = Metric(formula.__name__, family, formula, **traits)
+        return REGISTRY[formula.__name__]
+
+    return register
+
+
+def by_name() -> dict[str, Metric]:
+    return {name: m for m in REGISTRY.values() for name in (m.name, *m.aliases)}
+
+
+def resolve(wanted: object) -> tuple[str, Metric]:
+    """A metric that is ready to use, and the name of its column."""
+    found = by_name().get(wanted) if isinstance(wanted, str) else wanted
+    if not isinstance(found, Metric):
+        raise unknown("metric", wanted, by_name())
+    ready = found if found.arguments else found()
+    return wanted if isinstance(wanted, str) else ready.name, ready
+
+
+def resolve_all(wanted: MetricsLike) -> dict[str, Metric]:
+    if isinstance(wanted, Mapping):
+        return {str(name): resolve(item)[1] for name, item in wanted.items()}
+    several = isinstance(wanted, Iterable) and not isinstance(wanted, str)
+    columns: dict[str, Metric] = {}
+    for name, found in map(resolve, wanted if several else [wanted]):  # type: ignore[arg-type]
+        if columns.setdefault(name, found).formula is not found.formula:
+            raise EvalError(f"Two metrics are named {name!r}. Name them apart with a mapping.")
+    return columns
+
+
+def list_metrics() -> pl.DataFrame:
+    """The built-in metrics, each with its family, range, direction and description.
+
+    >>> fe.list_metrics().filter(name="log_loss").row(0)[:5]
+    ('log_loss', 'probability', 0.0, inf, False)
+    """
+    columns = "name", "family", "lower", "upper", "higher_is_better", "description"
+    values = {name: [getattr(m, name) for m in REGISTRY.values()] for name in columns}
+    return pl.DataFrame(values, schema_overrides={"lower": float, "upper": float}, strict=False)
+
+
+def _frozen(value: Any) -> Any:
+    return tuple(value) if isinstance(value, Iterable) and not isinstance(value, str) else value
+
+
+def _spelled(value: Any) -> str:
+    return "_".join(map(str, value)) if isinstance(value, tuple) else str(value)
