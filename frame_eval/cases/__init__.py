@@ -1,0 +1,1 @@
+"""From a frame to checked cases: rows of (group, positive?, score, weight)."""

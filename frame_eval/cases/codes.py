@@ -1,0 +1,55 @@
+"""Numbering distinct values, in their sorted order."""
+
+import numpy as np
+import polars as pl
+
+from frame_eval import threads
+from frame_eval.formula.as_numpy import Array
+
+
+def encode(values: pl.Series) -> tuple[Array, pl.Series]:
+    """Each value's position among the distinct ones, and those, sorted with null last."""
+    if values.dtype.is_integer() and values.len() and not values.has_nulls():
+        low, high = values.min(), values.max()
+        assert isinstance(low, int)
+        assert isinstance(high, int)
+        if high - low <= 4 * values.len() and max(-low, high) < 2**62:
+            integers = values.cast(pl.Int64).to_numpy()
+            codes, used = compact(integers - low if low else integers, high - low + 1)
+            return codes, pl.Series(used + low).cast(values.dtype)
+    return _by_hashing(values)
+
+
+def _by_hashing(values: pl.Series) -> tuple[Array, pl.Series]:
+    distinct = values.to_frame("value").lazy().unique().sort("value", nulls_last=True).collect()
+    return positions(values, distinct.to_series()), distinct.to_series()
+
+
+def compact(codes: Array, span: int) -> tuple[Array, Array]:
+    """Codes below `span`, renumbered without gaps, and the old code behind each new one."""
+    if span > 4 * len(codes) + 1024:
+        codes, distinct = _by_hashing(pl.Series(codes))
+        return codes, distinct.to_numpy()
+    seen = np.zeros(span, bool)
+    for rows in threads.chunks(len(codes), max(span, threads.CHUNK_ROWS)):
+        seen[codes[rows]] = True
+        if seen.all():
+            return codes, np.arange(span)
+    renumbered = np.cumsum(seen, dtype=np.int32) - 1
+    result = np.empty(len(codes), np.int32)
+    threads.parallel(
+        lambda rows: renumbered.take(codes[rows], out=result[rows], mode="clip"),
+        threads.chunks(len(codes)),
+    )
+    return result, np.flatnonzero(seen)
+
+
+def positions(values: pl.Series, distinct: pl.Series) -> Array:
+    """Where each value stands in `distinct`, which has its dtype; -1 if it is absent."""
+    if values.dtype == pl.Null:
+        values, distinct = values.cast(pl.Int8), distinct.cast(pl.Int8)
+    lookup = distinct.to_frame("value").with_row_index("position").lazy()
+    rows = values.to_frame("value").lazy()
+    joined = rows.join(lookup, on="value", how="left", nulls_equal=True, maintain_order="left")
+    found = joined.select(pl.col("position").cast(pl.Int32).fill_null(-1)).collect()
+    return found.to_series().to_numpy()

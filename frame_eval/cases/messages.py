@@ -1,0 +1,71 @@
+"""What bad data is told, on every engine. Findings come as text, so SQL can fill them in."""
+
+MAX_EXACT_INTEGER = 2**53
+# Formulas multiply two sums of weights, and the product must stay within Float64.
+WEIGHT_RANGE = (1e-100, 1e100)
+SUM_TOLERANCE = 0.05
+
+
+def missing(column: str, rows: str) -> str:
+    return (
+        f"{column!r} is missing (null or NaN) in {rows} row(s). Fill them in, or leave them out"
+        ' with missing="drop".'
+    )
+
+
+def no_inferred_positive(column: str, values: str) -> str:
+    return (
+        f"{column!r} holds the labels {values}. The positive one is inferred only for Booleans,"
+        " {0, 1} and {-1, 1}: with two labels, name it with pos_label=. More classes need a score"
+        " for each, or classes= or average= beside prediction."
+    )
+
+
+def third_label(column: str, pos_label: object, values: str) -> str:
+    return (
+        f"{column!r} holds {values} besides pos_label={pos_label!r}, and a binary problem has two"
+        " labels. Check pos_label and the labels' spelling, or give a score for each class."
+    )
+
+
+def continuous_labels(column: str, values: str) -> str:
+    return (
+        f"{column!r} holds continuous values, such as {values}, where labels belong. Are label and"
+        " score swapped? Scores go in score=, not in label= or prediction=."
+    )
+
+
+def several_spellings(column: str, values: str) -> str:
+    return (
+        f"{column!r} spells one label in several ways: {values}. Clean the column, or list the"
+        " labels in classes= if they really differ."
+    )
+
+
+def unknown_class(column: str, values: str, classes: str) -> str:
+    return (
+        f"{column!r} holds {values}, not among the classes ({classes}). Add the class, or filter"
+        " those rows out."
+    )
+
+
+def bad_weight(column: str, value: str) -> str:
+    return f"The weight {column!r} holds {value}. Weights cannot be negative or infinite."
+
+
+def extreme_weight(column: str, value: str) -> str:
+    low, high = WEIGHT_RANGE
+    return (
+        f"The largest weight in {column!r} is {value}, past the limit of {low} to {high}. Rescale."
+    )
+
+
+def out_of_range(column: str, low: str, high: str, reason: str) -> str:
+    return f"{column!r} runs from {low} to {high}, and {reason}"
+
+
+def inexact_integer(column: str, value: str) -> str:
+    return (
+        f"{column!r} holds {value}. Integers beyond 2^53 would merge as floats: subtract an offset,"
+        " or use their ranks."
+    )

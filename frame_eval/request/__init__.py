@@ -1,0 +1,1 @@
+"""Arguments, parsed once and checked against the schema."""

@@ -1,0 +1,121 @@
+"""Group keys, and the subtotals over them."""
+
+from dataclasses import dataclass
+from itertools import compress, product
+from typing import Any, Self
+
+from frame_eval.errors import EvalError
+from frame_eval.request.source import Column, Source, several
+
+MAX_GROUPING_SETS = 4096
+_MAX_KEYS = 63  # a bit each in grouping_id
+
+
+@dataclass(frozen=True, eq=False)
+class Subtotals:
+    """Sets of keys to group by in turn. Made by `rollup`, `cube` and `grouping_sets`."""
+
+    kind: str
+    items: tuple[Any, ...]
+
+
+def rollup(*keys: Any) -> Subtotals:
+    """Group by all the keys, then by each shorter prefix of them, down to the total.
+
+    >>> df = pl.DataFrame({"y": [0, 0, 1, 1], "p": [0.1, 0.6, 0.4, 0.9], "g": list("abab")})
+    >>> df.eval.roc_auc("y", "p", by=fe.rollup("g")).select("g", "grouping_id").rows()
+    [('a', 0), ('b', 0), (None, 1)]
+    """
+    return Subtotals("rollup", keys)
+
+
+def cube(*keys: Any) -> Subtotals:
+    """Group by every subset of the keys.
+
+    >>> df = pl.DataFrame({"y": [0, 0, 1, 1], "p": [0.1, 0.6, 0.4, 0.9], "g": list("abab")})
+    >>> df.eval.brier("y", "p", by=fe.cube("g", "y"))["grouping_id"].to_list()
+    [0, 0, 1, 0, 0, 1, 2, 2, 3]
+    """
+    return Subtotals("cube", keys)
+
+
+def grouping_sets(*lists: Any) -> Subtotals:
+    """Group by each list of keys; an empty list is the total.
+
+    >>> df = pl.DataFrame({"y": [0, 0, 1, 1], "p": [0.1, 0.6, 0.4, 0.9], "g": list("abab")})
+    >>> df.eval.roc_auc("y", "p", by=fe.grouping_sets(["g"], []))["n"].to_list()
+    [2, 2, 4]
+    """
+    if not lists:
+        raise EvalError("grouping_sets needs at least one list of keys; [] is the total.")
+    return Subtotals("sets", lists)
+
+
+@dataclass(frozen=True)
+class Keys:
+    columns: tuple[Column, ...]
+    # Each level holds the keys that it groups by. Without subtotals there is one.
+    levels: tuple[frozenset[Column], ...]
+    has_subtotals: bool
+
+    @classmethod
+    def parse(cls, source: Source, by: Any) -> Self:
+        items = [] if by is None else _as_list(source, by)
+        if not any(isinstance(item, Subtotals) for item in items):
+            columns = _distinct(source.keys(items))
+            return cls(columns, (frozenset(columns),), False)
+        levels: list[list[Column]] = [[]]
+        for item in items:
+            sets = _sets(source, item)
+            _require_few(len(levels) * len(sets))
+            levels = [[*level, *more] for level in levels for more in sets]
+        columns = _distinct([key for level in levels for key in level])
+        if len(columns) > _MAX_KEYS:
+            raise EvalError(f"Subtotals over {len(columns)} keys: the limit is {_MAX_KEYS}.")
+        return cls(columns, tuple(map(frozenset, levels)), True)
+
+    def grouping_id(self, level: frozenset[Column], among: list[Column] | None = None) -> int:
+        """SQL's GROUPING: a bit for each key left out, the first key highest."""
+        keys = self.columns if among is None else among
+        return sum(2**bit for bit, key in enumerate(reversed(keys)) if key not in level)
+
+
+def _sets(source: Source, item: Any) -> list[list[Column]]:
+    if not isinstance(item, Subtotals):
+        return [source.keys([item])]
+    parts = [source.keys(_as_list(source, part)) for part in item.items]
+    if item.kind == "sets":
+        return parts
+    # A list within a rollup or cube comes and goes as one, as in SQL; a selector does not.
+    units = [
+        unit
+        for part, keys in zip(item.items, parts, strict=True)
+        for unit in ([[key] for key in keys] if several(source, part) is None else [keys])
+    ]
+    if item.kind == "rollup":
+        chosen = [units[:length] for length in range(len(units), -1, -1)]
+    else:
+        _require_few(2 ** len(units))
+        chosen = [list(compress(units, keep)) for keep in product((1, 0), repeat=len(units))]
+    return [[key for unit in level for key in unit] for level in chosen]
+
+
+def _as_list(source: Source, by: Any) -> list[Any]:
+    items = several(source, by)
+    return [by] if items is None else items
+
+
+def _require_few(sets: int) -> None:
+    if sets > MAX_GROUPING_SETS:
+        raise EvalError(
+            f"by asks for {sets:,} grouping sets, and the limit is {MAX_GROUPING_SETS:,}."
+            " List the ones you need with fe.grouping_sets."
+        )
+
+
+def _distinct(keys: list[Column]) -> tuple[Column, ...]:
+    named: dict[str, Column] = {}
+    for key in keys:
+        if named.setdefault(key.name, key) is not key:
+            raise EvalError(f"Two keys in by are both named {key.name!r}. Rename one.")
+    return tuple(named.values())

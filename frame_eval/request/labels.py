@@ -1,0 +1,73 @@
+"""The positive label and the list of classes, as far as arguments and dtypes settle them."""
+
+import numbers
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from frame_eval.errors import EvalError, listing
+from frame_eval.request.source import TEXT, Column, Source, holding, is_number
+
+
+def plain(value: Any) -> Any:
+    return value.item() if isinstance(value, np.generic) else value
+
+
+def check_pos_label(source: Source, column: Column, pos_label: Any) -> None:
+    """Refuse a label column that `pos_label` could never match."""
+    if column.dtype.is_nested() or column.dtype == pl.Object:
+        raise EvalError(f"The label column {holding(source, column)}. It needs one label a row.")
+    if pos_label is None and not is_number(column.dtype):
+        raise EvalError(
+            f"The label column {holding(source, column)}. Say which label is the positive one"
+            " with pos_label=, or, for several classes, pass classes= or average=."
+        )
+    if pos_label is not None and not can_hold(column.dtype, pos_label):
+        raise EvalError(
+            f"pos_label={pos_label!r} is not a possible label: {holding(source, column)}."
+        )
+
+
+def can_hold(dtype: pl.DataType, value: Any) -> bool:
+    if dtype == pl.Boolean:
+        return isinstance(value, numbers.Real) and value in (0, 1)
+    if isinstance(dtype, TEXT):
+        return isinstance(value, str)
+    if dtype.is_numeric():
+        return isinstance(value, numbers.Number) and value == value
+    return dtype == pl.Null or pl.Series([value]).dtype.base_type() == dtype.base_type()
+
+
+def parse_classes(classes: Any) -> pl.Series:
+    if isinstance(classes, str | set | frozenset | Mapping) or not isinstance(classes, Iterable):
+        raise EvalError(f"classes must be a list of the class labels, in order, not {classes!r}.")
+    values = [plain(value) for value in classes]
+    kinds = {numbers.Real if type(value) in (int, float) else type(value) for value in values}
+    if len(kinds) != 1 or any(value is None or value != value for value in values):
+        raise EvalError(f"The classes must be labels of one type, not [{listing(values)}].")
+    series = pl.Series(values, strict=False)
+    if series.n_unique() < len(series):
+        repeated = series.filter(series.is_duplicated()).unique(maintain_order=True)
+        raise EvalError(f"classes lists {listing(repeated)} more than once.")
+    return series
+
+
+def shared_dtype(source: Source, columns: list[Column]) -> pl.DataType:
+    """The dtype that holds the labels of all these columns."""
+    typed = [column for column in columns if column.dtype != pl.Null] or columns
+    first = typed[0]
+    for column in typed:
+        alike = (column.is_text and first.is_text) or column.dtype == first.dtype
+        if column.dtype.is_nested() or not (
+            alike or (is_number(column.dtype) and is_number(first.dtype))
+        ):
+            raise EvalError(
+                f"Labels cannot be compared: {holding(source, first)}, and"
+                f" {holding(source, column)}. Give both one label a row, of one type."
+            )
+    if first.is_text:
+        return first.dtype if all(c.dtype == first.dtype for c in typed) else pl.String()
+    empties = [pl.DataFrame(schema={"label": column.dtype}) for column in typed]
+    return pl.concat(empties, how="vertical_relaxed").dtypes[0]

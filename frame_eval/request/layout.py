@@ -1,0 +1,178 @@
+"""How a frame holds its labels and each model's scores."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from enum import Enum
+from typing import Any
+
+import polars as pl
+
+from frame_eval.errors import EvalError, listing
+from frame_eval.request.labels import parse_classes, plain, shared_dtype
+from frame_eval.request.source import Column, Source, one_column, require_numbers, several
+
+
+@dataclass(frozen=True, eq=False)
+class Models:
+    """Named models. Made by `models`."""
+
+    references: Mapping[Any, Any]
+
+
+def models(scores: Mapping[Any, Any]) -> Models:
+    """Name several models. Each value is what `score` or `prediction` takes for one model.
+
+    >>> df = pl.DataFrame({"y": [0, 1], "p1": [0.6, 0.4], "p2": [0.1, 0.9]})
+    >>> df.eval.roc_auc("y", fe.models({"old": "p1", "new": "p2"}))["model"].to_list()
+    ['old', 'new']
+    """
+    if not isinstance(scores, Mapping) or not scores:
+        raise EvalError(f"fe.models takes a mapping from names to scores, not {scores!r}.")
+    return Models(dict(scores))
+
+
+class Kind(Enum):
+    BINARY = "binary"
+    LONG = "long"
+    MULTILABEL = "multilabel"
+    SINGLE_LABEL = "single-label"
+
+
+@dataclass(frozen=True, eq=False)
+class Model:
+    name: str
+    # One column, or one for each class in the layout's order.
+    columns: tuple[Column, ...]
+
+
+@dataclass(frozen=True, eq=False)
+class Layout:
+    kind: Kind
+    labels: tuple[Column, ...]
+    models: tuple[Model, ...]
+    names_models: bool
+    # Whether the models' columns hold predicted labels rather than scores.
+    predicted: bool
+    # None where the classes are those that the data holds.
+    classes: pl.Series | None = None
+    class_dtype: pl.DataType | None = None
+    class_col: Column | None = None
+
+    def two_valued(self, model: Model | None = None) -> list[Column]:
+        """The columns that say yes or no: the labels, and one model's predictions or all."""
+        if self.kind is Kind.SINGLE_LABEL:
+            return []
+        models = (self.models if model is None else [model]) if self.predicted else []
+        columns = [*self.labels, *(column for m in models for column in m.columns)]
+        return [column for column in columns if not column.is_packed]
+
+
+# A single column, or a column for each class by its label.
+_Held = Column | dict[Any, Column]
+
+
+def parse_layout(
+    source: Source, label: Any, score: Any, options: Mapping[str, Any], any_classes: bool
+) -> Layout:
+    """With `any_classes`, predicted labels are multiclass unless an option says binary."""
+    predicted = options.get("prediction") is not None
+    if predicted == (score is not None):
+        raise EvalError("Pass either score (numbers) or prediction (labels), and not both.")
+    argument = "prediction" if predicted else "score"
+    named, names_models = _models(source, argument, options["prediction"] if predicted else score)
+    labels = _held(source, "label", label)
+    given = None if options.get("classes") is None else parse_classes(options["classes"])
+    by_class = [held for held in (*named.values(), labels) if isinstance(held, dict)]
+    classes = parse_classes(list(by_class[0])) if given is None and by_class else given
+
+    label_columns = _in_order(labels, classes)
+    parsed = tuple(Model(name, _in_order(held, classes)) for name, held in named.items())
+    outputs = [column for model in parsed for column in model.columns]
+    for column in [] if predicted else outputs:
+        require_numbers(source, "score", column)
+
+    spread = {_spans_classes(held) for held in named.values()}
+    class_col = options.get("class_col")
+    multilabel = _spans_classes(labels)
+    if class_col is not None:
+        if multilabel or True in spread:
+            raise EvalError("With class_col, each row has one label and one score for its class.")
+        class_col, kind = one_column(source, "class_col", class_col), Kind.LONG
+    elif multilabel or (True in spread and not predicted):
+        _require_a_value_per_class(argument, spread, classes, outputs[0])
+        kind = Kind.MULTILABEL if multilabel else Kind.SINGLE_LABEL
+    elif True in spread:
+        raise EvalError("A prediction for each class needs a label for each class, too.")
+    else:
+        says_classes = given is not None or options.get("average", "auto") != "auto"
+        says_binary = any(options.get(name) is not None for name in ("pos_label", "prevalence"))
+        has_classes = predicted and (says_classes or (any_classes and not says_binary))
+        kind = Kind.SINGLE_LABEL if has_classes else Kind.BINARY
+
+    if kind is Kind.BINARY:
+        return Layout(kind, label_columns, parsed, names_models, predicted)
+    if kind is Kind.SINGLE_LABEL and not predicted and classes is not None and len(classes) < 2:
+        raise EvalError("A score for each class needs two or more classes.")
+    holders = [class_col] if class_col else [*label_columns, *outputs]
+    dtype = shared_dtype(source, holders) if classes is None else classes.dtype
+    return Layout(kind, label_columns, parsed, names_models, predicted, classes, dtype, class_col)
+
+
+def _models(source: Source, argument: str, reference: Any) -> tuple[dict[str, _Held], bool]:
+    if isinstance(reference, Models):
+        found = [(str(n), _held(source, argument, r)) for n, r in reference.references.items()]
+    elif isinstance(reference, Mapping):
+        return {argument: _held(source, argument, reference)}, False
+    else:
+        items = several(source, reference)
+        if any(isinstance(item, Mapping | list) for item in items or []):
+            raise EvalError("Name models that have a column per class: fe.models({name: ...}).")
+        columns = [c for r in ([reference] if items is None else items) for c in source.columns(r)]
+        found = [(column.name, _unnested(source, column)) for column in columns]
+        if items is None and len(found) == 1:
+            return dict(found), False
+    if not found or len(dict(found)) < len(found):
+        names = listing(name for name, _ in found)
+        raise EvalError(f"{argument} needs models of distinct names, not [{names}]: see fe.models.")
+    return dict(found), True
+
+
+def _held(source: Source, argument: str, reference: Any) -> _Held:
+    if isinstance(reference, Mapping):
+        return {plain(k): one_column(source, argument, r) for k, r in reference.items()}
+    return _unnested(source, one_column(source, argument, reference))
+
+
+def _unnested(source: Source, column: Column) -> _Held:
+    return source.fields(column) if isinstance(column.dtype, pl.Struct) else column
+
+
+def _spans_classes(held: _Held) -> bool:
+    return isinstance(held, dict) or held.is_packed
+
+
+def _in_order(held: _Held, classes: pl.Series | None) -> tuple[Column, ...]:
+    if isinstance(held, Column):
+        return (held,)
+    assert classes is not None
+    # A struct's fields can only be text, whatever the classes are.
+    columns = {str(name): column for name, column in held.items()} | held
+    found = [columns.get(name, columns.get(str(name))) for name in classes]
+    if len(held) != len(classes) or None in found:
+        raise EvalError(
+            f"The classes differ: [{listing(held)}] in one argument, [{listing(classes)}] in"
+            " another. Name the same classes in each."
+        )
+    return tuple(column for column in found if column is not None)
+
+
+def _require_a_value_per_class(
+    argument: str, spread: set[bool], classes: pl.Series | None, first: Column
+) -> None:
+    if False in spread:
+        raise EvalError(
+            f"With several classes, every model's {argument} needs a value for each class:"
+            " a mapping from class to column, or a list, array or struct column."
+        )
+    if classes is None:
+        raise EvalError(f"{first.name!r} holds lists. Name their classes, in order, with classes=.")

@@ -1,0 +1,110 @@
+"""The arguments that every method shares."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any, Self
+
+from frame_eval.errors import EvalError, number, one_of
+from frame_eval.formula.binary import DEFAULT_THRESHOLD, Binary
+from frame_eval.formula.classes import Classes
+from frame_eval.formula.columns import GROUP_THRESHOLD, ROW_THRESHOLD
+from frame_eval.formula.term import Term, as_term
+from frame_eval.request.keys import Keys
+from frame_eval.request.labels import check_pos_label, plain
+from frame_eval.request.layout import Kind, Layout, parse_layout
+from frame_eval.request.source import Column, Source, one_column, require_numbers
+from frame_eval.request.threshold import Threshold, ThresholdTable, parse_threshold
+
+
+@dataclass(frozen=True, eq=False)
+class Request:
+    layout: Layout
+    keys: Keys
+    weight: Column | None
+    cluster: Column | None
+    # None leaves it to be inferred.
+    pos_label: Any
+    drops_missing: bool
+    prevalence: float | None
+    threshold: Threshold
+    # None for a row per class, and for a binary frame.
+    average: str | None
+    # Whether the arguments said that there are classes, or only allowed for it.
+    declares_classes: bool
+
+    @classmethod
+    def parse(
+        cls,
+        source: Source,
+        label: Any,
+        score: Any,
+        options: Mapping[str, Any],
+        *,
+        any_classes: bool = False,
+    ) -> Self:
+        averages = ["auto", "macro", "weighted", "micro", None]
+        average = one_of("average", options.get("average", "auto"), averages)
+        missing = one_of("missing", options.get("missing", "raise"), ["raise", "drop"])
+        layout = parse_layout(source, label, score, options, any_classes)
+        _refuse_what_does_not_apply(layout, options)
+        pos_label = plain(options.get("pos_label"))
+        for column in layout.two_valued():
+            check_pos_label(source, column, pos_label)
+        keys = Keys.parse(source, options.get("by"))
+        weight, cluster = (
+            None if options.get(name) is None else one_column(source, name, options[name])
+            for name in ("weight", "cluster")
+        )
+        prevalence = options.get("prevalence")
+        only_allows = layout.predicted and layout.kind is Kind.SINGLE_LABEL and average == "auto"
+        return cls(
+            layout,
+            keys,
+            weight and require_numbers(source, "weight", weight),
+            cluster,
+            pos_label,
+            missing == "drop",
+            None if prevalence is None else number("prevalence", prevalence, 0, 1, ends=False),
+            parse_threshold(source, options.get("threshold"), layout, keys),
+            None if layout.kind is Kind.BINARY else "macro" if average == "auto" else average,
+            layout.kind is not Kind.BINARY and not (only_allows and layout.classes is None),
+        )
+
+    @property
+    def binary(self) -> Binary:
+        """The binary problem, for formulas."""
+        return Binary(self.weight is not None, self.prevalence, self._threshold_term)
+
+    @property
+    def classes(self) -> Classes:
+        """The classes, for formulas. A binary frame has one."""
+        return Classes(self.binary, self.layout.kind is Kind.SINGLE_LABEL)
+
+    @property
+    def counts_rows(self) -> bool:
+        """Whether the four cells are whole counts rather than sums of weights."""
+        return self.weight is None and self.prevalence is None
+
+    @property
+    def _threshold_term(self) -> Term:
+        if isinstance(self.threshold, ThresholdTable):
+            return GROUP_THRESHOLD
+        if isinstance(self.threshold, Column):
+            return ROW_THRESHOLD
+        # A predicted label is read as a score of 0 or 1, which the default divides.
+        return DEFAULT_THRESHOLD if self.threshold is None else as_term(self.threshold)
+
+
+def _refuse_what_does_not_apply(layout: Layout, options: Mapping[str, Any]) -> None:
+    if layout.kind is Kind.BINARY:
+        for name in ("classes", "average"):
+            value = options.get(name)
+            if value is not None and not (isinstance(value, str) and value == "auto"):
+                raise EvalError(
+                    f"{name} needs several classes, and score is one column. Give a mapping from"
+                    " class to column, a list column, or class_col."
+                )
+    elif options.get("prevalence") is not None:
+        raise EvalError("prevalence restates a binary result, and this call has several classes.")
+    elif layout.kind is Kind.SINGLE_LABEL and options.get("pos_label") is not None:
+        raise EvalError("pos_label is for two classes. Here each class is positive in its turn.")

@@ -1,0 +1,88 @@
+"""What a request needs to know of a frame, whichever library holds it."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, Protocol
+
+import polars as pl
+
+from frame_eval.errors import EvalError, listing
+
+TEXT = (pl.String, pl.Categorical, pl.Enum)
+SEQUENCE = (pl.List, pl.Array)
+
+
+@dataclass(frozen=True, eq=False)
+class Column:
+    """A column in use. Plans know it by `id`, so any `name` is safe."""
+
+    name: str
+    id: str
+    dtype: pl.DataType
+    # Where a host passes a key as codes: the value behind each code.
+    values: Callable[[], pl.Series] | None = None
+    # Whether it was made from a list of labels, and is true where its class was listed.
+    is_membership: bool = False
+
+    @property
+    def expr(self) -> pl.Expr:
+        return pl.col(self.id)
+
+    @property
+    def is_text(self) -> bool:
+        return isinstance(self.dtype, TEXT)
+
+    @property
+    def is_packed(self) -> bool:
+        return isinstance(self.dtype, SEQUENCE)
+
+
+class Source(Protocol):
+    def columns(self, reference: Any) -> list[Column]:
+        """The columns that a name, Series or expression stands for."""
+
+    def keys(self, by: list[Any]) -> list[Column]:
+        """The group keys for these references, or a group-by's own."""
+
+    def fields(self, column: Column) -> dict[str, Column]:
+        """A struct column's fields."""
+
+    def is_name(self, reference: Any) -> bool:
+        """Whether a tuple is one column's name rather than several."""
+
+    def sample(self, column: Column) -> list[Any]:
+        """A few distinct values for a message; none where that would read a lazy frame."""
+
+
+def one_column(source: Source, argument: str, reference: Any) -> Column:
+    found = source.columns(reference) if not isinstance(reference, list | dict) else []
+    if len(found) != 1:
+        raise EvalError(f"{argument} must be one column, not {reference!r}.")
+    return found[0]
+
+
+def several(source: Source, reference: Any) -> list[Any] | None:
+    """The items of a list of references, or None for a single reference."""
+    is_list = isinstance(reference, list | tuple) and not source.is_name(reference)
+    return list(reference) if is_list else None
+
+
+def holding(source: Source, column: Column) -> str:
+    """What a column holds, for a message."""
+    kind, values = "text" if column.is_text else str(column.dtype), source.sample(column)
+    return f"{column.name!r} holds {kind}" + (f", such as {listing(values)}" if values else "")
+
+
+def is_number(dtype: pl.DataType) -> bool:
+    return dtype.is_numeric() or dtype in (pl.Boolean, pl.Null)
+
+
+def require_numbers(source: Source, argument: str, column: Column) -> Column:
+    dtype = column.dtype.inner if isinstance(column.dtype, SEQUENCE) else column.dtype
+    if not is_number(dtype) or (column.is_packed and argument != "score"):  # type: ignore[arg-type]
+        swapped = " Are label and score swapped? Predicted labels go in prediction=."
+        raise EvalError(
+            f"The {argument} column {holding(source, column)}, not numbers. Convert it to numbers"
+            f" first, minding decimal commas and % signs.{swapped if argument == 'score' else ''}"
+        )
+    return column
