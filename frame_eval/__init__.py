@@ -1,0 +1,22 @@
+"""Grouped, lazy classifier metrics. Importing registers `.eval` on pandas and Polars frames."""
+
+from frame_eval import metrics
+from frame_eval.errors import EvalError
+from frame_eval.hosts import register as _register
+from frame_eval.hosts.register import evaluate
+from frame_eval.metrics.registry import list_metrics
+from frame_eval.request.keys import cube, grouping_sets, rollup
+from frame_eval.request.layout import models
+
+__all__ = [
+    "EvalError",
+    "cube",
+    "evaluate",
+    "grouping_sets",
+    "list_metrics",
+    "metrics",
+    "models",
+    "rollup",
+]
+
+_register.register()

@@ -1,0 +1,15 @@
+"""What a library's frame must offer for the `.eval` methods to run on it."""
+
+from typing import Any, Protocol
+
+from frame_eval.queries.query import Query
+from frame_eval.request.source import Source
+
+ALREADY_GROUPED = "A group-by has its keys already. Use by= on the frame itself."
+
+
+class Host(Source, Protocol):
+    """One call's view of a frame. It remembers the columns that the request asks for."""
+
+    def run(self, query: Query) -> Any:
+        """The result, as a frame of the host's kind."""

@@ -1,0 +1,174 @@
+"""pandas frames and group-bys. Keys pass as integer codes, and are put back in pandas."""
+
+from collections.abc import Hashable
+from functools import partial
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import polars as pl
+
+from frame_eval.errors import EvalError, unknown
+from frame_eval.hosts.host import ALREADY_GROUPED
+from frame_eval.hosts.pandas_values import key_to_polars, to_polars, with_nulls
+from frame_eval.queries.query import Query
+from frame_eval.queries.result import answer
+from frame_eval.request.source import Column
+
+
+class PandasFrame:
+    def __init__(self, frame: pd.DataFrame) -> None:
+        self._frame = frame
+        self._selected: dict[Column, pl.Series] = {}
+        # For each key: its name in pandas, and the values that its codes stand for.
+        self._coded: dict[Column, tuple[Hashable, pd.Index[Any]]] = {}
+        self._keys: dict[Any, Column] = {}
+        self._categories: dict[pl.DataType, Any] = {}
+
+    def columns(self, reference: Any) -> list[Column]:
+        values = self._series(reference)
+        name = "unnamed" if values.name is None else str(values.name)
+        column = self._add(name, to_polars(name, values))
+        if isinstance(column.dtype, pl.Enum):
+            self._categories[column.dtype] = values.dtype
+        return [column]
+
+    def keys(self, by: list[Any]) -> list[Column]:
+        return [self._key(reference) for reference in by]
+
+    def fields(self, column: Column) -> dict[str, Column]:
+        fields = self._selected[column].struct.unnest()
+        return {field.name: self._add(f"{column.name}.{field.name}", field) for field in fields}
+
+    def is_name(self, reference: Any) -> bool:
+        return _is_hashable(reference) and reference in list(self._frame.columns)
+
+    def sample(self, column: Column) -> list[Any]:
+        values = self._selected[column].head(10_000).drop_nulls()
+        return values.unique(maintain_order=True).head(4).to_list()
+
+    def run(self, query: Query) -> pd.DataFrame:
+        result = answer(query, self._rows()).get_columns()
+        keys = query.request.keys.columns
+        columns = [
+            _decode(codes, self._coded[key][1]) for key, codes in zip(keys, result, strict=False)
+        ]
+        columns += [self._to_pandas(values) for values in result[len(keys) :]]
+        frame = pd.DataFrame(dict(enumerate(columns)), copy=False)
+        names = [self._coded[key][0] for key in keys] + list(query.schema)[len(keys) :]
+        frame.columns = pd.Index(names, tupleize_cols=False)
+        return frame
+
+    def _rows(self) -> pl.DataFrame:
+        return pl.DataFrame({column.id: values for column, values in self._selected.items()})
+
+    def _add(self, name: str, values: pl.Series, lookup: Any = None) -> Column:
+        column = Column(name, f"c{len(self._selected)}", values.dtype, lookup)
+        self._selected[column] = values
+        return column
+
+    def _series(self, reference: Any) -> "pd.Series[Any]":
+        frame = self._frame
+        if isinstance(reference, pd.Series):
+            return _aligned(reference, frame.index)
+        if isinstance(reference, np.ndarray | pd.Index | pd.api.extensions.ExtensionArray):
+            if reference.shape != (len(frame),):
+                raise EvalError(
+                    f"An array of shape {reference.shape} is no column of {len(frame):,} rows."
+                )
+            return pd.Series(reference, index=frame.index)
+        if _is_hashable(reference) and reference in frame.columns:
+            found = frame[reference]
+            if isinstance(found, pd.DataFrame):
+                raise EvalError(
+                    f"{reference!r} names {found.shape[1]} columns. Rename or drop the duplicates"
+                    " or, under a MultiIndex, give the whole tuple."
+                )
+            return found.rename(reference)
+        levels = [name for name in frame.index.names if name is not None]
+        if _is_hashable(reference) and reference in levels:
+            return pd.Series(frame.index.get_level_values(reference), index=frame.index)
+        raise unknown("column", reference, [*frame.columns, *levels])
+
+    def _key(self, reference: Any) -> Column:
+        identity = reference if _is_hashable(reference) else ("object", id(reference))
+        if identity not in self._keys:
+            is_grouper = isinstance(reference, pd.Grouper) or callable(reference)
+            values = self._grouped_by(reference) if is_grouper else self._series(reference)
+            self._keys[identity] = self._code(values)
+        return self._keys[identity]
+
+    def _grouped_by(self, grouper: Any) -> "pd.Series[Any]":
+        name = getattr(grouper, "key", None)
+        frame = self._frame[[]] if name is None else self._series(name).to_frame()
+        # Alone, a time grouper would sort the rows; beside another key it leaves them in place.
+        beside = np.zeros(len(frame), np.int8)
+        return _keys_of(frame.groupby([grouper, beside], observed=True, dropna=False))[0]
+
+    def _code(self, values: "pd.Series[Any]") -> Column:
+        name = f"key_{len(self._coded)}" if values.name is None else values.name
+        try:
+            codes, distinct = pd.factorize(values, sort=True)
+        except TypeError as error:
+            raise EvalError(
+                f"The key {name!r} cannot be sorted ({error}). Give it one type."
+            ) from None
+        lookup = partial(key_to_polars, str(name), distinct)
+        column = self._add(str(name), with_nulls(codes), lookup)
+        self._coded[column] = name, distinct.astype(values.dtype)
+        return column
+
+    def _to_pandas(self, values: pl.Series) -> Any:
+        if values.dtype in self._categories:
+            codes = values.to_physical().cast(pl.Int64).fill_null(-1).to_numpy()
+            return pd.Categorical.from_codes(codes, dtype=self._categories[values.dtype])
+        return values.to_numpy(writable=True)
+
+
+class PandasGroupBy(PandasFrame):
+    def __init__(self, grouped: Any) -> None:
+        super().__init__(grouped.obj)
+        self._grouped = grouped
+
+    def keys(self, by: list[Any]) -> list[Column]:
+        if by:
+            raise EvalError(ALREADY_GROUPED)
+        return [self._code(values) for values in _keys_of(self._grouped)]
+
+    def _rows(self) -> pl.DataFrame:
+        rows = super()._rows()
+        return rows.drop_nulls([key.id for key in self._coded]) if self._grouped.dropna else rows
+
+
+def _keys_of(grouped: Any) -> "list[pd.Series[Any]]":
+    """Each key's value for every row of `grouped.obj`. pandas has no public way to ask."""
+    keys = []
+    for grouping in grouped._grouper.groupings:
+        values = grouping.grouping_vector
+        if getattr(grouped._grouper, "binlabels", None) is not None:
+            values = _decode(with_nulls(grouped._grouper.ids), grouped._grouper.result_index)
+        keys.append(pd.Series(values, dtype=getattr(values, "dtype", None), name=grouping.name))
+    return keys
+
+
+def _decode(codes: pl.Series, distinct: "pd.Index[Any]") -> "pd.Series[Any]":
+    values: Any = distinct.array
+    if codes.has_nulls() and isinstance(distinct.dtype, np.dtype) and distinct.dtype.kind in "biu":
+        values = pd.array(distinct.to_numpy())  # nullable, where NumPy's type would turn to floats
+    taken = values.take(codes.fill_null(-1).to_numpy(), allow_fill=True)
+    return pd.Series(taken, dtype=object if distinct.dtype == object else None)
+
+
+def _aligned(values: "pd.Series[Any]", index: "pd.Index[Any]") -> "pd.Series[Any]":
+    if values.index.equals(index):
+        return values
+    if values.index.is_unique and index.is_unique and index.isin(values.index).all():
+        return values.reindex(index)
+    raise EvalError(
+        f"The index of the Series {values.name!r} does not match the frame's. Align it first, or"
+        " pass its .to_numpy() to go by position."
+    )
+
+
+def _is_hashable(value: Any) -> bool:
+    return bool(pd.api.types.is_hashable(value))

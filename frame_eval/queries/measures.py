@@ -1,0 +1,109 @@
+"""The metrics of a call: which they are, whether they fit its layout, and their terms."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+
+import numpy as np
+
+from frame_eval.cases.needs import Needs, ranges_for
+from frame_eval.cases.problems import Problems
+from frame_eval.errors import EvalError
+from frame_eval.formula.as_numpy import Array
+from frame_eval.formula.classes import Classes, View, each, whole
+from frame_eval.formula.term import ONE, Term
+from frame_eval.metrics.averaging import averaged, is_whole
+from frame_eval.metrics.registry import Metric, MetricsLike, resolve_all
+from frame_eval.request.layout import Kind
+from frame_eval.request.request import Request
+
+DEFAULT_COUNT_METRICS = ("accuracy", "precision", "recall", "specificity", "f1")
+DEFAULT_METRICS = (
+    "roc_auc",
+    "average_precision",
+    *DEFAULT_COUNT_METRICS,
+    "log_loss",
+    "brier",
+    "ece",
+)
+
+
+def choose(wanted: MetricsLike | None, predicted: bool) -> dict[str, Metric]:
+    default = DEFAULT_COUNT_METRICS if predicted else DEFAULT_METRICS
+    return resolve_all(default if wanted is None else wanted)
+
+
+def take_any_classes(metrics: Mapping[str, Metric]) -> bool:
+    """Whether all of these judge predicted labels without knowing which class is positive."""
+    return all(m.family == "count" and m.whole is not None for m in metrics.values())
+
+
+def require_counts(argument: str, metrics: Mapping[str, Metric]) -> None:
+    for metric in metrics.values():
+        if metric.family != "count":
+            raise EvalError(
+                f"{argument} takes count metrics, which have a value at each threshold, and"
+                f" {metric.name} is a {metric.family} metric. See fe.list_metrics()."
+            )
+
+
+class Measures:
+    def __init__(self, request: Request, metrics: Mapping[str, Metric]) -> None:
+        self.request, self.metrics = request, metrics
+        for metric in metrics.values():
+            _require_fit(request, metric)
+        self.terms = {name: self.term(metric) for name, metric in metrics.items()}
+
+    def term(self, metric: Metric, *, reweighted: bool = False) -> Term:
+        """With `reweighted`, for cases whose weights a resample sets."""
+        classes = self.request.classes
+        if reweighted:
+            classes = Classes(replace(classes.binary, weighted=True), classes.single_label)
+        return metric.in_range(averaged(metric, classes, self.request.average))
+
+    @property
+    def needs(self) -> Needs:
+        request, classes = self.request, self.request.classes
+        default_threshold = request.threshold is None and not classes.single_label
+        whole_losses = [
+            metric.name
+            for metric in self.metrics.values()
+            if metric.family == "probability" and is_whole(metric, classes, request.average)
+        ]
+        ranges = ranges_for(self.metrics, self.terms.values(), default_threshold)
+        return Needs(ranges, ", ".join(whole_losses) or None)
+
+    def over_rows(self, total: Term = ONE.sum(), *, dropped: bool = False) -> Term:  # noqa: B008
+        """A total over the frame's rows, of which a row counts once however many classes it has."""
+        has_own_rows = self.request.layout.kind in (Kind.BINARY, Kind.LONG)
+        if has_own_rows and self.request.average is None:
+            return each(total, View.DROPPED if dropped else View.OWN)
+        return whole(total, View.DROPPED if dropped else View.EXAMPLES)
+
+    def size(self, problems: Problems) -> int:
+        """How many values each metric has: one for each slot, or for each group."""
+        return problems.slots if self.request.average is None else problems.groups
+
+    def on_rows(self, problems: Problems, term: Term, values: Array) -> Array:
+        """A term's values, one for each row of a summary."""
+        if self.request.average is None and term.rows is None and values.ndim:
+            return values[..., problems.group_of_slot]
+        return np.broadcast_to(values, (*values.shape[:-1], self.size(problems)))
+
+
+def _require_fit(request: Request, metric: Metric) -> None:
+    if request.layout.predicted and metric.family != "count":
+        raise EvalError(
+            f"{metric.name} needs scores, and prediction holds labels. Pass score=, or ask only for"
+            " count metrics."
+        )
+    if metric.family == "multiclass" and not is_whole(metric, request.classes, request.average):
+        raise EvalError(
+            f"{metric.name} judges a single-label problem as a whole. It needs one label column, a"
+            " score for each class, and an average other than None."
+        )
+    has_no_threshold = request.layout.predicted or request.classes.single_label
+    if has_no_threshold and metric.family == "count" and metric.reads_threshold:
+        raise EvalError(
+            f"{metric.name} depends on the threshold, and predicted classes have none. Pass a"
+            " binary or multilabel score with threshold=."
+        )

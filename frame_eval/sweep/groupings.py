@@ -1,0 +1,111 @@
+"""Reductions and running sums within groups, on the last axis of an array."""
+
+from typing import Any, Self
+
+import numpy as np
+
+from frame_eval.formula.as_numpy import Array
+
+# fmax and fmin skip NaN, which stands for null.
+REDUCERS: dict[str, Any] = {"sum": np.add, "max": np.fmax, "min": np.fmin}
+_EMPTY = {"sum": 0.0, "max": np.nan, "min": np.nan}
+_LONG_RUN = 512
+
+
+class Runs:
+    """Groups whose rows follow one another: group g is `offsets[g]:offsets[g + 1]`."""
+
+    def __init__(self, offsets: Array) -> None:
+        self.offsets = offsets
+        self.sizes = offsets[1:] - offsets[:-1]
+        self.count = len(self.sizes)
+
+    @classmethod
+    def of(cls, group: Array, groups: int) -> Self:
+        """The runs that these rows form once they are ordered by group."""
+        if groups == 1:
+            return cls(np.array([0, len(group)]))
+        return cls(np.append(0, np.bincount(group, minlength=groups).cumsum()))
+
+    @property
+    def group(self) -> Array:
+        return np.repeat(np.arange(self.count), self.sizes)
+
+    def among(self, rows: Array) -> "Runs":
+        """The same groups, of only these rows."""
+        return Runs(np.searchsorted(rows, self.offsets))
+
+    def spread(self, per_group: Array) -> Array:
+        return per_group if self.count == 1 else np.repeat(per_group, self.sizes, axis=-1)
+
+    def reduce(self, op: str, per_row: Array) -> Array:
+        per_row = np.broadcast_to(per_row, (*per_row.shape[:-1], self.offsets[-1]))
+        if self.count == 1 and per_row.dtype == bool and per_row.ndim == 1 and op == "sum":
+            return np.array([np.count_nonzero(per_row)], float)
+        result = np.full((*per_row.shape[:-1], self.count), _EMPTY[op])
+        filled: Any = slice(None) if self.sizes.all() else np.flatnonzero(self.sizes)
+        starts = self.offsets[:-1][filled]
+        found = REDUCERS[op].reduceat(per_row, starts, axis=-1, dtype=float)
+        if op == "sum" and np.isnan(found).any():
+            found = np.add.reduceat(np.where(np.isnan(per_row), 0, per_row), starts, axis=-1)
+        result[..., filled] = found
+        return result
+
+    def count_up(self, counts: Array) -> Array:
+        """Running sums of whole numbers, which are exact however the groups are offset."""
+        running = np.zeros(len(counts) + 1)
+        np.cumsum(counts, out=running[1:])
+        return (
+            running[1:]
+            if self.count == 1
+            else running[1:] - self.spread(running[self.offsets[:-1]])
+        )
+
+    def accumulate(self, op: str, per_row: Array, *, backward: bool = False) -> Array:
+        """Running sums or maxima, each group from scratch: a heavy one costs the next no digits."""
+        if backward:
+            mirrored = Runs(self.offsets[-1] - self.offsets[::-1])
+            return mirrored.accumulate(op, per_row[..., ::-1])[..., ::-1]
+        ufunc, result = REDUCERS[op], np.empty(per_row.shape)
+        for g in np.flatnonzero(self.sizes > _LONG_RUN):
+            rows = slice(self.offsets[g], self.offsets[g + 1])
+            ufunc.accumulate(per_row[..., rows], axis=-1, out=result[..., rows])
+        # Short groups of one size make a matrix, a group to each of its rows.
+        for size in np.flatnonzero(np.bincount(self.sizes[self.sizes <= _LONG_RUN])[1:]) + 1:
+            matrix = self.offsets[:-1][self.sizes == size, None] + np.arange(size)
+            result[..., matrix] = ufunc.accumulate(per_row[..., matrix], axis=-1)
+        return result
+
+    def sum_after(self, per_row: Array) -> Array:
+        """The sum of the group's later rows."""
+        result = np.zeros(per_row.shape)
+        result[..., :-1] = self.accumulate("sum", per_row, backward=True)[..., 1:]
+        result[..., self.offsets[1:][self.sizes > 0] - 1] = 0
+        return result
+
+
+class Scattered:
+    """Groups whose rows come in any order."""
+
+    def __init__(self, group: Array, count: int) -> None:
+        self.group, self.count = group, count
+
+    @property
+    def sizes(self) -> Array:
+        return np.bincount(self.group, minlength=self.count)
+
+    def spread(self, per_group: Array) -> Array:
+        return per_group[self.group]
+
+    def reduce(self, op: str, per_row: Array) -> Array:
+        per_row = np.broadcast_to(per_row, len(self.group)).astype(float, copy=False)
+        if op == "sum":
+            present = np.where(np.isnan(per_row), 0, per_row)
+            return np.bincount(self.group, present, self.count).astype(float, copy=False)
+        result = np.full(self.count, np.nan)
+        REDUCERS[op].at(result, self.group, per_row)
+        return result
+
+
+def grouping_of(group: Array, count: int) -> Runs | Scattered:
+    return Runs.of(group, 1) if count == 1 else Scattered(group, count)

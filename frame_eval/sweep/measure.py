@@ -1,0 +1,131 @@
+"""The sweep's interface: terms in, arrays out."""
+
+from collections import defaultdict
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from typing import Protocol, TypeVar
+
+import numpy as np
+
+from frame_eval import threads
+from frame_eval.cases.problems import Cases, Problems
+from frame_eval.formula.as_numpy import Array, Calculator
+from frame_eval.formula.classes import View
+from frame_eval.formula.columns import ROW_THRESHOLD, UNIT, WEIGHT
+from frame_eval.formula.term import Rows, Term, walk
+from frame_eval.sweep.groupings import Runs
+from frame_eval.sweep.part import Part, Plan, balanced, pieces_of
+from frame_eval.sweep.partition import partition
+from frame_eval.sweep.piece import Piece
+from frame_eval.sweep.sort import sort_part
+
+Result = TypeVar("Result")
+
+# A part of more chunks than this is worth all the threads to itself.
+_LARGE_PART = 8
+
+
+class Draws(Protocol):
+    """Resamples, as how many times each unit is drawn."""
+
+    @property
+    def resamples(self) -> int: ...
+
+    def counts(self, resamples: slice, units: Array) -> Array: ...
+
+
+def summarise(problems: Problems, terms: Sequence[Term], draws: Draws | None = None) -> list[Array]:
+    """Terms over classes: a value for each slot, or for each group. Resamples lie on axis 0."""
+    by_view: dict[tuple[View, bool], list[Term]] = defaultdict(list)
+    for term in walk(terms):
+        if term.op in ("each", "whole"):
+            by_view[term.value, term.op == "each"].append(term)
+    known = {}
+    for (view, per_class), wanted in by_view.items():
+        values = measure(problems, [term.args[0] for term in wanted], view, per_class, draws)
+        known.update(zip(wanted, values, strict=True))
+    calculate = Calculator(known, {Rows.CLASSES: Runs.of(problems.group_of_slot, problems.groups)})
+    return [calculate(term) for term in terms]
+
+
+def measure(
+    problems: Problems,
+    terms: Sequence[Term],
+    view: View = View.OWN,
+    per_class: bool = True,
+    draws: Draws | None = None,
+) -> list[Array]:
+    """Terms of a binary problem, for each problem of a view."""
+    plan = Plan(terms)
+    shape = (*([] if draws is None else [draws.resamples]), problems.size(view, per_class))
+    results = [np.empty(shape) for _ in terms]
+
+    def store(cases: Cases, pieces: list[Piece], resamples: tuple[slice, ...] = ()) -> None:
+        part = Part(cases, pieces, plan)
+        for result, term in zip(results, terms, strict=True):
+            result[(*resamples, cases.slots)] = part.per_group(term)
+
+    def resample(cases: Cases) -> None:
+        assert draws is not None
+        piece = Piece(cases.columns, Runs.of(cases.group, cases.groups), True, shared_ties={})
+
+        def reweighted(resamples: slice) -> None:
+            weight = draws.counts(resamples, cases.columns[UNIT]) * cases.columns.get(WEIGHT, 1.0)
+            drawn = replace(piece, columns={**piece.columns, WEIGHT: weight})
+            store(cases, [balanced(drawn)], (resamples,))
+
+        at_once = max(threads.CHUNK_ROWS // max(len(cases.group), cases.groups, 1), 1)
+        threads.parallel(reweighted, threads.chunks(draws.resamples, at_once))
+
+    work = resample if draws else lambda cases: store(cases, pieces_of(cases, plan))
+    _for_each_part(problems.blocks(view, per_class), plan, draws is not None, work)
+    return results
+
+
+def tabulate(
+    problems: Problems, terms: Sequence[Term], keep: Term | None = None
+) -> tuple[Array, list[Array]]:
+    """The rows of the terms' table where `keep` holds: their slots, and each term's values.
+
+    A slot's rows stand together, by falling score.
+    """
+    plan = Plan([*terms, *([] if keep is None else [keep])])
+
+    def work(cases: Cases) -> list[list[Array]]:
+        stretches = Part(cases, pieces_of(cases, plan), plan).per_row(terms, keep)
+        return [[cases.slots[group], *columns] for group, *columns in stretches]
+
+    found = _for_each_part(problems.blocks(View.OWN), plan, False, work)
+    stretches = [stretch for part in found for stretch in part]
+    slots, *columns = threads.parallel(
+        lambda c: np.concatenate([stretch[c] for stretch in stretches] or [np.empty(0, int)]),
+        range(len(terms) + 1),
+    )
+    return slots, columns
+
+
+def _for_each_part(
+    blocks: Sequence[Callable[[], Cases]],
+    plan: Plan,
+    resampled: bool,
+    work: Callable[[Cases], Result],
+) -> list[Result]:
+    unused = {term for term in (ROW_THRESHOLD, UNIT) if term not in plan.parts}
+    unused -= {UNIT} if resampled else set()
+
+    def on_block(block: Callable[[], Cases]) -> list[Result]:
+        cases = block()
+        cases = replace(cases, columns={t: v for t, v in cases.columns.items() if t not in unused})
+        if not (plan.needs_order or resampled):
+            return [work(cases)]
+        sizes, parts = zip(*partition(cases), strict=True)
+
+        def on_part(p: int) -> tuple[int, Result]:
+            return p, work(sort_part(parts[p]()))
+
+        large = [p for p, size in enumerate(sizes) if size > _LARGE_PART * threads.CHUNK_ROWS]
+        small = [p for p in range(len(parts)) if p not in large]
+        done = dict([*map(on_part, large), *threads.parallel(on_part, small)])
+        return [done[p] for p in range(len(parts))]
+
+    return [result for results in threads.parallel(on_block, blocks) for result in results]

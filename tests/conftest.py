@@ -1,0 +1,19 @@
+import pytest
+from frames import KINDS
+from hypothesis import HealthCheck, settings
+
+settings.register_profile(
+    "quick",
+    derandomize=True,
+    deadline=None,
+    database=None,
+    max_examples=40,
+    suppress_health_check=list(HealthCheck),
+)
+settings.load_profile("quick")
+
+
+@pytest.fixture(params=KINDS)
+def kind(request):
+    """Each kind of frame: "polars", "lazy" and "pandas"."""
+    return request.param
