@@ -24,7 +24,7 @@ def require_few_cells(what: str, cells: int) -> None:
     if cells > MAX_CELLS:
         raise EvalError(
             f"This call needs {cells:,} cells ({what}), past the limit of {MAX_CELLS:,}. Use fewer"
-            " groups or classes, and check that no column of identifiers or scores is taken for one."
+            " groups or classes, and check that neither is really a column of identifiers."
         )
 
 
@@ -150,6 +150,8 @@ class Problems:
         elif view in (View.TRUTH, View.RANK):
             columns[SCORE] = self._true_scores() if view is View.TRUTH else self._true_ranks()
             columns[LABEL] = np.ones(len(self.group), bool)
+        elif SCORE not in columns:
+            columns[SCORE] = np.broadcast_to(0.0, len(self.group))  # resamples sort every view
         return self._cases(columns, self.group, np.arange(self.groups))
 
     def _choices(self) -> Cases:

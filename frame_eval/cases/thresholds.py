@@ -52,7 +52,7 @@ def look_up(
         )
     found = np.full(both.count, np.nan)
     found[listed] = thresholds
-    return found[wanted]
+    return found.take(wanted)
 
 
 def _as_saved(name: str, ours: pl.Series, theirs: pl.Series) -> tuple[pl.Series, pl.Series]:

@@ -9,8 +9,14 @@ import polars as pl
 from frame_eval.formula.bins import Binning
 from frame_eval.hosts.host import Host
 from frame_eval.hosts.pandas_values import frame_to_polars
+from frame_eval.hosts.presentation import Presentation
 from frame_eval.hosts.shortcuts import Frame, Shortcuts
-from frame_eval.metrics.registry import MetricsLike, resolve_all
+from frame_eval.inference.bootstrap import Uncertainty
+from frame_eval.inference.choose_threshold import ChooseThreshold
+from frame_eval.inference.compare import Compare
+from frame_eval.inference.intervals import CalibrationWithIntervals, SummaryWithIntervals
+from frame_eval.inference.slices import Slices
+from frame_eval.metrics.registry import MetricLike, MetricsLike, resolve, resolve_all
 from frame_eval.queries import measures
 from frame_eval.queries.calibration import Calibration
 from frame_eval.queries.confusion import Confusion
@@ -22,12 +28,13 @@ from frame_eval.request.options import (
     Predictions,
     Restated,
     SummaryOptions,
+    TestOptions,
     check_names,
 )
 from frame_eval.request.request import Request
 
 
-class Evaluator(Shortcuts[Frame]):
+class Evaluator(Shortcuts[Frame], Presentation):
     """Judge the predictions in a frame. Every method returns a frame of the same kind.
 
     `label` is the true label's column. `score` is a column where higher means more positive, a
@@ -67,8 +74,12 @@ class Evaluator(Shortcuts[Frame]):
         """
         check_names(options, SummaryOptions, "metrics")
         chosen = measures.choose(metrics, options.get("prediction") is not None)
-        any_classes = measures.take_any_classes(chosen)
-        return self._run(label, score, options, lambda r: Summary(r, chosen), any_classes)
+        ci = Uncertainty.if_asked(options)
+
+        def query(request: Request) -> Query:
+            return SummaryWithIntervals(request, chosen, ci) if ci else Summary(request, chosen)
+
+        return self._run(label, score, options, query, measures.take_any_classes(chosen))
 
     def confusion(
         self,
@@ -155,8 +166,103 @@ class Evaluator(Shortcuts[Frame]):
         """
         check_names(options, CalibrationOptions, "bins", "strategy")
         require_per_class("calibration", options)
-        binning = Binning.parse(bins, strategy)
-        return self._run(label, score, options, lambda r: Calibration(r, binning))
+        binning, ci = Binning.parse(bins, strategy), Uncertainty.if_asked(options)
+
+        def query(request: Request) -> Query:
+            return (
+                CalibrationWithIntervals(request, binning, ci)
+                if ci
+                else Calibration(request, binning)
+            )
+
+        return self._run(label, score, options, query)
+
+    def compare(
+        self,
+        label: Any,
+        score: Any = None,
+        *,
+        baseline: Any = None,
+        metrics: MetricsLike | None = None,
+        ci: float = 0.95,
+        adjust: Literal["holm", "bh"] | None = "holm",
+        **options: Unpack[TestOptions],
+    ) -> Frame:
+        """Each model against the baseline (the first, by default), paired on the same rows.
+
+        >>> df = pl.DataFrame({"y": [0, 0, 1, 1], "old": [1, 3, 2, 4], "new": [1, 2, 3, 4]})
+        >>> result = df.eval.compare("y", ["old", "new"], metrics="roc_auc")
+        >>> result.select("model", "diff", pl.col("p_value").round(2), "method").row(0)
+        ('new', 0.25, 0.48, 'delong')
+        """
+        check_names(options, TestOptions, "baseline", "metrics", "ci", "adjust")
+        chosen = measures.choose(metrics, options.get("prediction") is not None)
+        uncertainty = Uncertainty.parse(options, ci)
+
+        def query(request: Request) -> Query:
+            return Compare(request, chosen, baseline, adjust, uncertainty)
+
+        return self._run(label, score, options, query, measures.take_any_classes(chosen))
+
+    def choose_threshold(
+        self,
+        label: Any,
+        score: Any,
+        *,
+        maximize: MetricLike | None = None,
+        minimize: MetricLike | None = None,
+        at_least: Mapping[Any, float] | None = None,
+        at_most: Mapping[Any, float] | None = None,
+        **options: Unpack[Restated],
+    ) -> Frame:
+        """Each group's best threshold for a count metric, under bounds on others.
+
+        The result can be passed as `threshold=` on other rows, also after saving it.
+
+        >>> df = pl.DataFrame({"y": [0, 0, 1, 1], "p": [0.1, 0.6, 0.4, 0.9]})
+        >>> floor = {"precision": 0.9}
+        >>> best = df.eval.choose_threshold("y", "p", maximize="recall", at_least=floor)
+        >>> best.select("threshold", "feasible", "recall").row(0)
+        (0.9, True, 0.5)
+        """
+        check_names(options, Restated, "maximize", "minimize", "at_least", "at_most")
+        require_per_class("choose_threshold", options)
+        return self._run(
+            label,
+            score,
+            options,
+            lambda r: ChooseThreshold(r, maximize, minimize, at_least, at_most),
+        )
+
+    def slices(
+        self,
+        label: Any,
+        score: Any = None,
+        *,
+        over: Any,
+        depth: int = 2,
+        metric: MetricLike = "roc_auc",
+        min_class_count: int = 10,
+        alpha: float = 0.05,
+        **options: Unpack[TestOptions],
+    ) -> Frame:
+        """Search the values of the `over` columns, `depth` at a time, for where a metric is worse.
+
+        A slice is tested against the remaining rows when both hold `min_class_count` of each
+        class. False discoveries are held to `alpha`.
+
+        >>> df = pl.DataFrame({"y": [0, 1] * 40, "p": [1, 2] * 20 + [2, 1] * 20})
+        >>> df = df.with_columns(plan=pl.Series(["paid"] * 40 + ["free"] * 40))
+        >>> df.eval.slices("y", "p", over="plan").select("slice", "verdict").rows()
+        [('plan = free', 'worse'), ('plan = paid', 'no evidence')]
+        """
+        check_names(options, TestOptions, "over", "depth", "metric", "min_class_count", "alpha")
+        chosen, uncertainty = resolve(metric)[1], Uncertainty.parse(options, 0.95)
+
+        def query(request: Request) -> Query:
+            return Slices(request, chosen, depth, min_class_count, alpha, uncertainty)
+
+        return self._run(label, score, {**options, "over": over}, query)
 
     def _run(
         self,

@@ -2,6 +2,8 @@
 
 from typing import Any, Protocol
 
+import polars as pl
+
 from frame_eval.queries.query import Query
 from frame_eval.request.source import Source
 
@@ -13,3 +15,6 @@ class Host(Source, Protocol):
 
     def run(self, query: Query) -> Any:
         """The result, as a frame of the host's kind."""
+
+    def collect(self, result: Any) -> pl.DataFrame:
+        """A result of `run`, computed and in Polars, for a chart to draw."""

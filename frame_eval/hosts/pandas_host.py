@@ -10,7 +10,7 @@ import polars as pl
 
 from frame_eval.errors import EvalError, unknown
 from frame_eval.hosts.host import ALREADY_GROUPED
-from frame_eval.hosts.pandas_values import key_to_polars, to_polars, with_nulls
+from frame_eval.hosts.pandas_values import frame_to_polars, key_to_polars, to_polars, with_nulls
 from frame_eval.queries.query import Query
 from frame_eval.queries.result import answer
 from frame_eval.request.source import Column
@@ -59,6 +59,9 @@ class PandasFrame:
         frame.columns = pd.Index(names, tupleize_cols=False)
         return frame
 
+    def collect(self, result: pd.DataFrame) -> pl.DataFrame:
+        return frame_to_polars(result).fill_nan(None)
+
     def _rows(self) -> pl.DataFrame:
         return pl.DataFrame({column.id: values for column, values in self._selected.items()})
 
@@ -78,7 +81,7 @@ class PandasFrame:
                 )
             return pd.Series(reference, index=frame.index)
         if _is_hashable(reference) and reference in frame.columns:
-            found = frame[reference]
+            found: pd.Series[Any] | pd.DataFrame = frame[reference]
             if isinstance(found, pd.DataFrame):
                 raise EvalError(
                     f"{reference!r} names {found.shape[1]} columns. Rename or drop the duplicates"

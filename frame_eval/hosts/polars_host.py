@@ -59,6 +59,9 @@ class PolarsFrame:
         rows = self._frame.select(self._expressions())
         return answer(query, rows) if isinstance(rows, pl.DataFrame) else answer_lazily(query, rows)
 
+    def collect(self, result: pl.DataFrame | pl.LazyFrame) -> pl.DataFrame:
+        return result if isinstance(result, pl.DataFrame) else result.collect()
+
     def _reference(self, name: str) -> pl.Expr:
         # By position, since Polars reads a name such as "*" or "^x$" as a pattern.
         return pl.nth(self._places[name])

@@ -40,7 +40,7 @@ class Shortcuts(ABC, Generic[Frame]):
         points: int | None = None,
         **options: Unpack[SummaryOptions],
     ) -> Frame:
-        """Average precision: stepped or, as `interpolated_ap`, interpolated at all or `points` recalls.
+        """Average precision. `interpolated` gives `interpolated_ap`, at all or `points` recalls.
 
         >>> df = pl.DataFrame({"y": [0, 0, 1, 1], "p": [0.1, 0.6, 0.4, 0.9]})
         >>> df.eval.average_precision("y", "p")["average_precision"].round(3).item()

@@ -2,29 +2,23 @@
 
 import math
 from collections.abc import Callable, Iterable
-from typing import Any
 
 from frame_eval.formula.binary import Binary
 from frame_eval.formula.bins import Binning
 from frame_eval.formula.classes import Classes, View, each, whole
 from frame_eval.formula.term import Term
-from frame_eval.metrics.registry import metric
+from frame_eval.metrics.registry import REGISTRY, metric
 
 _LEAST_PROBABILITY = 2.0**-52
 
 
-def _seen_as(view: View, formula: Callable[..., Term]) -> Callable[..., Term]:
-    def on_classes(k: Classes, **arguments: Any) -> Term:
-        return whole(formula(k.binary, **arguments), view)
-
-    return on_classes
+def _seen_as(view: View, name: str) -> Callable[..., Term]:
+    """A metric's own formula, on the one binary problem that a view makes of the classes."""
+    return lambda k, **arguments: whole(REGISTRY[name].formula(k.binary, **arguments), view)
 
 
 @metric(
-    "probability",
-    upper=math.inf,
-    higher_is_better=False,
-    whole=_seen_as(View.TRUTH, lambda p: log_loss.on(p)),
+    "probability", upper=math.inf, higher_is_better=False, whole=_seen_as(View.TRUTH, "log_loss")
 )
 def log_loss(p: Binary) -> Term:
     """The mean surprise at the true label, in nats.
@@ -72,12 +66,7 @@ def mean_score(p: Binary) -> Term:
     return p.mean(p.score)
 
 
-@metric(
-    "probability",
-    higher_is_better=False,
-    biased=True,
-    whole=_seen_as(View.TOP, lambda p, **arguments: ece.formula(p, **arguments)),
-)
+@metric("probability", higher_is_better=False, biased=True, whole=_seen_as(View.TOP, "ece"))
 def ece(p: Binary, bins: int | Iterable[float] = 10, strategy: str = "uniform") -> Term:
     """Expected calibration error: the bins' mean gap between forecast and outcome.
 
@@ -88,12 +77,7 @@ def ece(p: Binary, bins: int | Iterable[float] = 10, strategy: str = "uniform") 
     return (b.pos - b.score_sum).abs().sum() / b.weight.sum()
 
 
-@metric(
-    "probability",
-    higher_is_better=False,
-    biased=True,
-    whole=_seen_as(View.TOP, lambda p, **arguments: mce.formula(p, **arguments)),
-)
+@metric("probability", higher_is_better=False, biased=True, whole=_seen_as(View.TOP, "mce"))
 def mce(p: Binary, bins: int | Iterable[float] = 10, strategy: str = "uniform") -> Term:
     """Maximum calibration error: the bins' largest gap between forecast and outcome.
 

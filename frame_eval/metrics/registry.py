@@ -135,7 +135,8 @@ def list_metrics() -> pl.DataFrame:
     """
     columns = "name", "family", "lower", "upper", "higher_is_better", "description"
     values = {name: [getattr(m, name) for m in REGISTRY.values()] for name in columns}
-    return pl.DataFrame(values, schema_overrides={"lower": float, "upper": float}, strict=False)
+    bounds = {"lower": pl.Float64, "upper": pl.Float64}
+    return pl.DataFrame(values, schema_overrides=bounds, strict=False)
 
 
 def _frozen(value: Any) -> Any:

@@ -13,12 +13,12 @@ from frame_eval.formula.bins import Binning
 from frame_eval.formula.classes import View
 from frame_eval.formula.columns import NEG, POS, SCORE, THRESHOLD
 from frame_eval.formula.term import ONE, aggregate
-from frame_eval.queries.query import Query, Table
+from frame_eval.queries.query import Table, TableQuery
 from frame_eval.request.request import Request
 from frame_eval.sweep.measure import tabulate
 
 
-class Calibration(Query):
+class Calibration(TableQuery):
     every_class = False
 
     def __init__(self, request: Request, binning: Binning) -> None:
@@ -62,8 +62,10 @@ class Calibration(Query):
         bins["lower"] = np.where(is_first, bins["least"], np.roll(bins["upper"], 1))
         bins["mean_score"] = bins["mean_score"].clip(bins["least"], bins["greatest"])
         if self.request.weight is not None:  # the sweep knows weights, and n counts rows
-            found = [locate(b(), slots, bins["greatest"]) for b in problems.blocks(View.OWN)]
-            bins["n"] = sum(np.bincount(rows[rows >= 0], minlength=len(slots)) for rows in found)
+            rows = np.concatenate(
+                [locate(b(), slots, bins["upper"]) for b in problems.blocks(View.OWN)]
+            )
+            bins["n"] = np.bincount(rows[rows >= 0], minlength=len(slots))
         return slots, bins
 
 

@@ -11,15 +11,15 @@ from frame_eval.cases.problems import Problems, require_few_cells
 from frame_eval.errors import one_of
 from frame_eval.formula.as_numpy import Array
 from frame_eval.formula.columns import ACTUAL, WEIGHT
-from frame_eval.queries.query import Query, Table, cell_dtype
+from frame_eval.queries.query import Table, TableQuery, cell_dtype
 from frame_eval.request.layout import Kind
 from frame_eval.request.request import Request
 from frame_eval.sweep.measure import measure
 
-_SUMMED_AXES = {"actual": 2, "predicted": 1, "all": (1, 2)}
+_SUMMED_AXES = {"actual": (2,), "predicted": (1,), "all": (1, 2)}
 
 
-class Confusion(Query):
+class Confusion(TableQuery):
     def __init__(self, request: Request, normalize: str | None) -> None:
         self.normalize = one_of("normalize", normalize, [None, *_SUMMED_AXES])
         layout, c = request.layout, request.binary.cells()
@@ -48,7 +48,7 @@ class Confusion(Query):
             order = labels.arg_sort(nulls_last=True).to_numpy()
             labels, counts = labels.gather(order), counts[:, order][:, :, order]
         owner, actual, predicted = np.indices(counts.shape).reshape(3, -1)
-        columns = {
+        columns: dict[str, Array | pl.Series] = {
             "actual": labels.gather(actual),
             "predicted": labels.gather(predicted),
             "count": counts.ravel(),

@@ -18,13 +18,13 @@ from frame_eval.metrics import counts
 from frame_eval.metrics.averaging import is_cell
 from frame_eval.metrics.registry import Metric
 from frame_eval.queries.measures import require_counts
-from frame_eval.queries.query import Query, Table, cell_dtype
+from frame_eval.queries.query import Table, TableQuery, cell_dtype
 from frame_eval.request.request import Request
 from frame_eval.sweep.given import tabulate_at
 from frame_eval.sweep.measure import tabulate
 
 
-class Curve(Query):
+class Curve(TableQuery):
     def __init__(
         self,
         request: Request,

@@ -9,6 +9,7 @@ from frame_eval.cases.needs import Needs, ranges_for
 from frame_eval.cases.problems import Problems
 from frame_eval.errors import EvalError
 from frame_eval.formula.as_numpy import Array
+from frame_eval.formula.binary import Binary
 from frame_eval.formula.classes import Classes, View, each, whole
 from frame_eval.formula.term import ONE, Term
 from frame_eval.metrics.averaging import averaged, is_whole
@@ -55,10 +56,12 @@ class Measures:
 
     def term(self, metric: Metric, *, reweighted: bool = False) -> Term:
         """With `reweighted`, for cases whose weights a resample sets."""
-        classes = self.request.classes
-        if reweighted:
-            classes = Classes(replace(classes.binary, weighted=True), classes.single_label)
-        return metric.in_range(averaged(metric, classes, self.request.average))
+        classes, average = self.request.classes, self.request.average
+        if not reweighted:
+            return metric.in_range(averaged(metric, classes, average))
+        classes = Classes(replace(classes.binary, weighted=True), classes.single_label)
+        drew_any = self.over_rows(Binary(weighted=True).total(ONE)) > 0
+        return metric.in_range(averaged(metric, classes, average)).filter(drew_any)
 
     @property
     def needs(self) -> Needs:

@@ -33,6 +33,8 @@ class Found:
 
 
 class Query(ABC):
+    # What the user called, for an engine that must refuse it.
+    method = "this method"
     # Whether a class gets its rows even in a group that has no case of it.
     every_class = True
 
@@ -45,10 +47,16 @@ class Query(ABC):
         per_class: bool = True,
         streamable: Sequence[Term] | None = None,
     ) -> None:
-        """`streamable` is all the terms that the query measures, if it needs nothing else."""
         self.request, self.needs, self.per_class = request, needs, per_class
+        self.declare(columns, streamable)
+
+    def declare(
+        self, columns: Sequence[tuple[str, Any]], streamable: Sequence[Term] | None
+    ) -> None:
+        """Set the query's own columns. `streamable` is its terms, if it needs nothing else."""
+        request = self.request
         self.columns: dict[str, pl.DataType] = dict(columns)
-        self.tally = None if streamable is None else Tally.of(request, needs, streamable)
+        self.tally = None if streamable is None else Tally.of(request, self.needs, streamable)
         layout, keys = request.layout, request.keys
         leading: list[tuple[str, Any]] = [(key.name, key.dtype) for key in keys.columns]
         leading += [("grouping_id", pl.Int64)] * keys.has_subtotals
@@ -67,16 +75,19 @@ class Query(ABC):
     def has_class_label(self) -> bool:
         return self.per_class and self.request.layout.kind is not Kind.BINARY
 
-    @abstractmethod
-    def table(self, problems: Problems, data: Data) -> Table:
-        """The rows for one model at one level. Those of one slot come in their final order."""
+    @property
+    def tables(self) -> int:
+        return len(self.request.layout.models) * len(self.request.keys.levels)
 
+    @abstractmethod
     def find(self, data: Data) -> Iterator[Found]:
+        """The tables, model by model and then level by level."""
+
+    def each_problem(self, data: Data) -> Iterator[tuple[int, Level, Problems]]:
         for model in range(len(self.request.layout.models)):
             (examples,) = data.examples(model)
             for level in data.levels():
-                problems = data.problems(examples, model, level, self.every_class)
-                yield self.place(model, level, problems, self.table(problems, data))
+                yield model, level, data.problems(examples, model, level, self.every_class)
 
     def place(self, model: int, level: Level, problems: Problems, table: Table) -> Found:
         rows, columns = table
@@ -85,9 +96,21 @@ class Query(ABC):
         group, member = problems.group_of_slot[rows], problems.class_of_slot[rows]
         return Found(model, level, group, member, columns)
 
-    def finish(self, result: dict[str, pl.Series], group: Array) -> dict[str, pl.Series]:
-        """A last step over the whole table, whose rows have these groups' ranks."""
+    def finish(self, result: dict[str, pl.Series]) -> dict[str, pl.Series]:
+        """A last step over the whole result."""
         return result
+
+
+class TableQuery(Query):
+    """A query that answers for each model and level on its own."""
+
+    @abstractmethod
+    def table(self, problems: Problems, data: Data) -> Table:
+        """The rows for one model at one level. Those of one slot come in their final order."""
+
+    def find(self, data: Data) -> Iterator[Found]:
+        for model, level, problems in self.each_problem(data):
+            yield self.place(model, level, problems, self.table(problems, data))
 
 
 def require_per_class(method: str, options: Mapping[str, Any]) -> None:

@@ -56,8 +56,8 @@ def _assemble(query: Query, frame: pl.DataFrame, windows: bool) -> pl.DataFrame:
     position = position if member is None else position * len(data.classes) + member
     if (position[1:] < position[:-1]).any():
         order = np.argsort(position, kind="stable")
-        columns, group = [column.gather(order) for column in columns], group[order]
-    return pl.DataFrame(query.finish(dict(zip(query.schema, columns, strict=True)), group))
+        columns = [column.gather(order) for column in columns]
+    return pl.DataFrame(query.finish(dict(zip(query.schema, columns, strict=True))))
 
 
 def _keys(query: Query, found: Sequence[Found]) -> tuple[Sequence[pl.Series], list[Array]]:

@@ -13,12 +13,12 @@ from frame_eval.formula.term import ONE, Term
 from frame_eval.metrics.averaging import is_cell
 from frame_eval.metrics.registry import Metric
 from frame_eval.queries.measures import Measures
-from frame_eval.queries.query import Query, Table, cell_dtype
+from frame_eval.queries.query import Table, TableQuery, cell_dtype
 from frame_eval.request.request import Request
 from frame_eval.sweep.measure import summarise
 
 
-class Summary(Query):
+class Summary(TableQuery):
     def __init__(self, request: Request, metrics: Mapping[str, Metric]) -> None:
         self.measures = measures = Measures(request, metrics)
         self.every_class = request.average is None

@@ -5,7 +5,7 @@ from itertools import compress, product
 from typing import Any, Self
 
 from frame_eval.errors import EvalError
-from frame_eval.request.source import Column, Source, several
+from frame_eval.request.source import Column, Source, as_list, several
 
 MAX_GROUPING_SETS = 4096
 _MAX_KEYS = 63  # a bit each in grouping_id
@@ -60,7 +60,7 @@ class Keys:
 
     @classmethod
     def parse(cls, source: Source, by: Any) -> Self:
-        items = [] if by is None else _as_list(source, by)
+        items = as_list(source, by)
         if not any(isinstance(item, Subtotals) for item in items):
             columns = _distinct(source.keys(items))
             return cls(columns, (frozenset(columns),), False)
@@ -83,7 +83,7 @@ class Keys:
 def _sets(source: Source, item: Any) -> list[list[Column]]:
     if not isinstance(item, Subtotals):
         return [source.keys([item])]
-    parts = [source.keys(_as_list(source, part)) for part in item.items]
+    parts = [source.keys(as_list(source, part)) for part in item.items]
     if item.kind == "sets":
         return parts
     # A list within a rollup or cube comes and goes as one, as in SQL; a selector does not.
@@ -98,11 +98,6 @@ def _sets(source: Source, item: Any) -> list[list[Column]]:
         _require_few(2 ** len(units))
         chosen = [list(compress(units, keep)) for keep in product((1, 0), repeat=len(units))]
     return [[key for unit in level for key in unit] for level in chosen]
-
-
-def _as_list(source: Source, by: Any) -> list[Any]:
-    items = several(source, by)
-    return [by] if items is None else items
 
 
 def _require_few(sets: int) -> None:

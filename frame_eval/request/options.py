@@ -26,7 +26,6 @@ class Predictions(Restated, total=False):
 
 
 class Resampling(TypedDict, total=False):
-    ci: float | None
     cluster: Any
     resamples: int
     seed: int
@@ -34,11 +33,15 @@ class Resampling(TypedDict, total=False):
 
 
 class SummaryOptions(Predictions, Resampling, total=False):
+    ci: float | None
+
+
+class TestOptions(Predictions, Resampling, total=False):
     pass
 
 
 class CalibrationOptions(Restated, Resampling, total=False):
-    pass
+    ci: float | None
 
 
 def check_names(options: Mapping[str, Any], accepted: type, *also: str) -> None:

@@ -12,7 +12,7 @@ from frame_eval.formula.term import Term, as_term
 from frame_eval.request.keys import Keys
 from frame_eval.request.labels import check_pos_label, plain
 from frame_eval.request.layout import Kind, Layout, parse_layout
-from frame_eval.request.source import Column, Source, one_column, require_numbers
+from frame_eval.request.source import Column, Source, as_list, one_column, require_numbers
 from frame_eval.request.threshold import Threshold, ThresholdTable, parse_threshold
 
 
@@ -31,6 +31,8 @@ class Request:
     average: str | None
     # Whether the arguments said that there are classes, or only allowed for it.
     declares_classes: bool
+    # The columns whose values make slices.
+    over: tuple[Column, ...] = ()
 
     @classmethod
     def parse(
@@ -68,6 +70,11 @@ class Request:
             parse_threshold(source, options.get("threshold"), layout, keys),
             None if layout.kind is Kind.BINARY else "macro" if average == "auto" else average,
             layout.kind is not Kind.BINARY and not (only_allows and layout.classes is None),
+            tuple(
+                column
+                for item in as_list(source, options.get("over"))
+                for column in source.columns(item)
+            ),
         )
 
     @property

@@ -67,6 +67,11 @@ def several(source: Source, reference: Any) -> list[Any] | None:
     return list(reference) if is_list else None
 
 
+def as_list(source: Source, reference: Any) -> list[Any]:
+    items = several(source, reference)
+    return items if items is not None else [] if reference is None else [reference]
+
+
 def holding(source: Source, column: Column) -> str:
     """What a column holds, for a message."""
     kind, values = "text" if column.is_text else str(column.dtype), source.sample(column)

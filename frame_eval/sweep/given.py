@@ -1,4 +1,4 @@
-"""The sweep at thresholds that the user gives. Counting into the gaps between them needs no sort."""
+"""The sweep at given thresholds. Counting into the gaps between them needs no sort."""
 
 from collections.abc import Sequence
 

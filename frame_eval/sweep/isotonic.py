@@ -14,7 +14,7 @@ def isotonic_blocks(pos: Array, neg: Array, runs: Runs) -> Array:
         return pos
     weight = pos + neg
     relative = weight / runs.spread(runs.reduce("max", weight))
-    # Shifting each group below the one before fits them all in one call, and none pools with another.
+    # With each group shifted below the one before, one call fits all and none pools with another.
     shifted = pos / weight - 2.0 * runs.group
     starts = isotonic_regression(shifted, weights=relative.clip(1e-300), increasing=False).blocks[
         :-1

@@ -1,9 +1,10 @@
 """The sweep's interface: terms in, arrays out."""
 
+import math
 from collections import defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import replace
-from typing import Protocol, TypeVar
+from typing import Any, Protocol, TypeVar
 
 import numpy as np
 
@@ -33,6 +34,9 @@ class Draws(Protocol):
 
     def counts(self, resamples: slice, units: Array) -> Array: ...
 
+    def done(self, share: float, /) -> object:
+        """Told as each share of the work ends."""
+
 
 def summarise(problems: Problems, terms: Sequence[Term], draws: Draws | None = None) -> list[Array]:
     """Terms over classes: a value for each slot, or for each group. Resamples lie on axis 0."""
@@ -40,9 +44,11 @@ def summarise(problems: Problems, terms: Sequence[Term], draws: Draws | None = N
     for term in walk(terms):
         if term.op in ("each", "whole"):
             by_view[term.value, term.op == "each"].append(term)
-    known = {}
+    known: dict[Term, Array] = {}
     for (view, per_class), wanted in by_view.items():
-        values = measure(problems, [term.args[0] for term in wanted], view, per_class, draws)
+        values = measure(
+            problems, [term.args[0] for term in wanted], view, per_class, draws, 1 / len(by_view)
+        )
         known.update(zip(wanted, values, strict=True))
     calculate = Calculator(known, {Rows.CLASSES: Runs.of(problems.group_of_slot, problems.groups)})
     return [calculate(term) for term in terms]
@@ -54,16 +60,17 @@ def measure(
     view: View = View.OWN,
     per_class: bool = True,
     draws: Draws | None = None,
+    share: float = 1,
 ) -> list[Array]:
-    """Terms of a binary problem, for each problem of a view."""
+    """Terms of a binary problem, for each problem of a view. `share` is of the draws' work."""
     plan = Plan(terms)
     shape = (*([] if draws is None else [draws.resamples]), problems.size(view, per_class))
     results = [np.empty(shape) for _ in terms]
 
-    def store(cases: Cases, pieces: list[Piece], resamples: tuple[slice, ...] = ()) -> None:
+    def store(cases: Cases, pieces: list[Piece], resamples: Any = ...) -> None:
         part = Part(cases, pieces, plan)
         for result, term in zip(results, terms, strict=True):
-            result[(*resamples, cases.slots)] = part.per_group(term)
+            result[resamples, cases.slots] = part.per_group(term)
 
     def resample(cases: Cases) -> None:
         assert draws is not None
@@ -72,7 +79,10 @@ def measure(
         def reweighted(resamples: slice) -> None:
             weight = draws.counts(resamples, cases.columns[UNIT]) * cases.columns.get(WEIGHT, 1.0)
             drawn = replace(piece, columns={**piece.columns, WEIGHT: weight})
-            store(cases, [balanced(drawn)], (resamples,))
+            store(cases, [balanced(drawn)], resamples)
+            draws.done(
+                share * (resamples.stop - resamples.start) * cases.groups / max(math.prod(shape), 1)
+            )
 
         at_once = max(threads.CHUNK_ROWS // max(len(cases.group), cases.groups, 1), 1)
         threads.parallel(reweighted, threads.chunks(draws.resamples, at_once))

@@ -20,12 +20,12 @@ _ONE = np.uint64(1)
 
 def sort_part(cases: Cases) -> Cases:
     """The cases with their columns in order. `group` stays as it was: see `Runs.of`."""
-    score = cases.columns[SCORE]
-    if not len(score):
+    if not len(cases.group):
         return cases
+    score = cases.columns[SCORE]
     ends = threads.parallel(lambda r: (score[r].min(), score[r].max()), threads.chunks(len(score)))
     low, high = min(end[0] for end in ends), max(end[1] for end in ends)
-    if cases.groups == 1 and len(cases.columns) == 2 and low >= 0:
+    if cases.groups == 1 and cases.columns.keys() == {SCORE, LABEL} and low >= 0:
         score, label = _sort_packed(score, cases.columns[LABEL], low, high)
         return replace(cases, columns={SCORE: score, LABEL: label})
     return _sort_indexed(cases, low, high)

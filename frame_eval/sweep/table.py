@@ -71,7 +71,7 @@ class SweepTable:
             self._columns[name] = self._compute(name)
         return self._columns[name]
 
-    def _compute(self, name: str) -> Array:
+    def _compute(self, name: str) -> Any:
         if name == "threshold":
             return self.ties.score.take(self.ties.ends() - 1) + 0.0
         if name == "isotonic_block":

@@ -1,0 +1,1 @@
+"""From numbers to decisions: intervals, comparisons, thresholds and weak slices."""

@@ -1,0 +1,201 @@
+"""`slices`: where a metric is worse than on the remaining rows."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from frame_eval.cases.codes import compact
+from frame_eval.cases.data import Data
+from frame_eval.cases.problems import Problems
+from frame_eval.errors import EvalError, number, whole_number
+from frame_eval.formula.as_numpy import Array, Calculator
+from frame_eval.formula.binary import Binary, Cells
+from frame_eval.formula.columns import LABEL, UNIT
+from frame_eval.formula.term import as_term
+from frame_eval.inference.adjust import adjusted
+from frame_eval.inference.bootstrap import Bootstrap, Uncertainty
+from frame_eval.inference.closed_forms import trials_of, variance_of
+from frame_eval.inference.slicing import Slicing, count_slicings, require_few_slices, slicings
+from frame_eval.metrics.registry import Metric
+from frame_eval.queries.measures import Measures
+from frame_eval.queries.query import Found, Query
+from frame_eval.request.layout import Kind
+from frame_eval.request.request import Request
+from frame_eval.sweep.measure import measure, summarise
+
+_NUMBERS = ["value", "rest_value", "diff", "p_value", "p_adjusted"]
+
+
+@dataclass(frozen=True)
+class _LeaveOneSliceOut:
+    """The rest of each slice, as a resample that draws every other slice once."""
+
+    resamples: int
+
+    def counts(self, resamples: slice, units: Array) -> Array:
+        return np.not_equal.outer(np.arange(resamples.start, resamples.stop), units)
+
+    def done(self, share: float) -> None:
+        pass
+
+
+class Slices(Query):
+    method = "slices"
+
+    def __init__(
+        self,
+        request: Request,
+        metric: Metric,
+        depth: int,
+        min_class_count: int,
+        alpha: float,
+        options: Uncertainty,
+    ) -> None:
+        _require_testable(request, metric)
+        self.metric, self.options = metric, options
+        self.depth = whole_number("depth", depth, 1)
+        self.min_class_count = whole_number("min_class_count", min_class_count, 0)
+        self.alpha = number("alpha", alpha, 0, 1, ends=False)
+        require_few_slices(count_slicings(len(request.over), self.depth))
+        self.measures = Measures(request, {"value": metric})
+        self.value = self.measures.terms["value"]
+        self.reweighted = self.measures.term(metric, reweighted=True)
+        self.trials = trials_of(metric, request)
+        columns = [("slice", pl.String), ("n", pl.Int64), ("n_pos", pl.Int64)]
+        numbers = [(name, pl.Float64) for name in _NUMBERS]
+        super().__init__(request, [*columns, *numbers, ("verdict", pl.String)], self.measures.needs)
+
+    def find(self, data: Data) -> Iterator[Found]:
+        every = slicings({c.name: data.frame[c.id] for c in self.request.over}, self.depth)
+        with self.options.bootstrap(self.tables * (len(every) + 1)) as bootstrap:
+            for model, level, problems in self.each_problem(data):
+                require_few_slices(sum(len(_cells(problems, one)[2]) for one in every))
+                overall = None if self.trials is not None else self._variance(problems, bootstrap)
+                found = [self._test(problems, one, overall, bootstrap) for one in every]
+                table = pl.concat(found).sort(
+                    "group", "p_value", nulls_last=True, maintain_order=True
+                )
+                yield self.place(
+                    model, level, problems, (table["group"].to_numpy(), table.to_dict())
+                )
+
+    def finish(self, result: dict[str, pl.Series]) -> dict[str, pl.Series]:
+        p = adjusted(result["p_value"], "bh")
+        verdict = (p <= self.alpha).replace_strict(
+            {True: "worse", False: "no evidence"}, default="too small", return_dtype=pl.String
+        )
+        return result | {"p_adjusted": p, "verdict": verdict}
+
+    def _test(
+        self, whole: Problems, slicing: Slicing, overall: Array | None, bootstrap: Bootstrap
+    ) -> pl.DataFrame:
+        own, cell, used = _cells(whole, slicing)
+        group, which = np.divmod(used, max(len(slicing.names), 1))
+        sliced = _regrouped(whole, None, cell, group)
+        (value,) = summarise(sliced, [self.value])
+        masked = replace(whole.examples, columns={**whole.examples.columns, UNIT: own})
+        leave_out = _LeaveOneSliceOut(len(slicing.names))
+        rest = summarise(replace(whole, examples=masked), [self.reweighted], leave_out)[0][
+            which, group
+        ]
+        inside = _class_counts(sliced)
+        total = _class_counts(whole)[:, group]
+        is_large = np.minimum(inside, total - inside).min(axis=0) >= self.min_class_count
+        worse = (rest - value) * (1 if self.metric.higher_is_better else -1)
+        with np.errstate(invalid="ignore", divide="ignore"):
+            if overall is None:
+                p_value = self._exact_test(whole, sliced, group)
+            else:
+                # A slice that happens to vary little is still no surer than its size allows.
+                floor = overall[group] * np.fmin(*(total / inside))
+                variance = np.maximum(self._variance(sliced, bootstrap), floor)
+                of_rest = overall[group] * np.fmax(*(total / (total - inside)))
+                # That scaling holds while the rest is most of both classes; else measure it.
+                for big in np.unique(which[is_large & (2 * inside > total).any(axis=0)]):
+                    others = _regrouped(
+                        whole, np.flatnonzero(own != big), whole.group, np.arange(whole.groups)
+                    )
+                    measured = self._variance(others, bootstrap, 0)[group]
+                    of_rest = np.where(
+                        (which == big) & (2 * inside > total).any(axis=0), measured, of_rest
+                    )
+                p_value = _one_sided(worse, variance + of_rest)
+        p_value = np.where(is_large & ~np.isnan(worse), p_value, np.nan)
+        columns: dict[str, Any] = {"group": group, "slice": slicing.names.gather(which)}
+        columns |= {"n": inside.sum(axis=0), "n_pos": inside[0], "verdict": columns["slice"]}
+        columns |= zip(_NUMBERS, (value, rest, value - rest, p_value, p_value), strict=True)
+        return pl.DataFrame(columns, nan_to_null=True)
+
+    def _variance(self, problems: Problems, bootstrap: Bootstrap, share: float = 1) -> Array:
+        if (closed := variance_of(self.metric, self.request)) is not None:
+            return summarise(problems, [closed])[0]
+        variance: Array = bootstrap.run([problems], [self.reweighted], bootstrap.spread, share)[0][
+            2
+        ]
+        return variance
+
+    def _exact_test(self, whole: Problems, sliced: Problems, group: Array) -> Array:
+        """Fisher's test: the chance of a count this bad in trials drawn at random."""
+        from scipy.stats import hypergeom
+
+        assert self.trials is not None
+        share = self.value if self.metric.higher_is_better else 1 - self.value
+        terms = [(share * self.trials + 0.5).floor(), self.trials]
+        good, trials = summarise(sliced, terms)
+        all_good, all_trials = (values[group] for values in summarise(whole, terms))
+        return np.asarray(hypergeom.cdf(good, all_trials, all_good, trials))
+
+
+def _one_sided(worse: Array, variance: Array) -> Array:
+    from scipy.special import ndtr
+
+    return np.where(worse == 0, 0.5, ndtr(-worse / np.sqrt(variance)))
+
+
+def _cells(problems: Problems, slicing: Slicing) -> Sequence[Array]:
+    """Each example's slice; its pair of group and slice, numbered; and those pairs."""
+    rows, width = problems.examples.rows, len(slicing.names)
+    own = slicing.codes if rows is None else slicing.codes[rows]
+    return own, *compact(problems.group * np.int64(width) + own, problems.groups * width)
+
+
+def _regrouped(problems: Problems, rows: Array | None, codes: Array, parent: Array) -> Problems:
+    """Some of the examples in new groups, each with the threshold of its `parent` group."""
+    examples = replace(problems.examples, rows=None)
+    found = Problems.of(
+        examples if rows is None else examples.take(rows), codes, len(parent), 1, True
+    )
+    return (
+        found
+        if problems.thresholds is None
+        else replace(found, thresholds=problems.thresholds[parent])
+    )
+
+
+def _class_counts(problems: Problems) -> Array:
+    return np.array(measure(problems, [Binary().total(LABEL), Binary().total(~LABEL)]))
+
+
+def _require_testable(request: Request, metric: Metric) -> None:
+    if request.layout.kind is not Kind.BINARY:
+        raise EvalError("slices takes a binary problem. Search one class against the rest.")
+    if not request.over:
+        raise EvalError("slices needs over=: the columns whose values make the slices.")
+    if metric.higher_is_better is None:
+        raise EvalError(f"{metric.name} has no better or worse. Pass a metric that has.")
+    if metric.biased or _grows_with_rows(metric):
+        raise EvalError(
+            f"{metric.name} changes with the number of rows, so small slices would differ for that"
+            " reason alone. Pass a rate, a ranking metric, log_loss or brier."
+        )
+
+
+def _grows_with_rows(metric: Metric) -> bool:
+    if metric.family != "count":
+        return False
+    few, many = (Cells(*(as_term(k * n) for n in (7, 3, 2, 19)), as_term(0.3)) for k in (1, 2))  # type: ignore[call-arg]
+    calculate = Calculator({}, {})
+    return not np.isclose(calculate(metric.on(few)), calculate(metric.on(many)), equal_nan=True)

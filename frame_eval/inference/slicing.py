@@ -1,0 +1,82 @@
+"""The candidate slices: the values of some columns, and their combinations."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import combinations, pairwise
+
+import polars as pl
+
+from frame_eval.cases.codes import encode
+from frame_eval.cases.groups import Groups
+from frame_eval.errors import EvalError
+from frame_eval.formula.as_numpy import Array
+
+MAX_SLICES = 10_000
+# A numeric or temporal column with more distinct values than this is cut at its quartiles.
+_MOST_VALUES = 20
+
+
+@dataclass(frozen=True, eq=False)
+class Slicing:
+    """Slices that share the rows between them."""
+
+    codes: Array
+    names: pl.Series
+
+
+def require_few_slices(count: int) -> None:
+    if count > MAX_SLICES:
+        raise EvalError(
+            f"This search has at least {count:,} slices, past the limit of {MAX_SLICES:,}. Search"
+            " fewer columns, lower depth, or merge a column's rare values."
+        )
+
+
+def count_slicings(columns: int, depth: int) -> int:
+    return sum(math.comb(columns, size) for size in range(1, min(depth, columns) + 1))
+
+
+def slicings(columns: dict[str, pl.Series], depth: int) -> list[Slicing]:
+    singles = [_of_column(name, values) for name, values in columns.items()]
+    found: list[Slicing] = []
+    total = 0
+    for size in range(1, min(depth, len(singles)) + 1):
+        for chosen in combinations(singles, size):
+            found.append(_crossed(chosen))
+            require_few_slices(total := total + len(found[-1].names))
+    return found
+
+
+def _of_column(name: str, values: pl.Series) -> Slicing:
+    values = values.fill_nan(None) if values.dtype.is_float() else values
+    if (
+        values.dtype.is_numeric() or values.dtype.is_temporal()
+    ) and values.n_unique() > _MOST_VALUES:
+        ordered = values.drop_nulls().sort()
+        cuts = (
+            ordered.gather([math.ceil(len(ordered) * q / 4) - 1 for q in (1, 2, 3)]).unique().sort()
+        )
+        shown = _distinctly(cuts.to_list())
+        between = [f"{low} < {name} <= {high}" for low, high in pairwise(shown)]
+        names = [f"{name} <= {shown[0]}", *between, f"{name} > {shown[-1]}", f"{name} = null"]
+        place = cuts.search_sorted(values, "left").set(values.is_null(), len(names) - 1)
+        return Slicing(place.to_numpy(), pl.Series(names))
+    codes, distinct = encode(values)
+    require_few_slices(len(distinct))
+    names = [f"{name} = {'null' if value is None else value}" for value in distinct]
+    return Slicing(codes, pl.Series(names, dtype=pl.String))
+
+
+def _distinctly(cuts: list[object]) -> list[str]:
+    """Six digits of each float, unless it takes more to tell them apart."""
+    short = [f"{cut:.6g}" if isinstance(cut, float) else str(cut) for cut in cuts]
+    return short if len(set(short)) == len(short) else list(map(str, cuts))
+
+
+def _crossed(chosen: Sequence[Slicing]) -> Slicing:
+    groups = Groups.of([pl.Series(one.codes) for one in chosen], len(chosen[0].codes))
+    require_few_slices(groups.count)
+    parts = [one.names.gather(key) for one, key in zip(chosen, groups.keys, strict=True)]
+    names = pl.select(pl.concat_str(parts, separator=", ")).to_series()
+    return Slicing(groups.codes.astype("uint16"), names)
