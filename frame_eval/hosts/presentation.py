@@ -1,0 +1,91 @@
+"""`plot` and `report`. Altair is imported only once one of them is used."""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from functools import partial
+from typing import TYPE_CHECKING, Any, Unpack
+
+import pandas as pd
+import polars as pl
+
+from frame_eval.hosts.host import Host
+from frame_eval.hosts.pandas_host import PandasFrame
+from frame_eval.hosts.polars_host import PolarsFrame
+from frame_eval.request.options import SummaryOptions, check_names
+
+if TYPE_CHECKING:
+    from frame_eval.plots.namespace import Plots
+    from frame_eval.report.report import Report
+
+# Each period in Polars' words and in pandas'.
+_PERIODS = {
+    "hour": ("1h", "h"),
+    "day": ("1d", "D"),
+    "week": ("1w", "W-MON"),
+    "month": ("1mo", "MS"),
+    "quarter": ("1q", "QS"),
+    "year": ("1y", "YS"),
+}
+
+
+class Presentation:
+    _new_host: Callable[[], Host]
+
+    @property
+    def plot(self) -> "Plots":
+        """Altair charts: roc, pr, det, calibration, confusion, thresholds, scores, gains, metrics.
+
+        >>> df = pl.DataFrame({"y": [0, 0, 1, 1], "p": [0.1, 0.6, 0.4, 0.9]})
+        >>> df.eval.plot.roc("y", "p").properties(width=500).width
+        500
+        """
+        with _plot_extra():
+            from frame_eval.plots.namespace import Plots
+        return Plots(self, self._new_host)
+
+    def report(
+        self, label: Any, score: Any = None, *, time: Any = None, **options: Unpack[SummaryOptions]
+    ) -> "Report":
+        """One page on how good the predictions are. `.save(path)` writes it, to open offline.
+
+        `by` adds a table of segments, several models a comparison, and `time` a trend.
+
+        >>> df = pl.DataFrame({"y": [0, 0, 1, 1], "p": [0.1, 0.6, 0.4, 0.9]})
+        >>> df.eval.report("y", "p", threshold=0.3).tables["overall"]["recall"].item()
+        1.0
+        """
+        check_names(options, SummaryOptions, "time")
+        with _plot_extra():
+            from frame_eval.plots.call import Call
+            from frame_eval.report.contents import page_of
+            from frame_eval.report.report import Report
+        call = Call.parse(self, self._new_host, label, score, options)
+        page = page_of(call, time, partial(_period_key, self._new_host(), time))
+        tables = {
+            name: result if isinstance(result, pd.DataFrame) else collected
+            for name, (result, collected) in call.kept.items()
+        }
+        return Report(page, tables)
+
+
+def _period_key(host: Host, time: Any, period: str) -> Any:
+    """A key for the start of each row's period, or None where `time` cannot be rounded so."""
+    if not isinstance(time, str):
+        return None
+    every, frequency = _PERIODS[period]
+    dtype = host.columns(time)[0].dtype
+    if isinstance(host, PolarsFrame) and dtype in (pl.Date, pl.Datetime):
+        return pl.col(f"^{pl.escape_regex(time)}$").dt.truncate(every)
+    if isinstance(host, PandasFrame) and dtype == pl.Datetime:
+        return pd.Grouper(key=time, freq=frequency, closed="left", label="left")
+    return None
+
+
+@contextmanager
+def _plot_extra() -> Iterator[None]:
+    try:
+        yield
+    except ModuleNotFoundError as error:
+        raise ModuleNotFoundError(
+            f'Plots and reports need {error.name}: pip install "frame_eval[plot]"', name=error.name
+        ) from error

@@ -1,0 +1,1 @@
+"""Altair charts of the tables that the methods return. Needs the `plot` extra."""

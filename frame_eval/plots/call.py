@@ -1,0 +1,95 @@
+"""One call's arguments, and the tables that the public methods give for them."""
+
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Any, Protocol, Self
+
+import polars as pl
+
+from frame_eval.request.layout import Kind
+from frame_eval.request.options import Predictions, Restated
+from frame_eval.request.request import Request
+from frame_eval.request.source import Source
+
+_PREDICTIONS = set(Predictions.__annotations__)
+_CURVES = set(Restated.__annotations__) - {"average"}
+# Which of the user's options each method is handed.
+_HANDED = {
+    "metrics": _PREDICTIONS,
+    "compare": _PREDICTIONS,
+    "confusion": _PREDICTIONS,
+    "sweep": _CURVES,
+    "pr": _CURVES,
+    "calibration": _CURVES,
+}
+
+
+class Reader(Source, Protocol):
+    def collect(self, result: Any) -> pl.DataFrame: ...
+
+
+@dataclass(frozen=True)
+class Call:
+    methods: object
+    new_reader: Callable[[], Reader]
+    label: Any
+    score: Any
+    options: Mapping[str, Any]
+    any_classes: bool
+    # Each table that was asked for by name: as the method returned it, and in Polars.
+    kept: dict[str, tuple[Any, pl.DataFrame]] = field(default_factory=dict)
+
+    @classmethod
+    def parse(
+        cls,
+        methods: object,
+        new_reader: Callable[[], Reader],
+        label: Any,
+        score: Any,
+        options: Mapping[str, Any],
+        *,
+        any_classes: bool = False,
+    ) -> Self:
+        # Several methods will read each option, and an iterator can be read only once.
+        options = {k: list(v) if isinstance(v, Iterator) else v for k, v in options.items()}
+        return cls(methods, new_reader, label, score, options, any_classes)
+
+    @cached_property
+    def request(self) -> Request:
+        """For the layout and the keys. The methods judge the threshold themselves."""
+        reader, options = self.new_reader(), {**self.options, "threshold": None}
+        return Request.parse(reader, self.label, self.score, options, any_classes=self.any_classes)
+
+    @property
+    def has_classes(self) -> bool:
+        return self.request.layout.kind is not Kind.BINARY
+
+    @property
+    def takes_threshold(self) -> bool:
+        return not (self.request.layout.predicted or self.request.classes.single_label)
+
+    @property
+    def is_group_by(self) -> bool:
+        return bool(self.request.keys.columns) and self.options.get("by") is None
+
+    @property
+    def keys(self) -> list[str]:
+        """The keys' names in `table`: Polars would read some users' names as patterns."""
+        return [f"__key_{place}" for place in range(len(self.request.keys.columns))]
+
+    def changed(self, **options: Any) -> Self:
+        """The same call with other options, which keeps its tables in the same place."""
+        return replace(self, options={**self.options, **options})
+
+    def table(self, method: str, name: str | None = None, /, **arguments: Any) -> pl.DataFrame:
+        shared = {k: v for k, v in self.options.items() if k in _HANDED[method]}
+        result = getattr(self.methods, method)(self.label, self.score, **shared | arguments)
+        table = self.new_reader().collect(result)
+        if name is not None:
+            self.kept[name] = result, table
+        return table.rename(dict(zip(table.columns, self.keys, strict=False)))
+
+    def per_class(self, metrics: Any, name: str | None = None, **arguments: Any) -> pl.DataFrame:
+        """A summary with a row for each curve."""
+        return self.table("metrics", name, metrics=metrics, average=None, **arguments)

@@ -1,0 +1,93 @@
+"""The confusion matrix as a heat map."""
+
+from typing import Any
+
+import altair as alt
+import polars as pl
+
+from frame_eval.errors import one_of
+from frame_eval.plots import text
+from frame_eval.plots.call import Call
+from frame_eval.plots.dimensions import Dimension, columns_of, dimensions_of, largest, matching
+from frame_eval.plots.figure import Chart, Figure
+from frame_eval.plots.panels import MOST_PLAIN_PANELS, POINTS, Panel, in_panels
+from frame_eval.plots.style import INK, drawn, tip
+
+MOST_LABELS = 20
+_SHARE_OF = {"actual": "its row", "predicted": "its column", "all": "all rows"}
+
+
+def confusion(call: Call, normalize: str | None = None) -> Figure:
+    share_of = one_of("normalize", normalize, [None, *_SHARE_OF]) or "actual"
+    table = call.table("confusion", "confusion", normalize=share_of)
+    identity = columns_of(dimensions_of(call, table))
+    sizes = {"n": pl.col("count").sum()}
+    if "class_label" in identity:
+        sizes["n_pos"] = pl.col("count").filter("actual").sum()
+    summary = (
+        table.group_by(identity, maintain_order=True).agg(**sizes)
+        if identity
+        else table.select(**sizes)
+    )
+    by_label = [Dimension("classes", {"actual": "class"})]
+    labels, left_out = largest(table.select("actual", n="count"), by_label, MOST_LABELS)
+    names = text.distinct(text.for_chart(text.spelled(label), 28) for label in labels["actual"])
+    for side in ("actual", "predicted"):
+        named = pl.DataFrame(
+            {side: labels["actual"], f"{side}_name": pl.Series(names, dtype=pl.String)}
+        )
+        table = matching(table, named, [side])
+    arranged = in_panels(call, summary, min(POINTS // max(len(names), 1) ** 2, MOST_PLAIN_PANELS))
+
+    def draw(panel: Panel) -> Chart:
+        rows = drawn(
+            panel.rows(table),
+            "count",
+            "share",
+            actual=pl.col("actual_name"),
+            predicted=pl.col("predicted_name"),
+        )
+        side = max(260 if panel.is_alone else 170, 32 * len(names))
+        return _heat_map(rows, names, side, normalize is not None)
+
+    shown = "Shade" if normalize is None else "Shade and figure"
+    notes = [f"{shown}: each cell's share of {_SHARE_OF[share_of]}.", *left_out, *arranged.notes]
+    panels = [(panel.title, draw(panel)) for panel in arranged.panels]
+    return Figure("Confusion matrix", notes, panels, 4 if len(names) < 8 else 2)
+
+
+def _heat_map(rows: pl.DataFrame, names: list[str], side: int, shares: bool) -> Chart:
+    cell = side / max(len(names), 1)
+    fits = max(map(len, names), default=0) * 6 < cell
+    scale = alt.Scale(domain=names)
+    bare: dict[str, Any] = {"ticks": False, "domain": False, "labelPadding": 6}
+    base = alt.Chart().encode(
+        alt.X("predicted:N", title="Predicted", scale=scale).axis(
+            labelAngle=0 if fits else -40, labelLimit=0, **bare
+        ),
+        alt.Y("actual:N", title="Actual", scale=scale).axis(labelLimit=0, **bare),
+        tooltip=[
+            alt.Tooltip("actual:N", title="Actual"),
+            alt.Tooltip("predicted:N", title="Predicted"),
+            tip("count", "Count", ",.10~r"),
+            tip("share", "Share", ".1%"),
+        ],
+    )
+    shade = alt.Scale(domain=[0, 1], range=["#f1f6fc", "#0f569e"], interpolate="rgb")
+    is_roomy = cell >= 60
+    count = ",.10~r" if rows["count"].dtype.is_integer() else ",.4~r"
+    if not is_roomy and rows["count"].ge(1000).any():
+        count = ".3~s"
+    figure = alt.Text("share:Q", format=".1%" if is_roomy else ".0%")
+    layers = [
+        base.transform_calculate(shade="datum.share || 0")
+        .mark_rect(stroke="white", strokeWidth=2)
+        .encode(alt.Fill("shade:Q", scale=shade, legend=None)),
+        base.transform_filter("isValid(datum.share)" if shares else "isValid(datum.count)")
+        .mark_text(
+            fontSize=14 if is_roomy else 10,
+            color=alt.ExprRef(f"datum.share > 0.6 ? 'white' : datum.count ? '{INK}' : '#aab2bd'"),
+        )
+        .encode(figure if shares else alt.Text("count:Q", format=count)),
+    ]
+    return alt.LayerChart(data=rows, layer=layers, width=side, height=side)

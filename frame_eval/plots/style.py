@@ -1,0 +1,98 @@
+"""The look that the plots share. None of it is chart config, so the user's own still applies."""
+
+import json
+from collections.abc import Sequence
+from typing import Any
+
+import altair as alt
+import polars as pl
+
+from frame_eval.formula.binary import CELL_NAMES
+from frame_eval.plots import text
+
+# Petroff's ten colours, chosen to stay apart under colour blindness; the greyest come last.
+PALETTE = (
+    *("#3f90da", "#ffa90e", "#bd1f01", "#832db6", "#94a4a2"),
+    *("#a96b59", "#e76300", "#92dadd", "#b9ac70", "#717581"),
+)
+INK, MUTED = "#22262b", "#6b7280"
+DASHED: dict[str, Any] = {"strokeDash": [4, 4], "strokeWidth": 1}
+UNIT = alt.Scale(domain=[0, 1])
+
+CELL_TIPS = [alt.Tooltip(f"{name}:Q", title=name.upper(), format=",.10~r") for name in CELL_NAMES]
+
+
+def colours(
+    names: Sequence[str],
+    palette: Sequence[str],
+    title: str | None,
+    said: Sequence[str] | None = None,
+    **legend: Any,
+) -> alt.Color:
+    """Colours by `series`. `said` is the legend's text for each, where that is not its name."""
+    if said is not None:
+        legend["labelExpr"] = f"{json.dumps(list(said))}[datum.index]"
+    return alt.Color(
+        "series:N",
+        title="Series",
+        scale=alt.Scale(domain=list(names), range=list(palette)),
+        legend=alt.Legend(
+            title=title and text.for_chart(title),
+            labelLimit=0,
+            titleLimit=0,
+            symbolOpacity=1,
+            **legend,
+        ),
+    )
+
+
+def drawn(rows: pl.DataFrame, *columns: str, **computed: pl.Expr) -> pl.DataFrame:
+    """Only what a chart needs, short and finite, as JSON must be."""
+    floats = pl.col(pl.Float64)
+    return rows.select(*columns, **computed).with_columns(
+        pl.when(floats.is_finite()).then(floats.round_sig_figs(7))
+    )
+
+
+def curve_rows(rows: pl.DataFrame, *columns: str, **computed: pl.Expr) -> pl.DataFrame:
+    """With each point's place on its curve and its counts. As text, a threshold can be `inf`."""
+    return drawn(
+        rows,
+        "series",
+        *columns,
+        *CELL_NAMES,
+        **computed,
+        threshold=pl.col("threshold").round_sig_figs(7).cast(pl.String),
+        order=pl.int_range(pl.len()),
+    )
+
+
+def curve(base: alt.Chart, *tips: alt.Tooltip, **line: Any) -> list[alt.Chart]:
+    """A line, and unseen points on it that carry the tooltips."""
+    tooltip = [series_tip(), alt.Tooltip("threshold:N", title="Threshold"), *tips, *CELL_TIPS]
+    return [
+        base.mark_line(strokeJoin="round", **line).encode(order="order:Q"),
+        base.mark_circle(size=90, opacity=0, clip=True, aria=False).encode(tooltip=tooltip),
+    ]
+
+
+def guide(xs: Sequence[float], ys: Sequence[float]) -> alt.Chart:
+    """A dashed line of reference."""
+    ends = pl.DataFrame({"x": xs, "y": ys})
+    line: alt.Chart = alt.Chart(ends).mark_line(color=MUTED, clip=True, aria=False, **DASHED)
+    return line.encode(x="x:Q", y="y:Q")
+
+
+def series_tip() -> alt.Tooltip:
+    return alt.Tooltip("series:N", title="Series")
+
+
+def tip(field: str, title: str, spec: str = ".3f") -> alt.Tooltip:
+    return alt.Tooltip(f"{field}:Q", title=title, format=spec)
+
+
+def axis(title: str | None, **more: Any) -> alt.Axis:
+    """The title goes on the axis: on a channel, Vega-Lite would paste it into expressions."""
+    return alt.Axis(
+        title=title and text.for_chart(title), **{"tickCount": 5, "gridOpacity": 0.5, **more}
+    )

@@ -1,0 +1,68 @@
+"""Values and names as they are read."""
+
+import datetime
+import re
+import textwrap
+from collections import Counter
+from collections.abc import Iterable
+
+UNDEFINED = "n/a"
+LONGEST_NAME = 44
+
+_METRIC_NAMES = {
+    "roc_auc": "ROC AUC",
+    "brier": "Brier score",
+    "fpr": "False positive rate",
+    "fnr": "False negative rate",
+    **{name: name.upper() for name in ("auc", "ap", "ece", "mce", "eer", "ks", "mcc", "npv")},
+    **{name: name.upper() for name in ("ppv", "tpr", "tnr", "tp", "fp", "fn", "tn")},
+}
+
+
+def spelled(value: object) -> str:
+    if value is None:
+        return "(missing)"
+    if isinstance(value, datetime.datetime) and value.time() == datetime.time():
+        return str(value.date())
+    return str(value) or "(empty)"
+
+
+def metric_name(name: str) -> str:
+    """`roc_auc` reads "ROC AUC", and `cost_1_5` reads "Cost (1, 5)"."""
+    stem, *arguments = re.split(r"_(?=[\d.]+(?:_[\d.]+)*$)", name)
+    words = _METRIC_NAMES.get(stem, stem[:1].upper() + stem[1:].replace("_", " "))
+    return f"{words} ({', '.join(arguments)})" if arguments else words
+
+
+def number(value: float | None) -> str:
+    if value is None:
+        return UNDEFINED
+    if isinstance(value, int):
+        return f"{value:,}"
+    # Rare events have tiny losses, which must not all read 0.000.
+    return f"{value:.1e}" if 0 < abs(value) < 1e-4 else f"{value:.{3 + (0 < abs(value) < 0.005)}f}"
+
+
+def for_chart(text: str, longest: int = LONGEST_NAME) -> str:
+    """Shortened in the middle, since long names tend to differ at their ends."""
+    text = re.sub(r"[\x00-\x1f\ufffe\uffff]", " ", text)  # SVG cannot hold these
+    if len(text) > longest:
+        tail = longest // 3
+        text = f"{text[: longest - tail - 1].rstrip()}…{text[-tail:].lstrip()}"
+    # Altair pastes the data into a <script> as it is. A zero-width space keeps it text there.
+    return re.sub("<(?=[/!])", "<\u200b", text)
+
+
+def lines(text: str, width: int) -> list[str]:
+    """Up to about three lines for a chart."""
+    return textwrap.wrap(for_chart(text, 3 * width), width, break_on_hyphens=False)
+
+
+def distinct(names: Iterable[str]) -> list[str]:
+    """Names that read alike are numbered, or a chart would merge them."""
+    seen: Counter[str] = Counter()
+    numbered = []
+    for name in names:
+        seen[name] += 1
+        numbered.append(name if seen[name] == 1 else f"{name} ({seen[name]})")
+    return numbered

@@ -1,0 +1,117 @@
+"""Count metrics against the threshold."""
+
+from collections.abc import Iterable, Mapping
+
+import altair as alt
+import polars as pl
+
+from frame_eval.metrics import counts
+from frame_eval.metrics.registry import Metric
+from frame_eval.plots import grid, text
+from frame_eval.plots.call import Call
+from frame_eval.plots.figure import Chart, Figure
+from frame_eval.plots.panels import MOST_PANELS, Panel, in_colours, in_panels
+from frame_eval.plots.style import (
+    DASHED,
+    PALETTE,
+    axis,
+    colours,
+    curve,
+    curve_rows,
+    drawn,
+    guide,
+    tip,
+)
+from frame_eval.queries.measures import require_counts
+
+TRADE_OFF = ("precision", "recall", "f1")
+
+
+def by_threshold(
+    call: Call,
+    metrics: Mapping[str, Metric],
+    given: Iterable[float] | None = None,
+    max_points: int | None = None,
+) -> Figure:
+    """One metric leaves the colours to the groups; several take them."""
+    require_counts("plot.thresholds", metrics)
+    left_out = [f"The first {len(PALETTE)} of {len(metrics)} metrics."] * (
+        len(metrics) > len(PALETTE)
+    )
+    metrics = dict(list(metrics.items())[: len(PALETTE)])
+    names = text.distinct(text.for_chart(text.metric_name(name)) for name in metrics)
+    summary = call.per_class("roc_auc")
+    is_single = len(metrics) == 1
+    arranged = in_colours(call, summary) if is_single else in_panels(call, summary, MOST_PANELS)
+    points = arranged.points(max_points, len(metrics))
+    if given is None:
+        given = grid.spanning(*grid.finite(call, grid.score_range(call)), points - 1)
+    table = call.table("sweep", "thresholds", metrics=metrics, thresholds=given, max_points=points)
+    strips = _sharing_an_axis(metrics)
+
+    def strip(panel: Panel, members: list[str]) -> alt.LayerChart:
+        shown = [names[list(metrics).index(member)] for member in members]
+        parts = [panel.rows(_with_value(table, panel, member)) for member in members]
+        if not is_single:
+            parts = [p.with_columns(series=pl.lit(n)) for p, n in zip(parts, shown, strict=True)]
+        rows = curve_rows(pl.concat(parts), "value", x=pl.col("threshold"))
+        palette = PALETTE[: len(names)]
+        colour = panel.colour() if is_single else colours(names, palette, None)
+        scale = alt.Scale()
+        guides: list[alt.Chart] = []
+        if _is_net_benefit(metrics[members[0]]):
+            scale, guides = _decision_curve(panel.rows(table), rows, colour if is_single else None)
+        elif metrics[members[0]].upper == 1 and all(metrics[m].lower == 0 for m in members):
+            scale = alt.Scale(domain=[0, 1])
+        base = alt.Chart().encode(
+            alt.X("x:Q", scale=alt.Scale(zero=False, nice=False), axis=axis("Threshold")),
+            alt.Y("value:Q", scale=scale, axis=axis(shown[0] if len(shown) == 1 else None)),
+            colour,
+        )
+        layers = [*guides, *curve(base, tip("value", "Value", ",.4~r"), clip=True)]
+        height = panel.size * 4 // 5 if len(strips) == 1 else panel.size // 2
+        return alt.LayerChart(data=rows, layer=layers, width=panel.size, height=height)
+
+    def draw(panel: Panel) -> Chart:
+        charts = [strip(panel, members) for members in strips]
+        return charts[0] if len(charts) == 1 else alt.VConcatChart(vconcat=charts, spacing=8)
+
+    notes = ["A row is flagged when its score is at or above the threshold."]
+    if any(map(_is_net_benefit, metrics.values())):
+        notes.append("Dashed: the net benefit of flagging every row, and none.")
+    panels = [(panel.title, draw(panel)) for panel in arranged.panels]
+    title = f"{names[0] if is_single else 'Metrics'} by threshold"
+    return Figure(title, [*notes, *left_out, *arranged.notes], panels, has_own_legends=is_single)
+
+
+def _with_value(table: pl.DataFrame, panel: Panel, metric: str) -> pl.DataFrame:
+    value = table[metric].cast(pl.Float64)
+    return table.select(*panel.identity, "threshold", "tp", "fp", "fn", "tn", value=value)
+
+
+def _is_net_benefit(metric: Metric) -> bool:
+    return metric.formula is counts.net_benefit.formula
+
+
+def _sharing_an_axis(metrics: Mapping[str, Metric]) -> list[list[str]]:
+    """Rates and correlations go together, and each unbounded metric by itself."""
+    bounded = [name for name, m in metrics.items() if m.lower >= -1 and m.upper == 1]
+    return [bounded] * bool(bounded) + [[name] for name in metrics if name not in bounded]
+
+
+def _decision_curve(
+    cells: pl.DataFrame, rows: pl.DataFrame, colour: alt.Color | None
+) -> tuple[alt.Scale, list[alt.Chart]]:
+    """Net benefit falls without bound, so its axis stops just below that of flagging none."""
+    top = float(rows["value"].drop_nulls().to_numpy().max(initial=0.01))
+    t, positives = pl.col("threshold"), pl.col("tp") + pl.col("fn")
+    share = positives / (positives + pl.col("fp") + pl.col("tn"))
+    flag_all = drawn(
+        cells.filter(t.is_between(0, 1, "left")), "series", x=t, y=share - (1 - share) * t / (1 - t)
+    ).filter(pl.col("y") > -top)
+    line = alt.Chart(flag_all).mark_line(clip=True, aria=False, color="gray", **DASHED)
+    line = line.encode(x="x:Q", y="y:Q")
+    xs = rows["x"].drop_nulls().sort()
+    ends = [*xs.head(1), *xs.tail(1)]
+    scale = alt.Scale(domain=[-0.15 * top, 1.05 * top], nice=False)
+    return scale, [guide(ends, [0] * len(ends)), line if colour is None else line.encode(colour)]

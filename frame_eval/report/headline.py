@@ -1,0 +1,112 @@
+"""The headline numbers, and what the threshold does in plain words."""
+
+import math
+import numbers
+from collections.abc import Mapping
+from typing import Any
+
+import polars as pl
+
+from frame_eval.formula.binary import DEFAULT_THRESHOLD
+from frame_eval.metrics.registry import Metric
+from frame_eval.plots import intervals, text
+from frame_eval.plots.call import Call
+from frame_eval.report.markup import Html, notes, section, tag
+from frame_eval.report.numbers import cards
+from frame_eval.report.scope import Scope
+
+_OUTCOMES = ["tp", "fp", "fn", "tn", "alert_rate", "precision", "recall", "fpr"]
+_NO_THRESHOLD = (
+    "These scores have no default threshold, so precision, recall and the confusion matrix are"
+    " left out. Pass threshold= to add them."
+)
+
+
+def about(call: Call, overall: pl.DataFrame) -> str:
+    """What was judged."""
+    request, row = call.request, overall.row(0, named=True)
+    facts = [f"{row['n']:,} rows"]
+    if "n_pos" in row:
+        label = "" if request.pos_label is None else f" ({request.pos_label})"
+        facts.append(f"{row['n_pos']:,} positive{label}")
+    if "n_classes" in row:
+        facts.append(f"{row['n_classes']:,} classes, {request.average}-averaged")
+    if request.weight is not None:
+        facts.append(f"weighted by {request.weight.name}")
+    if request.prevalence is not None:
+        facts.append(f"restated at a prevalence of {_percent(request.prevalence)}")
+    if row.get("n_dropped"):
+        facts.append(f"{row['n_dropped']:,} rows with missing values left out")
+    if overall["n"].n_unique() > 1:
+        facts.append(f"counts are those of {row['model']}")
+    return " · ".join(facts)
+
+
+def headline(call: Call, scope: Scope, overall: pl.DataFrame, left_out: list[str]) -> Html:
+    metrics, parts = scope.metrics, []
+    for row, sentence in zip(overall.to_dicts(), _sentences(call, scope, overall), strict=True):
+        parts += [tag("h3", row["model"])] if call.request.layout.names_models else []
+        parts += [cards(row, list(metrics)), tag("p", sentence) if sentence else Html()]
+    has_intervals = any(intervals.bounds(overall, name)["low"].count() for name in metrics)
+    remarks = [
+        *[f"The range under a number is its {intervals.caption(call)}."] * has_intervals,
+        *left_out,
+        *[_NO_THRESHOLD] * (not scope.has_decisions),
+    ]
+    meanings = (
+        tag("li", tag("b", f"{text.metric_name(name)}. "), m.description, _direction(m))
+        for name, m in metrics.items()
+    )
+    glossary = tag("details", tag("summary", "What the numbers mean"), tag("ul", *meanings))
+    return section("Headline", *parts, notes(remarks), glossary)
+
+
+def _direction(metric: Metric) -> str:
+    return f" {'Higher' if metric.higher_is_better else 'Lower'} is better."
+
+
+def _sentences(call: Call, scope: Scope, overall: pl.DataFrame) -> list[str]:
+    if not scope.has_decisions:
+        return [""] * len(overall)
+    if scope.is_single_label:
+        rule = "The class with the top score" if scope.has_scores else "The prediction"
+        return [f"{rule} is right for {_percent(a)} of rows." for a in overall["accuracy"]]
+    pooled = {"average": "micro"} if call.has_classes else {}
+    outcomes = call.table("metrics", "outcomes", metrics=_OUTCOMES, **pooled)
+    return [_what_is_flagged(call, row) for row in outcomes.to_dicts()]
+
+
+def _what_is_flagged(call: Call, row: Mapping[str, Any]) -> str:
+    threshold = call.options.get("threshold")
+    threshold = DEFAULT_THRESHOLD.value if threshold is None else threshold
+    if not call.takes_threshold:
+        opening = "The model"
+    elif isinstance(threshold, numbers.Real):
+        opening = f"At a threshold of {float(threshold):.6g}, the model"
+    else:
+        opening = "At the given thresholds, the model"
+    cases = "possible labels" if call.has_classes else "rows"
+    if row["alert_rate"] is None:
+        return f"{opening} has no {cases} to judge."
+    if row["precision"] is None:
+        return f"{opening} flags no {cases}, and so catches no positives."
+    said = (
+        f"{opening} flags {_percent(row['alert_rate'])} of {cases}, and"
+        f" {_percent(row['precision'])} of those flags are right."
+    )
+    if row["recall"] is None or row["fpr"] is None:
+        return said
+    return (
+        f"{said} It catches {_percent(row['recall'])} of the positives ({row['tp']:,.0f} of"
+        f" {row['tp'] + row['fn']:,.0f}), and raises a false alarm on {_percent(row['fpr'])} of"
+        f" the negatives ({row['fp']:,.0f} of {row['fp'] + row['tn']:,.0f})."
+    )
+
+
+def _percent(share: float | None) -> str:
+    """Never 0% or 100% for a share that is not."""
+    if share is None:
+        return text.UNDEFINED
+    nearest_end = min(share, 1 - share)
+    digits = max(1, -math.floor(math.log10(nearest_end)) - 1) if nearest_end > 0 else 0
+    return f"{share:.{digits}%}"

@@ -1,0 +1,66 @@
+"""Summaries as cards and tables."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import polars as pl
+
+from frame_eval.plots import text
+from frame_eval.plots.call import Call
+from frame_eval.plots.dimensions import (
+    columns_of,
+    dimensions_of,
+    largest,
+    matching,
+    names_of,
+    title_of,
+)
+from frame_eval.plots.segments import SMALL_MEANS, is_small
+from frame_eval.report.markup import Html, joined, notes, table, tag
+
+MOST_LISTED = 50
+
+
+def interval(row: Mapping[str, Any], column: str) -> Html:
+    low, high = row.get(f"{column}_low"), row.get(f"{column}_high")
+    return Html() if low is None else tag("small", f"{text.number(low)} to {text.number(high)}")
+
+
+def cards(row: Mapping[str, Any], metrics: Sequence[str]) -> Html:
+    each = (
+        tag(
+            "div", text.metric_name(m), tag("b", text.number(row[m])), interval(row, m), kind="card"
+        )
+        for m in metrics
+    )
+    return tag("div", *each, kind="cards")
+
+
+def listing(call: Call, summary: pl.DataFrame, metrics: Sequence[str]) -> Html:
+    """A row for each segment or class and each model, with the small ones marked."""
+    dimensions = dimensions_of(call, summary)
+    listed = [dimension for dimension in dimensions if dimension.plural != "models"]
+    chosen, left_out = largest(summary, listed, MOST_LISTED)
+    shown = matching(summary, chosen, columns_of(listed))
+    if "class_label" in shown.columns:  # a class's models stand together
+        shown = shown.sort(pl.int_range(pl.len()).min().over("class_label"), maintain_order=True)
+    small = is_small(shown)
+    sizes = {c: t for c, t in (("n", "Rows"), ("n_pos", "Positives")) if c in shown.columns}
+    has_models = len(listed) < len(dimensions)
+    rows = [
+        [
+            joined(
+                [
+                    name,
+                    tag("mark", "small") if marked else "",
+                    tag("small", row["model"]) if has_models else "",
+                ]
+            ),
+            *(text.number(row[size]) for size in sizes),
+            *(joined([text.number(row[m]), interval(row, m)]) for m in metrics),
+        ]
+        for name, marked, row in zip(names_of(listed, shown), small, shown.to_dicts(), strict=True)
+    ]
+    header = [title_of(listed), *sizes.values(), *map(text.metric_name, metrics)]
+    remarks = [f"Small: {SMALL_MEANS}. Read those rows with care."] * small.any()
+    return joined([table(header, rows), notes([*remarks, *left_out])])

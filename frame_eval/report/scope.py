@@ -1,0 +1,52 @@
+"""What these predictions allow a report to say."""
+
+from dataclasses import dataclass
+from typing import Self
+
+from frame_eval.errors import EvalError
+from frame_eval.metrics.registry import Metric, resolve_all
+from frame_eval.plots import grid
+from frame_eval.plots.call import Call
+
+
+@dataclass(frozen=True)
+class Scope:
+    has_scores: bool
+    has_decisions: bool
+    # Why the scores are no probabilities; None if they are.
+    no_probabilities: str | None
+    is_single_label: bool
+
+    @classmethod
+    def of(cls, call: Call) -> Self:
+        single_label = call.request.classes.single_label
+        if call.request.layout.predicted:
+            return cls(False, True, "the predictions are labels, not scores", single_label)
+        low, high = grid.score_range(call)
+        in_range, reason = grid.are_probabilities(low, high), None
+        if not in_range:
+            reason = f"the scores run from {low:.4g} to {high:.4g}, so they are not probabilities"
+        elif single_label and not _sum_to_one(call):
+            reason = "the scores of a row do not sum to 1, so they are not probabilities"
+        has_decisions = in_range or single_label or call.options.get("threshold") is not None
+        return cls(True, has_decisions, reason, single_label)
+
+    @property
+    def metrics(self) -> dict[str, Metric]:
+        """The headline metrics, the main one first."""
+        if not self.has_scores:
+            return resolve_all(["accuracy", "precision", "recall", "f1"])
+        decisions = ["accuracy", "f1"] if self.is_single_label else ["precision", "recall"]
+        return resolve_all(
+            ["roc_auc", "average_precision"]
+            + decisions * self.has_decisions
+            + ["brier", "ece"] * (self.no_probabilities is None)
+        )
+
+
+def _sum_to_one(call: Call) -> bool:
+    try:
+        call.table("metrics", metrics="brier")
+    except EvalError:
+        return False
+    return True
