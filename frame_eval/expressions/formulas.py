@@ -11,9 +11,8 @@ from frame_eval.expressions.cases import SCORE_BITS
 from frame_eval.expressions.sweep import field
 from frame_eval.formula.as_numpy import round_to
 from frame_eval.formula.as_polars import Translator
-from frame_eval.formula.columns import ISOTONIC_BLOCK, LABEL, SCORE, THRESHOLD, WEIGHT
-from frame_eval.formula.term import AGGREGATES, ONE, Rows, Term, walk
-from frame_eval.sweep.piece import _needs_pos
+from frame_eval.formula.columns import ISOTONIC_BLOCK, LABEL, POS, SCORE, THRESHOLD, WEIGHT
+from frame_eval.formula.term import AGGREGATES, ONE, WINDOWS, Rows, Term, walk
 
 _ROW_COUNT = ONE.sum()
 
@@ -76,14 +75,22 @@ def _table(cases: pl.Expr, rows: object, aggregates: list[Term], weighted: bool)
         return cases
     parts = walk(aggregates)
     wanted = _columns(parts, Rows.SWEEP)
-    skips_negatives = all(
-        term.op == "sum" and term.rows is None and _needs_pos(term.args[0])
+    sums_over_positives = all(
+        term.op == "sum" and term.rows is None and _is_multiple_of_pos(term.args[0])
         for term in parts
-        if term.op in AGGREGATES
+        if term.op in AGGREGATES | WINDOWS
     )
-    if skips_negatives and not weighted and THRESHOLD not in set(wanted):
-        return sweep.scores_with_a_positive(cases, wanted)
+    if sums_over_positives and not weighted:
+        return sweep.each_positive(cases, wanted)
     return sweep.every_score(cases, wanted, weighted)
+
+
+def _is_multiple_of_pos(term: Term) -> bool:
+    """Whether its sum over the scores is one over the positive cases, each counting once."""
+    if term.op not in ("mul", "div"):
+        return term is POS
+    orders = [term.args] if term.op == "div" else [term.args, term.args[::-1]]
+    return any(_is_multiple_of_pos(a) and POS not in set(walk([b])) for a, b in orders)
 
 
 class _InList(Translator):
@@ -111,6 +118,8 @@ class _InList(Translator):
                 return _by_precision(
                     lambda _, kind: pl.lit(pl.Series(round_to(kind, inner))).search_sorted(score)
                 )
+            case "log" if _is_clipped_above_zero(term.args[0]):
+                return self(term.args[0]).log()
             case "add" | "sub" | "mul" | "div" | "sum" if _may_be_infinite(term):
                 return super().translate(term).fill_nan(None)
         return super().translate(term)
@@ -126,6 +135,10 @@ def _by_precision(rounded: Callable[[Any, Any], pl.Expr]) -> pl.Expr:
         .then(rounded(pl.Float32, np.float32))
         .otherwise(rounded(pl.Float16, np.float16))
     )
+
+
+def _is_clipped_above_zero(term: Term) -> bool:
+    return term.op == "clip" and all(b.op == "constant" and b.value > 0 for b in term.args[1:])
 
 
 def _may_be_infinite(term: Term) -> bool:

@@ -3,7 +3,9 @@
 Polars shares no work between the expressions of one step, so each step keeps what the next reuses.
 """
 
+import operator
 from collections.abc import Collection
+from functools import reduce
 
 import polars as pl
 
@@ -39,29 +41,36 @@ def every_score(cases: pl.Expr, wanted: Collection[Term], weighted: bool) -> pl.
     )
 
 
-def scores_with_a_positive(cases: pl.Expr, wanted: Collection[Term]) -> pl.Expr:
-    """Only those rows of an unweighted sweep, lowest first, by looking each positive's score up."""
-    score = field("score")
-    of_positives = score.filter(field("label"))
-    places = pl.struct(
-        below=score.search_sorted(of_positives, "left"),
-        through=score.search_sorted(of_positives, "right"),
-        rows=score.len(),
-    )
-    pos = field("len").cast(pl.Int64)
-    counted = pl.struct(field("value"), pos=pos, through=pos.cum_sum(), positives=pos.sum())
-    below, through, rows = (
-        field("value").struct.field(name).cast(pl.Int64) for name in ("below", "through", "rows")
-    )
-    fn = field("through") - field("pos")
-    tp, neg = field("positives") - fn, through - below - field("pos")
-    columns = {POS: field("pos"), NEG: neg, TP: tp, FP: rows - below - tp, FN: fn, TN: below - fn}
+def each_positive(cases: pl.Expr, wanted: Collection[Term]) -> pl.Expr:
+    """An unweighted sweep's row at each positive case's score, with a `pos` of 1."""
+    score, label = field("score"), field("label")
+    positives, negatives = score.filter(label), score.filter(~label)
+    one = label.filter(label).cast(pl.Float64)  # a struct is slow to repeat a single value
+    found = {
+        "one": one,
+        "score": positives,
+        "positives": one * label.sum(),
+        "negatives": one * (~label).sum(),
+        "fn": positives.search_sorted(positives, "left"),
+        "tn": negatives.search_sorted(positives, "left"),
+        "tn_or_tied": negatives.search_sorted(positives, "right"),
+    }
+    # Each column is the first of these, less the second.
+    parts = {
+        POS: ["one"],
+        THRESHOLD: ["score"],
+        FN: ["fn"],
+        TN: ["tn"],
+        TP: ["positives", "fn"],
+        FP: ["negatives", "tn"],
+        NEG: ["tn_or_tied", "tn"],
+    }
+    needed = dict.fromkeys(name for term in wanted for name in parts[term])
+    columns = {term: reduce(operator.sub, map(field, parts[term])) for term in wanted}
     return (
         cases.list.eval(_ROW.sort_by(score))
-        .list.eval(places)
-        .list.eval(_ROW.rle())
-        .list.eval(counted)
-        .list.eval(_struct({term: columns[term].cast(pl.Float64) for term in wanted}))
+        .list.eval(pl.struct(found[name].cast(pl.Float64).alias(name) for name in needed))
+        .list.eval(_struct(columns))
     )
 
 
