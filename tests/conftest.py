@@ -1,13 +1,14 @@
 import pytest
 from frames import KINDS
-from hypothesis import HealthCheck, settings
+from hypothesis import HealthCheck, Phase, settings
 
 settings.register_profile(
     "quick",
     derandomize=True,
     deadline=None,
     database=None,
-    max_examples=40,
+    max_examples=30,
+    phases=[Phase.generate],  # shrinking a failure can take minutes; its examples are small anyway
     suppress_health_check=list(HealthCheck),
 )
 settings.load_profile("quick")

@@ -69,7 +69,8 @@ class Translator:
             case "at_score_precision":
                 return self(args[0]).cast(self.precision).cast(pl.Float64)
             case "div" if args[1].op == "constant" and args[1].value:
-                # Polars would multiply by the reciprocal, and 3 * (1 / 10) is not 0.3.
-                top = self.number(args[0])
-                return top / pl.when(top.is_not_null()).then(self(args[1]))
+                # Polars multiplies by a scalar's reciprocal, and 3 * (1 / 10) is not 0.3.
+                # Clipping to the divisor makes a column of it.
+                top, divisor = self.number(args[0]), args[1].value
+                return top / top.clip(divisor, divisor)
         return _OPERATIONS[term.op](*map(self.number, args))

@@ -48,7 +48,8 @@ class PandasFrame:
         return values.unique(maintain_order=True).head(4).to_list()
 
     def run(self, query: Query) -> pd.DataFrame:
-        result = answer(query, self._rows()).get_columns()
+        # Polars would read a Series' name, such as "^x$", as a pattern.
+        result = [values.alias("") for values in answer(query, self._rows())]
         keys = query.request.keys.columns
         columns = [
             _decode(codes, self._coded[key][1]) for key, codes in zip(keys, result, strict=False)
@@ -60,7 +61,7 @@ class PandasFrame:
         return frame
 
     def collect(self, result: pd.DataFrame) -> pl.DataFrame:
-        return frame_to_polars(result).fill_nan(None)
+        return frame_to_polars(result)
 
     def _rows(self) -> pl.DataFrame:
         return pl.DataFrame({column.id: values for column, values in self._selected.items()})
@@ -148,8 +149,10 @@ def _keys_of(grouped: Any) -> "list[pd.Series[Any]]":
     keys = []
     for grouping in grouped._grouper.groupings:
         values = grouping.grouping_vector
-        if getattr(grouped._grouper, "binlabels", None) is not None:
-            values = _decode(with_nulls(grouped._grouper.ids), grouped._grouper.result_index)
+        if not hasattr(values, "dtype"):  # time bins
+            values = _decode(with_nulls(grouping.codes), pd.Index(grouping.uniques))
+        elif grouping._orig_cats is not None:  # grouping prunes and reorders categories
+            values = values.set_categories(grouping._orig_cats)
         keys.append(pd.Series(values, dtype=getattr(values, "dtype", None), name=grouping.name))
     return keys
 

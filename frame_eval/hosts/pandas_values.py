@@ -46,7 +46,11 @@ def key_to_polars(name: str, values: "pd.Series[Any] | pd.Index[Any]") -> pl.Ser
 
 
 def frame_to_polars(frame: pd.DataFrame) -> pl.DataFrame:
-    return pl.DataFrame({str(name): key_to_polars(str(name), v) for name, v in frame.items()})
+    """A small table. NaN is pandas' null."""
+    columns = {str(name): key_to_polars(str(name), values) for name, values in frame.items()}
+    return pl.DataFrame(
+        {n: v.fill_nan(None) if v.dtype.is_float() else v for n, v in columns.items()}
+    )
 
 
 def with_nulls(codes: Any) -> pl.Series:

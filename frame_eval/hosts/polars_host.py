@@ -80,11 +80,10 @@ class PolarsFrame:
                 return columns
         try:
             schema = pl.LazyFrame(schema=self._schema).select(expr).collect_schema()
-        except pl.exceptions.ColumnNotFoundError as error:
-            absent = [name for name in expr.meta.root_names() if name not in self._places]
-            raise (
-                unknown("column", absent[0], self._places) if absent else EvalError(error)
-            ) from None
+        except pl.exceptions.PolarsError as error:
+            for name in expr.meta.root_names():
+                self.columns(name)  # a mistyped column gets its own message
+            raise EvalError(f"The expression {expr} cannot be a column: {error}") from None
         if expr.meta.is_column_selection():
             return [column for name in schema for column in self.columns(name)]
         parts = (

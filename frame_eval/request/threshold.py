@@ -56,7 +56,7 @@ def parse_threshold(source: Source, threshold: Any, layout: Layout, keys: Keys) 
 
 
 def _from_table(table: pl.DataFrame, layout: Layout, keys: Keys) -> ThresholdTable:
-    columns = table.to_dict()
+    columns = {values.name: values.alias("") for values in table}  # no name reads as a pattern
     if "threshold" not in columns:
         raise unknown("column of the threshold table", "threshold", columns)
     leading = table.columns[: table.columns.index("threshold")]
