@@ -4,6 +4,7 @@ from frame_eval import metrics
 from frame_eval.errors import EvalError
 from frame_eval.hosts import register as _register
 from frame_eval.hosts.register import evaluate
+from frame_eval.hosts.to_sql import to_sql
 from frame_eval.metrics.registry import list_metrics
 from frame_eval.request.keys import cube, grouping_sets, rollup
 from frame_eval.request.layout import models
@@ -17,6 +18,7 @@ __all__ = [
     "metrics",
     "models",
     "rollup",
+    "to_sql",
 ]
 
 _register.register()

@@ -1,0 +1,76 @@
+"""PySpark DataFrames."""
+
+import uuid
+from typing import Any
+
+import polars as pl
+
+from frame_eval.queries.query import Query
+from frame_eval.sql import write
+from frame_eval.sql.source import SqlSource
+
+_DTYPES: dict[str, Any] = {
+    "boolean": pl.Boolean,
+    "byte": pl.Int8,
+    "short": pl.Int16,
+    "integer": pl.Int32,
+    "long": pl.Int64,
+    "float": pl.Float32,
+    "double": pl.Float64,
+    "string": pl.String,
+    "date": pl.Date,
+    "timestamp": pl.Datetime,
+    "timestamp_ntz": pl.Datetime,
+    "void": pl.Null,
+}
+
+
+class SparkFrame(SqlSource):
+    """Columns go in and come out by position, since Spark reads much into a name."""
+
+    def __init__(self, frame: Any) -> None:
+        self._frame = frame
+        super().__init__(_schema(frame.schema))
+
+    def run(self, query: Query) -> Any:
+        names, paths = self._frame.columns, self.paths
+        numbered = self._frame.toDF(*_numbered(len(names)))
+        used = []
+        for column, (name, *fields) in paths.items():
+            values = numbered[numbered.columns[names.index(name)]]
+            for field in fields:
+                values = values.getField(field)
+            used.append(values.alias(column.id))
+        table, ids = f"frame_eval_{uuid.uuid4().hex}", {column: [column.id] for column in paths}
+        text = write(query, "spark", [table], ids, _numbered(len(query.schema)))
+        # PySpark fills the frame in with str.format, which would read any other brace too.
+        template = text.replace("{", "{{").replace("}", "}}").replace(f"`{table}`", "{rows}")
+        # It also drops its view of the frame, and with it the cache of any plan that is the same.
+        rows = numbered.select(used).selectExpr("*", "0 AS unlike_any_cached_plan")
+        result = self._frame.sparkSession.sql(template, rows=rows)
+        return result.toDF(*query.schema)
+
+    def collect(self, result: Any) -> pl.DataFrame:
+        schema = {name: None if t == pl.Object else t for name, t in _schema(result.schema).items()}
+        return pl.DataFrame(list(map(tuple, result.collect())), schema, orient="row")
+
+
+def _numbered(columns: int) -> list[str]:
+    return [f"column_{k}" for k in range(columns)]
+
+
+def _schema(fields: Any) -> dict[str, pl.DataType]:
+    return {field.name: _dtype(field.dataType) for field in fields}
+
+
+def _dtype(kind: Any) -> pl.DataType:
+    match kind.typeName():
+        case "decimal":
+            return pl.Decimal(kind.precision, kind.scale)
+        case "array":
+            return pl.List(_dtype(kind.elementType))
+        case "struct":
+            return pl.Struct(_schema(kind))
+    # Any other type can still be a key.
+    dtype: pl.DataType = _DTYPES.get(kind.typeName(), pl.Object)()
+    return dtype

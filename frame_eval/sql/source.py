@@ -1,0 +1,56 @@
+"""The columns of a table that lives in an engine, as a request sees them."""
+
+import re
+from collections.abc import Mapping
+from typing import Any
+
+import polars as pl
+
+from frame_eval.errors import EvalError, unknown
+from frame_eval.request.source import Column
+
+
+class SqlSource:
+    def __init__(self, schema: Mapping[str, pl.DataType] | None) -> None:
+        """Without a schema any name is a column, of dtype Null: the engine will know better."""
+        self._schema = schema
+        self._found: dict[tuple[str, ...], Column] = {}
+
+    @property
+    def paths(self) -> dict[Column, tuple[str, ...]]:
+        """Each column in use: its name in the table, and then any struct fields."""
+        return {column: path for path, column in self._found.items()}
+
+    def columns(self, reference: Any) -> list[Column]:
+        if not isinstance(reference, str):
+            raise EvalError(
+                f"On DuckDB, Spark and SQL a column is given by name, not as a"
+                f" {type(reference).__name__}. Add it to the table first."
+            )
+        if self._schema is None:
+            return [self._column((reference,), pl.Null())]
+        if reference not in self._schema:
+            raise unknown("column", reference, self._schema)
+        return [self._column((reference,), self._schema[reference])]
+
+    def keys(self, by: list[Any]) -> list[Column]:
+        return [column for reference in by for column in self.columns(reference)]
+
+    def fields(self, column: Column) -> dict[str, Column]:
+        assert isinstance(column.dtype, pl.Struct)
+        path = self.paths[column]
+        return {f.name: self._column((*path, f.name), f.dtype) for f in column.dtype.fields}
+
+    def is_name(self, reference: Any) -> bool:
+        return False
+
+    def sample(self, column: Column) -> list[Any]:
+        return []
+
+    def _column(self, path: tuple[str, ...], dtype: Any) -> Column:
+        if path not in self._found:
+            name = ".".join(path)
+            # The id recalls the name to a reader of the SQL, and needs no quotes.
+            plain = re.sub("[^a-z0-9]+", "_", name.lower())[:30]
+            self._found[path] = Column(name, f"in{len(self._found) + 1}_{plain}", dtype)
+        return self._found[path]

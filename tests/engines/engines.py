@@ -1,0 +1,116 @@
+"""Running one call on each engine, and comparing what comes back with Polars."""
+
+import itertools
+
+import polars as pl
+from frames import assert_same
+
+import frame_eval as fe
+from frame_eval.hosts.duckdb_host import DuckDBRelation
+from frame_eval.hosts.spark_host import SparkFrame
+
+_numbers = itertools.count()
+
+
+class Engine:
+    """`load` makes a frame of the engine's kind, and `query` runs `to_sql` on a table."""
+
+    def __init__(self, connection, folder):
+        self.connection, self.folder = connection, folder
+
+    def file(self, data):
+        path = self.folder / f"{next(_numbers)}.parquet"
+        data.write_parquet(path)
+        return str(path)
+
+    def call(self, data, method, *args, **options):
+        frame = self.load(data)
+        result = getattr(fe.evaluate(frame), method)(*args, **options)
+        assert type(result) is type(frame)
+        return self.host(frame).collect(result)
+
+    def query(self, data, *args, table=None, **options):
+        table = table or f"scored_{next(_numbers)}"
+        self.store(data, table)
+        return self.fetch(fe.to_sql([table], *args, dialect=self.dialect, **options))
+
+
+class DuckDB(Engine):
+    dialect, host = "duckdb", DuckDBRelation
+
+    def load(self, data):
+        return self.connection.read_parquet(self.file(data))
+
+    def store(self, data, table):
+        self.load(data).create_view(table)
+
+    def fetch(self, text):
+        result = self.connection.sql(text)
+        return self.host(result).collect(result)
+
+
+class Spark(Engine):
+    dialect, host = "spark", SparkFrame
+
+    def load(self, data):
+        return self.connection.read.parquet(self.file(data))
+
+    def store(self, data, table):
+        self.load(data).createOrReplaceTempView("`" + table.replace("`", "``") + "`")
+
+    def fetch(self, text):
+        result = self.connection.sql(text)
+        return self.host(result).collect(result)
+
+
+class Postgres(Engine):
+    dialect = "postgres"
+    TYPES = (
+        ("boolean", pl.Boolean),
+        ("int4", pl.Int32),
+        ("int8", pl.Int64),
+        ("float4", pl.Float32),
+        ("float8", pl.Float64),
+        ("numeric", pl.Decimal),
+        ("text", pl.String),
+        ("date", pl.Date),
+    )
+
+    def store(self, data, table):
+        from psycopg.sql import SQL, Identifier
+
+        types = {dtype: SQL(name) for name, dtype in self.TYPES}
+        columns = SQL(", ").join(
+            SQL("{} {}").format(Identifier(name), types[dtype.base_type()])
+            for name, dtype in data.schema.items()
+        )
+        name = Identifier(table)
+        self.connection.execute(SQL("CREATE TEMPORARY TABLE {} ({})").format(name, columns))
+        with self.connection.cursor().copy(SQL("COPY {} FROM STDIN").format(name)) as copy:
+            for row in data.iter_rows():
+                copy.write_row(row)
+
+    def fetch(self, text):
+        cursor = self.connection.execute(text)
+        dtypes = {self.connection.adapters.types[name].oid: dtype for name, dtype in self.TYPES}
+        schema = {column.name: dtypes[column.type_code] for column in cursor.description}
+        return pl.DataFrame(cursor.fetchall(), schema, orient="row")
+
+
+def assert_as_on_polars(found, data, method, *args, **options):
+    expected = getattr(fe.evaluate(data), method)(*args, **options)
+    assert found.schema == expected.schema
+    assert_same(found.to_dict(as_series=False), expected.to_dict(as_series=False))
+
+
+def check(engine, data, method, *args, **options):
+    """The same columns, dtypes, rows and order as on Polars."""
+    found = engine.call(data, method, *args, **options)
+    assert_as_on_polars(found, data, method, *args, **options)
+    return found
+
+
+def check_sql(engine, data, *args, table=None, **options):
+    found = engine.query(data, *args, table=table, **options)
+    assert_as_on_polars(found, data, "metrics", *args, **options)
+    return found

@@ -1,0 +1,158 @@
+"""Bad data fails the query with our message, and what an engine cannot do is refused."""
+
+import math
+import re
+
+import polars as pl
+import pytest
+
+import frame_eval as fe
+
+GOOD = {"y": [0, 1, 1], "p": [0.1, 0.6, 0.9], "w": [1.0, 1.0, 1.0], "g": ["a", "a", "b"]}
+AUC = {"metrics": ["auc"]}
+
+# Name: the columns that differ from GOOD, and the options. Each gets the message that Polars gives.
+BAD = {
+    "null label": ({"y": [0, None, 1]}, AUC),
+    "NaN label": ({"y": [0.0, math.nan, 1.0]}, AUC),
+    "NaN and null scores": ({"p": [math.nan, None, 0.2]}, {}),
+    "NaN weight": ({"w": [1, math.nan, 1]}, {"weight": "w", **AUC}),
+    "third label": ({"y": [0, 2, 3]}, {"pos_label": 2, **AUC}),
+    "third text label": ({"y": ["a", "b", "c"]}, {"pos_label": "b", **AUC}),
+    "no inferred positive": ({"y": [1, 2, 2]}, AUC),
+    "two negatives": ({"y": [-1, 0, 1]}, AUC),
+    "two spellings": ({"y": ["Yes", "yes ", "Yes"]}, {"pos_label": "Yes", **AUC}),
+    "continuous labels": ({"y": [0.0, 0.25, 1.0]}, AUC),
+    "negative weight": ({"w": [1, -2.5, 1]}, {"weight": "w", **AUC}),
+    "not probabilities": ({"p": [-0.5, 0.5, 1.5]}, {"metrics": ["log_loss", "ece"]}),
+    "no default threshold": ({"p": [0.5, 0.5, 7.5]}, {"metrics": ["f1"]}),
+}
+# The engines spell these numbers in their own ways.
+EXTREME = {
+    "Weights cannot be negative or infinite": ({"w": [1, math.inf, 1]}, {"weight": "w", **AUC}),
+    "past the limit of": ({"w": [1, 1e101, 1]}, {"weight": "w", **AUC}),
+    "Integers beyond 2^53": ({"p": [1, 2, 2**53 + 1]}, AUC),
+}
+
+
+def data(**columns):
+    return pl.DataFrame(GOOD | columns, strict=False)
+
+
+def message_on_polars(frame, method, *args, **options):
+    with pytest.raises(fe.EvalError) as raised:
+        getattr(fe.evaluate(frame), method)(*args, **options)
+    return str(raised.value)
+
+
+def fails_with(message):
+    """The engine's own error. Its text may quote the SQL, but that holds a message in pieces."""
+    return pytest.raises(Exception, match=re.escape(message))
+
+
+@pytest.mark.parametrize("name", BAD)
+def test_bad_data_in_sql(database, name):
+    columns, options = BAD[name]
+    with fails_with(message_on_polars(data(**columns), "metrics", "y", "p", **options)):
+        database.query(data(**columns), "y", "p", **options)
+
+
+@pytest.mark.parametrize("name", BAD)
+def test_bad_data_in_a_relation(duckdb, name):
+    columns, options = BAD[name]
+    with fails_with(message_on_polars(data(**columns), "metrics", "y", "p", **options)):
+        duckdb.call(data(**columns), "metrics", "y", "p", **options)
+
+
+@pytest.mark.parametrize("phrase", EXTREME)
+def test_extreme_numbers(database, phrase):
+    columns, options = EXTREME[phrase]
+    with fails_with(phrase):
+        database.query(data(**columns), "y", "p", **options)
+
+
+def test_sql_asks_for_the_positive_one_of_text_labels(database):
+    with fails_with("'y' holds the labels 1 or 'no', 'yes'"):
+        database.query(data(y=["no", "yes", "no"]), "y", "p", **AUC)
+
+
+@pytest.mark.parametrize(
+    "use",
+    ["SELECT COUNT(*) FROM ({}) AS r", "SELECT 1 FROM ({}) AS r WHERE n > 0 LIMIT 1"],
+    ids=["count", "filter"],
+)
+def test_checks_fire_in_sql_that_reads_no_metric(database, use):
+    table = f"pruned_{len(use)}"
+    database.store(data(y=[0, None, 1]), table)
+    with fails_with("'y' is missing (null or NaN) in 1 row(s)"):
+        database.fetch(use.format(fe.to_sql(table, "y", "p", dialect=database.dialect, **AUC)))
+
+
+@pytest.mark.parametrize("condition", ["g = 'a'", "g = 'nowhere'", "tpr > 2"])
+def test_checks_fire_whatever_the_result_is_filtered_to(engine, condition):
+    frame = engine.load(data(w=[1, 1, -1.5]))
+    result = fe.evaluate(frame).roc("y", "p", by="g", weight="w").filter(condition).select("g")
+    with fails_with("The weight 'w' holds -1.5"):
+        engine.host(frame).collect(result)
+
+
+def test_checks_fire_when_the_result_has_no_rows(engine):
+    with fails_with("'y' is missing (null or NaN) in 1 row(s)"):
+        engine.call(data(y=[0, None, 1], w=[0, 0, 0]), "pr", "y", "p", weight="w")
+
+
+def test_dropped_rows_are_not_checked(engine):
+    frame = data(y=[0, 1, 7], p=[0.1, 0.9, None], w=[1, 1, -1])
+    found = engine.call(frame, "brier", "y", "p", weight="w", missing="drop")
+    assert found.select("n", "n_dropped").row(0) == (2, 1)
+
+
+@pytest.mark.parametrize(
+    ("columns", "score", "options"),
+    [
+        ({"y": ["a", "b", "c"]}, {"a": "p", "b": "w"}, AUC),
+        ({"y": ["a", "b", "a"], "w": [0.9, 0.4, 0.6]}, {"a": "p", "b": "w"}, {"metrics": "brier"}),
+        ({"y": ["a", "b", "A"]}, None, {"prediction": "g", "metrics": "accuracy"}),
+        ({"p": [0.0, 0.5, 1.0]}, None, {"prediction": "p", "metrics": "accuracy"}),
+        ({"y": [-1, 1, 1], "w": [0, 1, 1]}, None, {"prediction": "w", "metrics": "f1"}),
+    ],
+    ids=["unknown class", "sums", "spelling", "scores as classes", "another negative"],
+)
+def test_bad_classes(engine, columns, score, options):
+    with fails_with(message_on_polars(data(**columns), "metrics", "y", score, **options)):
+        engine.call(data(**columns), "metrics", "y", score, **options)
+
+
+REFUSED = {
+    "ci=": lambda e: e.roc_auc("y", "p", ci=0.95),
+    "compare": lambda e: e.compare("y", ["p", "w"]),
+    "choose_threshold": lambda e: e.choose_threshold("y", "p", maximize="f1"),
+    "slices": lambda e: e.slices("y", "p", over=["g"]),
+    "isotonic": lambda e: e.calibration("y", "p", strategy="isotonic"),
+    "brier_mcb": lambda e: e.metrics("y", "p", metrics=["brier_mcb"]),
+    "roc_auc_ovo": lambda e: e.metrics("g", {"a": "p", "b": "w"}, metrics=["roc_auc_ovo"]),
+    "threshold=": lambda e: e.f1("y", "p", threshold=pl.DataFrame({"threshold": [0.5]})),
+    "'both'": lambda e: e.roc_auc("g", "both", classes=["a", "b"]),
+}
+
+
+@pytest.mark.parametrize("name", REFUSED)
+def test_refusals(engine, name):
+    frame = engine.load(data().with_columns(both=pl.concat_list("p", "w")))
+    with pytest.raises(fe.EvalError, match=r"does not run on (DuckDB|Spark)") as raised:
+        REFUSED[name](fe.evaluate(frame))
+    assert name in str(raised.value)
+
+
+@pytest.mark.parametrize(
+    ("label", "score", "phrase"),
+    [
+        ("y", "pp", "Did you mean 'p'"),
+        ("y", "g", "holds text, not numbers"),
+        ("g", "p", "pos_label="),
+        ("y", pl.col("p"), "given by name"),
+    ],
+)
+def test_what_the_schema_shows_is_raised_at_the_call(engine, label, score, phrase):
+    with pytest.raises(fe.EvalError, match=phrase):
+        fe.evaluate(engine.load(data())).roc_auc(label, score)

@@ -1,0 +1,131 @@
+"""What the engines' frames promise beyond values: laziness, spread work, and no extra imports."""
+
+import re
+import subprocess
+import sys
+import textwrap
+
+import numpy as np
+import polars as pl
+import pytest
+from frames import predictions
+
+import frame_eval as fe
+
+
+def run_python(code):
+    done = subprocess.run([sys.executable, "-c", textwrap.dedent(code)], capture_output=True)
+    assert done.returncode == 0, done.stderr.decode()
+    return done.stdout.decode().strip()
+
+
+def test_the_base_install_needs_no_engine():
+    printed = run_python("""
+        import sys
+        import frame_eval as fe
+        print({"sqlglot", "duckdb", "pyspark"} & set(sys.modules))
+        sys.modules["sqlglot"] = None
+        try:
+            fe.to_sql("t", "y", "p")
+        except ImportError as error:
+            print(error)
+    """)
+    assert printed.startswith("set()")
+    assert 'pip install "frame_eval[sql]"' in printed
+
+
+def test_duckdb_needs_no_pyarrow(duckdb):
+    printed = run_python("""
+        import sys
+        sys.modules["pyarrow"] = None
+        import duckdb
+        import frame_eval as fe
+        from frame_eval.hosts.duckdb_host import DuckDBRelation
+        rows = duckdb.sql("FROM (VALUES (0, 0.1), (1, 0.9)) AS t(y, p)")
+        print(DuckDBRelation(rows).collect(fe.evaluate(rows).roc_auc("y", "p")).rows())
+    """)
+    assert printed == "[(2, 1, 1.0)]"
+
+
+def test_a_relation_is_read_only_when_its_result_is(duckdb):
+    database = duckdb.connection
+    database.execute("CREATE TABLE growing (y INT, p DOUBLE)")
+    first = fe.evaluate(database.table("growing")).roc_auc("y", "p")
+    second = fe.evaluate(database.table("growing").filter("y = 1")).roc_auc("y", "p")
+    database.execute("INSERT INTO growing VALUES (0, 0.1), (1, 0.9)")
+    assert (first.fetchall(), second.fetchall()) == ([(2, 1, 1.0)], [(1, 1, None)])
+
+
+def test_every_metric_sees_the_same_sample(duckdb):
+    rows = "SELECT range % 2 AS y, range AS p FROM range(100000) USING SAMPLE 10% (bernoulli)"
+    swept = fe.metrics.from_sweep("swept", lambda s: s.pos.sum())
+    result = fe.evaluate(duckdb.connection.sql(rows)).metrics("y", "p", metrics=[swept])
+    [(_, counted, swept)] = result.fetchall()
+    assert counted == swept
+
+
+def test_enums_sort_in_their_declared_order(duckdb):
+    words = duckdb.connection.sql("FROM (VALUES ('late', 0.9), ('on time', 0.1)) AS t(y, p)")
+    rows = words.select("y::ENUM('on time', 'late') AS y, p")
+    result = fe.evaluate(rows).confusion("y", "p", pos_label="late", by=fe.rollup("y"))
+    found = duckdb.host(rows).collect(result)
+    assert found.dtypes[0] == found.schema["actual"] == pl.Enum(["on time", "late"])
+    assert found["y"].to_list()[::4] == ["on time", "late", None]
+    assert found["predicted"].to_list()[:2] == ["on time", "late"]
+
+
+def test_a_plot_draws_the_thinned_curve(engine):
+    pytest.importorskip("altair")
+    data = predictions(200)
+
+    def points(frame):
+        datasets = fe.evaluate(frame).plot.roc("y", "p", max_points=8).to_dict()["datasets"]
+        return sorted(row["tpr"] for rows in datasets.values() for row in rows if "tpr" in row)
+
+    assert len(points(data)) >= 8
+    assert points(engine.load(data)) == pytest.approx(points(data))
+
+
+def test_spark_starts_no_job_and_keeps_the_users_cache(spark):
+    context = spark.connection.sparkContext
+    frame = spark.load(predictions(10).select("p", "y")).cache()
+    before = context.statusTracker().getJobIdsForGroup()
+    fe.evaluate(frame).roc_auc("y", "p")
+    assert context.statusTracker().getJobIdsForGroup() == before
+    assert frame.storageLevel.useMemory
+    assert not [t for t in spark.connection.catalog.listTables() if "pyspark" in t.name]
+
+
+@pytest.fixture
+def eight_tasks(spark):
+    settings = spark.connection.conf
+    settings.set("spark.sql.shuffle.partitions", "8")
+    settings.set("spark.sql.adaptive.coalescePartitions.enabled", "false")
+    yield
+    settings.set("spark.sql.shuffle.partitions", "2")
+    settings.unset("spark.sql.adaptive.coalescePartitions.enabled")
+
+
+@pytest.mark.usefixtures("eight_tasks")
+def test_one_group_spreads_over_sparks_tasks(spark):
+    rows, rng = 100_000, np.random.default_rng(0)
+    data = pl.DataFrame({"y": rng.integers(0, 2, rows), "p": rng.beta(2, 5, rows)})
+    result = fe.evaluate(spark.load(data)).metrics("y", "p", metrics=["auc", "interpolated_ap"])
+    context = spark.connection.sparkContext
+    context.setJobGroup("spread", "one group")
+    assert result.collect()[0]["auc"] == pytest.approx(data.eval.roc_auc("y", "p")["roc_auc"][0])
+
+    plan = result._jdf.queryExecution().optimizedPlan().toString()
+    over_scores = re.findall(r"windowspecdefinition\(([^(]*)score#", plan)
+    assert over_scores
+    assert all("score_range" in partition for partition in over_scores)
+    assert "Python" not in plan
+
+    context._jsc.sc().listenerBus().waitUntilEmpty()
+    tracker, store = context.statusTracker(), context._jsc.sc().statusStore()
+    jobs = map(tracker.getJobInfo, tracker.getJobIdsForGroup("spread"))
+    stages = [store.taskList(stage, 0, 100) for job in jobs for stage in job.stageIds]
+    tasks = [tasks.apply(k) for tasks in stages for k in range(tasks.size())]
+    read = [task.taskMetrics().get().shuffleReadMetrics().recordsRead() for task in tasks]
+    assert sum(read) > rows
+    assert max(read) < rows / 5
