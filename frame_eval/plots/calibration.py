@@ -23,19 +23,20 @@ _HISTOGRAM_BINS = 20
 def calibration(call: Call, bins: int | Iterable[float] = 10, strategy: str = "uniform") -> Figure:
     binning = Binning.parse(bins, strategy)
     bins = binning.given_edges or binning.count
-    summary = call.per_class({"ece": ece(bins, strategy)})
-    arranged = in_colours(call, summary)
-    points = arranged.points(curves_each=2)
 
     def reliability(metrics: object = None, **resampling: Any) -> pl.DataFrame:
         return call.table("calibration", "calibration", bins=bins, strategy=strategy, **resampling)
 
+    plain = reliability()
+    summary = call.per_class({"ece": ece(bins, strategy)})
+    arranged = in_colours(call, summary)
+    points = arranged.points(curves_each=2)
     # A bin's observed rate is its prevalence, and has the same kind of interval.
     closed_forms = ["observed"] * rows_are_independent(call.request)
     found, left_out = intervals.with_intervals(
         call, reliability, {"observed": prevalence}, closed_forms, intervals.scores_in(summary)
     )
-    table = reliability() if found is None else found
+    table = plain if found is None else found
     table = table.with_columns(**intervals.bounds(table, "observed"))
     # Bins of equal count would make a flat histogram.
     is_histogram = 0 < len(binning.edges) <= points + 1

@@ -7,6 +7,7 @@ from typing import Any, Protocol, Self
 
 import polars as pl
 
+from frame_eval.metrics.registry import MetricsLike
 from frame_eval.request.layout import Kind
 from frame_eval.request.options import Predictions, Restated
 from frame_eval.request.request import Request
@@ -61,6 +62,15 @@ class Call:
         reader, options = self.new_reader(), {**self.options, "threshold": None}
         return Request.parse(reader, self.label, self.score, options, any_classes=self.any_classes)
 
+    @cached_property
+    def score_range(self) -> tuple[float, float]:
+        """The least and the greatest score, which a thinned sweep always keeps."""
+        return ends_of(self.table("sweep", max_points=2)["threshold"])
+
+    @property
+    def has_unit_scores(self) -> bool:
+        return self.score_range[0] >= 0 and self.score_range[1] <= 1
+
     @property
     def has_classes(self) -> bool:
         return self.request.layout.kind is not Kind.BINARY
@@ -72,6 +82,11 @@ class Call:
     @property
     def is_group_by(self) -> bool:
         return bool(self.request.keys.columns) and self.options.get("by") is None
+
+    @property
+    def has_threshold_per_group(self) -> bool:
+        columns = getattr(self.options.get("threshold"), "columns", ())
+        return any(key.name in map(str, columns) for key in self.request.keys.columns)
 
     @property
     def keys(self) -> list[str]:
@@ -90,6 +105,11 @@ class Call:
             self.kept[name] = result, table
         return table.rename(dict(zip(table.columns, self.keys, strict=False)))
 
-    def per_class(self, metrics: Any, name: str | None = None, **arguments: Any) -> pl.DataFrame:
+    def per_class(self, metrics: MetricsLike = ()) -> pl.DataFrame:
         """A summary with a row for each curve."""
-        return self.table("metrics", name, metrics=metrics, average=None, **arguments)
+        return self.table("metrics", metrics=metrics, average=None)
+
+
+def ends_of(scores: pl.Series) -> tuple[float, float]:
+    values = scores.to_numpy()
+    return (float(values.min()), float(values.max())) if len(values) else (0.0, 1.0)

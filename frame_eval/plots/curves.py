@@ -87,7 +87,7 @@ def pr(call: Call, max_points: int | None = None, interpolated: bool = False) ->
         colour = panel.colour(saying(f"{named}AP", "ap"))
         counted = matching(panel.rows(table), cells, [*panel.identity, "threshold"])
         # A precision holds from the recall before it, so the first step starts at recall 0.
-        starts = counted.unique("series", keep="first").with_columns(recall=pl.col("recall") * 0)
+        starts = _firsts(counted).with_columns(recall=pl.col("recall") * 0)
         heights = ["precision", *["interpolated_precision"] * interpolated]
         rows = curve_rows(pl.concat([starts, counted]), "recall", *heights)
         base = alt.Chart().encode(
@@ -98,9 +98,7 @@ def pr(call: Call, max_points: int | None = None, interpolated: bool = False) ->
         tips = tip("recall", "Recall"), tip("precision", "Precision")
         faint = {"opacity": 0.45, "strokeWidth": 1} if interpolated else {}
         line, hover = curve(base, *tips, interpolate="step-before", **faint)
-        baselines = alt.Chart(drawn(starts.sort("series"), "series", "baseline")).mark_rule(
-            **DASHED
-        )
+        baselines = alt.Chart(drawn(starts, "series", "baseline")).mark_rule(**DASHED)
         layers = [
             baselines.encode(
                 y="baseline:Q", color=colour, tooltip=[series_tip(), tip("baseline", "Prevalence")]
@@ -127,7 +125,7 @@ def pr(call: Call, max_points: int | None = None, interpolated: bool = False) ->
 
 
 def gains(call: Call, max_points: int | None = None) -> Figure:
-    arranged = in_colours(call, call.per_class("roc_auc"))
+    arranged = in_colours(call, call.per_class())
     wanted = ["alert_rate", "recall", "lift"]
     table = call.table("sweep", "gains", metrics=wanted, max_points=arranged.points(max_points))
 
@@ -163,9 +161,13 @@ def gains(call: Call, max_points: int | None = None) -> Figure:
     )
 
 
+def _firsts(rows: pl.DataFrame) -> pl.DataFrame:
+    return rows.unique("series", keep="first", maintain_order=True)
+
+
 def _from_origin(rows: pl.DataFrame, *rates: str) -> pl.DataFrame:
     """Each curve starts where nothing is flagged. An undefined rate stays null there."""
-    origins = rows.unique("series", keep="first", maintain_order=True).with_columns(
+    origins = _firsts(rows).with_columns(
         pl.col("tp", "fp", *rates) * 0,
         fn=pl.col("fn") + pl.col("tp"),
         tn=pl.col("tn") + pl.col("fp"),

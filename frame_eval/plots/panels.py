@@ -51,7 +51,7 @@ class Panel:
         said = None
         if values is not None:
             said = [
-                values(row) if self.legend_title is None else f"{row['series']}  ({values(row)})"
+                values(row) if self.legend_title is None else f"{row['series']} ({values(row)})"
                 for row in self.summary.to_dicts()
             ]
         below = {} if self.is_alone else {"orient": "bottom", "direction": "vertical"}

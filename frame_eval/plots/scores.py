@@ -20,13 +20,12 @@ _THRESHOLD = Metric("threshold", "count", lambda cells: cells.threshold, -math.i
 
 def scores(call: Call, bins: int = 60) -> Figure:
     bins = whole_number("bins", bins, 1, MOST_BINS)
-    span = grid.score_range(call)
     has_threshold = call.options.get("threshold") is not None or (
-        call.takes_threshold and grid.are_probabilities(*span)
+        call.takes_threshold and call.has_unit_scores
     )
-    summary = call.per_class({"threshold": _THRESHOLD} if has_threshold else "roc_auc")
+    summary = call.per_class({"threshold": _THRESHOLD} if has_threshold else ())
     arranged = in_panels(call, summary)
-    edges = grid.spanning(*grid.finite(call, span), min(bins, arranged.points(curves_each=2)))
+    edges = grid.spanning(call, min(bins, arranged.points(curves_each=2)))
     # The lowest bin takes all that is below it, and the highest all that is above.
     table = call.table("sweep", "scores", thresholds=[-math.inf, *edges[1:-1]])
     names, scale = _class_names(call), alt.Scale(domain=[edges[0], edges[-1]], nice=False)

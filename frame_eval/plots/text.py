@@ -17,6 +17,12 @@ _METRIC_NAMES = {
     **{name: name.upper() for name in ("auc", "ap", "ece", "mce", "eer", "ks", "mcc", "npv")},
     **{name: name.upper() for name in ("ppv", "tpr", "tnr", "tp", "fp", "fn", "tn")},
 }
+# A zero-width space after these keeps them text. Altair pastes data into a <script> as it is, and
+# Vega mistakes a series named like a member of every JavaScript object for that member.
+_MISREAD = re.compile(
+    r"<(?=[/!])|^(constructor|valueOf|to(Locale)?String|hasOwnProperty|isPrototypeOf"
+    r"|propertyIsEnumerable|__\w+__)$"
+)
 
 
 def spelled(value: object) -> str:
@@ -49,8 +55,7 @@ def for_chart(text: str, longest: int = LONGEST_NAME) -> str:
     if len(text) > longest:
         tail = longest // 3
         text = f"{text[: longest - tail - 1].rstrip()}…{text[-tail:].lstrip()}"
-    # Altair pastes the data into a <script> as it is. A zero-width space keeps it text there.
-    return re.sub("<(?=[/!])", "<\u200b", text)
+    return _MISREAD.sub("\\g<0>\u200b", text)
 
 
 def lines(text: str, width: int) -> list[str]:

@@ -40,12 +40,12 @@ def by_threshold(
     )
     metrics = dict(list(metrics.items())[: len(PALETTE)])
     names = text.distinct(text.for_chart(text.metric_name(name)) for name in metrics)
-    summary = call.per_class("roc_auc")
+    summary = call.per_class()
     is_single = len(metrics) == 1
     arranged = in_colours(call, summary) if is_single else in_panels(call, summary, MOST_PANELS)
     points = arranged.points(max_points, len(metrics))
     if given is None:
-        given = grid.spanning(*grid.finite(call, grid.score_range(call)), points - 1)
+        given = grid.spanning(call, points - 1)
     table = call.table("sweep", "thresholds", metrics=metrics, thresholds=given, max_points=points)
     strips = _sharing_an_axis(metrics)
 

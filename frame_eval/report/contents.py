@@ -28,6 +28,11 @@ def page_of(call: Call, time: Any, period_key: PeriodKey) -> Page:
             "A report judges the whole frame beside its segments, and a group-by has only the"
             " segments. Call report on the frame itself, with by=."
         )
+    if call.has_threshold_per_group:
+        raise EvalError(
+            "A report also judges the whole frame, for which this table has no threshold. Join the"
+            " table to the frame, and pass the name of its threshold column."
+        )
     if call.options.get("average", "auto") is None:  # every report lists the classes anyway
         call = call.changed(average="macro" if call.has_classes else "auto")
     whole = call.changed(by=None)
@@ -69,6 +74,7 @@ def _plots(call: Call, scope: Scope) -> Html:
     figures, remarks = [], []
     if scope.has_scores:
         figures += [curves.roc(call), curves.pr(call)]
+        remarks += ["Each curve judges one class against all the others."] * call.has_classes
     if scope.has_decisions:
         figures.append(confusion(call))
     if scope.no_probabilities is None:

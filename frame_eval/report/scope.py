@@ -5,7 +5,6 @@ from typing import Self
 
 from frame_eval.errors import EvalError
 from frame_eval.metrics.registry import Metric, resolve_all
-from frame_eval.plots import grid
 from frame_eval.plots.call import Call
 
 
@@ -22,8 +21,8 @@ class Scope:
         single_label = call.request.classes.single_label
         if call.request.layout.predicted:
             return cls(False, True, "the predictions are labels, not scores", single_label)
-        low, high = grid.score_range(call)
-        in_range, reason = grid.are_probabilities(low, high), None
+        low, high = call.score_range
+        in_range, reason = call.has_unit_scores, None
         if not in_range:
             reason = f"the scores run from {low:.4g} to {high:.4g}, so they are not probabilities"
         elif single_label and not _sum_to_one(call):

@@ -1,7 +1,7 @@
 """The main metrics over time."""
 
 import datetime
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from typing import Any
 
 import altair as alt
@@ -9,7 +9,6 @@ import polars as pl
 
 from frame_eval.errors import EvalError
 from frame_eval.metrics.counts import prevalence
-from frame_eval.metrics.registry import Metric
 from frame_eval.plots import intervals, text
 from frame_eval.plots.call import Call
 from frame_eval.plots.dimensions import dimensions_of
@@ -30,7 +29,7 @@ def trend(call: Call, scope: Scope, time: Any, period_key: PeriodKey) -> Figure:
     metrics = {name: scope.metrics[name] for name in wanted}
     if not call.has_classes and scope.has_decisions:
         metrics["prevalence"] = prevalence
-    period = _period(call, time, period_key, dict(list(metrics.items())[:1]))
+    period = _period(call, time, period_key)
     call = call.changed(by=time if period is None else period_key(period))
     table, left_out = intervals.summary(call, metrics, "trend")
     (key,) = call.keys
@@ -61,15 +60,13 @@ def trend(call: Call, scope: Scope, time: Any, period_key: PeriodKey) -> Figure:
     return Figure(title, remarks, [("", draw(name)) for name in metrics])
 
 
-def _period(
-    call: Call, time: Any, period_key: PeriodKey, metric: Mapping[str, Metric]
-) -> str | None:
+def _period(call: Call, time: Any, period_key: PeriodKey) -> str | None:
     """The shortest period that leaves few points; None to take the times as they are."""
     daily = period_key("day")
     probe = call.changed(by=time if daily is None else daily)
     if len(probe.keys) != 1 or probe.request.keys.has_subtotals:
         raise EvalError(f"time must be one column, not {time!r}.")
-    times = probe.table("metrics", metrics=metric).to_series().drop_nulls().unique()
+    times = probe.table("metrics", metrics=()).to_series().drop_nulls().unique()
     if daily is None:
         if len(times) > MOST_TIMES:
             raise EvalError(

@@ -1,0 +1,46 @@
+"""Draw the pictures of plots.md: `python docs/make_gallery.py [folder]`."""
+
+import sys
+from pathlib import Path
+
+import altair as alt
+import polars as pl
+from sklearn.datasets import load_digits
+from sklearn.linear_model import LogisticRegression
+
+import frame_eval as fe
+
+DOCS = Path(__file__).parent
+
+
+def digit_predictions() -> pl.DataFrame:
+    """A model trained on few digits, so that it has mistakes to show."""
+    pixels, digits = load_digits(return_X_y=True)
+    model = LogisticRegression(max_iter=1000).fit(pixels[:300] / 16, digits[:300])
+    return pl.DataFrame({"digit": digits[300:], "guess": model.predict(pixels[300:] / 16)})
+
+
+def charts() -> dict[str, alt.TopLevelMixin]:
+    plot = pl.read_parquet(DOCS.parent / "examples" / "flights.parquet").eval.plot
+    models = fe.models({"Schedule only": "p_schedule", "With weather": "p_weather"})
+    gallery = {
+        "roc": plot.roc("late", models),
+        "pr": plot.pr("late", models),
+        "det": plot.det("late", models),
+        "calibration": plot.calibration("late", models),
+        "confusion": digit_predictions().eval.plot.confusion("digit", prediction="guess"),
+        "thresholds": plot.thresholds("late", "p_weather"),
+        "net_benefit": plot.thresholds("late", models, metrics="net_benefit"),
+        "scores": plot.scores("late", "p_weather", threshold=0.3),
+        "gains": plot.gains("late", models),
+        "metrics": plot.metrics("late", models, by="carrier"),
+    }
+    overview = alt.hconcat(gallery["roc"], gallery["calibration"], gallery["metrics"], spacing=36)
+    overview = overview.resolve_scale(color="independent")
+    return gallery | {"overview": overview.configure_legend(orient="bottom", direction="vertical")}
+
+
+if __name__ == "__main__":
+    folder = Path(sys.argv[1]) if len(sys.argv) > 1 else DOCS / "gallery"
+    for name, chart in charts().items():
+        chart.save(folder / f"{name}.png")
