@@ -52,6 +52,12 @@ class Frame:
         self._mixes_precisions = precisions not in ({n.TRUE}, {n.FALSE})
         self._is_float32 = n.column(_IS_FLOAT32) if self._mixes_precisions else precisions.pop()
 
+    def admit(self, condition: Node) -> None:
+        """The steps from here on read the input through this filter."""
+        self.input = self.script.step(
+            "checked", n.select({}, self.input, star=True, where=condition)
+        )
+
     def class_columns(self, model: Model) -> list[Column]:
         """The columns whose values are classes."""
         layout = self._layout

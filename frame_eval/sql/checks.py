@@ -3,7 +3,7 @@
 import math
 import re
 from collections.abc import Callable
-from functools import cached_property, partial
+from functools import partial
 
 import polars as pl
 
@@ -29,25 +29,19 @@ class Checks:
         self._negatives: list[Node] = []
         for model in self._request.layout.models:
             self._check(model, needs)
-
-    def passed(self) -> Node:
-        """For a WHERE, which no optimiser can leave out: true, or else the query fails."""
         self._check_class_spelling()
+        probes = {name: probe for probe, name in self._probes.items()} or {"n": n.count()}
+        self._findings = self._script.step("findings", n.select(probes, frame.input))
         problem = n.first_of(self._rules.items()) if self._rules else n.as_text(n.NULL)
         checks = self._script.step("checks", n.select({"problem": problem}, self._findings))
-        return n.scalar(self._dialect.passes(n.column("problem")), checks)
+        # For a WHERE: true, or else the query fails.
+        self.passed = n.scalar(self._dialect.passes(n.column("problem")), checks)
 
     def negative_label(self) -> Node:
         """The label that is not `pos_label`, or null where the rows do not show it."""
         if not self._negatives:
             return n.NULL
         return n.scalar(n.call("coalesce", *self._negatives, n.NULL), self._findings)
-
-    @cached_property
-    def _findings(self) -> str:
-        """Written when first needed, so that a reader of the SQL meets the metrics first."""
-        probes = {name: probe for probe, name in self._probes.items()} or {"n": n.count()}
-        return self._script.step("findings", n.select(probes, self._frame.input))
 
     def _check(self, model: Model, needs: Needs) -> None:
         request, layout = self._request, self._request.layout

@@ -40,8 +40,8 @@ class Dialect:
         raise NotImplementedError
 
     def is_nan(self, value: Node) -> Node:
-        # No comparison: an optimiser may settle one from Parquet's statistics, which skip NaN.
-        return n.call("isnan", n.or_zero(value))
+        """Never null."""
+        return n.call("isnan", value)
 
     def type_of(self, value: Node) -> Node:
         return n.call("typeof", value)
@@ -68,6 +68,11 @@ class DuckDB(Dialect):
 
     def passes(self, problem: Node) -> Node:
         return n.when(n.is_null(problem), n.TRUE, n.call("error", problem))
+
+    def is_nan(self, value: Node) -> Node:
+        # Parquet's statistics skip NaN, and DuckDB would conclude from them that there is none.
+        # They do not carry through nextafter(x, x), which is x.
+        return n.call("isnan", n.or_zero(n.call("nextafter", value, value)))
 
 
 class Postgres(Dialect):

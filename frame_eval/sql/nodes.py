@@ -53,12 +53,12 @@ def double(value: float) -> Node:
     return exp.Literal(this=digits if "e" in digits else f"{digits}e0", is_string=False)
 
 
-def cast(value: Node, to: str) -> Node:
+def cast(value: Node, to: str | exp.DataType) -> Node:
     return exp.Cast(this=value, to=exp.DataType.build(to))
 
 
-def try_cast(value: Node, to: str) -> Node:
-    return exp.TryCast(this=value, to=exp.DataType.build(to))
+def try_cast(value: Node, to: str | exp.DataType) -> Node:
+    return exp.TryCast(this=value, to=exp.DataType.build(to), safe=True)
 
 
 def as_double(value: Node) -> Node:

@@ -6,7 +6,6 @@ from dataclasses import dataclass
 from itertools import product
 
 import polars as pl
-from sqlglot import exp
 
 from frame_eval.formula.classes import View, each
 from frame_eval.formula.columns import FN, TN
@@ -146,7 +145,7 @@ def _two_labels(query: Confusion, frame: Frame, checks: Checks) -> Columns:
     if is_binary and dtype != pl.Boolean:
         negative = n.call("coalesce", checks.negative_label(), negative)
     labels = {"negative": negative, "positive": literal(positive)}
-    return {name: typed(label, dtype, exp.TryCast) for name, label in labels.items()}
+    return {name: typed(label, dtype, n.try_cast) for name, label in labels.items()}
 
 
 def _square(frame: Frame) -> str:

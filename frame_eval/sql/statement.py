@@ -47,11 +47,14 @@ def statement(
     rows = script.step("input_rows", used, materialized=dialect.materializes_input)
     frame = Frame(script, query.request, rows)
     checks = Checks(frame, query.needs)
+    # The checks filter both ends. An optimiser may skip the last filter when no row reaches it,
+    # and the first when it can count the result's rows without reading any.
+    frame.admit(checks.passed)
     result = _RESULTS[type(query)](query, frame, checks)
 
     own = [_cast(result.values[name], dtype) for name, dtype in query.columns.items()]
     values = zip(names or query.schema, [*_leading(query, frame), *own], strict=True)
-    last = n.select({}, result.name, where=n.all_of(result.where, checks.passed()))
+    last = n.select({}, result.name, where=n.all_of(result.where, checks.passed))
     last.set("expressions", [exp.Alias(this=v, alias=dialect.identifier(k)) for k, v in values])
     if order := _order(query, frame, result):
         last.set("order", exp.Order(expressions=order))

@@ -1,7 +1,7 @@
 """Reading users' columns as labels and numbers. A dtype of Null may be any type at all."""
 
 import numbers
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from typing import Any
 
 import polars as pl
@@ -33,15 +33,15 @@ _TYPES: dict[Any, str] = {
 }
 
 
-def typed(value: Node, dtype: Any, cast: type[exp.Cast] = exp.Cast) -> Node:
+def typed(value: Node, dtype: Any, cast: Callable[[Node, Any], Node] = n.cast) -> Node:
     """The value in the engine's type for a Polars dtype. Rarer types are left as they come."""
     if isinstance(dtype, pl.Enum):
         members = [exp.Literal.string(member) for member in dtype.categories]
-        return cast(this=value, to=exp.DataType(this=exp.DataType.Type.ENUM, expressions=members))
+        return cast(value, exp.DataType(this=exp.DataType.Type.ENUM, expressions=members))
     if isinstance(dtype, pl.Decimal):
-        return cast(this=value, to=exp.DataType.build(f"decimal({dtype.precision}, {dtype.scale})"))
+        return cast(value, f"decimal({dtype.precision}, {dtype.scale})")
     name = _TYPES.get(dtype.base_type())
-    return value if name is None else cast(this=value, to=exp.DataType.build(name))
+    return value if name is None else cast(value, name)
 
 
 def raw(column: Column) -> Node:

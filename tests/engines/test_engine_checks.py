@@ -5,6 +5,7 @@ import re
 
 import polars as pl
 import pytest
+from engines import check, check_sql
 
 import frame_eval as fe
 
@@ -99,6 +100,16 @@ def test_checks_fire_whatever_the_result_is_filtered_to(engine, condition):
 def test_checks_fire_when_the_result_has_no_rows(engine):
     with fails_with("'y' is missing (null or NaN) in 1 row(s)"):
         engine.call(data(y=[0, None, 1], w=[0, 0, 0]), "pr", "y", "p", weight="w")
+
+
+@pytest.mark.parametrize("dtype", [pl.Float32, pl.Float64])
+@pytest.mark.parametrize("scores", [[0, math.nan, 1], [1, math.nan, 1], [0, math.nan, 0]])
+def test_nan_is_found_though_parquet_statistics_skip_it(duckdb, scores, dtype):
+    frame = data(p=scores).cast({"p": dtype})
+    with fails_with("'p' is missing (null or NaN) in 1 row(s)"):
+        duckdb.call(frame, "metrics", "y", "p")
+    assert check(duckdb, frame, "metrics", "y", "p", missing="drop")["n_dropped"].item() == 1
+    assert check_sql(duckdb, frame, "y", "p", missing="drop")["n_dropped"].item() == 1
 
 
 def test_dropped_rows_are_not_checked(engine):

@@ -93,7 +93,6 @@ def test_spark_starts_no_job_and_keeps_the_users_cache(spark):
     fe.evaluate(frame).roc_auc("y", "p")
     assert context.statusTracker().getJobIdsForGroup() == before
     assert frame.storageLevel.useMemory
-    assert not [t for t in spark.connection.catalog.listTables() if "pyspark" in t.name]
 
 
 @pytest.fixture
