@@ -10,6 +10,7 @@ from typing import Any
 
 import polars as pl
 
+from frame_eval import threads
 from frame_eval.cases import messages
 from frame_eval.cases.needs import ScoreRange
 from frame_eval.cases.values import as_label, as_number, is_missing, is_positive, precision_of
@@ -75,7 +76,14 @@ class Audit:
 
     def run(self, frame: pl.DataFrame) -> Any:
         found = {str(i): probe.of(probe.values) for i, probe in enumerate(self.probes)}
-        return self.judge(frame.select(**found).row(0) if found else ())
+        # Streaming keeps a long column's temporaries in cache, and costs a short one its start-up.
+        is_long = frame.height > threads.CHUNK_ROWS
+        result = (
+            frame.lazy().select(**found).collect(engine="streaming")
+            if is_long
+            else frame.select(**found)
+        )
+        return self.judge(result.row(0) if found else ())
 
     def _add(self, rule: Callable[..., Any], *more: Probe, **by_op: pl.Expr) -> None:
         start = len(self.probes)

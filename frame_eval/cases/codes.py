@@ -38,7 +38,7 @@ def compact(codes: Array, span: int) -> tuple[Array, Array]:
     renumbered = np.cumsum(seen, dtype=np.int32) - 1
     result = np.empty(len(codes), np.int32)
     threads.parallel(
-        lambda rows: renumbered.take(codes[rows], out=result[rows], mode="clip"),
+        lambda rows: renumbered.take(codes[rows], out=result[rows], mode="wrap"),
         threads.chunks(len(codes)),
     )
     return result, np.flatnonzero(seen)

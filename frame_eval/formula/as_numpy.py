@@ -29,29 +29,26 @@ def round_to(precision: type[np.floating[Any]], values: Any) -> Array:
 
 def _divide(top: Array, bottom: Array) -> Array:
     zero = bottom == 0
-    return np.divide(top, np.where(zero, np.nan, bottom) if zero.any() else bottom, dtype=float)
+    return top / (np.where(zero, np.nan, bottom) if zero.any() else bottom)
 
 
-def _log(values: Array) -> Array:
+def _log(values: Array) -> Any:
     undefined = values <= 0
-    return np.log(np.where(undefined, np.nan, values) if undefined.any() else values, dtype=float)
+    return np.log(np.where(undefined, np.nan, values) if undefined.any() else values)
 
 
-def _in_floats(ufunc: np.ufunc) -> Callable[..., Any]:
-    return lambda *args: ufunc(*args, dtype=float)
-
-
+_LOGICAL = frozenset({"and", "or", "not", "where"})
 _OPERATIONS: dict[str, Callable[..., Any]] = {
-    "add": _in_floats(np.add),
-    "sub": _in_floats(np.subtract),
-    "mul": _in_floats(np.multiply),
+    "add": np.add,
+    "sub": np.subtract,
+    "mul": np.multiply,
     "div": _divide,
-    "pow": _in_floats(np.power),
-    "abs": _in_floats(np.absolute),
-    "sqrt": _in_floats(np.sqrt),
+    "pow": np.power,
+    "abs": np.absolute,
+    "sqrt": np.sqrt,
     "log": _log,
-    "exp": _in_floats(np.exp),
-    "floor": _in_floats(np.floor),
+    "exp": np.exp,
+    "floor": np.floor,
     "clip": np.clip,
     "lt": np.less,
     "le": np.less_equal,
@@ -96,6 +93,8 @@ class Calculator:
             return round_to(self.precision, args[0])
         if term.op == "bin_among":
             return np.searchsorted(round_to(self.precision, term.value[1:-1]), args[0])
+        if term.op not in _LOGICAL:  # casting first is faster than letting the operation do it
+            args = [arg.astype(float, copy=False) for arg in args]
         return _OPERATIONS[term.op](*args)
 
     def on_rows(self, term: Term, rows: object) -> Array:

@@ -27,7 +27,9 @@ class PoissonDraws:
         for row in bits:
             row[:] = stream.random_raw(words)
             stream.advance(_STRETCH - words)
-        return _poisson_quantiles().take(bits.view(np.uint16)).take(units, axis=1)
+        return (
+            _poisson_quantiles().take(bits.view(np.uint16), mode="wrap").take(units, 1, mode="wrap")
+        )
 
 
 # Odd and far from a power of two: a congruential stream repeats its low bits at such strides.

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import inspect
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field, replace
@@ -55,7 +56,7 @@ class Metric:
     def __repr__(self) -> str:
         return f"<metric {self.name}>"
 
-    @property
+    @functools.cached_property
     def parameters(self) -> inspect.Signature:
         return inspect.Signature(list(inspect.signature(self.formula).parameters.values())[1:])
 
@@ -112,7 +113,7 @@ def resolve(wanted: object) -> tuple[str, Metric]:
     found = by_name().get(wanted) if isinstance(wanted, str) else wanted
     if not isinstance(found, Metric):
         raise unknown("metric", wanted, by_name())
-    ready = found if found.arguments else found()
+    ready = found if found.arguments or not found.parameters.parameters else found()
     return wanted if isinstance(wanted, str) else ready.name, ready
 
 

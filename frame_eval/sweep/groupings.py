@@ -1,5 +1,6 @@
 """Reductions and running sums within groups, on the last axis of an array."""
 
+import math
 from typing import Any, Self
 
 import numpy as np
@@ -9,7 +10,7 @@ from frame_eval.formula.as_numpy import Array
 # fmax and fmin skip NaN, which stands for null.
 REDUCERS: dict[str, Any] = {"sum": np.add, "max": np.fmax, "min": np.fmin}
 _EMPTY = {"sum": 0.0, "max": np.nan, "min": np.nan}
-_LONG_RUN = 512
+_LONG_RUN = 256
 
 
 class Runs:
@@ -53,13 +54,19 @@ class Runs:
 
     def count_up(self, counts: Array) -> Array:
         """Running sums of whole numbers, which are exact however the groups are offset."""
-        running = np.zeros(len(counts) + 1)
-        np.cumsum(counts, out=running[1:])
-        return (
-            running[1:]
-            if self.count == 1
-            else running[1:] - self.spread(running[self.offsets[:-1]])
-        )
+        running = np.zeros((*counts.shape[:-1], counts.shape[-1] + 1), np.int64)
+        running[..., 1:] = counts
+        running.cumsum(axis=-1, out=running)
+        if self.count == 1:
+            return running[..., 1:]
+        return running[..., 1:] - self.spread(running.take(self.offsets[:-1], axis=-1))
+
+    def last(self, running: Array) -> Array:
+        """Where each group's running sum ends."""
+        if not running.shape[-1]:
+            return np.zeros((*running.shape[:-1], self.count))
+        totals: Array = running.take(self.offsets[1:] - 1, axis=-1) * (self.sizes > 0)
+        return totals
 
     def accumulate(self, op: str, per_row: Array, *, backward: bool = False) -> Array:
         """Running sums or maxima, each group from scratch: a heavy one costs the next no digits."""
@@ -67,11 +74,12 @@ class Runs:
             mirrored = Runs(self.offsets[-1] - self.offsets[::-1])
             return mirrored.accumulate(op, per_row[..., ::-1])[..., ::-1]
         ufunc, result = REDUCERS[op], np.empty(per_row.shape)
-        for g in np.flatnonzero(self.sizes > _LONG_RUN):
+        is_long = self.sizes * math.prod(per_row.shape[:-1]) > _LONG_RUN
+        for g in np.flatnonzero(is_long):
             rows = slice(self.offsets[g], self.offsets[g + 1])
             ufunc.accumulate(per_row[..., rows], axis=-1, out=result[..., rows])
         # Short groups of one size make a matrix, a group to each of its rows.
-        for size in np.flatnonzero(np.bincount(self.sizes[self.sizes <= _LONG_RUN])[1:]) + 1:
+        for size in np.flatnonzero(np.bincount(self.sizes[~is_long])[1:]) + 1:
             matrix = self.offsets[:-1][self.sizes == size, None] + np.arange(size)
             result[..., matrix] = ufunc.accumulate(per_row[..., matrix], axis=-1)
         return result

@@ -77,7 +77,8 @@ def measure(
         piece = Piece(cases.columns, Runs.of(cases.group, cases.groups), True, shared_ties={})
 
         def reweighted(resamples: slice) -> None:
-            weight = draws.counts(resamples, cases.columns[UNIT]) * cases.columns.get(WEIGHT, 1.0)
+            weight = draws.counts(resamples, cases.columns[UNIT])
+            weight = weight * cases.columns[WEIGHT] if WEIGHT in cases.columns else weight
             drawn = replace(piece, columns={**piece.columns, WEIGHT: weight})
             store(cases, [balanced(drawn)], resamples)
             draws.done(

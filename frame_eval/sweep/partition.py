@@ -26,13 +26,15 @@ def partition(cases: Cases) -> list[tuple[int, Callable[[], Cases]]]:
 
     def arrange(chunk: slice) -> tuple[list[int], list[Array]]:
         group = cases.group[chunk]
-        part = part_of_group.take(group)
+        part = part_of_group.take(group, mode="wrap")
         order = part.argsort(kind="stable")  # a counting sort, at 8 or 16 bits
         offsets = np.searchsorted(part, np.arange(parts, dtype=part.dtype), sorter=order)
         columns = [values[chunk] for values in cases.columns.values()]
         if parts < cases.groups:
             columns.append(group.astype(narrow))
-        return [*offsets.tolist(), len(order)], [values.take(order) for values in columns]
+        return [*offsets.tolist(), len(order)], [
+            values.take(order, mode="wrap") for values in columns
+        ]
 
     arranged = threads.parallel(arrange, threads.chunks(rows, 2 * threads.CHUNK_ROWS))
 

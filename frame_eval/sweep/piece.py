@@ -85,7 +85,7 @@ class PieceCalculator(Calculator):
             table = self._sweep()
             if table.weight is not None and table.weight.ndim == 2:
                 # A score that a resample did not draw is no threshold of it.
-                values = np.where(table["pos"] + table["neg"] > 0, values, np.nan)
+                values = np.where((table["pos"] > 0) | (table["neg"] > 0), values, np.nan)
         is_binned = isinstance(term.rows, Term)
         grouping = self.bins(term.args[1])[1] if is_binned else self.grouping(operand.rows)
         with np.errstate(all="ignore"):

@@ -75,7 +75,7 @@ def _sort_indexed(cases: Cases, low: float, high: float) -> Cases:
     def gather(rows: slice) -> None:
         order = keys[rows] & (2**row_bits - 1)
         for term, values in cases.columns.items():
-            values.take(order, out=columns[term][rows], mode="clip")
+            values.take(order, out=columns[term][rows], mode="wrap")
 
     threads.parallel(gather, threads.chunks(count))
     if lost_bits:

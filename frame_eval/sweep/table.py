@@ -44,7 +44,7 @@ class Ties:
     def merge(self, per_case: Array) -> Array:
         if self.bounds is None:
             return per_case
-        return np.add.reduceat(per_case, self.bounds[:-1], axis=-1)
+        return np.add.reduceat(per_case, self.bounds[:-1], axis=-1, dtype=float)
 
     def choose(self, per_score: Array) -> Array:
         return per_score if self.chosen is None else per_score.take(self.chosen, axis=-1)
@@ -77,9 +77,12 @@ class SweepTable:
         if name == "isotonic_block":
             return isotonic_blocks(self["pos"], self["neg"], self.ties.runs)
         if name in ("tp", "fp", "fn", "tn"):
-            outside = getattr(self.outside, name)
-            return self[f"own_{name}"] + outside if outside else self[f"own_{name}"]
-        return self._counted(name) if self.weight is None else self._weighed(name, self.weight)
+            own, outside = self[f"own_{name}"], getattr(self.outside, name)
+            return np.add(own, outside, dtype=float) if outside or own.dtype != float else own
+        if self.weight is None:
+            return self._counted(name)
+        is_whole = self.weight.dtype.kind != "f"
+        return self._drawn(name, self.weight) if is_whole else self._weighed(name, self.weight)
 
     def _counted(self, name: str) -> Any:
         ties, runs = self.ties, self.ties.runs
@@ -93,11 +96,25 @@ class SweepTable:
             case "own_fp":
                 return ties.ends() - runs.spread(ties.cases.offsets[:-1]) - self["own_tp"]
             case "positives":
-                return runs.reduce("sum", self["pos"])
+                return runs.last(self["own_tp"])
             case "own_fn":
                 return runs.spread(self["positives"]) - self["own_tp"]
             case "own_tn":
                 return runs.spread(ties.cases.sizes - self["positives"]) - self["own_fp"]
+
+    def _drawn(self, name: str, draws: Array) -> Any:
+        """Whole weights, as resamples have, are exact too, and can be counted."""
+        ties = self.ties
+        match name:
+            case "every_fp":
+                return ties.every.count_up(self["every_neg"])
+            case "own_fp":
+                return ties.choose(self["every_fp"])
+            case "own_tn":
+                return ties.runs.spread(ties.every.last(self["every_fp"])) - self["own_fp"]
+            case "own_tp" | "positives" | "own_fn":
+                return self._counted(name)
+        return self._weighed(name, draws)
 
     def _weighed(self, name: str, weight: Array) -> Any:
         # What lies below a score is summed from the bottom: a total less the top would lose it.
