@@ -1,0 +1,17 @@
+"""Runs the suites and prints a Markdown table for each. Linux only: it reads /proc for memory."""
+
+import argparse
+import importlib
+
+SUITES = ["summaries", "jobs", "growth", "expressions", "engines"]
+
+parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
+parser.add_argument(
+    "suites", nargs="*", default=SUITES[:-1], help=f"of {SUITES}; default: all but engines"
+)
+parser.add_argument("--only", default="", help="only the rows whose name holds this text")
+
+if __name__ == "__main__":
+    arguments = parser.parse_args()
+    for suite in arguments.suites:
+        importlib.import_module(f"benchmarks.{suite}").run(arguments.only)

@@ -1,0 +1,84 @@
+"""Timing a call in a fresh process, under a time cap, with its peak memory."""
+
+import math
+import multiprocessing
+import re
+import time
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+CAP_SECONDS = 15.0
+
+
+@dataclass(frozen=True)
+class Timing:
+    """The best time, the peak bytes above the input, and the values. Capped: `seconds` is inf."""
+
+    seconds: float
+    peak: float = math.nan
+    values: Any = None
+
+
+def timed(
+    prepare: Callable[..., Callable[[], Any]], *args: Any, cap: float = CAP_SECONDS
+) -> Timing:
+    """Time the function that `prepare(*args)` returns. Preparing is not timed."""
+    context = multiprocessing.get_context("spawn")
+    ours, theirs = context.Pipe()
+    process = context.Process(target=_child, args=(theirs, prepare, args))
+    process.start()
+    theirs.close()
+    try:
+        ours.recv()  # prepared
+        if not ours.poll(cap):
+            return Timing(math.inf)
+        ours.recv()  # ran once
+        return ours.recv()
+    finally:
+        process.kill()
+        process.join()
+
+
+def _child(pipe: Any, prepare: Callable[..., Callable[[], Any]], args: tuple[Any, ...]) -> None:
+    run = prepare(*args)
+    Path("/proc/self/clear_refs").write_text("5")  # resets the peak
+    before = _status("VmRSS")
+    pipe.send(None)
+    times: list[float] = []
+    while len(times) < 50 and sum(times) < 1.5:
+        start = time.perf_counter()
+        result = run()
+        times.append(time.perf_counter() - start)
+        if len(times) == 1:
+            peak = _status("VmHWM") - before
+            pipe.send(None)
+    pipe.send(Timing(min(times), peak, result() if callable(result) else result))
+
+
+def _status(field: str) -> int:
+    return 1024 * int(re.findall(rf"{field}:\s*(\d+)", Path("/proc/self/status").read_text())[0])
+
+
+def agree(ours: Any, theirs: Any, tolerance: float = 1e-6) -> bool:
+    """Whether the values match wherever ours are defined; peers differ on what undefined is."""
+    ours, theirs = np.asarray(ours, float), np.asarray(theirs, float)
+    defined = ~np.isnan(ours)
+    return ours.shape == theirs.shape and np.allclose(ours[defined], theirs[defined], 0, tolerance)
+
+
+def print_table_head(*columns: str) -> None:
+    print()
+    print_row(*columns)
+    print_row(*["---"] * len(columns))
+
+
+def print_row(*cells: object) -> None:
+    print("| " + " | ".join(map(str, cells)) + " |", flush=True)
+
+
+def seconds(value: float) -> str:
+    return "capped" if value == math.inf else f"{value:.3g}"

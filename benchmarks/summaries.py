@@ -1,0 +1,62 @@
+"""AUC and the five metrics, on every workload, against every peer."""
+
+import math
+
+from benchmarks import contenders
+from benchmarks.contenders import AUC, FIVE, PEERS, can_do
+from benchmarks.data import Shape
+from benchmarks.harness import CAP_SECONDS, agree, print_row, print_table_head, seconds, timed
+
+# Each workload's targets for AUC and for the five, as multiples of the best peer's speed.
+WORKLOADS = {
+    "no groups": (Shape(), 5, 12),
+    "100 groups": (Shape(groups=100), 2.5, 7),
+    "10,000 groups": (Shape(groups=10_000), 2.5, 7),
+    "1,000,000 groups": (Shape(groups=1_000_000), 2.5, 7),
+    "100 groups, text key": (Shape(groups=100, keys="text"), 2, 6),
+    "100 groups, 1,000 distinct scores": (Shape(groups=100, scores="rounded"), 2.5, 7),
+    "100 groups, weights": (Shape(groups=100, weights=True), 2, 4),
+    "100 groups, logits": (Shape(groups=100, scores="logits"), 2.5, None),
+    "100 groups, Float32": (Shape(groups=100, scores="float32"), 1, 1),
+    "100 groups, 0.1% positive": (Shape(groups=100, positives=0.001), 1, 1),
+    "100 groups, 50% positive": (Shape(groups=100, positives=0.5), 1, 1),
+    "1,000 groups, skewed sizes": (Shape(groups=1000, keys="skewed"), 1, 1),
+    "10,000 groups, two keys": (Shape(groups=10_000, keys="two"), 1, 1),
+}
+
+
+def run(only: str) -> None:
+    print_table_head(
+        "workload", "metrics", "seconds", "sorts", "bytes a row", "best peer", "its seconds",
+        "ratio", "target", "values differ in",
+    )  # fmt: skip
+    for name, (shape, *targets) in WORKLOADS.items():
+        if only not in name:
+            continue
+        one_sort = timed(contenders.numpy_sort, shape).seconds
+        for label, metrics, target in zip(("AUC", "five"), (AUC, FIVE), targets, strict=True):
+            if target is not None:
+                print_row(name, label, *_race(shape, metrics, one_sort, target))
+
+
+def _race(shape: Shape, metrics: list[str], one_sort: float, target: float) -> list[str]:
+    ours = timed(contenders.frame_eval, shape, metrics)
+    best, best_seconds, differing = "all capped", math.inf, []
+    for peer in (peer for peer in PEERS if can_do(peer, shape)):
+        # A peer that has taken twice the best time so far cannot win.
+        theirs = timed(peer, shape, metrics, cap=min(2 * best_seconds, 2 * CAP_SECONDS))
+        if theirs.values is not None and not agree(ours.values, theirs.values):
+            differing.append(peer.__name__)
+        if theirs.seconds < best_seconds:
+            best, best_seconds = peer.__name__, theirs.seconds
+    ratio = best_seconds / ours.seconds
+    return [
+        seconds(ours.seconds),
+        f"{ours.seconds / one_sort:.1f}",
+        f"{ours.peak / shape.rows:.0f}",
+        best,
+        seconds(best_seconds),
+        f"{ratio:.1f}x",
+        f"{target}x" + (" MISSED" if ratio < target else ""),
+        ", ".join(differing) or "none",
+    ]
