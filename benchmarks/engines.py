@@ -1,0 +1,141 @@
+"""Exact AUC and AP inside DuckDB and Spark, from Parquet. Each is run once."""
+
+import multiprocessing
+import os
+import tempfile
+import time
+from collections.abc import Callable
+from concurrent.futures import ProcessPoolExecutor
+from pathlib import Path
+from typing import Any
+
+import polars as pl
+
+import frame_eval as fe
+from benchmarks.data import Shape
+from benchmarks.harness import agree, print_row, print_table_head, seconds
+
+METRICS = ["roc_auc", "average_precision"]
+ROWS_PER_FILE = 5_000_000
+
+
+def run(only: str) -> None:
+    """`only` picks the cases whose names hold it: "duckdb", "spark" or "cluster"."""
+    cases = {
+        "duckdb": (_duckdb, 200_000_000, 100),
+        "spark": (_spark, 20_000_000, 1),
+        "cluster": (_cluster, 2_000_000, 1),
+    }
+    print_table_head("engine", "rows", "groups", "call", "seconds", "notes")
+    for name, (measure, rows, groups) in cases.items():
+        if only not in name:
+            continue
+        with tempfile.TemporaryDirectory() as folder:
+            data = Path(folder, "data")
+            expected = _write(data, rows, groups)
+            # A fresh process has a peak memory, and a JVM, of its own.
+            with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
+                engine, found = pool.submit(measure, data).result()
+        for call, elapsed, values, notes in found:
+            wanted = expected[:, : len(values[0])]
+            assert agree(wanted, values, 1e-9), f"{call} on {engine} differs from Polars"
+            print_row(engine, f"{rows:,}", groups, call, seconds(elapsed), notes)
+
+
+def _write(data: Path, rows: int, groups: int) -> Any:
+    """Write the predictions, and return their metrics on Polars."""
+    data.mkdir()
+    shape = Shape(min(rows, ROWS_PER_FILE), groups)
+    for seed in range(rows // shape.rows):
+        shape.make(seed).write_parquet(data / f"{seed}.parquet", compression="snappy")
+    result = fe.evaluate(pl.scan_parquet(data)).metrics("y", "p", metrics=METRICS, by=shape.by)
+    return result.select(METRICS).collect().to_numpy()
+
+
+def _timed(call: Callable[[], Any]) -> tuple[float, Any]:
+    start = time.perf_counter()
+    values = call()
+    return time.perf_counter() - start, values
+
+
+def _duckdb(data: Path) -> tuple[str, list[Any]]:
+    import duckdb
+
+    settings = {"memory_limit": "2GB", "temp_directory": str(data.with_name("spill"))}
+    database = duckdb.connect(config=settings)
+    database.execute("SET enable_progress_bar = false")
+    rows = database.read_parquet(f"{data}/*.parquet")
+    result = fe.evaluate(rows).metrics("y", "p", metrics=METRICS, by="g")
+    elapsed, values = _timed(result.select(*METRICS).fetchall)
+    peak = int(Path("/proc/self/status").read_text().split("VmHWM:")[1].split()[0]) * 1024
+    notes = f"the process peaks at {peak / 1e9:.1f} GB"
+    return "DuckDB, 2 GB limit", [("AUC and AP", elapsed, values, notes)]
+
+
+def _session(master: str, data: Path) -> Any:
+    from pyspark.sql import SparkSession
+
+    os.environ["SPARK_LOCAL_IP"] = "127.0.0.1"
+    settings = {
+        "spark.driver.host": "127.0.0.1",
+        "spark.driver.bindAddress": "127.0.0.1",
+        "spark.driver.memory": "6g",
+        "spark.executor.memory": "2g",
+        "spark.local.dir": str(data.with_name("spill")),
+        "spark.log.level": "ERROR",
+        "spark.sql.warehouse.dir": str(data.with_name("warehouse")),
+        "spark.ui.enabled": "false",
+        "spark.ui.showConsoleProgress": "false",
+    }
+    return SparkSession.builder.master(master).config(map=settings).getOrCreate()
+
+
+def _ours(session: Any, frame: Any) -> tuple[Any, ...]:
+    def call() -> list[Any]:
+        result = fe.evaluate(frame).metrics("y", "p", metrics=METRICS)
+        return list(map(tuple, result.select(METRICS).collect()))
+
+    session.sparkContext.setJobGroup("ours", "AUC and AP")
+    elapsed, values = _timed(call)
+    return "AUC and AP", elapsed, values, _spread(session.sparkContext)
+
+
+def _spread(context: Any) -> str:
+    """The sizes of the tasks that read a shuffle."""
+    context._jsc.sc().listenerBus().waitUntilEmpty()
+    tracker, store = context.statusTracker(), context._jsc.sc().statusStore()
+    jobs = map(tracker.getJobInfo, tracker.getJobIdsForGroup("ours"))
+    stages = [store.taskList(stage, 0, 10_000) for job in jobs for stage in job.stageIds]
+    tasks = [tasks.apply(k) for tasks in stages for k in range(tasks.size())]
+    read = [task.taskMetrics().get().shuffleReadMetrics().recordsRead() for task in tasks]
+    executors = len({task.executorId() for task in tasks})
+    return f"{executors} executor(s); the largest task reads {max(read):,} shuffled rows"
+
+
+def _spark(data: Path) -> tuple[str, list[Any]]:
+    from pyspark.ml.evaluation import BinaryClassificationEvaluator
+
+    with _session("local[2]", data) as session:
+        evaluator = BinaryClassificationEvaluator(rawPredictionCol="p", labelCol="y", numBins=0)
+        frame = session.read.parquet(str(data))
+        few = frame.limit(10_000)  # warms the JVM for both
+        evaluator.evaluate(few)
+        fe.evaluate(few).metrics("y", "p", metrics=METRICS).collect()
+        ours = _ours(session, frame)
+        elapsed, auc = _timed(lambda: evaluator.evaluate(frame))
+    theirs = "`BinaryClassificationEvaluator(numBins=0)`", elapsed, [[auc]], "AUC only"
+    return "Spark `local[2]`", [ours, theirs]
+
+
+def _cluster(data: Path) -> tuple[str, list[Any]]:
+    import pyspark
+
+    # The workers write under Spark's home, so they get one of their own.
+    home = data.with_name("home")
+    home.mkdir()
+    for name in ("bin", "jars", "python"):
+        (home / name).symlink_to(Path(pyspark.__path__[0], name))
+    os.environ |= {"SPARK_HOME": str(home), "SPARK_SCALA_VERSION": "2.13"}
+    with _session("local-cluster[2,1,2048]", data) as session:
+        ours = _ours(session, session.read.parquet(str(data)))
+    return "Spark `local-cluster`", [ours]
