@@ -16,7 +16,9 @@ METRICS = ["roc_auc", "average_precision", "f1", "log_loss", "brier"]
 rng = np.random.default_rng(0)
 
 
-def sample(rows: int, runs: int, shift: float = -1.0, cluster_size: int = 1) -> pl.DataFrame:
+def sample(
+    rows: int, runs: int, shift: float = -1.0, cluster_size: int = 1, rng: np.random.Generator = rng
+) -> pl.DataFrame:
     """Calibrated scores p, and two equally noisy copies a and b. Clusters share part of both
     the signal and the luck of the label."""
     total = rows * runs
@@ -64,6 +66,16 @@ def false_alarms_of_compare() -> None:
     print_row("`compare` rejects equal models, 500 rows", *(f"{x:.1%}" for x in rates["p_value"]))
 
 
+def false_alarms_of_delong() -> None:
+    """With no resampling, ten times the runs are cheap."""
+    own = np.random.default_rng(0)
+    found = pl.concat(
+        fe.evaluate(sample(500, 5000, rng=own)).compare("y", ["a", "b"], by="run", metrics="auc")
+        for _ in range(4)
+    )
+    print_row("the same, 20,000 runs", f"{(found['p_value'] < 0.05).mean():.1%}", *[""] * 4)
+
+
 def slices_found(planted: bool, runs: int) -> None:
     hits = np.zeros(len(METRICS))
     for seed in range(runs):
@@ -100,6 +112,7 @@ if __name__ == "__main__":
 
     print_table_head("tests at 5%", *METRICS)
     false_alarms_of_compare()
+    false_alarms_of_delong()
     slices_found(planted=False, runs=300)
     slices_found(planted=True, runs=50)
 

@@ -5,6 +5,7 @@ from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import TypeVar
 
+import numpy as np
 import polars as pl
 
 Item = TypeVar("Item")
@@ -14,6 +15,10 @@ Result = TypeVar("Result")
 CHUNK_ROWS = 2**17
 
 _thread = threading.local()
+
+# glibc hands freed memory back to the system, and faults it in again for the next chunk, until it
+# has seen a block this large freed. That would double the time of a bootstrap.
+np.empty(31 * 2**20, np.uint8)
 
 
 def workers() -> int:

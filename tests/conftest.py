@@ -1,3 +1,5 @@
+import os
+
 import pytest
 from frames import KINDS
 from hypothesis import HealthCheck, Phase, settings
@@ -18,3 +20,16 @@ settings.load_profile("quick")
 def kind(request):
     """Each kind of frame: "polars", "lazy" and "pandas"."""
     return request.param
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport():
+    """Where everything is installed, a skip is a failure. Third-party data may still be absent."""
+    report = yield
+    if (
+        os.environ.get("FRAME_EVAL_NO_SKIPS")
+        and report.skipped
+        and "../shared" not in str(report.longrepr)
+    ):
+        report.outcome, report.longrepr = "failed", f"Skipped: {report.longrepr}"
+    return report

@@ -98,6 +98,7 @@ def test_probabilities_out_of_range(kind):
 
 def test_an_eager_frame_shows_examples_of_text():
     refused("pandas", {"p": ["0,73"] * 4}, ["'0,73'"])
+    refused("polars", {"p": ["0.1", "0.2", "0.3", "#N/A"]}, ["such as '#N/A'"])
     refused("polars", {"y": ["Yes", "No", "Yes", "No"]}, ["'Yes'", "'No'"])
 
 

@@ -63,7 +63,9 @@ PANDAS_KEYS = {
 
 def by_pandas(keys, dropna):
     squared = PANDAS.assign(brier=(PANDAS["p"] - PANDAS["y"]) ** 2)
-    return squared.groupby(keys, dropna=dropna, observed=True)["brier"].mean().reset_index()
+    means = squared.groupby(keys, dropna=dropna, observed=True)["brier"].mean().reset_index()
+    # pandas 2.2 forgets that categories were ordered.
+    return means.astype({key.name: key.dtype for key in keys if isinstance(key, pd.Series)})
 
 
 @pytest.mark.parametrize("name", PANDAS_KEYS)
@@ -103,12 +105,13 @@ def test_pandas_groups_on_the_index():
     "group",
     [
         lambda f: f.group_by("g", parity=pl.col("w") % 2),
+        lambda f: f.group_by(pl.Series("tens", np.arange(400) % 10)),
         lambda f: f.group_by("g", "h").having(pl.len() > 65),
         lambda f: f.group_by_dynamic("t", every="1w", period="2w", group_by="h"),
         lambda f: f.group_by_dynamic("t", every="1w", include_boundaries=True),
         lambda f: f.rolling("t", period="5h", closed="left"),
     ],
-    ids=["plain", "having", "overlapping", "boundaries", "rolling"],
+    ids=["plain", "series", "having", "overlapping", "boundaries", "rolling"],
 )
 def test_polars_group_bys(group, lazy):
     frame = FRAME.sort("t")

@@ -18,7 +18,7 @@ from frame_eval.cases.values import as_label, is_positive, precision_of
 from frame_eval.errors import EvalError
 from frame_eval.formula.term import Rows, Term, column
 from frame_eval.request.request import Request
-from frame_eval.request.source import Column
+from frame_eval.request.source import Column, telling_values
 
 # The width in bits of the float type that the scores came in.
 SCORE_BITS = column("score_bits", Rows.CASES)
@@ -97,8 +97,7 @@ class _Batch:
         return False
 
     def sample(self, column: Column) -> list[Any]:
-        values = self.rows[column.id].head(10_000).drop_nulls()
-        return values.unique(maintain_order=True).head(4).to_list()
+        return telling_values(self.rows[column.id])
 
     def group(self) -> pl.Series:
         numbers = np.repeat(np.arange(len(self.sizes), dtype=np.uint32), self.sizes)

@@ -73,6 +73,7 @@ class Calculator:
         self.known = dict(known)
         self.groupings = groupings
         self.precision = precision
+        self._floats: dict[tuple[Term, object], Array] = {}
 
     def __call__(self, term: Term) -> Array:
         if term not in self.known:
@@ -88,13 +89,12 @@ class Calculator:
             return term.value
         if term.op in AGGREGATES:
             return self.grouping(term.args[0].rows).reduce(term.op, self(term.args[0]))
-        args = [self.on_rows(arg, term.rows) for arg in term.args]
+        read = self.on_rows if term.op in _LOGICAL else self._as_floats
+        args = [read(arg, term.rows) for arg in term.args]
         if term.op == "at_score_precision":
             return round_to(self.precision, args[0])
         if term.op == "bin_among":
             return np.searchsorted(round_to(self.precision, term.value[1:-1]), args[0])
-        if term.op not in _LOGICAL:  # casting first is faster than letting the operation do it
-            args = [arg.astype(float, copy=False) for arg in args]
         return _OPERATIONS[term.op](*args)
 
     def on_rows(self, term: Term, rows: object) -> Array:
@@ -103,3 +103,9 @@ class Calculator:
         if term.rows is rows or values.ndim == 0:
             return values
         return self.grouping(rows).spread(values)
+
+    def _as_floats(self, term: Term, rows: object) -> Array:
+        """Casting flags and counts once is faster than letting each operation do it."""
+        if (term, rows) not in self._floats:
+            self._floats[term, rows] = self.on_rows(term, rows).astype(float, copy=False)
+        return self._floats[term, rows]

@@ -13,7 +13,7 @@ from frame_eval.hosts.host import ALREADY_GROUPED
 from frame_eval.hosts.pandas_values import frame_to_polars, key_to_polars, to_polars, with_nulls
 from frame_eval.queries.query import Query
 from frame_eval.queries.result import answer
-from frame_eval.request.source import Column
+from frame_eval.request.source import Column, telling_values
 
 
 class PandasFrame:
@@ -44,8 +44,7 @@ class PandasFrame:
         return _is_hashable(reference) and reference in list(self._frame.columns)
 
     def sample(self, column: Column) -> list[Any]:
-        values = self._selected[column].head(10_000).drop_nulls()
-        return values.unique(maintain_order=True).head(4).to_list()
+        return telling_values(self._selected[column])
 
     def run(self, query: Query) -> pd.DataFrame:
         # Polars would read a Series' name, such as "^x$", as a pattern.
@@ -150,7 +149,8 @@ def _keys_of(grouped: Any) -> "list[pd.Series[Any]]":
     for grouping in grouped._grouper.groupings:
         values = grouping.grouping_vector
         if not hasattr(values, "dtype"):  # time bins
-            values = _decode(with_nulls(grouping.codes), pd.Index(grouping.uniques))
+            codes, distinct = grouping._codes_and_uniques
+            values = _decode(with_nulls(codes), pd.Index(distinct))
         elif grouping._orig_cats is not None:  # grouping prunes and reorders categories
             values = values.set_categories(grouping._orig_cats)
         keys.append(pd.Series(values, dtype=getattr(values, "dtype", None), name=grouping.name))

@@ -1,6 +1,5 @@
 """Polars frames and group-bys."""
 
-import copy
 from typing import Any
 
 import polars as pl
@@ -9,7 +8,7 @@ from frame_eval.errors import EvalError, unknown
 from frame_eval.hosts.host import ALREADY_GROUPED
 from frame_eval.queries.query import Query
 from frame_eval.queries.result import answer, answer_lazily
-from frame_eval.request.source import Column
+from frame_eval.request.source import Column, telling_values
 
 _PREFIX = "__eval_"
 
@@ -52,8 +51,7 @@ class PolarsFrame:
     def sample(self, column: Column) -> list[Any]:
         if isinstance(self._frame, pl.LazyFrame):
             return []
-        values = self._frame.select(self._selected[column]).to_series().head(10_000).drop_nulls()
-        return values.unique(maintain_order=True).head(4).to_list()
+        return telling_values(self._frame.select(self._selected[column]).to_series())
 
     def run(self, query: Query) -> pl.DataFrame | pl.LazyFrame:
         rows = self._frame.select(self._expressions())
@@ -101,7 +99,7 @@ class PolarsGroupBy(PolarsFrame):
         self._grouped = grouped
         # An eager group-by has its frame, and a lazy one only tells of it through `agg`.
         self._is_lazy = not hasattr(grouped, "df")
-        self._key_schema = (grouped if self._is_lazy else _emptied(grouped)).agg().collect_schema()
+        self._key_schema = grouped.agg().collect_schema()
         if self._is_lazy:
             lists = grouped.agg(pl.all().name.prefix(_PREFIX)).collect_schema()
             listed: dict[str, Any] = {n: d for n, d in lists.items() if n not in self._key_schema}
@@ -126,10 +124,3 @@ class PolarsGroupBy(PolarsFrame):
         # The order of a lazy group-by's columns is unknown, so match the name as a pattern.
         is_pattern = name == "*" or (name.startswith("^") and name.endswith("$"))
         return pl.col(f"^{pl.escape_regex(name)}$" if is_pattern else name)
-
-
-def _emptied(grouped: Any) -> Any:
-    """The same eager group-by on no rows, whose schema costs nothing to learn."""
-    empty = copy.copy(grouped)
-    empty.df = grouped.df.clear()
-    return empty

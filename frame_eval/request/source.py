@@ -54,6 +54,16 @@ class Source(Protocol):
         """A few distinct values for a message; none where that would read a lazy frame."""
 
 
+def telling_values(values: pl.Series) -> list[Any]:
+    """A few distinct values. Among numbers held as text, those that are no number come first."""
+    values = values.drop_nulls()
+    if isinstance(values.dtype, TEXT):
+        text = values.cast(pl.String)
+        odd = text.filter(text.cast(pl.Float64, strict=False).is_null())
+        values = pl.concat([odd.head(10_000), text.head(4)])
+    return values.head(10_000).unique(maintain_order=True).head(4).to_list()
+
+
 def one_column(source: Source, argument: str, reference: Any) -> Column:
     found = source.columns(reference) if not isinstance(reference, list | dict) else []
     if len(found) != 1:

@@ -4,7 +4,7 @@ import math
 from collections import defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import replace
-from typing import Any, Protocol, TypeVar
+from typing import Any, TypeVar
 
 import numpy as np
 
@@ -12,30 +12,19 @@ from frame_eval import threads
 from frame_eval.cases.problems import Cases, Problems
 from frame_eval.formula.as_numpy import Array, Calculator
 from frame_eval.formula.classes import View
-from frame_eval.formula.columns import ROW_THRESHOLD, UNIT, WEIGHT
+from frame_eval.formula.columns import ROW_THRESHOLD, UNIT
 from frame_eval.formula.term import Rows, Term, walk
 from frame_eval.sweep.groupings import Runs
-from frame_eval.sweep.part import Part, Plan, balanced, pieces_of
+from frame_eval.sweep.part import Part, Plan, pieces_of
 from frame_eval.sweep.partition import partition
 from frame_eval.sweep.piece import Piece
+from frame_eval.sweep.resample import Draws, Resampler
 from frame_eval.sweep.sort import sort_part
 
 Result = TypeVar("Result")
 
 # A part of more chunks than this is worth all the threads to itself.
 _LARGE_PART = 8
-
-
-class Draws(Protocol):
-    """Resamples, as how many times each unit is drawn."""
-
-    @property
-    def resamples(self) -> int: ...
-
-    def counts(self, resamples: slice, units: Array) -> Array: ...
-
-    def done(self, share: float, /) -> object:
-        """Told as each share of the work ends."""
 
 
 def summarise(problems: Problems, terms: Sequence[Term], draws: Draws | None = None) -> list[Array]:
@@ -72,23 +61,19 @@ def measure(
         for result, term in zip(results, terms, strict=True):
             result[resamples, cases.slots] = part.per_group(term)
 
-    def resample(cases: Cases) -> None:
-        assert draws is not None
-        piece = Piece(cases.columns, Runs.of(cases.group, cases.groups), True, shared_ties={})
+    def work(cases: Cases) -> None:
+        if draws is None:
+            return store(cases, pieces_of(cases, plan))
+        resampler = Resampler(cases, plan, draws)
 
-        def reweighted(resamples: slice) -> None:
-            weight = draws.counts(resamples, cases.columns[UNIT])
-            weight = weight * cases.columns[WEIGHT] if WEIGHT in cases.columns else weight
-            drawn = replace(piece, columns={**piece.columns, WEIGHT: weight})
-            store(cases, [balanced(drawn)], resamples)
-            draws.done(
-                share * (resamples.stop - resamples.start) * cases.groups / max(math.prod(shape), 1)
-            )
+        def on_batch(resamples: slice) -> None:
+            store(cases, [resampler.piece(resamples)], resamples)
+            values = (resamples.stop - resamples.start) * cases.groups
+            draws.done(share * values / max(math.prod(shape), 1))
 
-        at_once = max(threads.CHUNK_ROWS // max(len(cases.group), cases.groups, 1), 1)
-        threads.parallel(reweighted, threads.chunks(draws.resamples, at_once))
+        threads.parallel(on_batch, resampler.batches)
+        return None
 
-    work = resample if draws else lambda cases: store(cases, pieces_of(cases, plan))
     _for_each_part(problems.blocks(view, per_class), plan, draws is not None, work)
     return results
 

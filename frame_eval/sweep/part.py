@@ -1,7 +1,7 @@
 """Computing terms for a part's groups, by merging what its pieces find."""
 
 from bisect import bisect_right
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from itertools import pairwise
 from typing import Any
@@ -94,12 +94,17 @@ def _class_totals(columns: dict[Term, Array]) -> tuple[float, float]:
     return positives, len(label) - positives
 
 
+def given_values(cases: Cases, bins: Mapping[Any, Runs] | None = None) -> Calculator:
+    """A calculator of values per group, before any has been gathered from the rows."""
+    known = {} if cases.thresholds is None else {GROUP_THRESHOLD: cases.thresholds}
+    return Calculator(known, {} if bins is None else bins, cases.precision)
+
+
 class Part:
     def __init__(self, cases: Cases, pieces: list[Piece], plan: Plan) -> None:
         self._pieces, self._groups = pieces, cases.groups
         self._bins: dict[Any, Runs] = {}
-        known = {} if cases.thresholds is None else {GROUP_THRESHOLD: cases.thresholds}
-        self._settled = Calculator(known, self._bins, cases.precision)
+        self._settled = given_values(cases, self._bins)
         for terms in plan.passes:
             self._settle([term for term in terms if len(pieces) > 1 or term.op not in WINDOWS])
 
