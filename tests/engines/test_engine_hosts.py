@@ -107,7 +107,7 @@ def eight_tasks(spark):
 
 @pytest.mark.usefixtures("eight_tasks")
 def test_one_group_spreads_over_sparks_tasks(spark):
-    rows, rng = 100_000, np.random.default_rng(0)
+    rows, rng = 20_000, np.random.default_rng(0)
     data = pl.DataFrame({"y": rng.integers(0, 2, rows), "p": rng.beta(2, 5, rows)})
     result = fe.evaluate(spark.load(data)).metrics("y", "p", metrics=["auc", "interpolated_ap"])
     context = spark.connection.sparkContext

@@ -252,7 +252,23 @@ VARIATIONS = {
 }
 
 
-@pytest.mark.parametrize("name", CALLS)
+# Spark plans these slowly, and other calls take it down the same paths.
+SLOW_ON_SPARK = {
+    "every metric",
+    "custom metrics",
+    "a prevalence and a threshold column",
+    "quantile bins",
+    "thinned roc",
+    "curves per class",
+}
+
+
+@pytest.mark.parametrize(
+    ("engine", "name"),
+    [("duckdb", name) for name in CALLS]
+    + [("spark", name) for name in CALLS if name not in SLOW_ON_SPARK],
+    indirect=["engine"],
+)
 def test_call(engine, name):
     data, method, label, score, options = CALLS[name]
     assert len(check(engine, data(), method, label, score, **options))

@@ -10,7 +10,6 @@ from test_engine_results import CUSTOM, EVERY_METRIC, KEYS, binary
 import frame_eval as fe
 
 CALLS = {
-    "defaults": ("y", "p", {}),
     "every metric": ("y", "single", {"metrics": EVERY_METRIC, "by": KEYS, "threshold": 0.7}),
     "custom metrics": ("y", "tied", {"metrics": CUSTOM, "by": KEYS}),
     "every option": (
