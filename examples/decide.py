@@ -1,4 +1,4 @@
-"""From two flight-delay models to a decision: compare, set thresholds, check them on later months."""
+"""From two flight-delay models to a decision: compare, set thresholds, and check them later."""
 
 from pathlib import Path
 

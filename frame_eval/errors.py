@@ -25,7 +25,8 @@ def unknown(kind: str, name: object, valid: Iterable[object]) -> EvalError:
     by_spelling = {str(choice).strip().casefold(): choice for choice in choices}
     nearest = difflib.get_close_matches(str(name).strip().casefold(), by_spelling, 1, cutoff=0.5)
     hint = f" Did you mean {by_spelling[nearest[0]]!r}?" if nearest else ""
-    return EvalError(f"Unknown {kind} {name!r}.{hint} Choose from: {listing(choices, 20)}.")
+    rest = f"Choose from: {listing(choices, 20)}." if choices else "There is none to choose from."
+    return EvalError(f"Unknown {kind} {name!r}.{hint} {rest}")
 
 
 def one_of(kind: str, value: Option, valid: Sequence[object]) -> Option:

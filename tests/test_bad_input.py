@@ -78,6 +78,8 @@ def test_bad_data(fault, how, kind):
         ("calibration", {"bins": [0.5, 0.2]}, ["rising"]),
         ("calibration", {"bins": [0.2, 1]}, ["only cover"]),
         ("calibration", {"strategy": "quantiles"}, ["Did you mean 'quantile'"]),
+        ("calibration", {"strategy": "isotonic", "bins": 5}, ["leave bins out"]),
+        ("roc_auc", {"metrics": "f1"}, ["Unknown option 'metrics'"]),
         ("compare", {}, ["two or more models"]),
         ("choose_threshold", {}, ["maximize"]),
         ("choose_threshold", {"maximize": "f1", "at_least": {"precision": 90}}, ["[0, 1]"]),

@@ -128,3 +128,18 @@ def test_a_table_that_does_not_fit_is_refused():
     ]:
         with pytest.raises(fe.EvalError, match=words):
             FRAME.eval.f1("y", score, **options)
+
+
+def test_a_tables_key_counts_wherever_it_stands():
+    last, indexed = (
+        pl.DataFrame({"threshold": [0.4], "h": [2]}),
+        pd.DataFrame({"h": [2], "threshold": [0.4]}).set_index("h"),
+    )
+    expected = FRAME.filter(h=2).eval.f1("y", "p", threshold=0.4)["f1"].item()
+    for table in (last, indexed):
+        assert FRAME.eval.f1("y", "p", by="h", threshold=table)["f1"].to_list() == [None, expected]
+
+
+def test_net_benefit_needs_probabilities():
+    with pytest.raises(fe.EvalError, match="net_benefit needs probabilities"):
+        FRAME.eval.choose_threshold("y", pl.col("p") * 10, maximize="net_benefit")

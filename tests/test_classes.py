@@ -272,3 +272,34 @@ def test_no_rows(average, kind):
     found = call(empty, kind, "metrics", "y", scores, average=average, ci=0.9)
     assert set(found["brier"]) == set(found["f1"]) == set(found["roc_auc_low"]) == {None}
     assert call(empty, kind, "f1", "y", prediction="guess", average=average, by="g")["f1"] == []
+
+
+@pytest.mark.parametrize("average", ["macro", "weighted", "micro"])
+def test_small_groups_of_predicted_labels_equal_those_of_scores(average):
+    metrics = {name: m for name, m in registered("count").items() if name != "net_benefit"}
+    frame = FRAME.with_columns(g=pl.int_range(pl.len()) // 2)
+    expected = frame.eval.metrics("y", SCORES, by="g", average=average, metrics=metrics)
+    for name, metric in metrics.items():
+        found = frame.eval.metrics(
+            "y", prediction="guess", by="g", average=average, metrics={name: metric}
+        )
+        assert_same(found.to_dict(), {name: expected[name]})
+
+
+def test_accuracy_needs_no_cell_for_a_class_that_a_group_lacks():
+    frame = pl.DataFrame({"id": range(20_000)})
+    assert frame.eval.accuracy("id", prediction="id", by="id")["accuracy"].sum() == 20_000
+
+
+def test_decimal_scores_are_not_taken_for_labels():
+    frame = FRAME.with_columns(pl.col("cat").cast(pl.Decimal(5, 2)))
+    for options in ({}, {"classes": [0, 1, 2]}):
+        with pytest.raises(fe.EvalError, match="continuous"):
+            frame.eval.accuracy("g", prediction="cat", **options)
+
+
+@pytest.mark.parametrize("classes", [[2, 1, 0], [0, 1], ["a", "b"]])
+def test_indicators_are_not_taken_for_lists_of_labels(classes):
+    frame = pl.DataFrame({"hot": np.eye(len(classes), dtype=int), "p": 0.5})
+    with pytest.raises(fe.EvalError, match="0 or 1 for each class"):
+        frame.eval.recall("hot", dict.fromkeys(classes, "p"))

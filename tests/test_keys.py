@@ -173,3 +173,33 @@ def test_too_many_grouping_sets_are_refused_before_they_are_made():
     keys = [pl.col("h").alias(f"k{i}") for i in range(40)]
     with pytest.raises(fe.EvalError, match="limit is 4,096"):
         FRAME.lazy().eval.f1("y", "p", by=fe.cube(*keys))
+
+
+@pytest.mark.parametrize("dropna", [True, False])
+def test_a_lone_time_grouper_with_gaps_and_arrays_in_the_frames_order(dropna):
+    frame, monthly = (
+        PANDAS.assign(t=PANDAS["t"].mask(PANDAS["w"] == 0)),
+        pd.Grouper(key="t", freq="MS"),
+    )
+    month = pl.when(pl.col("w") > 0).then(pl.Series(PANDAS["t"].dt.month.to_numpy()))
+    expected = FRAME.group_by(month=month).agg(BRIER).sort("month", nulls_last=True)["brier"]
+    found = frame.groupby(monthly, dropna=dropna).eval.brier("y", frame["p"].to_numpy())
+    assert found["brier"].tolist() == pytest.approx(expected.to_list()[: 2 if dropna else 3])
+    assert frame.eval.brier("y", "p", by=monthly)["brier"].tolist() == pytest.approx(
+        expected.to_list()
+    )
+
+
+@pytest.mark.parametrize("lazy", [False, True])
+def test_a_computed_key_does_not_stand_in_for_its_column(lazy):
+    frame = FRAME.lazy() if lazy else FRAME
+    expected = call(FRAME, "polars", "brier", "y", "p", by=pl.col("p") > 0.5)
+    assert_same(columns_of(frame.group_by(pl.col("p") > 0.5).eval.brier("y", pl.nth(1))), expected)
+    for grouped, options, words in [
+        (frame.group_by(pl.col("w") > 1), {"label": "w"}, "pos_label"),
+        (frame.group_by(k="h"), {"label": "k"}, "Unknown column"),
+        (frame.group_by("h"), {"label": "y", "weight": pl.col("w").mean()}, "each row"),
+        (frame.group_by("h"), {"label": pl.col("y").head(3)}, "each row"),
+    ]:
+        with pytest.raises(fe.EvalError, match=words):
+            columns_of(grouped.eval.brier(score="p", **options))

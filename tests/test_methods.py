@@ -192,3 +192,10 @@ def test_custom_metrics_work_in_every_method(kind):
 def test_a_faulty_formula_is_refused_when_it_is_made(make, formula, words):
     with pytest.raises(fe.EvalError, match=words):
         make("mine", formula)
+
+
+def test_one_class_cannot_be_restated_at_a_prevalence(kind):
+    frame = FRAME.with_columns(y=pl.col("y") * (pl.col("h") - 1))
+    metrics = {"ece": fe.metrics.ece(3, "quantile"), "mcb": "brier_mcb", "precision": "precision"}
+    found = call(frame, kind, "metrics", "y", "p", by="h", prevalence=0.1, metrics=metrics)
+    assert [[value is None for value in found[name]] for name in metrics] == [[True, False]] * 3

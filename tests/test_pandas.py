@@ -4,6 +4,7 @@ import decimal
 import importlib.util
 import subprocess
 import sys
+import uuid
 
 import numpy as np
 import pandas as pd
@@ -129,3 +130,55 @@ def test_categorical_labels_keep_their_order():
     frame = FRAME.assign(y=pd.Categorical.from_codes(FRAME["y"], dtype=order))
     actual = frame.eval.confusion("y", "p", pos_label="high")["actual"]
     assert (actual.dtype, actual.tolist()) == (order, ["low", "low", "high", "high"])
+
+
+def test_categories_name_the_labels_that_do_not_occur():
+    frame = FRAME.assign(y=pd.Categorical(["y"] * 400, ["n", "y"]))
+    assert frame.eval.confusion("y", "p", pos_label="y")["actual"].tolist() == ["n", "n", "y", "y"]
+    with pytest.raises(fe.EvalError, match="not a possible label"):
+        frame.eval.accuracy("y", "p", pos_label="yes")
+
+
+def test_objects_keep_their_precision_or_are_refused():
+    narrow = pd.DataFrame({"y": [1], "p": pd.Series([np.float32(0.7)], dtype=object)})
+    assert narrow.eval.recall("y", "p", threshold=0.7)["recall"].item() == 1
+    with pytest.raises(fe.EvalError, match=r"2\^53"):
+        pd.DataFrame(
+            {"y": [1, 0, 1], "p": pd.Series([2**60 + 1, 2**60, 0.5], dtype=object)}
+        ).eval.roc("y", "p")
+
+
+def test_other_objects_serve_as_clusters_and_keys():
+    ids = FRAME.assign(w=[uuid.UUID(int=i % 9) for i in range(400)], h=FRAME["h"].astype("float16"))
+    found, expected = (
+        columns_of(frame.eval.brier("y", "p", by="h", cluster="w", ci=0.9, resamples=20))
+        for frame in (ids, FRAME.assign(w=np.arange(400) % 9))
+    )
+    assert_same(found, expected)
+
+
+def test_slices_are_named_in_the_columns_own_time_zone():
+    frame = FRAME.assign(day=pd.Timestamp("2020-01-01", tz="Asia/Tokyo"))
+    assert (
+        frame.eval.slices("y", "p", over="day")["slice"].item() == "day = 2020-01-01 00:00:00+09:00"
+    )
+
+
+def test_arrow_structs_lists_and_ordered_dictionaries():
+    pa = pytest.importorskip("pyarrow")
+    arrays = {
+        "y": pa.array(["a", "b"]),
+        "named": pa.array(
+            [{"a": 0.7, "b": 0.3}] * 2, pa.struct({"a": pa.float32(), "b": pa.float32()})
+        ),
+        "listed": pa.array([[0.7, 0.3]] * 2, pa.list_(pa.float32())),
+        "size": pa.DictionaryArray.from_arrays([1, 0], ["low", "high"], ordered=True),
+    }
+    frame = pa.table(arrays).to_pandas(types_mapper=pd.ArrowDtype)
+    for score in ("named", "listed"):
+        found = frame.eval.sweep("y", score, classes=["a", "b"], thresholds=[0.7], by="size")
+        assert (found["size"].tolist(), found["tp"].tolist()) == (
+            ["low", "low", "high", "high"],
+            [0, 0, 1, 0],
+        )
+        assert frame.iloc[:0].eval.roc_auc("y", score, classes=["a", "b"])["n"].item() == 0

@@ -78,3 +78,16 @@ def test_too_many_slices_are_refused():
 
 def test_no_rows_give_no_slices(kind):
     assert call(FRAME.clear(), kind, "slices", "y", "p", over=["h", "w"])["slice"] == []
+
+
+@pytest.mark.parametrize(
+    ("options", "words"),
+    [
+        ({"over": "g", "metric": fe.metrics.precision_at_k(100)}, "number of rows"),
+        ({"over": "g", "metric": fe.metrics.cost(1, 2)}, "number of rows"),
+        ({"over": [pl.col("w") > 1, pl.col("w") == 0]}, "both named 'w'"),
+    ],
+)
+def test_searches_that_would_mislead_are_refused(options, words):
+    with pytest.raises(fe.EvalError, match=words):
+        FRAME.eval.slices("y", "p", **options)

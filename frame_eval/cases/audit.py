@@ -6,6 +6,7 @@ The aggregates merge over groups, so they can ride along in a streaming group-by
 import math
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from decimal import Decimal
 from typing import Any
 
 import polars as pl
@@ -131,14 +132,14 @@ def check_labels(others: Mapping[str, Sequence[Any]], pos_label: Any) -> Any:
             check_discrete(column, seen)
             check_spelling(column, [pos_label, *seen])
             if pos_label is None:
-                raise EvalError(messages.no_inferred_positive(column, f"1 or {listing(seen)}"))
+                raise EvalError(messages.no_inferred_positive(column, listing(seen)))
             raise EvalError(messages.third_label(column, pos_label, listing(seen)))
         check_spelling(column, [pos_label, *seen])
     return seen[0] if seen else None
 
 
 def check_discrete(column: str, labels: Iterable[Any]) -> None:
-    if fractions := [x for x in labels if isinstance(x, float) and not x.is_integer()]:
+    if fractions := [x for x in labels if isinstance(x, float | Decimal) and x % 1 != 0]:
         raise EvalError(messages.continuous_labels(column, listing(fractions[:3])))
 
 

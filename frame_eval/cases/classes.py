@@ -37,7 +37,7 @@ def comparable(labels: pl.Series, classes: pl.Series) -> tuple[pl.Series, pl.Ser
     if labels.dtype == classes.dtype:
         return labels, classes
     if is_number(labels.dtype) and is_number(classes.dtype):
-        whole = not (labels.dtype.is_float() or classes.dtype.is_float())
+        whole = not any(s.dtype.is_float() or s.dtype.is_decimal() for s in (labels, classes))
         common = pl.Int128 if whole else pl.Float64
         return labels.cast(common), classes.cast(common)
     if labels.dtype.is_float() and isinstance(classes.dtype, TEXT):
@@ -108,12 +108,12 @@ def _memberships(name: str, lists: pl.Series, classes: pl.Series) -> Array:
     lengths = lists.list.len().to_numpy()
     matrix = np.zeros((len(classes), len(lists)), bool)
     if lengths.any():
-        codes = class_codes(name, lists.filter(lengths > 0).explode(), classes)
-        examples = np.repeat(np.arange(len(lists)), lengths)
-        matrix[codes, examples] = True
-        if len(classes) > 2 and (lengths == len(classes)).all() and not matrix[2:].any():
+        labels = lists.filter(lengths > 0).explode()
+        is_full = len(classes) > 1 and (lengths == len(classes)).all() and is_number(labels.dtype)
+        if is_full and set(labels.unique()) <= {0, 1}:
             raise EvalError(
                 f"{name!r} looks like a 0 or 1 for each class, but a list holds the labels that"
                 " apply. Give indicators as a mapping from class to column, or as a struct."
             )
+        matrix[class_codes(name, labels, classes), np.repeat(np.arange(len(lists)), lengths)] = True
     return matrix

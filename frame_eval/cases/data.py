@@ -13,9 +13,10 @@ from frame_eval.cases.needs import Needs
 from frame_eval.cases.problems import Problems
 from frame_eval.cases.tally import Tally
 from frame_eval.cases.thresholds import look_up
+from frame_eval.errors import EvalError
 from frame_eval.request.layout import Kind
 from frame_eval.request.request import Request
-from frame_eval.request.source import Column
+from frame_eval.request.source import ONE_VALUE_A_ROW, Column
 from frame_eval.request.threshold import ThresholdTable
 
 
@@ -69,5 +70,7 @@ class Data:
 
 
 def _unroll(lists: pl.DataFrame, keys: Sequence[pl.Series]) -> tuple[pl.DataFrame, Groups]:
-    sizes = lists.to_series().list.len().to_numpy().astype(np.int64)
+    sizes, *others = (values.list.len().to_numpy().astype(np.int64) for values in lists)
+    if any((other != sizes).any() for other in others):
+        raise EvalError(ONE_VALUE_A_ROW)
     return lists.filter(sizes > 0).explode(lists.columns), Groups.of_windows(keys, sizes)

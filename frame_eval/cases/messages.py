@@ -15,9 +15,9 @@ def missing(column: str, rows: str) -> str:
 
 def no_inferred_positive(column: str, values: str) -> str:
     return (
-        f"{column!r} holds the labels {values}. The positive one is inferred only for Booleans,"
-        " {0, 1} and {-1, 1}: with two labels, name it with pos_label=. More classes need a score"
-        " for each, or classes= or average= beside prediction."
+        f"{column!r} holds labels such as {values}. The positive one is inferred only for"
+        " Booleans, {0, 1} and {-1, 1}: with two labels, name it with pos_label=. More classes need"
+        " a score for each, or classes= or average= beside prediction."
     )
 
 

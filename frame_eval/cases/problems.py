@@ -53,7 +53,7 @@ class Problems:
     classes: int
     group_of_slot: Array
     class_of_slot: Array
-    # Only long rows, which have a class each, have a slot each.
+    # The slot of each long row; or of each actual label, and then of each predicted one.
     slot: Array | None = None
     thresholds: Array | None = None
 
@@ -61,11 +61,14 @@ class Problems:
     def of(
         cls, examples: Examples, frame_group: Array, groups: int, classes: int, every_class: bool
     ) -> Self:
-        """Without `every_class`, long rows get slots only for the classes that a group has."""
+        """Without `every_class`, long rows and predicted labels get only the slots they use."""
         group = frame_group if examples.rows is None else frame_group[examples.rows]
         slot = None
         if CLASS in examples.columns:
             slot = group * np.int64(classes) + examples.columns[CLASS]
+        elif PREDICTED in examples.columns and not every_class:
+            both = examples.columns[ACTUAL], examples.columns[PREDICTED]
+            slot = np.concatenate([group * np.int64(classes) + member for member in both])
         if slot is not None and not every_class:
             slot, used = compact(slot, groups * classes)
         else:
@@ -162,7 +165,10 @@ class Problems:
         columns[LABEL] = np.arange(len(actual) + len(wrong)) < len(actual)
         columns[SCORE] = _join([actual == predicted, np.ones(len(wrong))]).astype(float)
         first = self.group * np.int64(self.classes)
-        slot = _join([first + actual, first[wrong] + predicted[wrong]])
+        own, chosen = (
+            (first + actual, first + predicted) if self.slot is None else np.split(self.slot, 2)
+        )
+        slot = _join([own, chosen[wrong]])
         return self._cases(columns, slot, np.arange(self.slots))
 
     def _dropped(self, per_class: bool) -> Cases:

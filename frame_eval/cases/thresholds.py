@@ -64,7 +64,7 @@ def _as_saved(name: str, ours: pl.Series, theirs: pl.Series) -> tuple[pl.Series,
                 return read_back, theirs
         elif isinstance(theirs.dtype, TEXT) and not isinstance(ours.dtype, TEXT):
             return ours, _parsed(theirs, ours.dtype, strict=True)
-        elif ours.dtype.is_temporal() or ours.dtype == pl.Float32:
+        elif ours.dtype.is_temporal() or ours.dtype in (pl.Float16, pl.Float32):
             return ours, theirs.cast(ours.dtype)
         return comparable(ours, theirs)
     except pl.exceptions.PolarsError:

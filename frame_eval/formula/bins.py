@@ -9,6 +9,7 @@ from frame_eval.errors import EvalError, listing, number, one_of, whole_number
 from frame_eval.formula.columns import ISOTONIC_BLOCK, SCORE
 from frame_eval.formula.term import Term, apply, at_score_precision
 
+DEFAULT_BINS = 10
 MAX_BINS = 10_000
 
 
@@ -26,6 +27,8 @@ class Binning:
     @classmethod
     def parse(cls, bins: int | Iterable[float], strategy: str) -> Self:
         one_of("strategy", strategy, ["uniform", "quantile", "isotonic"])
+        if strategy == "isotonic" and not (isinstance(bins, int) and bins == DEFAULT_BINS):
+            raise EvalError("Isotonic regression chooses its own bins: leave bins out.")
         if isinstance(bins, str) or not isinstance(bins, Iterable):
             return cls(strategy, whole_number("bins", bins, 1, MAX_BINS))
         if strategy != "uniform":
@@ -47,7 +50,7 @@ class Binning:
         if self.strategy == "isotonic":
             return ISOTONIC_BLOCK
         if self.strategy == "quantile":
-            return steps_reached(share_below, self.count).clip(0, self.count - 1)
+            return steps_reached(share_below.fill_null(0), self.count).clip(0, self.count - 1)
         if self.given_edges:
             return apply("bin_among", SCORE, value=self.given_edges)
         # The product only finds the nearest edge; an exact comparison decides the side.

@@ -96,14 +96,20 @@ class Evaluator(Shortcuts[Frame], Presentation):
         [(0, 0, 1), (0, 1, 1), (1, 0, 0), (1, 1, 2)]
         """
         check_names(options, Predictions, "normalize")
-        return self._run(label, score, options, lambda r: Confusion(r, normalize), True)
+
+        def query(request: Request) -> Query:
+            if not request.classes.single_label:
+                require_per_class("confusion", options)
+            return Confusion(request, normalize)
+
+        return self._run(label, score, options, query, True)
 
     def sweep(
         self,
         label: Any,
         score: Any,
         *,
-        metrics: MetricsLike = (),
+        metrics: MetricsLike | None = None,
         thresholds: Iterable[float] | None = None,
         max_points: int | None = None,
         **options: Unpack[Restated],
@@ -116,7 +122,7 @@ class Evaluator(Shortcuts[Frame], Presentation):
         """
         check_names(options, Restated, "metrics", "thresholds", "max_points")
         require_per_class("sweep", options)
-        chosen = resolve_all(metrics or ())
+        chosen = resolve_all(() if metrics is None else metrics)
         return self._run(
             label, score, options, lambda r: sweep_curve(r, chosen, thresholds, max_points)
         )

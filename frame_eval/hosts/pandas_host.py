@@ -10,7 +10,13 @@ import polars as pl
 
 from frame_eval.errors import EvalError, unknown
 from frame_eval.hosts.host import ALREADY_GROUPED
-from frame_eval.hosts.pandas_values import frame_to_polars, key_to_polars, to_polars, with_nulls
+from frame_eval.hosts.pandas_values import (
+    frame_to_polars,
+    key_to_polars,
+    sortable,
+    to_polars,
+    with_nulls,
+)
 from frame_eval.queries.query import Query
 from frame_eval.queries.result import answer
 from frame_eval.request.source import Column, telling_values
@@ -78,6 +84,7 @@ class PandasFrame:
             if reference.shape != (len(frame),):
                 raise EvalError(
                     f"An array of shape {reference.shape} is no column of {len(frame):,} rows."
+                    " For several columns, pass a list of their names."
                 )
             return pd.Series(reference, index=frame.index)
         if _is_hashable(reference) and reference in frame.columns:
@@ -89,6 +96,8 @@ class PandasFrame:
                 )
             return found.rename(reference)
         levels = [name for name in frame.index.names if name is not None]
+        if _is_hashable(reference) and levels.count(reference) > 1:
+            raise EvalError(f"{reference!r} names several index levels. Rename them.")
         if _is_hashable(reference) and reference in levels:
             return pd.Series(frame.index.get_level_values(reference), index=frame.index)
         raise unknown("column", reference, [*frame.columns, *levels])
@@ -106,19 +115,20 @@ class PandasFrame:
         frame = self._frame[[]] if name is None else self._series(name).to_frame()
         # Alone, a time grouper would sort the rows; beside another key it leaves them in place.
         beside = np.zeros(len(frame), np.int8)
-        return _keys_of(frame.groupby([grouper, beside], observed=True, dropna=False))[0]
+        try:
+            return _keys_of(frame.groupby([grouper, beside], observed=True, dropna=False))[0]
+        except (KeyError, TypeError, ValueError) as error:
+            raise EvalError(f"pandas cannot group by {grouper!r}: {error}") from None
 
     def _code(self, values: "pd.Series[Any]") -> Column:
         name = f"key_{len(self._coded)}" if values.name is None else values.name
         try:
-            codes, distinct = pd.factorize(values, sort=True)
-        except TypeError as error:
-            raise EvalError(
-                f"The key {name!r} cannot be sorted ({error}). Give it one type."
-            ) from None
+            codes, distinct = pd.factorize(sortable(values), sort=True)
+        except (TypeError, NotImplementedError) as error:
+            raise EvalError(f"The key {name!r} cannot be sorted ({error}). Convert it.") from None
         lookup = partial(key_to_polars, str(name), distinct)
         column = self._add(str(name), with_nulls(codes), lookup)
-        self._coded[column] = name, distinct.astype(values.dtype)
+        self._coded[column] = name, distinct.astype(object) if values.dtype == object else distinct
         return column
 
     def _to_pandas(self, values: pl.Series) -> Any:
@@ -130,13 +140,16 @@ class PandasFrame:
 
 class PandasGroupBy(PandasFrame):
     def __init__(self, grouped: Any) -> None:
-        super().__init__(grouped.obj)
+        # A lone time grouper sorts the rows. Arrays that the user passes follow their first order.
+        sorter = getattr(grouped._grouper, "indexer", None)
+        self._first_order = slice(None) if sorter is None else np.argsort(sorter)
+        super().__init__(grouped.obj.iloc[self._first_order])
         self._grouped = grouped
 
     def keys(self, by: list[Any]) -> list[Column]:
         if by:
             raise EvalError(ALREADY_GROUPED)
-        return [self._code(values) for values in _keys_of(self._grouped)]
+        return [self._code(values.iloc[self._first_order]) for values in _keys_of(self._grouped)]
 
     def _rows(self) -> pl.DataFrame:
         rows = super()._rows()
@@ -145,8 +158,10 @@ class PandasGroupBy(PandasFrame):
 
 def _keys_of(grouped: Any) -> "list[pd.Series[Any]]":
     """Each key's value for every row of `grouped.obj`. pandas has no public way to ask."""
-    keys = []
-    for grouping in grouped._grouper.groupings:
+    grouper, keys = grouped._grouper, []
+    if hasattr(grouper, "binlabels"):  # a lone time grouper, over sorted rows
+        return [pd.Series(grouper.binlabels.repeat(np.diff(grouper.bins, prepend=0)))]
+    for grouping in grouper.groupings:
         values = grouping.grouping_vector
         if not hasattr(values, "dtype"):  # time bins
             codes, distinct = grouping._codes_and_uniques

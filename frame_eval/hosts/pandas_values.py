@@ -1,5 +1,6 @@
 """pandas columns as Polars Series and back, without pyarrow."""
 
+import decimal
 import numbers
 from typing import Any
 
@@ -7,14 +8,19 @@ import numpy as np
 import pandas as pd
 import polars as pl
 
+from frame_eval.cases.audit import check_exact
 from frame_eval.errors import EvalError, listing
 from frame_eval.request.labels import plain
 
+_NUMBERS = (numbers.Real, decimal.Decimal)
 _CONTAINERS = (list, tuple, set, frozenset, np.ndarray, dict)
 
 
 def to_polars(name: str, values: "pd.Series[Any] | pd.Index[Any]") -> pl.Series:
+    values = sortable(values) if isinstance(values.dtype, pd.ArrowDtype) else values
     dtype: Any = values.dtype
+    if isinstance(dtype, pd.ArrowDtype):
+        return pl.Series(values.array.__arrow_array__())  # type: ignore[attr-defined]
     if isinstance(dtype, pd.CategoricalDtype):
         categories = to_polars(name, dtype.categories)
         if categories.dtype == pl.String and categories.is_unique().all():
@@ -24,7 +30,7 @@ def to_polars(name: str, values: "pd.Series[Any] | pd.Index[Any]") -> pl.Series:
         return to_polars(name, pd.Series(np.asarray(values)))
     if dtype.kind in "biuf":
         return _numbers(values)
-    if dtype.kind in "mM" and not isinstance(dtype, pd.ArrowDtype):
+    if dtype.kind in "mM":
         return _times(pd.Index(values))
     present = values.dropna()
     if len(present) and isinstance(present.array[0], _CONTAINERS):
@@ -34,7 +40,14 @@ def to_polars(name: str, values: "pd.Series[Any] | pd.Index[Any]") -> pl.Series:
             cells if has_cell.all() else cells.gather(with_nulls(has_cell.cumsum() * has_cell - 1))
         )
     codes, distinct = pd.factorize(values)
-    return _scalars(name, [plain(value) for value in distinct], dtype).gather(with_nulls(codes))
+    return _scalars(name, list(distinct), dtype).gather(with_nulls(codes))
+
+
+def sortable(values: Any) -> Any:
+    """The same values, in a dtype that pandas can number in their declared order."""
+    if getattr(getattr(values.dtype, "pyarrow_dtype", None), "ordered", False):
+        return values.array.__arrow_array__().to_pandas()
+    return values.astype(np.float32) if values.dtype == np.float16 else values
 
 
 def key_to_polars(name: str, values: "pd.Series[Any] | pd.Index[Any]") -> pl.Series:
@@ -47,6 +60,7 @@ def key_to_polars(name: str, values: "pd.Series[Any] | pd.Index[Any]") -> pl.Ser
 
 def frame_to_polars(frame: pd.DataFrame) -> pl.DataFrame:
     """A small table. NaN is pandas' null."""
+    frame = frame.reset_index() if any(name is not None for name in frame.index.names) else frame
     columns = {str(name): key_to_polars(str(name), values) for name, values in frame.items()}
     return pl.DataFrame(
         {n: v.fill_nan(None) if v.dtype.is_float() else v for n, v in columns.items()}
@@ -72,26 +86,40 @@ def _times(values: Any) -> pl.Series:
     is_zoned = getattr(values, "tz", None) is not None
     naive = values.tz_convert(None) if is_zoned else values
     series = pl.Series((naive.as_unit("ms") if naive.unit == "s" else naive).to_numpy())
-    return series.dt.replace_time_zone("UTC") if is_zoned else series
+    if not is_zoned:
+        return series
+    # Polars knows zones by name only; with any other, the instants stay right in UTC.
+    zone = getattr(values.tz, "key", None) or getattr(values.tz, "zone", None) or "UTC"
+    return series.dt.replace_time_zone("UTC").dt.convert_time_zone(zone)
 
 
 def _scalars(name: str, distinct: list[Any], dtype: Any) -> pl.Series:
     if not distinct:
         return pl.Series(dtype=pl.String if isinstance(dtype, pd.StringDtype) else pl.Null)
-    examples = {numbers.Number if isinstance(v, numbers.Number) else type(v): v for v in distinct}
-    if len(examples) > 1:
+    if {type(value) for value in distinct} in ({np.float16}, {np.float32}):
+        return pl.Series(np.array(distinct))
+    distinct = [plain(value) for value in distinct]
+    kinds = {_NUMBERS if isinstance(v, _NUMBERS) else type(v): v for v in distinct}
+    if len(kinds) > 1:
         raise EvalError(
-            f"{name!r} mixes types, such as {listing(examples.values())}. Convert it to one type."
+            f"{name!r} mixes types, such as {listing(kinds.values())}. Convert it to one type."
         )
-    if isinstance(distinct[0], pd.Interval | pd.Period):
-        return pl.Series([str(value) for value in distinct])
-    return pl.Series(distinct, strict=False)
+    if _NUMBERS in kinds and not all(isinstance(value, int) for value in distinct):
+        whole = [value for value in distinct if isinstance(value, int)]
+        check_exact(name, min(whole, default=0), max(whole, default=0))
+        return pl.Series([float(value) for value in distinct])
+    series = pl.Series(distinct, strict=False)
+    # Intervals, UUIDs and the like can still be told apart by how they are written.
+    return pl.Series([str(value) for value in distinct]) if series.dtype == pl.Object else series
 
 
 def _containers(name: str, cells: list[Any]) -> pl.Series:
-    if strays := [cell for cell in cells if not isinstance(cell, _CONTAINERS)]:
-        raise EvalError(f"{name!r} mixes lists with single values, such as {strays[0]!r}.")
-    if isinstance(cells[0], dict):
+    is_dict = isinstance(cells[0], dict)
+    if strays := [
+        c for c in cells if not isinstance(c, _CONTAINERS) or isinstance(c, dict) != is_dict
+    ]:
+        raise EvalError(f"{name!r} mixes kinds of cell, such as {listing([cells[0], strays[0]])}.")
+    if is_dict:
         return pl.DataFrame(
             [{str(k): v for k, v in c.items()} for c in cells],
             strict=False,

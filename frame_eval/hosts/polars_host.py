@@ -1,5 +1,7 @@
 """Polars frames and group-bys."""
 
+from collections.abc import Mapping
+from contextlib import suppress
 from typing import Any
 
 import polars as pl
@@ -8,7 +10,7 @@ from frame_eval.errors import EvalError, unknown
 from frame_eval.hosts.host import ALREADY_GROUPED
 from frame_eval.queries.query import Query
 from frame_eval.queries.result import answer, answer_lazily
-from frame_eval.request.source import Column, telling_values
+from frame_eval.request.source import ONE_VALUE_A_ROW, Column, telling_values
 
 _PREFIX = "__eval_"
 
@@ -27,7 +29,10 @@ class PolarsFrame:
             return self._of_expression(reference)
         if isinstance(reference, pl.Series):
             return self._of_expression(pl.lit(reference))
-        if not isinstance(reference, str) or reference not in self._places:
+        if not isinstance(reference, str):
+            kind = type(reference).__name__
+            raise EvalError(f"On Polars a column is a name or an expression, not {kind}.")
+        if reference not in self._places:
             raise unknown("column", reference, self._places)
         if reference not in self._named:
             expr = self._reference(reference)
@@ -54,7 +59,10 @@ class PolarsFrame:
         return telling_values(self._frame.select(self._selected[column]).to_series())
 
     def run(self, query: Query) -> pl.DataFrame | pl.LazyFrame:
-        rows = self._frame.select(self._expressions())
+        try:
+            rows = self._frame.select(self._expressions())
+        except pl.exceptions.ShapeError as error:
+            raise EvalError(f"{ONE_VALUE_A_ROW} ({error})") from None
         return answer(query, rows) if isinstance(rows, pl.DataFrame) else answer_lazily(query, rows)
 
     def collect(self, result: pl.DataFrame | pl.LazyFrame) -> pl.DataFrame:
@@ -64,10 +72,15 @@ class PolarsFrame:
         # By position, since Polars reads a name such as "*" or "^x$" as a pattern.
         return pl.nth(self._places[name])
 
+    def _schema_of(self, expr: pl.Expr) -> Mapping[str, Any]:
+        return pl.LazyFrame(schema=self._schema).select(expr).collect_schema()
+
     def _expressions(self) -> list[pl.Expr]:
         return [expr.alias(column.id) for column, expr in self._selected.items()]
 
     def _add(self, name: str, expr: pl.Expr, dtype: Any) -> Column:
+        if dtype == pl.Object:
+            raise EvalError(f"{name!r} holds Python objects. Convert it to numbers or text.")
         column = Column(name, f"{_PREFIX}{len(self._selected)}", dtype)
         self._selected[column] = expr
         return column
@@ -77,7 +90,7 @@ class PolarsFrame:
             if earlier.meta.eq(expr):
                 return columns
         try:
-            schema = pl.LazyFrame(schema=self._schema).select(expr).collect_schema()
+            schema = self._schema_of(expr)
         except pl.exceptions.PolarsError as error:
             for name in expr.meta.root_names():
                 self.columns(name)  # a mistyped column gets its own message
@@ -100,13 +113,9 @@ class PolarsGroupBy(PolarsFrame):
         # An eager group-by has its frame, and a lazy one only tells of it through `agg`.
         self._is_lazy = not hasattr(grouped, "df")
         self._key_schema = grouped.agg().collect_schema()
-        if self._is_lazy:
-            lists = grouped.agg(pl.all().name.prefix(_PREFIX)).collect_schema()
-            listed: dict[str, Any] = {n: d for n, d in lists.items() if n not in self._key_schema}
-            inner = {name.removeprefix(_PREFIX): dtype.inner for name, dtype in listed.items()}
-            super().__init__(pl.LazyFrame(schema={**self._key_schema, **inner}))
-        else:
-            super().__init__(grouped.df)
+        super().__init__(
+            pl.LazyFrame(schema=self._source_schema()) if self._is_lazy else grouped.df
+        )
 
     def keys(self, by: list[Any]) -> list[Column]:
         if by:
@@ -116,6 +125,9 @@ class PolarsGroupBy(PolarsFrame):
     def run(self, query: Query) -> pl.DataFrame | pl.LazyFrame:
         keys = query.request.keys.columns
         lists = self._grouped.agg(self._expressions())
+        schema = lists.collect_schema()
+        if any(schema[column.id] != pl.List(column.dtype) for column in self._selected):
+            raise EvalError(ONE_VALUE_A_ROW)
         ids = [column.id for column in (*keys, *self._selected)]
         rows = lists.select(pl.nth(place).alias(name) for place, name in enumerate(ids))
         return answer_lazily(query, rows, True) if self._is_lazy else answer(query, rows, True)
@@ -124,3 +136,20 @@ class PolarsGroupBy(PolarsFrame):
         # The order of a lazy group-by's columns is unknown, so match the name as a pattern.
         is_pattern = name == "*" or (name.startswith("^") and name.endswith("$"))
         return pl.col(f"^{pl.escape_regex(name)}$" if is_pattern else name)
+
+    def _schema_of(self, expr: pl.Expr) -> Mapping[str, Any]:
+        if not self._is_lazy:
+            return super()._schema_of(expr)
+        lists = self._grouped.agg(expr.name.prefix(_PREFIX)).collect_schema()
+        return {
+            name.removeprefix(_PREFIX): getattr(dtype, "inner", dtype)
+            for name, dtype in list(lists.items())[len(self._key_schema) :]
+        }
+
+    def _source_schema(self) -> dict[str, Any]:
+        schema = dict(self._schema_of(pl.all()))
+        # That leaves out the keys' names, under which the frame may hold something else.
+        for name in self._key_schema:
+            with suppress(pl.exceptions.ColumnNotFoundError):
+                schema.update(self._schema_of(self._reference(name)))
+        return schema

@@ -6,7 +6,7 @@ from typing import Any, Generic, TypeVar, Unpack
 from frame_eval.errors import EvalError
 from frame_eval.metrics.ranking import average_precision, interpolated_ap
 from frame_eval.metrics.registry import Metric, MetricsLike
-from frame_eval.request.options import SummaryOptions
+from frame_eval.request.options import SummaryOptions, check_names
 
 Frame = TypeVar("Frame")
 
@@ -29,7 +29,7 @@ class Shortcuts(ABC, Generic[Frame]):
         >>> df.eval.roc_auc("y", "p")["roc_auc"].round(3).item()
         0.75
         """
-        return self.metrics(label, score, metrics="roc_auc", **options)
+        return self._only("roc_auc", label, score, options)
 
     def average_precision(
         self,
@@ -47,7 +47,7 @@ class Shortcuts(ABC, Generic[Frame]):
         0.833
         """
         name, metric = _ap(interpolated, points)
-        return self.metrics(label, score, metrics={name: metric}, **options)
+        return self._only({name: metric}, label, score, options)
 
     def mean_average_precision(
         self,
@@ -65,7 +65,7 @@ class Shortcuts(ABC, Generic[Frame]):
         (3, 2)
         """
         name, metric = _ap(interpolated, points)
-        return self.metrics(label, score, metrics={f"mean_{name}": metric}, **options)
+        return self._only({f"mean_{name}": metric}, label, score, options)
 
     def eer(self, label: Any, score: Any = None, **options: Unpack[SummaryOptions]) -> Frame:
         """The equal error rate.
@@ -74,7 +74,7 @@ class Shortcuts(ABC, Generic[Frame]):
         >>> df.eval.eer("y", "p")["eer"].round(3).item()
         0.5
         """
-        return self.metrics(label, score, metrics="eer", **options)
+        return self._only("eer", label, score, options)
 
     def log_loss(self, label: Any, score: Any = None, **options: Unpack[SummaryOptions]) -> Frame:
         """The mean log loss, in nats.
@@ -83,7 +83,7 @@ class Shortcuts(ABC, Generic[Frame]):
         >>> df.eval.log_loss("y", "p")["log_loss"].round(3).item()
         0.511
         """
-        return self.metrics(label, score, metrics="log_loss", **options)
+        return self._only("log_loss", label, score, options)
 
     def brier(self, label: Any, score: Any = None, **options: Unpack[SummaryOptions]) -> Frame:
         """The Brier score.
@@ -92,7 +92,7 @@ class Shortcuts(ABC, Generic[Frame]):
         >>> df.eval.brier("y", "p")["brier"].round(3).item()
         0.185
         """
-        return self.metrics(label, score, metrics="brier", **options)
+        return self._only("brier", label, score, options)
 
     def ece(self, label: Any, score: Any = None, **options: Unpack[SummaryOptions]) -> Frame:
         """The expected calibration error over ten equal bins.
@@ -101,7 +101,7 @@ class Shortcuts(ABC, Generic[Frame]):
         >>> df.eval.ece("y", "p")["ece"].round(3).item()
         0.35
         """
-        return self.metrics(label, score, metrics="ece", **options)
+        return self._only("ece", label, score, options)
 
     def accuracy(self, label: Any, score: Any = None, **options: Unpack[SummaryOptions]) -> Frame:
         """The share of predictions that are right.
@@ -110,7 +110,7 @@ class Shortcuts(ABC, Generic[Frame]):
         >>> df.eval.accuracy("y", "p")["accuracy"].round(3).item()
         0.5
         """
-        return self.metrics(label, score, metrics="accuracy", **options)
+        return self._only("accuracy", label, score, options)
 
     def precision(self, label: Any, score: Any = None, **options: Unpack[SummaryOptions]) -> Frame:
         """The share of flagged rows that are positive.
@@ -119,7 +119,7 @@ class Shortcuts(ABC, Generic[Frame]):
         >>> df.eval.precision("y", "p")["precision"].round(3).item()
         0.5
         """
-        return self.metrics(label, score, metrics="precision", **options)
+        return self._only("precision", label, score, options)
 
     def recall(self, label: Any, score: Any = None, **options: Unpack[SummaryOptions]) -> Frame:
         """The share of positives that are flagged.
@@ -128,7 +128,7 @@ class Shortcuts(ABC, Generic[Frame]):
         >>> df.eval.recall("y", "p")["recall"].round(3).item()
         0.5
         """
-        return self.metrics(label, score, metrics="recall", **options)
+        return self._only("recall", label, score, options)
 
     def specificity(
         self, label: Any, score: Any = None, **options: Unpack[SummaryOptions]
@@ -139,7 +139,7 @@ class Shortcuts(ABC, Generic[Frame]):
         >>> df.eval.specificity("y", "p")["specificity"].round(3).item()
         0.5
         """
-        return self.metrics(label, score, metrics="specificity", **options)
+        return self._only("specificity", label, score, options)
 
     def f1(self, label: Any, score: Any = None, **options: Unpack[SummaryOptions]) -> Frame:
         """The harmonic mean of precision and recall.
@@ -148,7 +148,11 @@ class Shortcuts(ABC, Generic[Frame]):
         >>> df.eval.f1("y", "p")["f1"].round(3).item()
         0.5
         """
-        return self.metrics(label, score, metrics="f1", **options)
+        return self._only("f1", label, score, options)
+
+    def _only(self, metric: MetricsLike, label: Any, score: Any, options: SummaryOptions) -> Frame:
+        check_names(options, SummaryOptions)
+        return self.metrics(label, score, metrics=metric, **options)
 
 
 def _ap(interpolated: bool, points: int | None) -> tuple[str, Metric]:

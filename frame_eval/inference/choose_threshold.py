@@ -8,11 +8,12 @@ import numpy as np
 import polars as pl
 
 from frame_eval.cases.data import Data
-from frame_eval.cases.needs import Needs
+from frame_eval.cases.needs import Needs, probabilities_for
 from frame_eval.cases.problems import Problems
 from frame_eval.errors import EvalError, number
 from frame_eval.formula.binary import CELL_NAMES, Cells
 from frame_eval.formula.term import Term, as_term, defined, where
+from frame_eval.metrics.counts import net_benefit
 from frame_eval.metrics.ranking import at_least, at_most
 from frame_eval.metrics.registry import Metric, MetricLike, resolve, resolve_all
 from frame_eval.queries.curves import with_cells
@@ -52,7 +53,10 @@ class ChooseThreshold(TableQuery):
             ),
         ]
         self.terms = {name: term for name, _, term in columns}
-        super().__init__(request, [(name, dtype) for name, dtype, _ in columns], Needs())
+        # Elsewhere it is undefined, which would leave flagging nothing as the only candidate.
+        uses_odds = any(m.formula is net_benefit.formula for m in named.values())
+        needs = Needs((probabilities_for("net_benefit"),) * uses_odds)
+        super().__init__(request, [(name, dtype) for name, dtype, _ in columns], needs)
 
     def table(self, problems: Problems, data: Data) -> Table:
         values = measure(problems, list(self.terms.values()))

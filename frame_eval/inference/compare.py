@@ -54,7 +54,7 @@ class Compare(Query):
             for name, m in metrics.items()
         }
         columns = [("metric", pl.String), ("n", pl.Int64), *((n, pl.Float64) for n in _NUMBERS)]
-        self.every_class = per_class = request.average is None
+        self.every_class, per_class = self.measures.every_class, request.average is None
         super().__init__(
             request, [*columns, ("method", pl.String)], self.measures.needs, per_class=per_class
         )

@@ -1,6 +1,6 @@
 """`slices`: where a metric is worse than on the remaining rows."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -9,12 +9,12 @@ import polars as pl
 
 from frame_eval.cases.codes import compact
 from frame_eval.cases.data import Data
+from frame_eval.cases.examples import Examples
 from frame_eval.cases.problems import Problems
 from frame_eval.errors import EvalError, number, whole_number
-from frame_eval.formula.as_numpy import Array, Calculator
-from frame_eval.formula.binary import Binary, Cells
-from frame_eval.formula.columns import LABEL, UNIT
-from frame_eval.formula.term import as_term
+from frame_eval.formula.as_numpy import Array
+from frame_eval.formula.binary import Binary
+from frame_eval.formula.columns import LABEL, SCORE, UNIT, WEIGHT
 from frame_eval.inference.adjust import adjusted
 from frame_eval.inference.bootstrap import Bootstrap, Uncertainty
 from frame_eval.inference.closed_forms import trials_of, variance_of
@@ -34,12 +34,10 @@ class _LeaveOneSliceOut:
     """The rest of each slice, as a resample that draws every other slice once."""
 
     resamples: int
+    done: Callable[[float], object]
 
     def counts(self, resamples: slice, units: Array) -> Array:
         return np.not_equal.outer(np.arange(resamples.start, resamples.stop), units)
-
-    def done(self, share: float) -> None:
-        pass
 
 
 class Slices(Query):
@@ -70,7 +68,7 @@ class Slices(Query):
 
     def find(self, data: Data) -> Iterator[Found]:
         every = slicings({c.name: data.frame[c.id] for c in self.request.over}, self.depth)
-        with self.options.bootstrap(self.tables * (len(every) + 1)) as bootstrap:
+        with self.options.bootstrap(self.tables * (2 * len(every) + 1)) as bootstrap:
             for model, level, problems in self.each_problem(data):
                 require_few_slices(sum(len(_cells(problems, one)[2]) for one in every))
                 overall = None if self.trials is not None else self._variance(problems, bootstrap)
@@ -97,7 +95,7 @@ class Slices(Query):
         sliced = _regrouped(whole, None, cell, group)
         (value,) = summarise(sliced, [self.value])
         masked = replace(whole.examples, columns={**whole.examples.columns, UNIT: own})
-        leave_out = _LeaveOneSliceOut(len(slicing.names))
+        leave_out = _LeaveOneSliceOut(len(slicing.names), bootstrap.advance)
         rest = summarise(replace(whole, examples=masked), [self.reweighted], leave_out)[0][
             which, group
         ]
@@ -194,8 +192,11 @@ def _require_testable(request: Request, metric: Metric) -> None:
 
 
 def _grows_with_rows(metric: Metric) -> bool:
-    if metric.family != "count":
-        return False
-    few, many = (Cells(*(as_term(k * n) for n in (7, 3, 2, 19)), as_term(0.3)) for k in (1, 2))  # type: ignore[call-arg]
-    calculate = Calculator({}, {})
-    return not np.isclose(calculate(metric.on(few)), calculate(metric.on(many)), equal_nan=True)
+    """Found by trial, so that it holds for custom metrics too."""
+    cases = {SCORE: np.linspace(0.05, 0.95, 7), LABEL: np.array([0, 1, 0, 0, 1, 0, 1], bool)}
+    values = []
+    for copies in (1e-3, 1e9):
+        examples = Examples(None, {**cases, WEIGHT: np.full(7, copies)})
+        problems = Problems.of(examples, np.zeros(7, int), 1, 1, True)
+        values += measure(problems, [metric.of(Binary(weighted=True))])
+    return not np.allclose(values[0], values[1], equal_nan=True)

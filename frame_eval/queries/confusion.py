@@ -64,7 +64,9 @@ class Confusion(TableQuery):
         positive = self.request.pos_label if is_binary else None
         positive = 1 if positive is None else positive
         if negative is None or not is_binary:
-            negative = {1: 0, 0: 1, -1: 1}.get(positive)
+            dtype = self.columns["actual"]
+            declared = set(dtype.categories if isinstance(dtype, pl.Enum) else ()) - {positive}
+            negative = declared.pop() if len(declared) == 1 else {1: 0, 0: 1, -1: 1}.get(positive)
         pair = pl.Series([negative, positive], strict=False)
         return pair.cast(self.columns["actual"], strict=False)
 

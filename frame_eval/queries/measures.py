@@ -12,7 +12,7 @@ from frame_eval.formula.as_numpy import Array
 from frame_eval.formula.binary import Binary
 from frame_eval.formula.classes import Classes, View, each, whole
 from frame_eval.formula.term import ONE, Term
-from frame_eval.metrics.averaging import averaged, is_whole
+from frame_eval.metrics.averaging import averaged, is_cell, is_whole
 from frame_eval.metrics.registry import Metric, MetricsLike, resolve_all
 from frame_eval.request.layout import Kind
 from frame_eval.request.request import Request
@@ -74,6 +74,17 @@ class Measures:
         ]
         ranges = ranges_for(self.metrics, self.terms.values(), default_threshold)
         return Needs(ranges, ", ".join(whole_losses) or None)
+
+    @property
+    def every_class(self) -> bool:
+        """Whether a class matters in a group that lacks it: as a row, or by its true negatives."""
+        request = self.request
+        pools = any(
+            (request.average == "micro" or is_cell(m))
+            and not is_whole(m, request.classes, request.average)
+            for m in self.metrics.values()
+        )
+        return request.average is None or (request.classes.single_label and pools)
 
     def over_rows(self, total: Term = ONE.sum(), *, dropped: bool = False) -> Term:  # noqa: B008
         """A total over the frame's rows, of which a row counts once however many classes it has."""

@@ -21,7 +21,7 @@ from frame_eval.sweep.measure import summarise
 class Summary(TableQuery):
     def __init__(self, request: Request, metrics: Mapping[str, Metric]) -> None:
         self.measures = measures = Measures(request, metrics)
-        self.every_class = request.average is None
+        self.every_class = measures.every_class
         columns = _counts(request, measures)
         for name, metric in metrics.items():
             dtype = cell_dtype(request) if is_cell(metric) else pl.Float64

@@ -62,14 +62,14 @@ class Keys:
     def parse(cls, source: Source, by: Any) -> Self:
         items = as_list(source, by)
         if not any(isinstance(item, Subtotals) for item in items):
-            columns = _distinct(source.keys(items))
+            columns = distinct_keys(source.keys(items))
             return cls(columns, (frozenset(columns),), False)
         levels: list[list[Column]] = [[]]
         for item in items:
             sets = _sets(source, item)
             _require_few(len(levels) * len(sets))
             levels = [[*level, *more] for level in levels for more in sets]
-        columns = _distinct([key for level in levels for key in level])
+        columns = distinct_keys([key for level in levels for key in level])
         if len(columns) > _MAX_KEYS:
             raise EvalError(f"Subtotals over {len(columns)} keys: the limit is {_MAX_KEYS}.")
         return cls(columns, tuple(map(frozenset, levels)), True)
@@ -108,9 +108,9 @@ def _require_few(sets: int) -> None:
         )
 
 
-def _distinct(keys: list[Column]) -> tuple[Column, ...]:
+def distinct_keys(keys: list[Column]) -> tuple[Column, ...]:
     named: dict[str, Column] = {}
     for key in keys:
         if named.setdefault(key.name, key) is not key:
-            raise EvalError(f"Two keys in by are both named {key.name!r}. Rename one.")
+            raise EvalError(f"Two keys are both named {key.name!r}. Rename one.")
     return tuple(named.values())

@@ -33,6 +33,8 @@ def check_pos_label(source: Source, column: Column, pos_label: Any) -> None:
 def can_hold(dtype: pl.DataType, value: Any) -> bool:
     if dtype == pl.Boolean:
         return isinstance(value, numbers.Real) and value in (0, 1)
+    if isinstance(dtype, pl.Enum):
+        return value in list(dtype.categories)
     if isinstance(dtype, TEXT):
         return isinstance(value, str)
     if dtype.is_numeric():

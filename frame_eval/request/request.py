@@ -9,7 +9,7 @@ from frame_eval.formula.binary import DEFAULT_THRESHOLD, Binary
 from frame_eval.formula.classes import Classes
 from frame_eval.formula.columns import GROUP_THRESHOLD, ROW_THRESHOLD
 from frame_eval.formula.term import Term, as_term
-from frame_eval.request.keys import Keys
+from frame_eval.request.keys import Keys, distinct_keys
 from frame_eval.request.labels import check_pos_label, plain
 from frame_eval.request.layout import Kind, Layout, parse_layout
 from frame_eval.request.source import Column, Source, as_list, one_column, require_numbers
@@ -58,6 +58,7 @@ class Request:
             for name in ("weight", "cluster")
         )
         prevalence = options.get("prevalence")
+        over = as_list(source, options.get("over"))
         only_allows = layout.predicted and layout.kind is Kind.SINGLE_LABEL and average == "auto"
         return cls(
             layout,
@@ -70,11 +71,7 @@ class Request:
             parse_threshold(source, options.get("threshold"), layout, keys),
             None if layout.kind is Kind.BINARY else "macro" if average == "auto" else average,
             layout.kind is not Kind.BINARY and not (only_allows and layout.classes is None),
-            tuple(
-                column
-                for item in as_list(source, options.get("over"))
-                for column in source.columns(item)
-            ),
+            distinct_keys([c for item in over for c in source.columns(item)]),
         )
 
     @property

@@ -10,6 +10,7 @@ from frame_eval.errors import EvalError, listing
 
 TEXT = (pl.String, pl.Categorical, pl.Enum)
 SEQUENCE = (pl.List, pl.Array)
+ONE_VALUE_A_ROW = "Each expression or Series must give one value for each row of the frame."
 
 
 @dataclass(frozen=True, eq=False)

@@ -60,7 +60,8 @@ def _from_table(table: pl.DataFrame, layout: Layout, keys: Keys) -> ThresholdTab
     if "threshold" not in columns:
         raise unknown("column of the threshold table", "threshold", columns)
     leading = table.columns[: table.columns.index("threshold")]
-    matched = {key: columns.pop(key.name) for key in keys.columns if key.name in leading}
+    named = [key for key in keys.columns if key.name in columns and key.name != "threshold"]
+    matched = {key: columns.pop(key.name) for key in named}
     model = columns.pop("model", None)
     grouping_id = columns.pop("grouping_id", None)
     class_label = None if layout.kind is Kind.BINARY else columns.pop("class_label", None)
