@@ -20,7 +20,7 @@ def to_polars(name: str, values: "pd.Series[Any] | pd.Index[Any]") -> pl.Series:
     values = sortable(values) if isinstance(values.dtype, pd.ArrowDtype) else values
     dtype: Any = values.dtype
     if isinstance(dtype, pd.ArrowDtype):
-        return pl.Series(values.array.__arrow_array__())  # type: ignore[attr-defined]
+        return pl.Series(values.array.__arrow_array__())
     if isinstance(dtype, pd.CategoricalDtype):
         categories = to_polars(name, dtype.categories)
         if categories.dtype == pl.String and categories.is_unique().all():
