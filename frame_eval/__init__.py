@@ -22,3 +22,8 @@ __all__ = [
 ]
 
 _register.register()
+
+
+def __dir__() -> list[str]:
+    """The subpackages are internal."""
+    return __all__

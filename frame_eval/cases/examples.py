@@ -146,8 +146,5 @@ def _check_sums(scores: Sequence[Array], needed_by: str, model: str) -> None:
         total += values
     off = np.abs(total - 1) > messages.SUM_TOLERANCE + 1e-9
     if off.any():
-        raise EvalError(
-            f"The class probabilities of {model!r} do not sum to 1 in {off.sum():,} row(s), such as"
-            f" {total[off][0]:.4g}, and {needed_by} needs them to. Normalise them, or pass"
-            " average=None to judge each class alone."
-        )
+        rows, example = f"{off.sum():,}", f"{total[off][0]:.4g}"
+        raise EvalError(messages.not_summing_to_one(model, rows, example, needed_by))

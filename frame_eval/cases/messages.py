@@ -69,3 +69,11 @@ def inexact_integer(column: str, value: str) -> str:
         f"{column!r} holds {value}. Integers beyond 2^53 would merge as floats: subtract an offset,"
         " or use their ranks."
     )
+
+
+def not_summing_to_one(model: str, rows: str, example: str, needed_by: str) -> str:
+    return (
+        f"The class probabilities of {model!r} do not sum to 1 in {rows} row(s), such as"
+        f" {example}, and {needed_by} needs them to. Normalise them, or pass"
+        " average=None to judge each class alone."
+    )

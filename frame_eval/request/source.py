@@ -99,6 +99,7 @@ def require_numbers(source: Source, argument: str, column: Column) -> Column:
         swapped = " Are label and score swapped? Predicted labels go in prediction=."
         raise EvalError(
             f"The {argument} column {holding(source, column)}, not numbers. Convert it to numbers"
-            f" first, minding decimal commas and % signs.{swapped if argument == 'score' else ''}"
+            " first, minding decimal commas, % signs, and empty columns that were read as text."
+            + (swapped if argument == "score" else "")
         )
     return column

@@ -69,7 +69,7 @@ class Checks:
             name, label = column.name, read.as_label(column)
             too_many = partial(messages.third_label, name, pos_label)
             if pos_label is None:
-                too_many = partial(_no_inferred_positive, name)
+                too_many = partial(messages.no_inferred_positive, name)
             if column.dtype == pl.Null and read.holds_numbers(column):
                 text = self._ends(n.when(n.is_null(label), n.as_text(raw(column))))
                 self._rule(n.is_present(text[0]), too_many, self._both(*text, quote=True))
@@ -157,7 +157,7 @@ class Checks:
         gap = n.call("abs", n.sub(total, n.double(1)))
         is_off = n.lt(n.double(messages.SUM_TOLERANCE + 1e-9), gap)
         rows, (example, _) = self._count(is_off), self._ends(n.when(is_off, total))
-        message = partial(_not_summing_to_one, model.name, needed_by=needed_by)
+        message = partial(messages.not_summing_to_one, model.name, needed_by=needed_by)
         self._rule(n.gt(rows, n.integer(0)), message, rows, example)
 
     def _probe(self, hint: str, aggregate: Node) -> Node:
@@ -200,15 +200,3 @@ def _outside(low: Node, high: Node, least: Node, greatest: Node) -> Node:
 
 def _folded(text: Node) -> Node:
     return n.call("lower", n.call("trim", text))
-
-
-def _no_inferred_positive(column: str, others: str) -> str:
-    return messages.no_inferred_positive(column, f"1 or {others}")
-
-
-def _not_summing_to_one(model: str, rows: str, example: str, needed_by: str) -> str:
-    return (
-        f"The class probabilities of {model!r} do not sum to 1 in {rows} row(s), such as"
-        f" {example}, and {needed_by} needs them to. Normalise them, or pass"
-        " average=None to judge each class alone."
-    )

@@ -73,7 +73,7 @@ def test_extreme_numbers(database, phrase):
 
 
 def test_sql_asks_for_the_positive_one_of_text_labels(database):
-    with fails_with("'y' holds the labels 1 or 'no', 'yes'"):
+    with fails_with("'y' holds labels such as 'no', 'yes'"):
         database.query(data(y=["no", "yes", "no"]), "y", "p", **AUC)
 
 
