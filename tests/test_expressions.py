@@ -245,7 +245,7 @@ def test_the_label_rules_hold_within_each_group(engine):
     df = pl.LazyFrame({"g": list("aabb"), "y": [0, 1, -1, 1], "p": [0.1, 0.9, 0.2, 0.8]})
     found = df.group_by("g").agg(P.roc_auc("y")).collect(engine=engine)
     assert found["p_roc_auc"].to_list() == [1, 1]
-    with pytest.raises(fe.EvalError, match="holds the labels"):
+    with pytest.raises(fe.EvalError, match="holds labels such as"):
         df.select(P.roc_auc("y")).collect(engine=engine)
 
 
@@ -255,7 +255,7 @@ def test_the_label_rules_hold_within_each_group(engine):
         ({"p": [0.1, None, 0.3]}, P.roc_auc("y"), "'p' is missing .* in 1 row"),
         ({"p": [0.1, math.nan, 0.3]}, P.f1("y"), "'p' is missing"),
         ({"y": [0, None, 1]}, P.brier("y"), "'y' is missing"),
-        ({"y": [0, 1, 2]}, P.roc_auc("y"), "holds the labels"),
+        ({"y": [0, 1, 2]}, P.roc_auc("y"), "holds labels such as"),
         ({"y": [0.2, 0.4, 1.0]}, P.roc_auc("y"), "continuous"),
         ({"y": list("aba")}, P.roc_auc("y"), "pos_label="),
         ({"y": list("abc")}, P.roc_auc("y", pos_label="a"), "besides pos_label"),
