@@ -1,5 +1,6 @@
 """How time and memory grow with rows, classes and resamples."""
 
+import os
 import subprocess
 import sys
 import tempfile
@@ -65,9 +66,10 @@ def delong() -> tuple[str, str]:
 
 
 def importing() -> tuple[str, str]:
-    best = min(
-        float(subprocess.check_output([sys.executable, "-c", IMPORT_TIME])) for _ in range(5)
-    )
+    with tempfile.TemporaryDirectory() as cache:  # with bytecode, as an installed package has
+        settings = {**os.environ, "PYTHONDONTWRITEBYTECODE": "", "PYTHONPYCACHEPREFIX": cache}
+        command = [sys.executable, "-c", IMPORT_TIME]
+        best = min(float(subprocess.check_output(command, env=settings)) for _ in range(6))
     return f"{best * 1000:.0f} ms", "at most 50 ms"
 
 

@@ -172,7 +172,7 @@ def run(only: str) -> None:
             continue
         ours, best, best_seconds, agreed = timed(our_call), "all capped", math.inf, True
         for peer in peers:
-            theirs = timed(peer, cap=min(2 * best_seconds, 90))
+            theirs = timed(peer, cap=min(1.5 * best_seconds, 90))
             agreed &= theirs.values is None or agree(ours.values, theirs.values, tolerance)
             if theirs.seconds < best_seconds:
                 best, best_seconds = peer.__name__, theirs.seconds

@@ -43,8 +43,8 @@ def _race(shape: Shape, metrics: list[str], one_sort: float, target: float) -> l
     ours = timed(contenders.frame_eval, shape, metrics)
     best, best_seconds, differing = "all capped", math.inf, []
     for peer in (peer for peer in PEERS if can_do(peer, shape)):
-        # A peer that has taken twice the best time so far cannot win.
-        theirs = timed(peer, shape, metrics, cap=min(2 * best_seconds, 2 * CAP_SECONDS))
+        # A peer that has taken half as long again as the best so far cannot win.
+        theirs = timed(peer, shape, metrics, cap=min(1.5 * best_seconds, 2 * CAP_SECONDS))
         if theirs.values is not None and not agree(ours.values, theirs.values):
             differing.append(peer.__name__)
         if theirs.seconds < best_seconds:

@@ -12,7 +12,7 @@ Item = TypeVar("Item")
 Result = TypeVar("Result")
 
 # Rows worked on at a time, so that temporaries stay in the processor's cache.
-CHUNK_ROWS = 2**17
+CHUNK_ROWS = 2**18
 
 _thread = threading.local()
 

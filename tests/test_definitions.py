@@ -23,10 +23,10 @@ paths = pytest.mark.parametrize(
 weighings = pytest.mark.parametrize("weight", [None, "w"])
 
 
-def check(frame, weight, chunks, metrics, reference, **options):
+def check(frame, weight, chunks, metrics, reference, kind="polars", **options):
     with chunks():
         found = call(
-            frame, "polars", "metrics", "y", "p", by="g", weight=weight, metrics=metrics, **options
+            frame, kind, "metrics", "y", "p", by="g", weight=weight, metrics=metrics, **options
         )
     expected = [reference(rows) for rows in rows_by_group(frame, weight)]
     assert_same(found, {name: [values[name] for values in expected] for name in metrics})
@@ -53,13 +53,14 @@ def test_probability_metrics(frame, weight, chunks):
 
 
 @weighings
+@pytest.mark.parametrize("kind", ["polars", "lazy"])
 @given(frame=frames())
-def test_metrics_that_stream(frame, weight):
+def test_metrics_that_need_no_sort(frame, weight, kind):
     def reference(rows):
         return brute.probability_metrics(rows) | brute.count_metrics(rows, 0.5)
 
     streaming = {name: name for name in ("log_loss", "brier", "brier_skill", "ece", "mce")}
-    check(frame, weight, contextlib.nullcontext, streaming | registered("count"), reference)
+    check(frame, weight, tiny_chunks, streaming | registered("count"), reference, kind)
 
 
 @paths
@@ -103,8 +104,11 @@ def test_sweep_at_given_thresholds(frame, given_, weight):
 @paths
 @weighings
 @pytest.mark.parametrize("strategy", ["uniform", "edges", "quantile", "isotonic"])
-@given(frame=frames(PROBABILITIES, st.sampled_from([1, 2, 3])))
-def test_calibration(frame, strategy, weight, chunks):
+@given(
+    frame=frames(PROBABILITIES, st.sampled_from([1, 2, 3])),
+    kind=st.sampled_from(["polars", "lazy"]),
+)
+def test_calibration(frame, kind, strategy, weight, chunks):
     edges = [0, 0.3, 0.5, 1] if strategy == "edges" else [k / 10 for k in range(11)]
     options = {"bins": edges} if strategy == "edges" else {"strategy": strategy}
     expected = []
@@ -117,7 +121,7 @@ def test_calibration(frame, strategy, weight, chunks):
         )
         expected += [(k, held, edges) for k, held in bins.items()]
     with chunks():
-        found = call(frame, "polars", "calibration", "y", "p", by="g", weight=weight, **options)
+        found = call(frame, kind, "calibration", "y", "p", by="g", weight=weight, **options)
     assert found["bin"] == [k for k, _, _ in expected]
     assert found["n"] == [len(held) for _, held, _ in expected]
     for name, of_row in {"observed": lambda y, _: y, "mean_score": lambda _, p: p}.items():
@@ -140,7 +144,7 @@ def test_brute_force_knows_every_registered_metric():
 @weighings
 @pytest.mark.parametrize("groups", [1, 3, 2000])
 def test_enough_rows_to_be_partitioned_match_scikit_learn(groups, weight):
-    frame = predictions(300_000).with_columns(
+    frame = predictions(600_000).with_columns(
         g=pl.int_range(pl.len()) % groups, w=pl.col("w") + 0.5
     )
     functions = {

@@ -41,24 +41,26 @@ class Tally:
         ):
             return None
         indexes = dict.fromkeys(term.args[1] for term in aggregates if len(term.args) == 2)
-        return cls(request, needs, aggregates, list(indexes))
+        summed = [term for term in aggregates if term.args[0] not in indexes]
+        return cls(request, needs, summed, list(indexes))
 
     def plan(self, rows: pl.LazyFrame) -> pl.LazyFrame:
-        keys = [key.expr for key in self.request.keys.columns]
+        bins: dict[str, pl.Expr] = {}
         sums: dict[str, pl.Expr] = {}
         for m, model in enumerate(self.request.layout.models):
             columns = case_columns(self.request, model)
             kept = self._kept(model)
             translate = Translator(columns, polars_precision_of(model.columns[0]))
             for i, index in enumerate(self.bin_indexes):
-                keys.append(translate(index).cast(pl.Int32, strict=False).alias(f"bin_{m}_{i}"))
+                bins[f"bin_{m}_{i}"] = translate(index).cast(pl.Int32, strict=False)
             for i, term in enumerate(self.aggregates):
                 sums[f"sum_{m}_{i}"] = _aggregate(term, translate, kept)
             for i, probe in enumerate(Audit(self.request, model, self.needs.ranges, kept).probes):
                 sums[f"probe_{m}_{i}"] = probe.of(probe.values)
             if kept is not None:
                 sums[f"dropped_{m}"] = (~kept).sum()
-        return rows.group_by(keys).agg(**sums) if keys else rows.select(**sums)
+        keys = [*(key.id for key in self.request.keys.columns), *bins]
+        return rows.with_columns(**bins).group_by(keys).agg(**sums) if keys else rows.select(**sums)
 
     def examples(self, tallied: pl.DataFrame, model: Model) -> Examples:
         m = self.request.layout.models.index(model)

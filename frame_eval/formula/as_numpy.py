@@ -1,6 +1,6 @@
 """Terms as NumPy arrays. Null is NaN, and rows lie on the last axis, after any resamples."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Container, Mapping
 from typing import Any, Protocol, TypeAlias
 
 import numpy as np
@@ -64,6 +64,9 @@ _OPERATIONS: dict[str, Callable[..., Any]] = {
 class Calculator:
     """Computes terms from the values it knows, and remembers each result."""
 
+    # Terms that are not worth remembering. Their memory is used again while it is still in cache.
+    used_once: Container[Term] = frozenset()
+
     def __init__(
         self,
         known: Mapping[Term, Array],
@@ -76,10 +79,13 @@ class Calculator:
         self._floats: dict[tuple[Term, object], Array] = {}
 
     def __call__(self, term: Term) -> Array:
-        if term not in self.known:
-            with np.errstate(all="ignore"):
-                self.known[term] = np.asarray(self.compute(term))
-        return self.known[term]
+        if term in self.known:
+            return self.known[term]
+        with np.errstate(all="ignore"):
+            values = np.asarray(self.compute(term))
+        if term not in self.used_once:
+            self.known[term] = values
+        return values
 
     def grouping(self, rows: object) -> Grouping:
         return self.groupings[rows]
@@ -106,6 +112,9 @@ class Calculator:
 
     def _as_floats(self, term: Term, rows: object) -> Array:
         """Casting flags and counts once is faster than letting each operation do it."""
-        if (term, rows) not in self._floats:
-            self._floats[term, rows] = self.on_rows(term, rows).astype(float, copy=False)
-        return self._floats[term, rows]
+        if (term, rows) in self._floats:
+            return self._floats[term, rows]
+        values = self.on_rows(term, rows).astype(float, copy=False)
+        if term not in self.used_once:
+            self._floats[term, rows] = values
+        return values

@@ -7,6 +7,7 @@ import polars as pl
 
 from frame_eval.cases.data import Data
 from frame_eval.cases.groups import Groups
+from frame_eval.cases.tally import Tally
 from frame_eval.formula.as_numpy import Array
 from frame_eval.queries.query import Found, Query
 
@@ -15,7 +16,7 @@ def answer_lazily(query: Query, rows: pl.LazyFrame, windows: bool = False) -> pl
     """`rows` holds the request's columns by id; with `windows`, in a list for each group."""
     tally = None if windows else query.tally
     return (tally.plan(rows) if tally else rows).map_batches(
-        lambda frame: _assemble(query, frame, windows),
+        lambda frame: answer(query, frame, windows, tally),
         schema=query.schema,
         predicate_pushdown=False,
         projection_pushdown=False,
@@ -23,13 +24,11 @@ def answer_lazily(query: Query, rows: pl.LazyFrame, windows: bool = False) -> pl
     )
 
 
-def answer(query: Query, rows: pl.DataFrame, windows: bool = False) -> pl.DataFrame:
-    tally = None if windows else query.tally
-    return _assemble(query, tally.plan(rows.lazy()).collect() if tally else rows, windows)
-
-
-def _assemble(query: Query, frame: pl.DataFrame, windows: bool) -> pl.DataFrame:
-    request, tally = query.request, None if windows else query.tally
+def answer(
+    query: Query, frame: pl.DataFrame, windows: bool = False, tally: Tally | None = None
+) -> pl.DataFrame:
+    """With `tally`, the frame holds its sums in place of the rows."""
+    request = query.request
     data = Data(frame, request, query.needs, tally=tally, windows=windows)
     found = list(query.find(data))
     keys, ranks = _keys(query, found)

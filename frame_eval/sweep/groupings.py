@@ -40,9 +40,11 @@ class Runs:
         return per_group if self.count == 1 else np.repeat(per_group, self.sizes, axis=-1)
 
     def reduce(self, op: str, per_row: Array) -> Array:
+        if self.count == 1 and op == "sum" and per_row.shape == (self.offsets[-1],):
+            # The pieces of a large group come here, and threads wait on each other for every call.
+            total = np.count_nonzero(per_row) if per_row.dtype == bool else per_row.sum()
+            return np.array([np.nansum(per_row) if math.isnan(total) else total], float)
         per_row = np.broadcast_to(per_row, (*per_row.shape[:-1], self.offsets[-1]))
-        if self.count == 1 and per_row.dtype == bool and per_row.ndim == 1 and op == "sum":
-            return np.array([np.count_nonzero(per_row)], float)
         result = np.full((*per_row.shape[:-1], self.count), _EMPTY[op])
         filled: Any = slice(None) if self.sizes.all() else np.flatnonzero(self.sizes)
         starts = self.offsets[:-1][filled]
@@ -93,26 +95,32 @@ class Runs:
 
 
 class Scattered:
-    """Groups whose rows come in any order."""
+    """Groups whose rows come in any order. With `occupied`, results skip the empty groups."""
 
-    def __init__(self, group: Array, count: int) -> None:
-        self.group, self.count = group, count
-
-    @property
-    def sizes(self) -> Array:
-        return np.bincount(self.group, minlength=self.count)
+    def __init__(self, group: Array, count: int, *, occupied: bool = False) -> None:
+        self.group, self.count = group.astype(np.intp, copy=False), count
+        sizes = np.bincount(self.group, minlength=count)
+        self.kept: Any = np.flatnonzero(sizes) if occupied else slice(None)
+        self.sizes = sizes[self.kept]
 
     def spread(self, per_group: Array) -> Array:
         return per_group[self.group]
 
     def reduce(self, op: str, per_row: Array) -> Array:
-        per_row = np.broadcast_to(per_row, len(self.group)).astype(float, copy=False)
+        if per_row.shape != self.group.shape:
+            per_row = np.broadcast_to(per_row, len(self.group))
+        per_row = per_row.astype(float, copy=False)
         if op == "sum":
-            present = np.where(np.isnan(per_row), 0, per_row)
-            return np.bincount(self.group, present, self.count).astype(float, copy=False)
-        result = np.full(self.count, np.nan)
-        REDUCERS[op].at(result, self.group, per_row)
-        return result
+            result = np.bincount(self.group, per_row, self.count).astype(float, copy=False)
+            if np.isnan(result).any():
+                result = np.bincount(
+                    self.group, np.where(np.isnan(per_row), 0, per_row), self.count
+                )
+        else:
+            result = np.full(self.count, np.nan)
+            REDUCERS[op].at(result, self.group, per_row)
+        kept: Array = result[self.kept]
+        return kept
 
 
 def grouping_of(group: Array, count: int) -> Runs | Scattered:

@@ -24,7 +24,7 @@ from frame_eval.sweep.sort import sort_part
 Result = TypeVar("Result")
 
 # A part of more chunks than this is worth all the threads to itself.
-_LARGE_PART = 8
+_LARGE_PART = 4
 
 
 def summarise(problems: Problems, terms: Sequence[Term], draws: Draws | None = None) -> list[Array]:

@@ -1,8 +1,10 @@
 """Computing terms for a part's groups, by merging what its pieces find."""
 
 from bisect import bisect_right
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from functools import partial
 from itertools import pairwise
 from typing import Any
 
@@ -32,6 +34,8 @@ class Plan:
         self.terms = terms
         self.parts = dict.fromkeys(walk(terms))
         self.needs_order = any(term.rows is Rows.SWEEP for term in self.parts)
+        uses = Counter([*terms, *(arg for term in self.parts for arg in term.args)])
+        self.used_once = {t for t, count in uses.items() if count == 1 and t.rows in _ROW_TABLES}
         self.passes: list[list[Term]] = []
         depth: dict[Term, int] = {}
         for term in self.parts:
@@ -46,9 +50,11 @@ _ROW_TABLES = frozenset({Rows.CASES, Rows.SWEEP})
 
 
 def pieces_of(cases: Cases, plan: Plan) -> list[Piece]:
-    """The cases as one piece or, for one large sorted group, as ranges of its scores."""
+    """The cases as one piece or, where that would be large, as ranges of rows or of scores."""
     if not plan.needs_order:
-        return [Piece(cases.columns, grouping_of(cases.group, cases.groups), False)]
+        # Every piece has a result for every group, so it needs many more rows than that.
+        spans = threads.chunks(len(cases.group), max(threads.CHUNK_ROWS, 4 * cases.groups))
+        return threads.parallel(partial(_unsorted_piece, cases), spans or [slice(0, 0)])
     whole = balanced(Piece(cases.columns, Runs.of(cases.group, cases.groups), True))
     rows = len(cases.group)
     if cases.groups != 1 or rows <= 2 * threads.CHUNK_ROWS or ISOTONIC_BLOCK in plan.parts:
@@ -66,6 +72,11 @@ def pieces_of(cases: Cases, plan: Plan) -> list[Piece]:
         Piece(columns, Runs.of(columns[SCORE], 1), True, Outside(*before, *after))
         for columns, before, after in zip(held, above, below, strict=True)
     ]
+
+
+def _unsorted_piece(cases: Cases, rows: slice) -> Piece:
+    columns = {term: values[rows] for term, values in cases.columns.items()}
+    return Piece(columns, grouping_of(cases.group[rows], cases.groups), False)
 
 
 def balanced(piece: Piece) -> Piece:
@@ -105,6 +116,7 @@ class Part:
         self._pieces, self._groups = pieces, cases.groups
         self._bins: dict[Any, Runs] = {}
         self._settled = given_values(cases, self._bins)
+        self._settled.used_once = plan.used_once
         for terms in plan.passes:
             self._settle([term for term in terms if len(pieces) > 1 or term.op not in WINDOWS])
 

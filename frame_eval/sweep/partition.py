@@ -36,7 +36,7 @@ def partition(cases: Cases) -> list[tuple[int, Callable[[], Cases]]]:
             values.take(order, mode="wrap") for values in columns
         ]
 
-    arranged = threads.parallel(arrange, threads.chunks(rows, 2 * threads.CHUNK_ROWS))
+    arranged = threads.parallel(arrange, threads.chunks(rows))
 
     def gather(p: int) -> Cases:
         def joined(c: int) -> Array:

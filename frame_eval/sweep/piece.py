@@ -50,6 +50,7 @@ class PieceCalculator(Calculator):
         known = {**settled.known, ONE: np.ones(()), **piece.columns}
         super().__init__(known, self._groupings, settled.precision)
         self._piece, self._settled, self._positives_only = piece, settled, positives_only
+        self.used_once = settled.used_once
         self._table: SweepTable | None = None
         self._sparse: PieceCalculator | None = None
         self._bins: dict[Term, tuple[Array, Runs | Scattered]] = {}
@@ -74,8 +75,11 @@ class PieceCalculator(Calculator):
         op = "max" if term.op in WINDOWS else term.op
         if term in self._piece.columns:  # tallied: the rows hold partial results already
             values = self._piece.columns[term]
-        elif operand is ONE and term.rows is None and op == "sum":
-            return self._piece.grouping.sizes.astype(float)
+        elif operand is term.rows:  # a bin's own index
+            return (2**BIN_BITS - 1 - self.bins(operand)[0] % 2**BIN_BITS).astype(float)
+        elif operand is ONE and op == "sum":
+            counted = self._piece.grouping if term.rows is None else self.bins(term.args[1])[1]
+            return counted.sizes.astype(float)
         elif op == "sum" and term.rows is None and not self._positives_only and _needs_pos(operand):
             self._sparse = self._sparse or PieceCalculator(self._piece, self._settled, True)
             return self._sparse.partial(term)
@@ -97,13 +101,19 @@ class PieceCalculator(Calculator):
             position = self(index).astype(np.int64)
             grouping = self.grouping(index.rows)
             top = int(position.max(initial=0))
-            local = grouping.spread(np.arange(grouping.count) * (top + 1)) + (top - position)
+            local, span = top - position, grouping.count * (top + 1)
+            if grouping.count > 1:
+                local += grouping.group * (top + 1)
+            within: Runs | Scattered
             if self._piece.is_sorted:
                 starts = np.flatnonzero(np.diff(local, prepend=-1))
                 used, within = local[starts], Runs(np.append(starts, len(local)))
+            elif span <= len(local):
+                within = Scattered(local, span, occupied=True)
+                used = within.kept
             else:
-                codes, used = compact(local, grouping.count * (top + 1))
-                within = Scattered(codes, len(used))  # type: ignore[assignment]
+                codes, used = compact(local, span)
+                within = Scattered(codes, len(used))
             group, from_top = np.divmod(used, top + 1)
             self._bins[index] = ((group + 1) << BIN_BITS) - 1 - (top - from_top), within
         return self._bins[index]
