@@ -39,8 +39,10 @@ def streaming() -> tuple[str, str]:
         files = [Path(folder, f"{seed}.parquet") for seed in range(10)]
         for seed, file in enumerate(files):
             Shape(20_000_000, 100).make(seed).write_parquet(file, compression="lz4")
-        small, large = (timed(streamed, files[:count], cap=120).peak for count in (1, 10))
-    return f"{large / small:.2f}x ({small / 1e6:.0f} MB, {large / 1e6:.0f} MB)", "at most 1.5x"
+        small, large = (timed(streamed, files[:count], cap=120) for count in (1, 10))
+    whole = f"{small.process_peak / 1e6:.0f} and {large.process_peak / 1e6:.0f} MB"
+    own = f"{small.peak / 1e6:.0f} and {large.peak / 1e6:.0f} MB above the idle process"
+    return f"{large.process_peak / small.process_peak:.2f}x ({whole}; {own})", "at most 1.5x"
 
 
 def rows(groups: int) -> tuple[str, str]:

@@ -21,6 +21,7 @@ class Timing:
     seconds: float
     peak: float = math.nan
     values: Any = None
+    process_peak: float = math.nan
 
 
 def timed(
@@ -56,7 +57,7 @@ def _child(pipe: Any, prepare: Callable[..., Callable[[], Any]], args: tuple[Any
         if len(times) == 1:
             peak = _status("VmHWM") - before
             pipe.send(None)
-    pipe.send(Timing(min(times), peak, result() if callable(result) else result))
+    pipe.send(Timing(min(times), peak, result() if callable(result) else result, peak + before))
 
 
 def _status(field: str) -> int:

@@ -1,8 +1,8 @@
-"""`evaluate`, and the `.eval` attributes that stand for it."""
+"""`evaluate`, and the `.eval` attributes that stand for it. The rest loads at first use."""
 
-import functools
-import sys
-from typing import Any, Protocol, TypeVar, overload
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any, Protocol, TypeVar, overload
 
 import pandas as pd
 import polars as pl
@@ -10,29 +10,9 @@ from pandas.api.typing import DataFrameGroupBy
 from polars.dataframe.group_by import DynamicGroupBy, GroupBy, RollingGroupBy
 from polars.lazyframe.group_by import LazyGroupBy
 
-from frame_eval.errors import EvalError
-from frame_eval.hosts.duckdb_host import DuckDBRelation
-from frame_eval.hosts.evaluator import Evaluator
-from frame_eval.hosts.expression import ExpressionEvaluator
-from frame_eval.hosts.pandas_host import PandasFrame, PandasGroupBy
-from frame_eval.hosts.polars_host import PolarsFrame, PolarsGroupBy
-from frame_eval.hosts.spark_host import SparkFrame
-
-_HOSTS: dict[Any, Any] = {
-    pl.DataFrame: PolarsFrame,
-    pl.LazyFrame: PolarsFrame,
-    GroupBy: PolarsGroupBy,
-    DynamicGroupBy: PolarsGroupBy,
-    RollingGroupBy: PolarsGroupBy,
-    LazyGroupBy: PolarsGroupBy,
-    pd.DataFrame: PandasFrame,
-    DataFrameGroupBy: PandasGroupBy,
-}
-# By module and class name: whoever holds such a frame has imported its library, so we need not.
-_ENGINE_HOSTS: dict[tuple[str, str], Any] = {
-    ("duckdb", "DuckDBPyRelation"): DuckDBRelation,
-    ("pyspark.sql", "DataFrame"): SparkFrame,
-}
+if TYPE_CHECKING:
+    from frame_eval.hosts.evaluator import Evaluator
+    from frame_eval.hosts.expression import ExpressionEvaluator
 
 
 # Type checkers know the engines' frames by a method each, and so need neither installed.
@@ -54,7 +34,7 @@ def evaluate(
 @overload
 def evaluate(data: pl.LazyFrame | LazyGroupBy) -> Evaluator[pl.LazyFrame]: ...
 @overload
-def evaluate(data: "pd.DataFrame | DataFrameGroupBy[Any, Any]") -> Evaluator[pd.DataFrame]: ...
+def evaluate(data: pd.DataFrame | DataFrameGroupBy[Any, Any]) -> Evaluator[pd.DataFrame]: ...
 @overload
 def evaluate(data: pl.Expr) -> ExpressionEvaluator: ...
 @overload
@@ -68,29 +48,9 @@ def evaluate(data: Any) -> Any:
     >>> fe.evaluate(df).roc_auc("y", "p")["roc_auc"].item()
     0.75
     """
-    if isinstance(data, pl.Expr):
-        return ExpressionEvaluator(data)
-    for kind, host in _HOSTS.items():
-        if isinstance(data, kind):
-            return Evaluator(functools.partial(host, data))
-    for (module, name), host in _ENGINE_HOSTS.items():
-        if isinstance(data, getattr(sys.modules.get(module), name, ())):
-            return Evaluator(functools.partial(host, data))
-    raise EvalError(
-        "fe.evaluate takes a pandas or Polars frame or group-by, a DuckDB relation or a PySpark"
-        f" DataFrame, not {type(data).__name__}."
-    )
+    from frame_eval.hosts.dispatch import evaluator_for
 
-
-class _PandasEval(functools.partial, Evaluator[pd.DataFrame]):  # type: ignore[type-arg]
-    """pandas' own `df.eval(...)`, carrying our methods.
-
-    pandas finds `@names` by stack depth, and a partial adds no frame. So: no `__call__` here.
-    """
-
-    def __init__(self, method: Any, frame: pd.DataFrame) -> None:
-        Evaluator.__init__(self, functools.partial(PandasFrame, frame))
-        self.__doc__ = method.__doc__
+    return evaluator_for(data)
 
 
 class _PandasEvalAttribute:
@@ -98,11 +58,16 @@ class _PandasEvalAttribute:
         self._method = method
 
     def __get__(self, frame: pd.DataFrame | None, owner: type | None = None) -> Any:
-        return self._method if frame is None else _PandasEval(self._method, frame)
+        if frame is None:
+            return self._method
+        from frame_eval.hosts.dispatch import PandasEval
+
+        return PandasEval(self._method, frame)
 
 
 def register() -> None:
     # Polars' own registration caches the namespace on the frame: a cycle that delays freeing it.
-    kinds: list[Any] = [*_HOSTS, pl.Expr]
+    group_bys = GroupBy, DynamicGroupBy, RollingGroupBy, LazyGroupBy, DataFrameGroupBy
+    kinds: list[Any] = [pd.DataFrame, pl.DataFrame, pl.LazyFrame, pl.Expr, *group_bys]
     for kind in kinds:
         kind.eval = _PandasEvalAttribute(kind.eval) if kind is pd.DataFrame else property(evaluate)

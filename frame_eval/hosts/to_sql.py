@@ -5,11 +5,6 @@ from typing import Any, Literal
 
 from frame_eval.errors import EvalError, one_of
 from frame_eval.metrics.registry import MetricsLike
-from frame_eval.queries import measures
-from frame_eval.queries.summary import Summary
-from frame_eval.request.request import Request
-from frame_eval.sql import write
-from frame_eval.sql.source import SqlSource
 
 
 def to_sql(
@@ -36,6 +31,13 @@ def to_sql(
     >>> database.sql(fe.to_sql("scored", "y", "p", metrics=["roc_auc"])).fetchall()
     [(2, 1, 1.0)]
     """
+    # Here, so that importing the package stays quick.
+    from frame_eval.queries import measures
+    from frame_eval.queries.summary import Summary
+    from frame_eval.request.request import Request
+    from frame_eval.sql import write
+    from frame_eval.sql.source import SqlSource
+
     one_of("dialect", dialect, ["duckdb", "postgres", "spark"])
     parts = table.split(".") if isinstance(table, str) else table
     is_listed = isinstance(parts, list | tuple) and 1 <= len(parts) <= 3

@@ -99,9 +99,17 @@ class Scattered:
 
     def __init__(self, group: Array, count: int, *, occupied: bool = False) -> None:
         self.group, self.count = group.astype(np.intp, copy=False), count
-        sizes = np.bincount(self.group, minlength=count)
-        self.kept: Any = np.flatnonzero(sizes) if occupied else slice(None)
-        self.sizes = sizes[self.kept]
+        self._sizes: Array | None = None
+        self.kept: Any = slice(None)
+        if occupied:
+            self.kept = np.flatnonzero(self.sizes)
+
+    @property
+    def sizes(self) -> Array:
+        if self._sizes is None:
+            self._sizes = np.bincount(self.group, minlength=self.count)
+        kept: Array = self._sizes[self.kept]
+        return kept
 
     def spread(self, per_group: Array) -> Array:
         return per_group[self.group]

@@ -1,0 +1,61 @@
+"""Which host serves which kind of frame."""
+
+import functools
+import sys
+from typing import Any
+
+import pandas as pd
+import polars as pl
+from pandas.api.typing import DataFrameGroupBy
+from polars.dataframe.group_by import DynamicGroupBy, GroupBy, RollingGroupBy
+from polars.lazyframe.group_by import LazyGroupBy
+
+from frame_eval.errors import EvalError
+from frame_eval.hosts.duckdb_host import DuckDBRelation
+from frame_eval.hosts.evaluator import Evaluator
+from frame_eval.hosts.expression import ExpressionEvaluator
+from frame_eval.hosts.pandas_host import PandasFrame, PandasGroupBy
+from frame_eval.hosts.polars_host import PolarsFrame, PolarsGroupBy
+from frame_eval.hosts.spark_host import SparkFrame
+
+_HOSTS: dict[Any, Any] = {
+    pl.DataFrame: PolarsFrame,
+    pl.LazyFrame: PolarsFrame,
+    GroupBy: PolarsGroupBy,
+    DynamicGroupBy: PolarsGroupBy,
+    RollingGroupBy: PolarsGroupBy,
+    LazyGroupBy: PolarsGroupBy,
+    pd.DataFrame: PandasFrame,
+    DataFrameGroupBy: PandasGroupBy,
+}
+# By module and class name: whoever holds such a frame has imported its library, so we need not.
+_ENGINE_HOSTS: dict[tuple[str, str], Any] = {
+    ("duckdb", "DuckDBPyRelation"): DuckDBRelation,
+    ("pyspark.sql", "DataFrame"): SparkFrame,
+}
+
+
+def evaluator_for(data: Any) -> Any:
+    if isinstance(data, pl.Expr):
+        return ExpressionEvaluator(data)
+    for kind, host in _HOSTS.items():
+        if isinstance(data, kind):
+            return Evaluator(functools.partial(host, data))
+    for (module, name), host in _ENGINE_HOSTS.items():
+        if isinstance(data, getattr(sys.modules.get(module), name, ())):
+            return Evaluator(functools.partial(host, data))
+    raise EvalError(
+        "fe.evaluate takes a pandas or Polars frame or group-by, a DuckDB relation or a PySpark"
+        f" DataFrame, not {type(data).__name__}."
+    )
+
+
+class PandasEval(functools.partial, Evaluator[pd.DataFrame]):  # type: ignore[type-arg]
+    """pandas' own `df.eval(...)`, carrying our methods.
+
+    pandas finds `@names` by stack depth, and a partial adds no frame. So: no `__call__` here.
+    """
+
+    def __init__(self, method: Any, frame: pd.DataFrame) -> None:
+        Evaluator.__init__(self, functools.partial(PandasFrame, frame))
+        self.__doc__ = method.__doc__
