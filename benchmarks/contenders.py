@@ -132,6 +132,8 @@ def scikit_learn(shape: Shape, metrics: list[str]) -> Run:
 
 
 PEERS = [polarbearings, polarbearings_streaming, polars_ds, rapidstats, scors, scikit_learn]
+# These have only some of the five, and the rest is written here in NumPy.
+LACK_LOSSES = [scors, rapidstats]
 
 
 def can_do(peer: Any, shape: Shape) -> bool:

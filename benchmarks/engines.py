@@ -1,11 +1,12 @@
 """Exact AUC and AP inside DuckDB and Spark, from Parquet. Each is run once."""
 
+import math
 import multiprocessing
 import os
 import tempfile
 import time
 from collections.abc import Callable
-from concurrent.futures import ProcessPoolExecutor
+from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor, wait
 from pathlib import Path
 from typing import Any
 
@@ -122,8 +123,16 @@ def _spark(data: Path) -> tuple[str, list[Any]]:
         evaluator.evaluate(few)
         fe.evaluate(few).metrics("y", "p", metrics=METRICS).collect()
         ours = _ours(session, frame)
-        elapsed, auc = _timed(lambda: evaluator.evaluate(frame))
-    theirs = "`BinaryClassificationEvaluator(numBins=0)`", elapsed, [[auc]], "AUC only"
+        cap = 2 * ours[1]  # by then it has lost
+        with ThreadPoolExecutor(1) as pool:
+            running = pool.submit(_timed, lambda: evaluator.evaluate(frame))
+            if wait([running], cap).done:
+                elapsed, auc = running.result()
+                values, notes = [[auc]], "AUC only"
+            else:
+                session.sparkContext.cancelAllJobs()
+                elapsed, values, notes = math.inf, [[]], f"AUC only; stopped after {cap:.0f} s"
+    theirs = "`BinaryClassificationEvaluator(numBins=0)`", elapsed, values, notes
     return "Spark `local[2]`", [ours, theirs]
 
 

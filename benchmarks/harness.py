@@ -16,7 +16,7 @@ CAP_SECONDS = 15.0
 
 @dataclass(frozen=True)
 class Timing:
-    """The best time, the peak bytes above the input, and the values. Capped: `seconds` is inf."""
+    """The best time, the peak bytes above the input, and the values. Capped is inf; failed, NaN."""
 
     seconds: float
     peak: float = math.nan
@@ -39,6 +39,8 @@ def timed(
             return Timing(math.inf)
         ours.recv()  # ran once
         return ours.recv()
+    except EOFError:  # it raised, and has said why on stderr
+        return Timing(math.nan)
     finally:
         process.kill()
         process.join()

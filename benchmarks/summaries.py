@@ -1,9 +1,10 @@
 """AUC and the five metrics, on every workload, against every peer."""
 
 import math
+from typing import Any
 
 from benchmarks import contenders
-from benchmarks.contenders import AUC, FIVE, PEERS, can_do
+from benchmarks.contenders import AUC, FIVE, LACK_LOSSES, PEERS, can_do
 from benchmarks.data import Shape
 from benchmarks.harness import CAP_SECONDS, agree, print_row, print_table_head, seconds, timed
 
@@ -28,7 +29,7 @@ WORKLOADS = {
 def run(only: str) -> None:
     print_table_head(
         "workload", "metrics", "seconds", "sorts", "bytes a row", "best peer", "its seconds",
-        "ratio", "target", "values differ in",
+        "ratio", "target", "against arrays", "values",
     )  # fmt: skip
     for name, (shape, *targets) in WORKLOADS.items():
         if only not in name:
@@ -40,15 +41,24 @@ def run(only: str) -> None:
 
 
 def _race(shape: Shape, metrics: list[str], one_sort: float, target: float) -> list[str]:
-    ours = timed(contenders.frame_eval, shape, metrics)
-    best, best_seconds, differing = "all capped", math.inf, []
-    for peer in (peer for peer in PEERS if can_do(peer, shape)):
-        # A peer that has taken half as long again as the best so far cannot win.
-        theirs = timed(peer, shape, metrics, cap=min(1.5 * best_seconds, 2 * CAP_SECONDS))
-        if theirs.values is not None and not agree(ours.values, theirs.values):
-            differing.append(peer.__name__)
-        if theirs.seconds < best_seconds:
-            best, best_seconds = peer.__name__, theirs.seconds
+    ours, faults = timed(contenders.frame_eval, shape, metrics), []
+
+    def fastest(peers: list[Any]) -> tuple[str, float]:
+        best, best_seconds = "all capped", math.inf
+        for peer in (peer for peer in peers if can_do(peer, shape)):
+            # A peer that has taken half as long again as the best so far cannot win.
+            theirs = timed(peer, shape, metrics, cap=min(1.5 * best_seconds, 2 * CAP_SECONDS))
+            if math.isnan(theirs.seconds):
+                faults.append(f"{peer.__name__} fails")
+            elif theirs.values is not None and not agree(ours.values, theirs.values):
+                faults.append(f"{peer.__name__} differs")
+            if theirs.seconds < best_seconds:
+                best, best_seconds = peer.__name__, theirs.seconds
+        return best, best_seconds
+
+    partial = LACK_LOSSES if metrics == FIVE else []
+    best, best_seconds = fastest([peer for peer in PEERS if peer not in partial])
+    _, with_numpy = fastest(partial)
     ratio = best_seconds / ours.seconds
     return [
         seconds(ours.seconds),
@@ -58,5 +68,6 @@ def _race(shape: Shape, metrics: list[str], one_sort: float, target: float) -> l
         seconds(best_seconds),
         f"{ratio:.1f}x",
         f"{target}x" + (" MISSED" if ratio < target else ""),
-        ", ".join(differing) or "none",
+        f"{with_numpy / ours.seconds:.1f}x" if with_numpy < math.inf else "",
+        ", ".join(faults) or "agree",
     ]

@@ -143,3 +143,12 @@ def test_a_tables_key_counts_wherever_it_stands():
 def test_net_benefit_needs_probabilities():
     with pytest.raises(fe.EvalError, match="net_benefit needs probabilities"):
         FRAME.eval.choose_threshold("y", pl.col("p") * 10, maximize="net_benefit")
+
+
+def test_a_lazy_table_is_read_only_with_the_frame():
+    reads = []
+    rows = FRAME.lazy().map_batches(lambda frame: reads.append(1) or frame)
+    table = rows.eval.choose_threshold("y", "p", by="g", maximize="f1")
+    plan = FRAME.lazy().eval.f1("y", "p", by="g", threshold=table)
+    assert reads == []
+    assert plan.collect()["f1"].equals(table.collect()["f1"])

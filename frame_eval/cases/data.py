@@ -17,7 +17,7 @@ from frame_eval.errors import EvalError
 from frame_eval.request.layout import Kind
 from frame_eval.request.request import Request
 from frame_eval.request.source import ONE_VALUE_A_ROW, Column
-from frame_eval.request.threshold import ThresholdTable
+from frame_eval.request.threshold import Lookup
 
 
 @dataclass(frozen=True, eq=False)
@@ -45,6 +45,8 @@ class Data:
         self.frame, self.request = (frame, request) if tally else unpack(frame, request)
         self.classes = find_classes(self.frame, self.request)
         self._needs, self._tally = needs, tally
+        lookup = request.threshold
+        self._thresholds = lookup.read() if isinstance(lookup, Lookup) else None
 
     def examples(self, *models: int) -> list[Examples]:
         """The examples of these models, on the rows that they all have."""
@@ -62,7 +64,7 @@ class Data:
         request, groups = self.request, level.groups
         classes = 1 if request.layout.kind is Kind.BINARY else len(self.classes)
         problems = Problems.of(examples, groups.codes, groups.count, classes, every_class)
-        if not isinstance(table := request.threshold, ThresholdTable):
+        if (table := self._thresholds) is None:
             return problems
         name = request.layout.models[model].name
         found = look_up(table, name, request.keys, level.keys, groups, problems, self.classes)

@@ -11,7 +11,8 @@ from frame_eval.expressions.cases import SCORE_BITS
 from frame_eval.expressions.sweep import field
 from frame_eval.formula.as_numpy import round_to
 from frame_eval.formula.as_polars import Translator
-from frame_eval.formula.columns import ISOTONIC_BLOCK, LABEL, POS, SCORE, THRESHOLD, WEIGHT
+from frame_eval.formula.columns import ISOTONIC_BLOCK, LABEL, POS, SCORE, WEIGHT
+from frame_eval.formula.infinity import may_be_infinite
 from frame_eval.formula.term import AGGREGATES, ONE, WINDOWS, Rows, Term, walk
 
 _ROW_COUNT = ONE.sum()
@@ -120,7 +121,7 @@ class _InList(Translator):
                 )
             case "log" if _is_clipped_above_zero(term.args[0]):
                 return self(term.args[0]).log()
-            case "add" | "sub" | "mul" | "div" | "sum" if _may_be_infinite(term):
+            case "add" | "sub" | "mul" | "div" | "sum" if may_be_infinite(term):
                 return super().translate(term).fill_nan(None)
         return super().translate(term)
 
@@ -139,11 +140,6 @@ def _by_precision(rounded: Callable[[Any, Any], pl.Expr]) -> pl.Expr:
 
 def _is_clipped_above_zero(term: Term) -> bool:
     return term.op == "clip" and all(b.op == "constant" and b.value > 0 for b in term.args[1:])
-
-
-def _may_be_infinite(term: Term) -> bool:
-    """Then inf - inf or 0 * inf can give NaN, which Polars does not skip as it does null."""
-    return any(part is THRESHOLD or part.op in ("exp", "pow") for part in walk([term]))
 
 
 def _outermost(terms: Iterable[Term]) -> list[Term]:

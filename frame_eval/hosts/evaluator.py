@@ -4,7 +4,6 @@ from collections.abc import Callable, Iterable, Mapping
 from typing import Any, Literal, Unpack
 
 import pandas as pd
-import polars as pl
 
 from frame_eval.formula.bins import Binning
 from frame_eval.hosts.host import Host
@@ -281,8 +280,6 @@ class Evaluator(Shortcuts[Frame], Presentation):
         threshold = options.get("threshold")
         if isinstance(threshold, pd.DataFrame):
             options = {**options, "threshold": frame_to_polars(threshold)}
-        elif isinstance(threshold, pl.LazyFrame):
-            options = {**options, "threshold": threshold.collect()}
         host = self._new_host()
         request = Request.parse(host, label, score, options, any_classes=any_classes)
         result: Frame = host.run(query(request))

@@ -85,7 +85,12 @@ class Call:
 
     @property
     def has_threshold_per_group(self) -> bool:
-        columns = getattr(self.options.get("threshold"), "columns", ())
+        table = self.options.get("threshold")
+        columns = (
+            table.collect_schema()
+            if isinstance(table, pl.LazyFrame)
+            else getattr(table, "columns", ())
+        )
         return any(key.name in map(str, columns) for key in self.request.keys.columns)
 
     @property

@@ -5,6 +5,9 @@ from collections.abc import Iterable, Mapping
 import altair as alt
 import polars as pl
 
+from frame_eval.formula.as_polars import Translator
+from frame_eval.formula.binary import Binary
+from frame_eval.formula.columns import FN, FP, THRESHOLD, TN, TP
 from frame_eval.metrics import counts
 from frame_eval.metrics.registry import Metric
 from frame_eval.plots import grid, text
@@ -104,11 +107,14 @@ def _decision_curve(
 ) -> tuple[alt.Scale, list[alt.Chart]]:
     """Net benefit falls without bound, so its axis stops just below that of flagging none."""
     top = float(rows["value"].drop_nulls().to_numpy().max(initial=0.01))
-    t, positives = pl.col("threshold"), pl.col("tp") + pl.col("fn")
-    share = positives / (positives + pl.col("fp") + pl.col("tn"))
-    flag_all = drawn(
-        cells.filter(t.is_between(0, 1, "left")), "series", x=t, y=share - (1 - share) * t / (1 - t)
-    ).filter(pl.col("y") > -top)
+    t, none = pl.col("threshold"), pl.lit(0.0)
+    flagged = {TP: pl.col("tp") + pl.col("fn"), FP: pl.col("fp") + pl.col("tn"), FN: none, TN: none}
+    benefit = Translator({**flagged, THRESHOLD: t}, pl.Float64())(
+        counts.net_benefit.on(Binary().sweep())
+    )
+    flag_all = drawn(cells.filter(t.is_between(0, 1, "left")), "series", x=t, y=benefit).filter(
+        pl.col("y") > -top
+    )
     line = alt.Chart(flag_all).mark_line(clip=True, aria=False, color="gray", **DASHED)
     line = line.encode(x="x:Q", y="y:Q")
     xs = rows["x"].drop_nulls().sort()

@@ -13,7 +13,7 @@ from frame_eval.request.keys import Keys, distinct_keys
 from frame_eval.request.labels import check_pos_label, plain
 from frame_eval.request.layout import Kind, Layout, parse_layout
 from frame_eval.request.source import Column, Source, as_list, one_column, require_numbers
-from frame_eval.request.threshold import Threshold, ThresholdTable, parse_threshold
+from frame_eval.request.threshold import Lookup, Threshold, parse_threshold
 
 
 @dataclass(frozen=True, eq=False)
@@ -91,7 +91,7 @@ class Request:
 
     @property
     def _threshold_term(self) -> Term:
-        if isinstance(self.threshold, ThresholdTable):
+        if isinstance(self.threshold, Lookup):
             return GROUP_THRESHOLD
         if isinstance(self.threshold, Column):
             return ROW_THRESHOLD

@@ -1,7 +1,7 @@
 """The `threshold` argument: a number, a column, a mapping per class, or a table."""
 
 import numbers
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -27,7 +27,14 @@ class ThresholdTable:
     is_mapping: bool = False
 
 
-Threshold = float | Column | ThresholdTable | None
+@dataclass(frozen=True, eq=False)
+class Lookup:
+    """Thresholds that differ by group or class. A lazy table is read only with the frame."""
+
+    read: Callable[[], ThresholdTable]
+
+
+Threshold = float | Column | Lookup | None
 
 
 def parse_threshold(source: Source, threshold: Any, layout: Layout, keys: Keys) -> Threshold:
@@ -47,9 +54,12 @@ def parse_threshold(source: Source, threshold: Any, layout: Layout, keys: Keys) 
             raise EvalError("A threshold per class needs classes. Pass one number.")
         values = pl.Series([number("Each threshold", value) for value in threshold.values()])
         classes = parse_classes(list(threshold))
-        return ThresholdTable(values, {}, class_label=classes, is_mapping=True)
+        return Lookup(lambda: ThresholdTable(values, {}, class_label=classes, is_mapping=True))
     if isinstance(threshold, pl.DataFrame):
-        return _from_table(threshold, layout, keys)
+        table = _from_table(threshold, layout, keys)
+        return Lookup(lambda: table)
+    if isinstance(threshold, pl.LazyFrame):
+        return Lookup(lambda: _from_table(threshold.collect(), layout, keys))
     if isinstance(threshold, list):
         raise EvalError("threshold takes one number. For several, use sweep(thresholds=[...]).")
     return require_numbers(source, "threshold", one_column(source, "threshold", threshold))

@@ -6,8 +6,9 @@ from collections.abc import Callable, Mapping
 import numpy as np
 
 from frame_eval.formula.as_numpy import round_to
-from frame_eval.formula.columns import LABEL, ROW_THRESHOLD, THRESHOLD
-from frame_eval.formula.term import AGGREGATES, NULL, ONE, WINDOWS, Term, walk
+from frame_eval.formula.columns import LABEL
+from frame_eval.formula.infinity import may_be_infinite
+from frame_eval.formula.term import AGGREGATES, NULL, ONE, WINDOWS, Term
 from frame_eval.sql import nodes as n
 from frame_eval.sql.dialects import NAN
 from frame_eval.sql.nodes import Node
@@ -159,14 +160,4 @@ def aggregated(term: Term, value: Node) -> Node:
 
 def _nan_as_null(term: Term, value: Node) -> Node:
     """Arithmetic on infinities can give NaN, which SQL takes for the greatest of numbers."""
-    return n.call("nullif", value, NAN) if _may_be_infinite(term) else value
-
-
-def _may_be_infinite(term: Term) -> bool:
-    return any(
-        part is THRESHOLD
-        or part is ROW_THRESHOLD
-        or part.op in ("exp", "pow")
-        or (part.op != "clip" and any(arg.value in (math.inf, -math.inf) for arg in part.args))
-        for part in walk([term])
-    )
+    return n.call("nullif", value, NAN) if may_be_infinite(term) else value

@@ -10,7 +10,7 @@ from frame_eval.queries.calibration import Calibration
 from frame_eval.queries.measures import Measures
 from frame_eval.queries.query import Query
 from frame_eval.queries.summary import Summary
-from frame_eval.request.threshold import ThresholdTable
+from frame_eval.request.threshold import Lookup
 from frame_eval.sql.dialects import Dialect
 
 _COLLECT = "Collect the columns that it needs, or a sample, into Polars or pandas."
@@ -24,7 +24,7 @@ def require_supported(query: Query, dialect: Dialect) -> None:
     request, layout = query.request, query.request.layout
     if request.cluster is not None:
         refuse("cluster=, which is for resampling,", dialect)
-    if isinstance(request.threshold, ThresholdTable):
+    if isinstance(request.threshold, Lookup):
         way_out = "Join the thresholds to the rows, and pass that column as threshold=."
         refuse("A mapping or table as threshold=", dialect, way_out)
     for column in (*layout.labels, *(c for model in layout.models for c in model.columns)):

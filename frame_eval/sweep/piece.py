@@ -76,7 +76,7 @@ class PieceCalculator(Calculator):
         if term in self._piece.columns:  # tallied: the rows hold partial results already
             values = self._piece.columns[term]
         elif operand is term.rows:  # a bin's own index
-            return (2**BIN_BITS - 1 - self.bins(operand)[0] % 2**BIN_BITS).astype(float)
+            return np.asarray(2**BIN_BITS - 1 - self.bins(operand)[0] % 2**BIN_BITS, float)
         elif operand is ONE and op == "sum":
             counted = self._piece.grouping if term.rows is None else self.bins(term.args[1])[1]
             return counted.sizes.astype(float)
