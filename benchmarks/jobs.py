@@ -96,7 +96,9 @@ def sklearn_calibration() -> Run:
 
     def run() -> Any:
         parts = sorted(frame.partition_by("g", as_dict=True).items())
-        return np.concatenate([calibration_curve(p["y"], p["p"], n_bins=10)[0] for _, p in parts])
+        return np.concatenate(
+            [calibration_curve(p["y"], p["p"], n_bins=10, strategy="uniform")[0] for _, p in parts]
+        )
 
     return run
 

@@ -104,7 +104,7 @@ def test_det_is_on_normal_deviate_axes():
 def test_calibration_has_wilson_intervals_ece_and_the_histogram():
     chart = DF.eval.plot.calibration("y", "p", bins=5)
     diagram, histogram = (part.data for part in chart.vconcat)
-    observed, mean = calibration_curve(Y, P, n_bins=5)
+    observed, mean = calibration_curve(Y, P, n_bins=5, strategy="uniform")
     sizes = np.histogram(P, 5, (0, 1))[0]
     close(diagram["observed"], observed)
     close(histogram["n"], sizes)
