@@ -1,6 +1,7 @@
 """Running NumPy work on as many threads as Polars uses."""
 
 import threading
+from collections import deque
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import TypeVar
@@ -27,13 +28,28 @@ def workers() -> int:
 
 
 def parallel(work: Callable[[Item], Result], items: Sequence[Item]) -> list[Result]:
-    if len(items) < 2 or workers() < 2:
+    helpers = min(workers(), len(items)) - 1
+    if helpers < 1:
         return [work(item) for item in items]
-    pool = ThreadPoolExecutor(workers(), initializer=lambda: setattr(_thread, "is_worker", True))
-    try:
-        return list(pool.map(work, items))
-    finally:
-        pool.shutdown(cancel_futures=True)  # so that an interrupt takes effect at once
+    results: dict[int, Result] = {}
+    waiting = iter(range(len(items)))
+
+    # The caller works too: were it woken for each result, it would hold the others up for the GIL.
+    def take_turns() -> None:
+        _thread.is_worker = True
+        try:
+            for i in waiting:
+                results[i] = work(items[i])
+        finally:
+            _thread.is_worker = False
+            deque(waiting, maxlen=0)  # an error or an interrupt leaves the others nothing to start
+
+    with ThreadPoolExecutor(helpers) as pool:
+        others = [pool.submit(take_turns) for _ in range(helpers)]
+        take_turns()
+    for other in others:
+        other.result()
+    return [results[i] for i in range(len(items))]
 
 
 def chunks(rows: int, size: int | None = None) -> list[slice]:

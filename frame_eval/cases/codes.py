@@ -1,5 +1,7 @@
 """Numbering distinct values, in their sorted order."""
 
+from typing import Any
+
 import numpy as np
 import polars as pl
 
@@ -9,15 +11,23 @@ from frame_eval.formula.as_numpy import Array
 
 def encode(values: pl.Series) -> tuple[Array, pl.Series]:
     """Each value's position among the distinct ones, and those, sorted with null last."""
-    if values.dtype.is_integer() and values.len() and not values.has_nulls():
-        low, high = values.min(), values.max()
-        assert isinstance(low, int)
-        assert isinstance(high, int)
+    fits_numpy = values.dtype.is_integer() and values.dtype not in (pl.Int128, pl.UInt128)
+    if fits_numpy and values.len() and not values.has_nulls():
+        low, high = extremes(values.to_numpy())
         if high - low <= 4 * values.len() and max(-low, high) < 2**62:
             integers = values.cast(pl.Int64).to_numpy()
             codes, used = compact(integers - low if low else integers, high - low + 1)
             return codes, pl.Series(used + low).cast(values.dtype)
     return _by_hashing(values)
+
+
+def extremes(values: Array) -> tuple[Any, Any]:
+    """The least and the greatest, as Python numbers."""
+    ends = threads.parallel(
+        lambda rows: (values[rows].min().item(), values[rows].max().item()),
+        threads.chunks(len(values)),
+    )
+    return min(low for low, _ in ends), max(high for _, high in ends)
 
 
 def _by_hashing(values: pl.Series) -> tuple[Array, pl.Series]:

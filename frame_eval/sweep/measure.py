@@ -16,10 +16,9 @@ from frame_eval.formula.columns import ROW_THRESHOLD, UNIT
 from frame_eval.formula.term import Rows, Term, walk
 from frame_eval.sweep.groupings import Runs
 from frame_eval.sweep.part import Part, Plan, pieces_of
-from frame_eval.sweep.partition import partition
 from frame_eval.sweep.piece import Piece
 from frame_eval.sweep.resample import Draws, Resampler
-from frame_eval.sweep.sort import sort_part
+from frame_eval.sweep.sort import sorted_parts
 
 Result = TypeVar("Result")
 
@@ -114,10 +113,10 @@ def _for_each_part(
         cases = replace(cases, columns={t: v for t, v in cases.columns.items() if t not in unused})
         if not (plan.needs_order or resampled):
             return [work(cases)]
-        sizes, parts = zip(*partition(cases), strict=True)
+        sizes, parts = zip(*sorted_parts(cases), strict=True)
 
         def on_part(p: int) -> tuple[int, Result]:
-            return p, work(sort_part(parts[p]()))
+            return p, work(parts[p]())
 
         large = [p for p, size in enumerate(sizes) if size > _LARGE_PART * threads.CHUNK_ROWS]
         small = [p for p in range(len(parts)) if p not in large]

@@ -1,7 +1,8 @@
-"""Ordering a part by group and falling score, with one sort of 64-bit values and no argsort."""
+"""Ordering cases by group and falling score, with sorts of 64-bit values and no argsort."""
 
 from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 from itertools import pairwise
 
 import numpy as np
@@ -9,108 +10,83 @@ import numpy as np
 from frame_eval import threads
 from frame_eval.cases.problems import Cases
 from frame_eval.formula.as_numpy import Array
-from frame_eval.formula.columns import LABEL, SCORE
+from frame_eval.formula.columns import SCORE
+from frame_eval.formula.term import Term
+from frame_eval.sweep.packing import KEY, LEAST_FLOAT, Packing
+from frame_eval.sweep.partition import partition
 
-# NumPy sorts floats faster than integers. Keys between these are normal floats, in like order.
-_LEAST_FLOAT = 0x0010_0000_0000_0000
-_INFINITY = 0x7FF0_0000_0000_0000
 _KEY_BITS = 62
-_ONE = np.uint64(1)
 
 
-def sort_part(cases: Cases) -> Cases:
-    """The cases with their columns in order. `group` stays as it was: see `Runs.of`."""
+def sorted_parts(cases: Cases) -> list[tuple[int, Callable[[], Cases]]]:
+    """The parts in group order: each one's number of rows, and a function that sorts it.
+
+    A part's `group` stays as it was: see `Runs.of`.
+    """
     if not len(cases.group):
-        return cases
-    score = cases.columns[SCORE]
-    ends = threads.parallel(lambda r: (score[r].min(), score[r].max()), threads.chunks(len(score)))
-    low, high = min(end[0] for end in ends), max(end[1] for end in ends)
-    if cases.groups == 1 and cases.columns.keys() == {SCORE, LABEL} and low >= 0:
-        score, label = _sort_packed(score, cases.columns[LABEL], low, high)
-        return replace(cases, columns={SCORE: score, LABEL: label})
-    return _sort_indexed(cases, low, high)
+        return [(0, lambda: cases)]
+    packing = Packing(cases.columns)
+
+    def in_order(gather: Callable[[], Cases]) -> Cases:
+        part = gather()
+        if part.groups > 1 or packing.other_columns:
+            return replace(part, columns=_sort_indexed(part, packing))
+        _sort(part.columns[KEY], packing.orders_as_floats)
+        return replace(part, columns=packing.unpack(part.columns[KEY]))
+
+    return [(rows, partial(in_order, gather)) for rows, gather in partition(cases, packing)]
 
 
-def _sort_packed(score: Array, label: Array, low: float, high: float) -> tuple[Array, Array]:
-    """A score with no sign leaves a bit for its label, so the key is the whole case."""
-    least, greatest = (int(np.float64(abs(end)).view(np.uint64)) for end in (low, high))
-    top = np.uint64(2 * greatest + 1 + _LEAST_FLOAT)
-
-    def pack(rows: slice, key: Array) -> None:
-        np.left_shift(score[rows].view(np.uint64), _ONE, out=key)
-        key |= label[rows]
-        np.subtract(top, key, out=key)
-
-    keys = _sorted_keys(len(score), pack, as_floats=int(top) - 2 * least < _INFINITY)
-    sorted_label = np.empty(len(score), bool)
-
-    def unpack(rows: slice) -> None:
-        key = np.subtract(top, keys[rows], out=keys[rows])
-        np.bitwise_and(key.astype(np.uint8), 1, out=sorted_label[rows].view(np.uint8))
-        key >>= _ONE
-
-    threads.parallel(unpack, threads.chunks(len(score)))
-    return keys.view(np.float64), sorted_label
-
-
-def _sort_indexed(cases: Cases, low: float, high: float) -> Cases:
-    """The key is the group, as many leading bits of the score as fit, and the row's number."""
-    score, count = cases.columns[SCORE], len(cases.group)
+def _sort_indexed(part: Cases, packing: Packing) -> dict[Term, Array]:
+    """What is sorted is the group, as many leading bits of the key as fit, and the row's number."""
+    count = len(part.group)
     row_bits = (count - 1).bit_length()
-    score_bits = _KEY_BITS - row_bits - (cases.groups - 1).bit_length()
-    least, greatest = _ordered_bits(np.array([low, high]), low < 0)
-    lost_bits = max((int(greatest) - int(least)).bit_length() - score_bits, 0)
+    key_bits = _KEY_BITS - row_bits - (part.groups - 1).bit_length()
+    lost_bits = max((packing.greatest - packing.least).bit_length() - key_bits, 0)
+    index = np.empty(count, np.uint64)
 
-    def pack(rows: slice, key: Array) -> None:
-        np.subtract(greatest, _ordered_bits(score[rows], low < 0), out=key.view(np.int64))
-        key >>= np.uint64(lost_bits)
-        key <<= np.uint64(row_bits)
-        key += np.arange(_LEAST_FLOAT + rows.start, _LEAST_FLOAT + rows.stop, dtype=np.uint64)
-        if cases.groups > 1:
-            key += cases.group[rows].astype(np.uint64) << np.uint64(score_bits + row_bits)
+    def fill(rows: slice) -> None:
+        value = np.subtract(part.columns[KEY][rows], np.uint64(packing.least), out=index[rows])
+        value >>= np.uint64(lost_bits)
+        value <<= np.uint64(row_bits)
+        value += np.arange(LEAST_FLOAT + rows.start, LEAST_FLOAT + rows.stop, dtype=np.uint64)
+        if part.groups > 1:
+            value += part.group[rows].astype(np.uint64) << np.uint64(key_bits + row_bits)
 
-    keys = _sorted_keys(count, pack, as_floats=True).view(np.int64)
-    columns = {term: np.empty(count, values.dtype) for term, values in cases.columns.items()}
+    threads.parallel(fill, threads.chunks(count))
+    _sort(index, as_floats=True)
+    index = index.view(np.int64)
+    columns = {term: np.empty(count, values.dtype) for term, values in part.columns.items()}
 
     def gather(rows: slice) -> None:
-        order = keys[rows] & (2**row_bits - 1)
-        for term, values in cases.columns.items():
+        order = index[rows] & (2**row_bits - 1)
+        for term, values in part.columns.items():
             values.take(order, out=columns[term][rows], mode="wrap")
 
     threads.parallel(gather, threads.chunks(count))
+    columns.update(packing.unpack(columns.pop(KEY)))
     if lost_bits:
-        rows, order = _misplaced(keys, row_bits, columns[SCORE])
+        rows, order = _misplaced(index, row_bits, columns[SCORE])
         for values in columns.values():
             values[rows] = values[order]
-    return replace(cases, columns=columns)
+    return columns
 
 
-def _ordered_bits(score: Array, signed: bool) -> Array:
-    """Integers in the order of the floats."""
-    bits: Array = (score + 0.0).view(np.int64)  # adding zero turns -0.0 into 0.0
-    if signed:
-        bits ^= (bits >> 63) & (2**63 - 1)
-    return bits
-
-
-def _misplaced(keys: Array, row_bits: int, score: Array) -> tuple[Array, Array]:
-    """Rows whose keys tie for want of score bits and are out of order, and their true order."""
+def _misplaced(index: Array, row_bits: int, score: Array) -> tuple[Array, Array]:
+    """Rows that tie for want of the key's last bits and are out of order, and their true order."""
     rising = np.flatnonzero(score[1:] > score[:-1])
-    prefix = keys[rising] >> row_bits
-    prefix = np.unique(prefix[prefix == keys[rising + 1] >> row_bits])
-    starts = np.searchsorted(keys, prefix << row_bits)
-    sizes = np.searchsorted(keys, (prefix + 1) << row_bits) - starts
+    prefix = index[rising] >> row_bits
+    prefix = np.unique(prefix[prefix == index[rising + 1] >> row_bits])
+    starts = np.searchsorted(index, prefix << row_bits)
+    sizes = np.searchsorted(index, (prefix + 1) << row_bits) - starts
     rows = np.arange(sizes.sum()) + np.repeat(starts - (sizes.cumsum() - sizes), sizes)
-    return rows, rows[np.lexsort((-score[rows], keys[rows] >> row_bits))]
+    return rows, rows[np.lexsort((-score[rows], index[rows] >> row_bits))]
 
 
-def _sorted_keys(count: int, pack: Callable[[slice, Array], None], as_floats: bool) -> Array:
-    keys = np.empty(count, np.uint64)
-    threads.parallel(lambda rows: pack(rows, keys[rows]), threads.chunks(count))
-    spans = [keys.view(np.float64) if as_floats else keys]
+def _sort(values: Array, as_floats: bool) -> None:
+    spans = [values.view(np.float64) if as_floats else values]
     # Split at medians until every thread has a range of its own to sort.
     while len(spans) < threads.workers() and len(spans[0]) > threads.CHUNK_ROWS:
         threads.parallel(lambda span: span.partition(len(span) // 2), spans)
         spans = [s[a:b] for s in spans for a, b in pairwise((0, len(s) // 2, len(s)))]
     threads.parallel(np.ndarray.sort, spans)
-    return keys
