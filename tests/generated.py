@@ -32,6 +32,17 @@ def frames(draw, scores=PROBABILITIES, weights=WEIGHTS):
     return pl.DataFrame(rows, schema, orient="row")
 
 
+@st.composite
+def repetitive_frames(draw, scores=PROBABILITIES):
+    """Columns y, p and g: many copies of a few rows, among some that stand alone."""
+    row = st.tuples(st.integers(0, 1), scores, st.integers(0, draw(st.sampled_from([0, 1]))))
+    common = draw(st.lists(st.tuples(row, st.integers(40, 80)), min_size=1, max_size=4))
+    rows = [one for one, copies in common for _ in range(copies)] + draw(st.lists(row, max_size=5))
+    return shuffled(
+        pl.DataFrame(rows, {"y": pl.Int64, "p": pl.Float64, "g": pl.Int64}, orient="row")
+    )
+
+
 def rows_by_group(frame, weighted):
     """Each group's rows as (label, score, weight), in the order of the keys."""
     frame = frame if weighted else frame.with_columns(w=1)

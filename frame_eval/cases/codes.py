@@ -6,6 +6,7 @@ import numpy as np
 import polars as pl
 
 from frame_eval import threads
+from frame_eval.cases.frequent import Guesser, frequent_values
 from frame_eval.formula.as_numpy import Array
 
 
@@ -31,6 +32,26 @@ def extremes(values: Array) -> tuple[Any, Any]:
 
 
 def _by_hashing(values: pl.Series) -> tuple[Array, pl.Series]:
+    frequent = frequent_values(values)
+    if frequent is None:
+        return _by_joining(values)
+    guess, codes = Guesser(frequent.hash().to_numpy()), np.empty(len(values), np.int32)
+
+    def fill(rows: slice) -> None:
+        codes[rows] = guess(values[rows].hash().to_numpy())
+
+    threads.parallel(fill, threads.chunks(len(values)))
+    guesses = pl.LazyFrame({"code": codes.view(np.uint32), "value": values})
+    is_wrong = pl.lit(frequent).gather(pl.col("code")).ne_missing(pl.col("value"))
+    wrong = guesses.select(is_wrong).collect(engine="streaming").to_series().arg_true()
+    found, distinct = _by_joining(pl.concat([frequent, values.gather(wrong)]))
+    if len(distinct) > len(frequent):
+        codes = _renumber(codes, found)
+    codes[wrong.to_numpy()] = found[len(frequent) :]
+    return codes, distinct
+
+
+def _by_joining(values: pl.Series) -> tuple[Array, pl.Series]:
     distinct = values.to_frame("value").lazy().unique().sort("value", nulls_last=True).collect()
     return positions(values, distinct.to_series()), distinct.to_series()
 
@@ -45,13 +66,16 @@ def compact(codes: Array, span: int) -> tuple[Array, Array]:
         seen[codes[rows]] = True
         if seen.all():
             return codes, np.arange(span)
-    renumbered = np.cumsum(seen, dtype=np.int32) - 1
+    return _renumber(codes, np.cumsum(seen, dtype=np.int32) - 1), np.flatnonzero(seen)
+
+
+def _renumber(codes: Array, new_code: Array) -> Array:
     result = np.empty(len(codes), np.int32)
     threads.parallel(
-        lambda rows: renumbered.take(codes[rows], out=result[rows], mode="wrap"),
+        lambda rows: new_code.take(codes[rows], out=result[rows], mode="wrap"),
         threads.chunks(len(codes)),
     )
-    return result, np.flatnonzero(seen)
+    return result
 
 
 def positions(values: pl.Series, distinct: pl.Series) -> Array:

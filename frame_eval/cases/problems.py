@@ -1,6 +1,6 @@
 """A model's examples as binary problems. A class is one more group."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, Self
@@ -11,7 +11,7 @@ from frame_eval import threads
 from frame_eval.cases.codes import compact
 from frame_eval.cases.examples import Examples
 from frame_eval.errors import EvalError
-from frame_eval.formula.as_numpy import Array
+from frame_eval.formula.as_numpy import Array, join
 from frame_eval.formula.classes import View
 from frame_eval.formula.columns import ACTUAL, CLASS, LABEL, PREDICTED, SCORE
 from frame_eval.formula.term import Term
@@ -124,9 +124,9 @@ class Problems:
     def _stacked(self, classes: range, view: View) -> Cases:
         examples = self.examples
         shared = self._shared(ACTUAL) if view is View.BALANCED else self._shared()
-        columns = {term: _join([values] * len(classes)) for term, values in shared.items()}
-        columns[SCORE] = _join([examples.scores[k] for k in classes]).astype(float, copy=False)
-        columns[LABEL] = _join(
+        columns = {term: join([values] * len(classes)) for term, values in shared.items()}
+        columns[SCORE] = join([examples.scores[k] for k in classes]).astype(float, copy=False)
+        columns[LABEL] = join(
             [
                 examples.labels[k] if examples.labels else examples.columns[ACTUAL] == k
                 for k in classes
@@ -134,9 +134,9 @@ class Problems:
         )
         if view is View.POOLED:
             group = np.broadcast_to(np.int32(0), len(columns[SCORE]))
-            group = _join([self.group] * len(classes)) if self.groups > 1 else group
+            group = join([self.group] * len(classes)) if self.groups > 1 else group
             return self._cases(columns, group, np.arange(self.groups))
-        group = _join(
+        group = join(
             [self.group + i * self.groups if i else self.group for i in range(len(classes))]
         )
         slots = np.add.outer(np.array(classes), np.arange(self.groups) * self.classes).ravel()
@@ -161,14 +161,14 @@ class Problems:
         """A positive case for each example's class, and a false positive for each mistake."""
         actual, predicted = self.examples.columns[ACTUAL], self.predicted()
         wrong = np.flatnonzero(actual != predicted)
-        columns = {term: _join([v, v[wrong]]) for term, v in self._shared().items()}
+        columns = {term: join([v, v[wrong]]) for term, v in self._shared().items()}
         columns[LABEL] = np.arange(len(actual) + len(wrong)) < len(actual)
-        columns[SCORE] = _join([actual == predicted, np.ones(len(wrong))]).astype(float)
+        columns[SCORE] = join([actual == predicted, np.ones(len(wrong))]).astype(float)
         first = self.group * np.int64(self.classes)
         own, chosen = (
             (first + actual, first + predicted) if self.slot is None else np.split(self.slot, 2)
         )
-        slot = _join([own, chosen[wrong]])
+        slot = join([own, chosen[wrong]])
         return self._cases(columns, slot, np.arange(self.slots))
 
     def _dropped(self, per_class: bool) -> Cases:
@@ -199,7 +199,3 @@ class Problems:
         for k, scores in enumerate(self.examples.scores):
             ranks += (scores > truth) | ((scores == truth) & (self.examples.columns[ACTUAL] > k))
         return ranks
-
-
-def _join(arrays: Sequence[Array]) -> Array:
-    return arrays[0] if len(arrays) == 1 else np.concatenate(arrays)

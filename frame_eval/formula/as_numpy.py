@@ -1,6 +1,6 @@
 """Terms as NumPy arrays. Null is NaN, and rows lie on the last axis, after any resamples."""
 
-from collections.abc import Callable, Container, Mapping
+from collections.abc import Callable, Container, Mapping, Sequence
 from typing import Any, Protocol, TypeAlias
 
 import numpy as np
@@ -27,9 +27,14 @@ def round_to(precision: type[np.floating[Any]], values: Any) -> Array:
         return np.asarray(values, precision).astype(np.float64, copy=False)
 
 
+def join(arrays: Sequence[Array]) -> Array:
+    """The arrays end to end. One alone is not copied."""
+    return arrays[0] if len(arrays) == 1 else np.concatenate(arrays)
+
+
 def _divide(top: Array, bottom: Array) -> Array:
     zero = bottom == 0
-    return top / (np.where(zero, np.nan, bottom) if zero.any() else bottom)
+    return top / (np.where(zero, np.nan, bottom) if np.count_nonzero(zero) else bottom)
 
 
 def _log(values: Array) -> Any:
@@ -79,12 +84,15 @@ class Calculator:
         self._floats: dict[tuple[Term, object], Array] = {}
 
     def __call__(self, term: Term) -> Array:
-        if term in self.known:
-            return self.known[term]
         with np.errstate(all="ignore"):
+            return self._value(term)
+
+    def _value(self, term: Term) -> Array:
+        values = self.known.get(term)
+        if values is None:
             values = np.asarray(self.compute(term))
-        if term not in self.used_once:
-            self.known[term] = values
+            if term not in self.used_once:
+                self.known[term] = values
         return values
 
     def grouping(self, rows: object) -> Grouping:
@@ -105,7 +113,7 @@ class Calculator:
 
     def on_rows(self, term: Term, rows: object) -> Array:
         """A term's values, shaped to broadcast over a table."""
-        values = self(term)
+        values = self._value(term)
         if term.rows is rows or values.ndim == 0:
             return values
         return self.grouping(rows).spread(values)

@@ -23,6 +23,8 @@ class Rows(Enum):
     SWEEP = "sweep"
     CLASSES = "classes"
 
+    __hash__ = object.__hash__  # an Enum's own is written in Python, and slow
+
 
 Operand: TypeAlias = "Term | float"
 

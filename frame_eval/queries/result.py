@@ -8,7 +8,7 @@ import polars as pl
 from frame_eval.cases.data import Data
 from frame_eval.cases.groups import Groups
 from frame_eval.cases.tally import Tally
-from frame_eval.formula.as_numpy import Array
+from frame_eval.formula.as_numpy import Array, join
 from frame_eval.queries.query import Found, Query
 
 
@@ -32,7 +32,7 @@ def answer(
     data = Data(frame, request, query.needs, tally=tally, windows=windows)
     found = list(query.find(data))
     keys, ranks = _keys(query, found)
-    group = _joined(ranks)
+    group = join(ranks)
     names = pl.Series([model.name for model in request.layout.models])
     model = (
         np.repeat([f.model for f in found], [len(f.group) for f in found])
@@ -41,7 +41,7 @@ def answer(
     )
     member = None
     if query.has_class_label:
-        member = _joined([f.class_index for f in found if f.class_index is not None])
+        member = join([f.class_index for f in found if f.class_index is not None])
 
     columns = [key.gather(group) for key in keys]
     if request.layout.names_models:
@@ -72,10 +72,6 @@ def _keys(query: Query, found: Sequence[Found]) -> tuple[Sequence[pl.Series], li
     merged = Groups.of([*stacked, ids, pl.Series(np.repeat(range(len(levels)), counts))], len(ids))
     ranks = np.split(merged.codes.astype(np.int64), np.cumsum(counts)[:-1])
     return merged.keys[:-1], [ranks[i % len(levels)][f.group] for i, f in enumerate(found)]
-
-
-def _joined(arrays: list[Array]) -> Array:
-    return arrays[0] if len(arrays) == 1 else np.concatenate(arrays)
 
 
 def _series(values: Array | pl.Series, dtype: pl.DataType) -> pl.Series:

@@ -1,16 +1,20 @@
 """Reductions and running sums within groups, on the last axis of an array."""
 
 import math
+from collections.abc import Callable
+from itertools import pairwise
 from typing import Any, Self
 
 import numpy as np
 
+from frame_eval import threads
 from frame_eval.formula.as_numpy import Array
 
 # fmax and fmin skip NaN, which stands for null.
 REDUCERS: dict[str, Any] = {"sum": np.add, "max": np.fmax, "min": np.fmin}
 _EMPTY = {"sum": 0.0, "max": np.nan, "min": np.nan}
 _LONG_RUN = 256
+_LONG_RUNS_A_CHUNK = 64
 
 
 class Runs:
@@ -20,6 +24,8 @@ class Runs:
         self.offsets = offsets
         self.sizes = offsets[1:] - offsets[:-1]
         self.count = len(self.sizes)
+        # Whether a call for each run costs less than one call that must mind their bounds.
+        self.are_long = (self.count - 1) * threads.CHUNK_ROWS <= _LONG_RUNS_A_CHUNK * offsets[-1]
 
     @classmethod
     def of(cls, group: Array, groups: int) -> Self:
@@ -39,11 +45,12 @@ class Runs:
     def spread(self, per_group: Array) -> Array:
         return per_group if self.count == 1 else np.repeat(per_group, self.sizes, axis=-1)
 
+    def each(self, function: Callable[[Array], Any], per_row: Array) -> Array:
+        return np.array([function(per_row[a:b]) for a, b in pairwise(self.offsets.tolist())], float)
+
     def reduce(self, op: str, per_row: Array) -> Array:
-        if self.count == 1 and op == "sum" and per_row.shape == (self.offsets[-1],):
-            # The pieces of a large group come here, and threads wait on each other for every call.
-            total = np.count_nonzero(per_row) if per_row.dtype == bool else per_row.sum()
-            return np.array([np.nansum(per_row) if math.isnan(total) else total], float)
+        if op == "sum" and self.are_long and per_row.shape == (self.offsets[-1],):
+            return self.each(np.count_nonzero if per_row.dtype == bool else _sum, per_row)
         per_row = np.broadcast_to(per_row, (*per_row.shape[:-1], self.offsets[-1]))
         result = np.full((*per_row.shape[:-1], self.count), _EMPTY[op])
         filled: Any = slice(None) if self.sizes.all() else np.flatnonzero(self.sizes)
@@ -92,6 +99,11 @@ class Runs:
         result[..., :-1] = self.accumulate("sum", per_row, backward=True)[..., 1:]
         result[..., self.offsets[1:][self.sizes > 0] - 1] = 0
         return result
+
+
+def _sum(values: Array) -> Any:
+    total = np.add.reduce(values)
+    return np.nansum(values) if math.isnan(total) else total
 
 
 class Scattered:

@@ -17,8 +17,9 @@ from frame_eval.formula.term import Rows, Term, walk
 from frame_eval.sweep.groupings import Runs
 from frame_eval.sweep.part import Part, Plan, pieces_of
 from frame_eval.sweep.piece import Piece
+from frame_eval.sweep.repeats import merge_repeats
 from frame_eval.sweep.resample import Draws, Resampler
-from frame_eval.sweep.sort import sorted_parts
+from frame_eval.sweep.sort import SortedCases, sorted_parts
 
 Result = TypeVar("Result")
 
@@ -51,29 +52,29 @@ def measure(
     share: float = 1,
 ) -> list[Array]:
     """Terms of a binary problem, for each problem of a view. `share` is of the draws' work."""
-    plan = Plan(terms)
     shape = (*([] if draws is None else [draws.resamples]), problems.size(view, per_class))
     results = [np.empty(shape) for _ in terms]
 
-    def store(cases: Cases, pieces: list[Piece], resamples: Any = ...) -> None:
-        part = Part(cases, pieces, plan)
-        for result, term in zip(results, terms, strict=True):
-            result[resamples, cases.slots] = part.per_group(term)
+    def work(cases: Cases | SortedCases, plan: Plan) -> None:
+        def store(pieces: list[Piece], resamples: Any = ...) -> None:
+            part = Part(cases, pieces, plan)
+            for result, term in zip(results, plan.terms, strict=True):
+                result[resamples, cases.slots] = part.per_group(term)
 
-    def work(cases: Cases) -> None:
         if draws is None:
-            return store(cases, pieces_of(cases, plan))
+            return store(pieces_of(cases, plan))
+        assert isinstance(cases, SortedCases)
         resampler = Resampler(cases, plan, draws)
 
         def on_batch(resamples: slice) -> None:
-            store(cases, [resampler.piece(resamples)], resamples)
-            values = (resamples.stop - resamples.start) * cases.groups
+            store([resampler.piece(resamples)], resamples)
+            values = (resamples.stop - resamples.start) * len(cases.slots)
             draws.done(share * values / max(math.prod(shape), 1))
 
         threads.parallel(on_batch, resampler.batches)
         return None
 
-    _for_each_part(problems.blocks(view, per_class), plan, draws is not None, work)
+    _for_each_part(problems.blocks(view, per_class), Plan(terms), draws is not None, work)
     return results
 
 
@@ -84,12 +85,13 @@ def tabulate(
 
     A slot's rows stand together, by falling score.
     """
-    plan = Plan([*terms, *([] if keep is None else [keep])])
 
-    def work(cases: Cases) -> list[list[Array]]:
-        stretches = Part(cases, pieces_of(cases, plan), plan).per_row(terms, keep)
+    def work(cases: Cases | SortedCases, plan: Plan) -> list[list[Array]]:
+        wanted, kept = plan.terms[: len(terms)], None if keep is None else plan.terms[-1]
+        stretches = Part(cases, pieces_of(cases, plan), plan).per_row(wanted, kept)
         return [[cases.slots[group], *columns] for group, *columns in stretches]
 
+    plan = Plan([*terms, *([] if keep is None else [keep])])
     found = _for_each_part(problems.blocks(View.OWN), plan, False, work)
     stretches = [stretch for part in found for stretch in part]
     slots, *columns = threads.parallel(
@@ -103,7 +105,7 @@ def _for_each_part(
     blocks: Sequence[Callable[[], Cases]],
     plan: Plan,
     resampled: bool,
-    work: Callable[[Cases], Result],
+    work: Callable[[Cases | SortedCases, Plan], Result],
 ) -> list[Result]:
     unused = {term for term in (ROW_THRESHOLD, UNIT) if term not in plan.parts}
     unused -= {UNIT} if resampled else set()
@@ -112,11 +114,12 @@ def _for_each_part(
         cases = block()
         cases = replace(cases, columns={t: v for t, v in cases.columns.items() if t not in unused})
         if not (plan.needs_order or resampled):
-            return [work(cases)]
+            return [work(cases, plan)]
+        cases, own_plan = merge_repeats(cases, plan)
         sizes, parts = zip(*sorted_parts(cases), strict=True)
 
         def on_part(p: int) -> tuple[int, Result]:
-            return p, work(parts[p]())
+            return p, work(parts[p](), own_plan)
 
         large = [p for p, size in enumerate(sizes) if size > _LARGE_PART * threads.CHUNK_ROWS]
         small = [p for p in range(len(parts)) if p not in large]

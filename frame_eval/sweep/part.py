@@ -24,6 +24,7 @@ from frame_eval.formula.columns import (
 from frame_eval.formula.term import AGGREGATES, WINDOWS, Rows, Term, walk
 from frame_eval.sweep.groupings import REDUCERS, Runs, Scattered, grouping_of
 from frame_eval.sweep.piece import BIN_BITS, Piece, PieceCalculator
+from frame_eval.sweep.sort import SortedCases
 from frame_eval.sweep.table import Outside
 
 
@@ -49,15 +50,15 @@ class Plan:
 _ROW_TABLES = frozenset({Rows.CASES, Rows.SWEEP})
 
 
-def pieces_of(cases: Cases, plan: Plan) -> list[Piece]:
+def pieces_of(cases: Cases | SortedCases, plan: Plan) -> list[Piece]:
     """The cases as one piece or, where that would be large, as ranges of rows or of scores."""
-    if not plan.needs_order:
+    if isinstance(cases, Cases):
         # Every piece has a result for every group, so it needs many more rows than that.
         spans = threads.chunks(len(cases.group), max(threads.CHUNK_ROWS, 4 * cases.groups))
         return threads.parallel(partial(_unsorted_piece, cases), spans or [slice(0, 0)])
-    whole = balanced(Piece(cases.columns, Runs.of(cases.group, cases.groups), True))
-    rows = len(cases.group)
-    if cases.groups != 1 or rows <= 2 * threads.CHUNK_ROWS or ISOTONIC_BLOCK in plan.parts:
+    whole = balanced(Piece(cases.columns, cases.runs, True))
+    rows = cases.runs.offsets[-1]
+    if cases.runs.count != 1 or rows <= 2 * threads.CHUNK_ROWS or ISOTONIC_BLOCK in plan.parts:
         return [whole]
     # A range ends with its tie, so that tied scores move together.
     score = cases.columns[SCORE]
@@ -105,15 +106,15 @@ def _class_totals(columns: dict[Term, Array]) -> tuple[float, float]:
     return positives, len(label) - positives
 
 
-def given_values(cases: Cases, bins: Mapping[Any, Runs] | None = None) -> Calculator:
+def given_values(cases: Cases | SortedCases, bins: Mapping[Any, Runs] | None = None) -> Calculator:
     """A calculator of values per group, before any has been gathered from the rows."""
     known = {} if cases.thresholds is None else {GROUP_THRESHOLD: cases.thresholds}
     return Calculator(known, {} if bins is None else bins, cases.precision)
 
 
 class Part:
-    def __init__(self, cases: Cases, pieces: list[Piece], plan: Plan) -> None:
-        self._pieces, self._groups = pieces, cases.groups
+    def __init__(self, cases: Cases | SortedCases, pieces: list[Piece], plan: Plan) -> None:
+        self._pieces, self._groups = pieces, len(cases.slots)
         self._bins: dict[Any, Runs] = {}
         self._settled = given_values(cases, self._bins)
         self._settled.used_once = plan.used_once

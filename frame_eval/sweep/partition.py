@@ -1,4 +1,4 @@
-"""Splitting cases into parts of whole groups, each small enough to sort in cache."""
+"""Dealing cases into buckets of whole groups, each small enough to sort in cache."""
 
 from collections.abc import Callable
 from dataclasses import replace
@@ -11,67 +11,81 @@ from frame_eval.cases.problems import Cases
 from frame_eval.formula.as_numpy import Array
 from frame_eval.sweep.packing import KEY, Packing
 
-_MOST_PARTS = 256
-_SAMPLES_PER_PART = 128
+_MOST_EVEN_BUCKETS = 255
+_SAMPLES_PER_BUCKET = 256
+# A group is worth a bucket of its own from this share of a full bucket, and of all the rows.
+_LARGE_SHARES = 1 / 16, 1 / 400
 
 
-def partition(cases: Cases, packing: Packing) -> list[tuple[int, Callable[[], Cases]]]:
-    """The parts in group order: each one's number of rows, and a function that gathers it."""
+def partition(cases: Cases, packing: Packing) -> list[tuple[int, list[Callable[[], Cases]]]]:
+    """The parts in group order: each one's number of rows, and functions that gather its buckets.
+
+    Small buckets share a part, since computing terms has a fixed cost for each part.
+    """
     rows = len(cases.group)
     if cases.groups <= 1 or rows <= threads.CHUNK_ROWS:
-        return [(rows, lambda: replace(cases, columns=packing.columns()))]
-    bounds = _bounds(cases)
-    parts, sizes = len(bounds) - 1, np.diff(bounds)
-    part_of_group = np.repeat(np.arange(parts, dtype=np.min_scalar_type(parts - 1)), sizes)
-    shares_parts = parts < cases.groups
+        return [(rows, [lambda: replace(cases, columns=packing.columns())])]
+    parts: list[tuple[int, list[Callable[[], Cases]]]] = []
+    for count, gather in _deal(cases, packing):
+        if parts and parts[-1][0] + count <= 1.25 * threads.CHUNK_ROWS:
+            parts[-1] = parts[-1][0] + count, [*parts[-1][1], gather]
+        else:
+            parts.append((count, [gather]))
+    return parts
+
+
+def _deal(cases: Cases, packing: Packing) -> list[tuple[int, Callable[[], Cases]]]:
+    rows, bounds = len(cases.group), _bounds(cases)
+    buckets, sizes = len(bounds) - 1, np.diff(bounds)
+    numbers = np.arange(buckets, dtype=np.min_scalar_type(buckets - 1))
+    bucket_of_group, are_shared = np.repeat(numbers, sizes), buckets < cases.groups
     dealt = {KEY: np.empty(rows, np.uint64)}
     dealt |= {term: np.empty(rows, v.dtype) for term, v in packing.other_columns.items()}
-    dealt_group = np.empty(rows if shares_parts else 0, np.min_scalar_type(cases.groups))
+    dealt_group = np.empty(rows if are_shared else 0, np.min_scalar_type(cases.groups))
 
-    def deal(chunk: slice) -> Array:
-        """Order a chunk's rows by part, and say where each part's begin and the last one's end."""
+    def arrange(chunk: slice) -> Array:
+        """Order a chunk's rows by bucket, and give the bounds between the buckets."""
         group = cases.group[chunk]
-        part = part_of_group[group] if shares_parts else group.astype(part_of_group.dtype)
-        order = part.argsort(kind="stable")  # a counting sort, at 8 or 16 bits
+        bucket = bucket_of_group[group] if are_shared else group.astype(numbers.dtype)
+        order = bucket.argsort(kind="stable")  # a counting sort, at 8 or 16 bits
         packing.keys(chunk).take(order, out=dealt[KEY][chunk], mode="wrap")
         for term, values in packing.other_columns.items():
             values[chunk].take(order, out=dealt[term][chunk], mode="wrap")
-        if shares_parts:
+        if are_shared:
             group.astype(dealt_group.dtype).take(order, out=dealt_group[chunk], mode="wrap")
-        starts = np.searchsorted(part, np.arange(parts, dtype=part.dtype), sorter=order)
-        return np.append(starts, len(order)) + chunk.start
+        return np.append(bucket.searchsorted(numbers, sorter=order) + chunk.start, chunk.stop)
 
-    offsets = np.array(threads.parallel(deal, threads.chunks(rows)))
-    counts = np.diff(offsets.sum(axis=0))
+    offsets = np.array(threads.parallel(arrange, threads.chunks(rows)))
+    counts = np.diff(offsets.sum(axis=0)).tolist()
 
-    def gather(p: int) -> Cases:
-        stretches = offsets[:, p : p + 2].tolist()
+    def gather(b: int) -> Cases:
+        stretches = offsets[:, b : b + 2].tolist()
 
         def joined(values: Array) -> Array:
             return np.concatenate([values[start:stop] for start, stop in stretches])
 
-        groups, first = slice(bounds[p], bounds[p + 1]), dealt_group.dtype.type(bounds[p])
-        one_group = np.broadcast_to(np.int32(0), counts[p])
+        groups, first = slice(bounds[b], bounds[b + 1]), dealt_group.dtype.type(bounds[b])
         return replace(
             cases,
             columns={term: joined(values) for term, values in dealt.items()},
-            group=joined(dealt_group) - first if sizes[p] > 1 else one_group,
-            groups=int(sizes[p]),
+            group=joined(dealt_group) - first if sizes[b] > 1 else np.broadcast_to(0, counts[b]),
+            groups=int(sizes[b]),
             slots=cases.slots[groups],
             thresholds=None if cases.thresholds is None else cases.thresholds[groups],
         )
 
-    return [(int(counts[p]), partial(gather, p)) for p in range(parts)]
+    return [(count, partial(gather, b)) for b, count in enumerate(counts)]
 
 
 def _bounds(cases: Cases) -> Array:
-    """Where the parts begin, judged from a sample. A large group gets a part to itself."""
+    """The groups at which buckets begin, judged from a sample."""
     rows = len(cases.group)
-    parts = min(-(-rows // threads.CHUNK_ROWS), _MOST_PARTS - 1)
-    sampled = np.random.default_rng(0).integers(rows, size=parts * _SAMPLES_PER_PART)
+    even = min(-(-rows // threads.CHUNK_ROWS), _MOST_EVEN_BUCKETS)
+    sampled = np.random.default_rng(0).integers(rows, size=even * _SAMPLES_PER_BUCKET)
     sample = np.sort(cases.group[sampled]).astype(np.int64)
     groups, counts = np.unique(sample, return_counts=True)
-    large = groups[counts >= _SAMPLES_PER_PART // 4]
+    of_bucket, of_all = _LARGE_SHARES
+    large = groups[counts >= max(of_bucket * _SAMPLES_PER_BUCKET, of_all * len(sample))]
     return np.unique(
-        np.concatenate([[0, cases.groups], sample[::_SAMPLES_PER_PART], large, large + 1])
+        np.concatenate([[0, cases.groups], sample[::_SAMPLES_PER_BUCKET], large, large + 1])
     )

@@ -14,6 +14,7 @@ from frame_eval.sweep.groupings import Runs, Scattered
 from frame_eval.sweep.table import Outside, SweepTable, Ties
 
 BIN_BITS = 32
+_FACTORS = 16
 
 
 @dataclass(frozen=True, eq=False)
@@ -83,6 +84,11 @@ class PieceCalculator(Calculator):
         elif op == "sum" and term.rows is None and not self._positives_only and _needs_pos(operand):
             self._sparse = self._sparse or PieceCalculator(self._piece, self._settled, True)
             return self._sparse.partial(term)
+        elif op == "sum" and term.rows is None and _is_bounded_log(operand):
+            grouping = self.grouping(operand.rows)
+            if isinstance(grouping, Runs) and grouping.are_long:
+                return grouping.each(_sum_of_logs, self(operand.args[0]))
+            values = self(operand)
         else:
             values = self(operand)
         if operand.rows is Rows.SWEEP and not self._positives_only:
@@ -121,6 +127,22 @@ class PieceCalculator(Calculator):
     def _sweep(self) -> SweepTable:
         self._table = self._table or self._piece.sweep(self._positives_only)
         return self._table
+
+
+def _is_bounded_log(term: Term) -> bool:
+    """Whether a term is the log of values of which `_FACTORS` multiply with no underflow."""
+    if term.rows is not Rows.CASES or term.op != "log" or term.args[0].op != "clip":
+        return False
+    bounds = term.args[0].args[1:]
+    return all(b.op == "constant" and 2.0 ** (-1000 / _FACTORS) < b.value <= 1 for b in bounds)
+
+
+def _sum_of_logs(values: Array) -> Any:
+    """A logarithm costs ten products, so take one for every few values."""
+    whole = values.size - values.size % _FACTORS
+    products = values[:whole].reshape(_FACTORS, -1).prod(axis=0)
+    total = np.log(np.append(products, values[whole:])).sum()
+    return np.nansum(np.log(values)) if np.isnan(total) else total
 
 
 def _needs_pos(term: Term) -> bool:

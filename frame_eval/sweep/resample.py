@@ -3,13 +3,12 @@
 from typing import Protocol
 
 from frame_eval import threads
-from frame_eval.cases.problems import Cases
 from frame_eval.formula.as_numpy import Array
 from frame_eval.formula.columns import UNIT, WEIGHT
 from frame_eval.formula.term import AGGREGATES, Rows, Term
-from frame_eval.sweep.groupings import Runs
 from frame_eval.sweep.part import Plan, balanced, given_values
 from frame_eval.sweep.piece import Piece, PieceCalculator
+from frame_eval.sweep.sort import SortedCases
 from frame_eval.sweep.table import Ties
 
 
@@ -28,12 +27,12 @@ class Draws(Protocol):
 class Resampler:
     """What no weight changes is found once: the order, the ties, and each case's own values."""
 
-    def __init__(self, cases: Cases, plan: Plan, draws: Draws) -> None:
-        self._draws, self._runs = draws, Runs.of(cases.group, cases.groups)
+    def __init__(self, cases: SortedCases, plan: Plan, draws: Draws) -> None:
+        self._draws, self._runs = draws, cases.runs
         self._ties: dict[bool, Ties] = {}
         calculate = PieceCalculator(Piece(cases.columns, self._runs, True), given_values(cases))
         self._columns = {term: calculate(term) for term in _unweighted(plan)} | cases.columns
-        at_once = max(threads.CHUNK_ROWS // max(len(cases.group), cases.groups, 1), 1)
+        at_once = max(threads.CHUNK_ROWS // max(cases.runs.offsets[-1], cases.runs.count, 1), 1)
         self.batches = threads.chunks(draws.resamples, at_once)
 
     def piece(self, resamples: slice) -> Piece:
