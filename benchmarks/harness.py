@@ -52,7 +52,8 @@ def _child(pipe: Any, prepare: Callable[..., Callable[[], Any]], args: tuple[Any
     before = _status("VmRSS")
     pipe.send(None)
     times: list[float] = []
-    while len(times) < 50 and sum(times) < 1.5:
+    # A slow call gets warm runs too, or its cold one would stand against our best.
+    while len(times) < 50 and sum(times) < (CAP_SECONDS if len(times) < 3 else 1.5):
         start = time.perf_counter()
         result = run()
         times.append(time.perf_counter() - start)

@@ -46,8 +46,8 @@ def _race(shape: Shape, metrics: list[str], one_sort: float, target: float) -> l
     def fastest(peers: list[Any]) -> tuple[str, float]:
         best, best_seconds = "all capped", math.inf
         for peer in (peer for peer in peers if can_do(peer, shape)):
-            # A peer that has taken half as long again as the best so far cannot win.
-            theirs = timed(peer, shape, metrics, cap=min(1.5 * best_seconds, 2 * CAP_SECONDS))
+            # A peer whose first run has taken twice the best time so far cannot win.
+            theirs = timed(peer, shape, metrics, cap=2 * min(best_seconds, CAP_SECONDS))
             if math.isnan(theirs.seconds):
                 faults.append(f"{peer.__name__} fails")
             elif theirs.values is not None and not agree(ours.values, theirs.values):
