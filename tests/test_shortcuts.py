@@ -12,14 +12,14 @@ import numpy as np
 import polars as pl
 import pytest
 from frames import assert_same, binary_metrics, call, predictions, registered, tiny_chunks
-from generated import PROBABILITIES, REALS, repetitive_frames, rows_by_group
+from generated import PROBABILITIES, REALS, frames, repetitive_frames, rows_by_group
 from hypothesis import given
 from hypothesis import strategies as st
 
 import frame_eval as fe
 from frame_eval import threads
 from frame_eval.cases import codes, frequent
-from frame_eval.sweep import piece, repeats, sort
+from frame_eval.sweep import keys, piece, repeats, sort
 
 
 @contextlib.contextmanager
@@ -93,6 +93,28 @@ def test_counting_repeats_changes_no_table(method, options, dtype):
     assert_same(found, expected)
 
 
+@pytest.mark.parametrize("weight", [None, "w"])
+@pytest.mark.parametrize("library", ["_by_numpy", "_by_polars"])
+def test_either_library_sorts_to_the_same_sweep(library, weight):
+    @given(frame=st.one_of(frames(REALS), frames()))
+    def check(frame):
+        found = call(frame, "polars", "sweep", "y", "p", by="g", weight=weight)
+        assert list(
+            zip(*(found[c] for c in ("threshold", "tp", "fp", "fn", "tn")), strict=True)
+        ) == [
+            (t, *brute.cells(rows, t))
+            for rows in rows_by_group(frame, weight)
+            for t in brute.thresholds(rows)
+        ]
+
+    with (
+        tiny_chunks(),
+        reaching(keys, library) as chosen,
+        mock.patch.multiple(keys, _TRIAL_KEYS=0, _faster_sort=lambda: chosen),
+    ):
+        check()
+
+
 KEYS = {
     "text": (pl.String, ["", "a", "A", "a ", "é", "a" * 40, "a" * 41]),
     "category": (pl.Categorical, ["b", "a", "", "c"]),
@@ -111,11 +133,11 @@ def test_guessed_keys_keep_rare_values_apart(name, table):
 
     @given(copies=st.lists(st.sampled_from([0, 1, 1, 200]), min_size=8, max_size=8))
     def check(copies):
-        keys = [key for key, n in zip([None, *values], copies, strict=False) for _ in range(n)]
-        keys = [keys[i] for i in np.random.default_rng(0).permutation(len(keys))]
-        frame = predictions(len(keys)).with_columns(g=pl.Series(keys, dtype=dtype))
+        column = [key for key, n in zip([None, *values], copies, strict=False) for _ in range(n)]
+        column = [column[i] for i in np.random.default_rng(0).permutation(len(column))]
+        frame = predictions(len(column)).with_columns(g=pl.Series(column, dtype=dtype))
         found = call(frame, "polars", "metrics", "y", "p", by="g", metrics=["roc_auc"])
-        distinct = sorted(set(keys) - {None}) + [None] * (None in keys)
+        distinct = sorted(set(column) - {None}) + [None] * (None in column)
         rows = [[(y, p, 1) for y, p, g in frame["y", "p", "g"].rows() if g == k] for k in distinct]
         assert (found["g"], found["n"]) == (distinct, [len(held) for held in rows])
         assert found["n_pos"] == [sum(y for y, *_ in held) for held in rows]

@@ -3,7 +3,6 @@
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
-from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -14,6 +13,7 @@ from frame_eval.formula.as_numpy import Array, join
 from frame_eval.formula.columns import SCORE
 from frame_eval.formula.term import Term
 from frame_eval.sweep.groupings import Runs
+from frame_eval.sweep.keys import sort_keys
 from frame_eval.sweep.packing import KEY, LEAST_FLOAT, Packing
 from frame_eval.sweep.partition import partition
 
@@ -40,7 +40,7 @@ def sorted_parts(cases: Cases) -> list[tuple[int, Callable[[], SortedCases]]]:
     def in_order(bucket: Cases) -> Cases:
         if bucket.groups > 1 or packing.other_columns:
             return replace(bucket, columns=_sort_indexed(bucket, packing))
-        _sort(bucket.columns[KEY], packing.orders_as_floats)
+        sort_keys(bucket.columns[KEY], packing.orders_as_floats)
         return replace(bucket, columns=packing.unpack(bucket.columns[KEY]))
 
     def part(buckets: list[Callable[[], Cases]]) -> SortedCases:
@@ -79,7 +79,7 @@ def _sort_indexed(bucket: Cases, packing: Packing) -> dict[Term, Array]:
             value += bucket.group[rows].astype(np.uint64) << np.uint64(key_bits + row_bits)
 
     threads.parallel(fill, threads.chunks(count))
-    _sort(index, as_floats=True)
+    sort_keys(index, as_floats=True)
     index = index.view(np.int64)
     columns = {term: np.empty(count, values.dtype) for term, values in bucket.columns.items()}
 
@@ -106,12 +106,3 @@ def _misplaced(index: Array, row_bits: int, score: Array) -> tuple[Array, Array]
     sizes = np.searchsorted(index, (prefix + 1) << row_bits) - starts
     rows = np.arange(sizes.sum()) + np.repeat(starts - (sizes.cumsum() - sizes), sizes)
     return rows, rows[np.lexsort((-score[rows], index[rows] >> row_bits))]
-
-
-def _sort(values: Array, as_floats: bool) -> None:
-    spans = [values.view(np.float64) if as_floats else values]
-    # Split at medians until every thread has a range of its own to sort.
-    while len(spans) < threads.workers() and len(spans[0]) > threads.CHUNK_ROWS:
-        threads.parallel(lambda span: span.partition(len(span) // 2), spans)
-        spans = [s[a:b] for s in spans for a, b in pairwise((0, len(s) // 2, len(s)))]
-    threads.parallel(np.ndarray.sort, spans)
