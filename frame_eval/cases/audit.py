@@ -7,6 +7,7 @@ import math
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from decimal import Decimal
+from functools import partial
 from typing import Any
 
 import polars as pl
@@ -30,6 +31,10 @@ class Probe:
     def of(self, values: pl.Expr) -> pl.Expr:
         aggregated: pl.Expr = getattr(values, self.op)()
         return aggregated
+
+
+def _ends(values: pl.Expr) -> tuple[Probe, Probe]:
+    return Probe("min", values), Probe("max", values)
 
 
 def required_columns(request: Request, models: Iterable[Model]) -> list[Column]:
@@ -57,7 +62,7 @@ class Audit:
         self._rules: list[tuple[Callable[..., Any], slice]] = []
         self._kept = kept
         for column in [] if request.drops_missing else required_columns(request, [model]):
-            self._add(lambda n, c=column: check_missing(c.name, n), sum=is_missing(column))
+            self._add(partial(check_missing, column.name), Probe("sum", is_missing(column)))
         two_valued = request.layout.two_valued(model)
         if request.layout.kind is Kind.MULTILABEL:
             for column in two_valued:
@@ -65,8 +70,7 @@ class Audit:
         elif two_valued:
             self._add_labels(two_valued, request.pos_label)
         if (weight := request.weight) is not None:
-            values = as_number(weight)
-            self._add(lambda *ends: check_weights(weight.name, *ends), min=values, max=values)
+            self._add(partial(check_weights, weight.name), *_ends(as_number(weight)))
         for column in [] if request.layout.predicted else model.columns:
             self._add_scores(column, ranges)
 
@@ -86,9 +90,9 @@ class Audit:
         )
         return self.judge(result.row(0) if found else ())
 
-    def _add(self, rule: Callable[..., Any], *more: Probe, **by_op: pl.Expr) -> None:
+    def _add(self, rule: Callable[..., Any], *probes: Probe) -> None:
         start = len(self.probes)
-        for probe in (*more, *(Probe(op, values) for op, values in by_op.items())):
+        for probe in probes:
             kept = probe.values if self._kept is None else pl.when(self._kept).then(probe.values)
             self.probes.append(Probe(probe.op, kept))
         self._rules.append((rule, slice(start, len(self.probes))))
@@ -102,7 +106,7 @@ class Audit:
             found = {c.name: ends[2 * i : 2 * i + 2] for i, c in enumerate(probed)}
             return check_labels(found, pos_label)
 
-        self._add(rule, *(Probe(op, values) for values in others for op in ("min", "max")))
+        self._add(rule, *(probe for values in others for probe in _ends(values)))
 
     def _add_scores(self, column: Column, ranges: Sequence[ScoreRange]) -> None:
         is_exact = column.dtype.is_integer() or column.dtype.is_decimal()
@@ -115,7 +119,7 @@ class Audit:
                 check_ranges(column.name, low, high, ranges, precision_of(column))
 
         if ranges or is_exact:
-            self._add(rule, min=values, max=values)
+            self._add(rule, *_ends(values))
 
 
 def check_missing(column: str, rows: int | None) -> None:
@@ -128,13 +132,12 @@ def check_labels(others: Mapping[str, Sequence[Any]], pos_label: Any) -> Any:
     seen: list[Any] = []
     for column, values in others.items():
         seen = list(dict.fromkeys([*seen, *(value for value in values if value is not None)]))
+        check_spelling(column, [pos_label, *seen])
         if len(seen) > 1 or (pos_label is None and seen and seen[0] not in (0, -1)):
             check_discrete(column, seen)
-            check_spelling(column, [pos_label, *seen])
             if pos_label is None:
                 raise EvalError(messages.no_inferred_positive(column, listing(seen)))
             raise EvalError(messages.third_label(column, pos_label, listing(seen)))
-        check_spelling(column, [pos_label, *seen])
     return seen[0] if seen else None
 
 

@@ -10,7 +10,6 @@ import polars as pl
 from frame_eval.cases.data import Data, Level
 from frame_eval.cases.needs import Needs
 from frame_eval.cases.problems import Problems
-from frame_eval.cases.tally import Tally
 from frame_eval.errors import EvalError
 from frame_eval.formula.as_numpy import Array
 from frame_eval.formula.term import Term
@@ -56,7 +55,7 @@ class Query(ABC):
         """Set the query's own columns. `streamable` is its terms, if it needs nothing else."""
         request = self.request
         self.columns: dict[str, pl.DataType] = dict(columns)
-        self.tally = None if streamable is None else Tally.of(request, self.needs, streamable)
+        self.streamable = streamable
         layout, keys = request.layout, request.keys
         leading: list[tuple[str, Any]] = [(key.name, key.dtype) for key in keys.columns]
         leading += [("grouping_id", pl.Int64)] * keys.has_subtotals
