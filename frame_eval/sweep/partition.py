@@ -26,8 +26,9 @@ def partition(cases: Cases, packing: Packing) -> list[tuple[int, list[Callable[[
     if cases.groups <= 1 or rows <= threads.CHUNK_ROWS:
         return [(rows, [lambda: replace(cases, columns=packing.columns())])]
     parts: list[tuple[int, list[Callable[[], Cases]]]] = []
+    full = min(1.25 * threads.CHUNK_ROWS, rows / 2)  # a lone part would leave threads idle
     for count, gather in _deal(cases, packing):
-        if parts and parts[-1][0] + count <= 1.25 * threads.CHUNK_ROWS:
+        if parts and parts[-1][0] + count <= full:
             parts[-1] = parts[-1][0] + count, [*parts[-1][1], gather]
         else:
             parts.append((count, [gather]))
