@@ -194,6 +194,21 @@ def test_a_faulty_formula_is_refused_when_it_is_made(make, formula, words):
         make("mine", formula)
 
 
+@pytest.mark.parametrize(
+    ("formula", "expected"),
+    [
+        (lambda c: (c.tp - c.fp).sqrt(), [None, 0, None, 0]),
+        (lambda c: (c.tp - c.fp) ** 0.5, [None, 0, None, 0]),
+        (lambda c: (1000 * c.tp).exp(), [1, math.inf, math.inf, math.inf]),
+    ],
+    ids=["sqrt", "power", "overflow"],
+)
+def test_a_sweep_is_silent_where_a_formula_is_undefined_or_infinite(formula, expected, kind):
+    frame = {"y": [0, 1, 0, 1], "p": [0.9, 0.8, 0.3, 0.1]}
+    metrics = [fe.metrics.from_counts("custom", formula)]
+    assert call(frame, kind, "sweep", "y", "p", metrics=metrics)["custom"] == expected
+
+
 def test_one_class_cannot_be_restated_at_a_prevalence(kind):
     frame = FRAME.with_columns(y=pl.col("y") * (pl.col("h") - 1))
     metrics = {"ece": fe.metrics.ece(3, "quantile"), "mcb": "brier_mcb", "precision": "precision"}

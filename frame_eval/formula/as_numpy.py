@@ -84,15 +84,12 @@ class Calculator:
         self._floats: dict[tuple[Term, object], Array] = {}
 
     def __call__(self, term: Term) -> Array:
+        if term in self.known:
+            return self.known[term]
         with np.errstate(all="ignore"):
-            return self._value(term)
-
-    def _value(self, term: Term) -> Array:
-        values = self.known.get(term)
-        if values is None:
             values = np.asarray(self.compute(term))
-            if term not in self.used_once:
-                self.known[term] = values
+        if term not in self.used_once:
+            self.known[term] = values
         return values
 
     def grouping(self, rows: object) -> Grouping:
@@ -113,7 +110,7 @@ class Calculator:
 
     def on_rows(self, term: Term, rows: object) -> Array:
         """A term's values, shaped to broadcast over a table."""
-        values = self._value(term)
+        values = self(term)
         if term.rows is rows or values.ndim == 0:
             return values
         return self.grouping(rows).spread(values)
