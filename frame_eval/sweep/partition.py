@@ -14,7 +14,8 @@ from frame_eval.sweep.packing import KEY, Packing
 _MOST_EVEN_BUCKETS = 255
 _SAMPLES_PER_BUCKET = 256
 # A group is worth a bucket of its own from this share of a full bucket, and of all the rows.
-_LARGE_SHARES = 1 / 16, 1 / 400
+_LARGE_OF_BUCKET = 1 / 16
+_LARGE_OF_ALL = 1 / 400
 
 
 def partition(cases: Cases, packing: Packing) -> list[tuple[int, list[Callable[[], Cases]]]]:
@@ -85,8 +86,8 @@ def _bounds(cases: Cases) -> Array:
     sampled = np.random.default_rng(0).integers(rows, size=even * _SAMPLES_PER_BUCKET)
     sample = np.sort(cases.group[sampled]).astype(np.int64)
     groups, counts = np.unique(sample, return_counts=True)
-    of_bucket, of_all = _LARGE_SHARES
-    large = groups[counts >= max(of_bucket * _SAMPLES_PER_BUCKET, of_all * len(sample))]
+    least = max(_LARGE_OF_BUCKET * _SAMPLES_PER_BUCKET, _LARGE_OF_ALL * len(sample))
+    large = groups[counts >= least]
     return np.unique(
         np.concatenate([[0, cases.groups], sample[::_SAMPLES_PER_BUCKET], large, large + 1])
     )

@@ -72,23 +72,20 @@ class PieceCalculator(Calculator):
 
     def partial(self, term: Term) -> Array:
         """An aggregate over this piece alone, for each group or each of `bins(index)`."""
-        operand = term.args[0]
+        operand, cases = term.args[0], self._piece.grouping
         op = "max" if term.op in WINDOWS else term.op
         if term in self._piece.columns:  # tallied: the rows hold partial results already
             values = self._piece.columns[term]
         elif operand is term.rows:  # a bin's own index
             return np.asarray(2**BIN_BITS - 1 - self.bins(operand)[0] % 2**BIN_BITS, float)
         elif operand is ONE and op == "sum":
-            counted = self._piece.grouping if term.rows is None else self.bins(term.args[1])[1]
+            counted = cases if term.rows is None else self.bins(term.args[1])[1]
             return counted.sizes.astype(float)
         elif op == "sum" and term.rows is None and not self._positives_only and _needs_pos(operand):
             self._sparse = self._sparse or PieceCalculator(self._piece, self._settled, True)
             return self._sparse.partial(term)
-        elif op == "sum" and term.rows is None and _is_bounded_log(operand):
-            grouping = self.grouping(operand.rows)
-            if isinstance(grouping, Runs) and grouping.are_long:
-                return grouping.each(_sum_of_logs, self(operand.args[0]))
-            values = self(operand)
+        elif _sums_bounded_logs(term) and isinstance(cases, Runs) and cases.are_long:
+            return cases.each(_sum_of_logs, self(operand.args[0]))
         else:
             values = self(operand)
         if operand.rows is Rows.SWEEP and not self._positives_only:
@@ -129,11 +126,14 @@ class PieceCalculator(Calculator):
         return self._table
 
 
-def _is_bounded_log(term: Term) -> bool:
-    """Whether a term is the log of values of which `_FACTORS` multiply with no underflow."""
-    if term.rows is not Rows.CASES or term.op != "log" or term.args[0].op != "clip":
+def _sums_bounded_logs(term: Term) -> bool:
+    """Whether it sums, by group, logs of values of which `_FACTORS` multiply with no underflow."""
+    if term.op != "sum" or term.rows is not None:
         return False
-    bounds = term.args[0].args[1:]
+    log = term.args[0]
+    if log.rows is not Rows.CASES or log.op != "log" or log.args[0].op != "clip":
+        return False
+    bounds = log.args[0].args[1:]
     return all(b.op == "constant" and 2.0 ** (-1000 / _FACTORS) < b.value <= 1 for b in bounds)
 
 
