@@ -4,6 +4,8 @@ import pytest
 from frames import KINDS
 from hypothesis import HealthCheck, Phase, settings
 
+pytest_plugins = ["engine_fixtures"]
+
 settings.register_profile(
     "quick",
     derandomize=True,

@@ -5,8 +5,8 @@ from typing import Any, Literal, Protocol
 
 import polars as pl
 
+from frame_eval.engines.expressions.build import metric_expression
 from frame_eval.errors import unknown
-from frame_eval.expressions.build import metric_expression
 from frame_eval.metrics.registry import MetricLike, by_name, resolve
 
 _OPTIONS = ("weight", "pos_label", "threshold", "missing")

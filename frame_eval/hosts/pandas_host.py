@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 import polars as pl
 
+from frame_eval.engines.local.result import answer
 from frame_eval.errors import EvalError, unknown
 from frame_eval.hosts.host import ALREADY_GROUPED
 from frame_eval.hosts.pandas_values import (
@@ -18,7 +19,6 @@ from frame_eval.hosts.pandas_values import (
     with_nulls,
 )
 from frame_eval.queries.query import Query
-from frame_eval.queries.result import answer
 from frame_eval.request.source import Column, telling_values
 
 

@@ -6,10 +6,10 @@ from typing import Any
 
 import polars as pl
 
+from frame_eval.engines.local.result import answer, answer_lazily
 from frame_eval.errors import EvalError, unknown
 from frame_eval.hosts.host import ALREADY_GROUPED
 from frame_eval.queries.query import Query
-from frame_eval.queries.result import answer, answer_lazily
 from frame_eval.request.source import ONE_VALUE_A_ROW, Column, telling_values
 
 _PREFIX = "__eval_"

@@ -5,9 +5,9 @@ from typing import Any
 
 import polars as pl
 
+from frame_eval.engines.sql import write
+from frame_eval.engines.sql.source import SqlSource
 from frame_eval.queries.query import Query
-from frame_eval.sql import write
-from frame_eval.sql.source import SqlSource
 
 _DTYPES: dict[str, Any] = {
     "boolean": pl.Boolean,

@@ -32,11 +32,11 @@ def to_sql(
     [(2, 1, 1.0)]
     """
     # Here, so that importing the package stays quick.
+    from frame_eval.engines.sql import write
+    from frame_eval.engines.sql.source import SqlSource
     from frame_eval.queries import measures
     from frame_eval.queries.summary import Summary
     from frame_eval.request.request import Request
-    from frame_eval.sql import write
-    from frame_eval.sql.source import SqlSource
 
     one_of("dialect", dialect, ["duckdb", "postgres", "spark"])
     parts = table.split(".") if isinstance(table, str) else table

@@ -10,14 +10,14 @@ from typing import Any, Self
 import numpy as np
 
 from frame_eval import threads
-from frame_eval.cases.problems import Problems
+from frame_eval.engines.local.cases.problems import Problems
+from frame_eval.engines.local.sweep.measure import summarise
 from frame_eval.errors import EvalError, number, whole_number
 from frame_eval.formula.as_numpy import Array
 from frame_eval.formula.columns import UNIT
 from frame_eval.formula.term import Term
 from frame_eval.inference.draws import PoissonDraws, canonical_units
 from frame_eval.request.request import Request
-from frame_eval.sweep.measure import summarise
 
 MAX_RESAMPLES = 1_000_000
 # With more resamples undefined than this share, the rest describe other data than the user's.

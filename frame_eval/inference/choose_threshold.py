@@ -7,9 +7,10 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from frame_eval.cases.data import Data
-from frame_eval.cases.needs import Needs, probabilities_for
-from frame_eval.cases.problems import Problems
+from frame_eval.engines.local.cases.data import Data
+from frame_eval.engines.local.cases.needs import Needs, probabilities_for
+from frame_eval.engines.local.cases.problems import Problems
+from frame_eval.engines.local.sweep.measure import measure
 from frame_eval.errors import EvalError, number
 from frame_eval.formula.binary import CELL_NAMES, Cells
 from frame_eval.formula.term import Term, as_term, defined, where
@@ -20,7 +21,6 @@ from frame_eval.queries.curves import with_cells
 from frame_eval.queries.measures import require_counts
 from frame_eval.queries.query import Table, TableQuery
 from frame_eval.request.request import Request
-from frame_eval.sweep.measure import measure
 
 Bounds = Mapping[Any, float] | None
 

@@ -7,8 +7,10 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from frame_eval.cases.data import Data
-from frame_eval.cases.problems import Problems
+from frame_eval.engines.local.cases.data import Data
+from frame_eval.engines.local.cases.problems import Problems
+from frame_eval.engines.local.sweep.groupings import Scattered
+from frame_eval.engines.local.sweep.measure import summarise, tabulate
 from frame_eval.errors import EvalError, one_of, unknown
 from frame_eval.formula.as_numpy import Array
 from frame_eval.formula.binary import Binary
@@ -22,8 +24,6 @@ from frame_eval.metrics.registry import Metric
 from frame_eval.queries.measures import Measures
 from frame_eval.queries.query import Found, Query, Table
 from frame_eval.request.request import Request
-from frame_eval.sweep.groupings import Scattered
-from frame_eval.sweep.measure import summarise, tabulate
 
 _NUMBERS = ["baseline_value", "value", "diff", "diff_low", "diff_high", "p_value", "p_adjusted"]
 

@@ -7,8 +7,8 @@ from dataclasses import dataclass
 import numpy as np
 import polars as pl
 
-from frame_eval.cases.codes import compact
-from frame_eval.cases.problems import Problems
+from frame_eval.engines.local.cases.codes import compact
+from frame_eval.engines.local.cases.problems import Problems
 from frame_eval.formula.as_numpy import Array
 from frame_eval.formula.columns import UNIT
 

@@ -7,10 +7,11 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from frame_eval.cases.codes import compact
-from frame_eval.cases.data import Data
-from frame_eval.cases.examples import Examples
-from frame_eval.cases.problems import Problems
+from frame_eval.engines.local.cases.codes import compact
+from frame_eval.engines.local.cases.data import Data
+from frame_eval.engines.local.cases.examples import Examples
+from frame_eval.engines.local.cases.problems import Problems
+from frame_eval.engines.local.sweep.measure import measure, summarise
 from frame_eval.errors import EvalError, number, whole_number
 from frame_eval.formula.as_numpy import Array
 from frame_eval.formula.binary import Binary
@@ -24,7 +25,6 @@ from frame_eval.queries.measures import Measures
 from frame_eval.queries.query import Found, Query
 from frame_eval.request.layout import Kind
 from frame_eval.request.request import Request
-from frame_eval.sweep.measure import measure, summarise
 
 _NUMBERS = ["value", "rest_value", "diff", "p_value", "p_adjusted"]
 

@@ -7,8 +7,8 @@ from itertools import combinations, pairwise
 
 import polars as pl
 
-from frame_eval.cases.codes import encode
-from frame_eval.cases.groups import Groups
+from frame_eval.engines.local.cases.codes import encode
+from frame_eval.engines.local.cases.groups import Groups
 from frame_eval.errors import EvalError
 from frame_eval.formula.as_numpy import Array
 

@@ -5,9 +5,10 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from frame_eval.cases.data import Data
-from frame_eval.cases.needs import Needs, covered_by_edges, probabilities_for
-from frame_eval.cases.problems import Cases, Problems
+from frame_eval.engines.local.cases.data import Data
+from frame_eval.engines.local.cases.needs import Needs, covered_by_edges, probabilities_for
+from frame_eval.engines.local.cases.problems import Cases, Problems
+from frame_eval.engines.local.sweep.measure import tabulate
 from frame_eval.formula.as_numpy import Array
 from frame_eval.formula.bins import Binning
 from frame_eval.formula.classes import View
@@ -15,7 +16,6 @@ from frame_eval.formula.columns import NEG, POS, SCORE, THRESHOLD
 from frame_eval.formula.term import ONE, aggregate
 from frame_eval.queries.query import Table, TableQuery
 from frame_eval.request.request import Request
-from frame_eval.sweep.measure import tabulate
 
 
 class Calibration(TableQuery):

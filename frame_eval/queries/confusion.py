@@ -5,16 +5,16 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from frame_eval.cases.data import Data
-from frame_eval.cases.needs import DEFAULT_THRESHOLD_RANGE, Needs
-from frame_eval.cases.problems import Problems, require_few_cells
+from frame_eval.engines.local.cases.data import Data
+from frame_eval.engines.local.cases.needs import DEFAULT_THRESHOLD_RANGE, Needs
+from frame_eval.engines.local.cases.problems import Problems, require_few_cells
+from frame_eval.engines.local.sweep.measure import measure
 from frame_eval.errors import one_of
 from frame_eval.formula.as_numpy import Array
 from frame_eval.formula.columns import ACTUAL, WEIGHT
 from frame_eval.queries.query import Table, TableQuery, cell_dtype
 from frame_eval.request.layout import Kind
 from frame_eval.request.request import Request
-from frame_eval.sweep.measure import measure
 
 _SUMMED_AXES = {"actual": (2,), "predicted": (1,), "all": (1, 2)}
 

@@ -7,9 +7,11 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from frame_eval.cases.data import Data
-from frame_eval.cases.needs import Needs
-from frame_eval.cases.problems import Problems
+from frame_eval.engines.local.cases.data import Data
+from frame_eval.engines.local.cases.needs import Needs
+from frame_eval.engines.local.cases.problems import Problems
+from frame_eval.engines.local.sweep.given import tabulate_at
+from frame_eval.engines.local.sweep.measure import tabulate
 from frame_eval.errors import EvalError, number, whole_number
 from frame_eval.formula.binary import CELL_NAMES, Binary
 from frame_eval.formula.bins import steps_reached
@@ -20,8 +22,6 @@ from frame_eval.metrics.registry import Metric
 from frame_eval.queries.measures import require_counts
 from frame_eval.queries.query import Table, TableQuery, cell_dtype
 from frame_eval.request.request import Request
-from frame_eval.sweep.given import tabulate_at
-from frame_eval.sweep.measure import tabulate
 
 
 class Curve(TableQuery):

@@ -5,8 +5,8 @@ from dataclasses import replace
 
 import numpy as np
 
-from frame_eval.cases.needs import Needs, ranges_for
-from frame_eval.cases.problems import Problems
+from frame_eval.engines.local.cases.needs import Needs, ranges_for
+from frame_eval.engines.local.cases.problems import Problems
 from frame_eval.errors import EvalError
 from frame_eval.formula.as_numpy import Array
 from frame_eval.formula.binary import Binary

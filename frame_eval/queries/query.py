@@ -7,9 +7,9 @@ from typing import Any
 
 import polars as pl
 
-from frame_eval.cases.data import Data, Level
-from frame_eval.cases.needs import Needs
-from frame_eval.cases.problems import Problems
+from frame_eval.engines.local.cases.data import Data, Level
+from frame_eval.engines.local.cases.needs import Needs
+from frame_eval.engines.local.cases.problems import Problems
 from frame_eval.errors import EvalError
 from frame_eval.formula.as_numpy import Array
 from frame_eval.formula.term import Term

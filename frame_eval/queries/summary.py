@@ -6,8 +6,9 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from frame_eval.cases.data import Data
-from frame_eval.cases.problems import Problems
+from frame_eval.engines.local.cases.data import Data
+from frame_eval.engines.local.cases.problems import Problems
+from frame_eval.engines.local.sweep.measure import summarise
 from frame_eval.formula.binary import Binary
 from frame_eval.formula.term import ONE, Term
 from frame_eval.metrics.averaging import is_cell
@@ -15,7 +16,6 @@ from frame_eval.metrics.registry import Metric
 from frame_eval.queries.measures import Measures
 from frame_eval.queries.query import Table, TableQuery, cell_dtype
 from frame_eval.request.request import Request
-from frame_eval.sweep.measure import summarise
 
 
 class Summary(TableQuery):

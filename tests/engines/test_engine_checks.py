@@ -5,7 +5,7 @@ import re
 
 import polars as pl
 import pytest
-from engines import check, check_sql
+from databases import check, check_sql
 
 import frame_eval as fe
 

@@ -6,7 +6,7 @@ import math
 import numpy as np
 import polars as pl
 import pytest
-from engines import check
+from databases import check
 from frames import binary_metrics, predictions, registered
 
 import frame_eval as fe

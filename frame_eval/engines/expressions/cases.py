@@ -1,0 +1,145 @@
+"""Each group's rows as a checked list of cases: the one place where an expression calls Python.
+
+An expression is built before any dtype is known, so its columns are read and judged here. Polars
+passes many groups at a time.
+"""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from frame_eval.engines.local.cases.audit import Audit, is_complete
+from frame_eval.engines.local.cases.examples import case_columns
+from frame_eval.engines.local.cases.needs import ScoreRange
+from frame_eval.engines.local.cases.values import as_label, is_positive, precision_of
+from frame_eval.errors import EvalError
+from frame_eval.formula.term import Rows, Term, column
+from frame_eval.request.request import Request
+from frame_eval.request.source import Column, telling_values
+
+# The width in bits of the float type that the scores came in.
+SCORE_BITS = column("score_bits", Rows.CASES)
+_DTYPES = {"label": pl.Boolean, "score_bits": pl.UInt8}
+_GROUP = "group"
+
+
+def checked_cases(
+    inputs: Mapping[str, pl.Expr],
+    options: Mapping[str, Any],
+    ranges: Sequence[ScoreRange],
+    columns: Sequence[Term],
+) -> pl.Expr:
+    """A list of structs of these columns. `inputs` are by argument name, the score first."""
+    names = {
+        key: expr.meta.output_name(raise_if_undetermined=False) for key, expr in inputs.items()
+    }
+    reader = _Reader(names, options, ranges, columns)
+    lists = [expr.implode() for expr in inputs.values()]
+    return pl.map_batches(lists, reader, reader.dtype, is_elementwise=True)
+
+
+@dataclass(frozen=True, eq=False)
+class _Reader:
+    # None where a selector leaves the name open.
+    names: Mapping[str, str | None]
+    options: Mapping[str, Any]
+    ranges: Sequence[ScoreRange]
+    columns: Sequence[Term]
+
+    @property
+    def dtype(self) -> pl.List:
+        return pl.List(pl.Struct({c.value: _DTYPES.get(c.value, pl.Float64) for c in self.columns}))
+
+    def __call__(self, lists: Sequence[pl.Series]) -> pl.Series:
+        batch = _Batch(dict(zip(self.names, lists, strict=True)), self.names)
+        options = {**self.options, **batch.given}
+        request = Request.parse(batch, options.pop("label"), options.pop("score"), options)
+        model = request.layout.models[0]
+        if request.drops_missing:
+            batch.keep(is_complete(request, [model]))
+        _judge(Audit(request, model, self.ranges), batch, request)
+        bits = np.finfo(precision_of(model.columns[0])).bits
+        values = {**case_columns(request, model), SCORE_BITS: pl.lit(bits, pl.UInt8)}
+        cases = pl.struct(values[term].alias(term.value) for term in self.columns)
+        return batch.in_lists(cases, self.dtype).alias(lists[0].name)
+
+
+class _Batch:
+    """Several groups' rows, end to end. As a `Source`, its columns are their own references."""
+
+    def __init__(self, lists: Mapping[str, pl.Series], names: Mapping[str, str | None]) -> None:
+        self.sizes = lists["score"].list.len().fill_null(0).to_numpy()
+        self.rows = pl.DataFrame({key: self._flat(key, values) for key, values in lists.items()})
+        self.given = {
+            key: Column(names[key] or lists[key].name, key, dtype)
+            for key, dtype in self.rows.schema.items()
+        }
+        for key, given in self.given.items():
+            if given.dtype.is_nested():
+                raise EvalError(
+                    f"The {key} column {given.name!r} holds {given.dtype}, and an expression takes"
+                    " one value a row. For several classes, use the frame's .eval."
+                )
+
+    def columns(self, reference: Any) -> list[Column]:
+        return [reference]
+
+    def keys(self, by: list[Any]) -> list[Column]:
+        return []
+
+    def fields(self, column: Column) -> dict[str, Column]:
+        return {}
+
+    def is_name(self, reference: Any) -> bool:
+        return False
+
+    def sample(self, column: Column) -> list[Any]:
+        return telling_values(self.rows[column.id])
+
+    def group(self) -> pl.Series:
+        numbers = np.repeat(np.arange(len(self.sizes), dtype=np.uint32), self.sizes)
+        return pl.Series(_GROUP, numbers).set_sorted()
+
+    def keep(self, condition: pl.Expr) -> None:
+        kept = self.rows.select(condition).to_series()
+        self.sizes = np.bincount(self.group().filter(kept), minlength=len(self.sizes))
+        self.rows = self.rows.filter(kept)
+
+    def in_lists(self, values: pl.Expr, dtype: pl.List) -> pl.Series:
+        flat = self.rows.select(self.group(), values=values)
+        lists = flat.group_by(_GROUP, maintain_order=True).agg("values")["values"]
+        if (filled := self.sizes > 0).all():
+            return lists
+        empty = pl.Series([[]], dtype=dtype)
+        return pl.concat([empty, lists]).gather(filled.cumsum() * filled)
+
+    def _flat(self, argument: str, lists: pl.Series) -> pl.Series:
+        values = lists.explode(empty_as_null=False, keep_nulls=False)
+        sizes = lists.list.len().fill_null(0).to_numpy()
+        if np.array_equal(sizes, self.sizes):
+            return values
+        if argument != "label" and (sizes == 1).all():  # a literal, or an aggregate of the group
+            return values.gather(self.group().clip(upper_bound=len(values) - 1))
+        raise EvalError(
+            f"The score and the {argument} have different numbers of rows. Give both the same"
+            " .filter(...)."
+        )
+
+
+def _judge(audit: Audit, batch: _Batch, request: Request) -> None:
+    """Groups may differ in their negative label, so those that share one are judged together."""
+    try:
+        audit.run(batch.rows)
+    except EvalError:
+        label = request.layout.labels[0]
+        others = pl.when(~is_positive(label, request.pos_label)).then(as_label(label))
+        if batch.rows.select(others.drop_nulls().n_unique()).item() < 2:
+            raise
+    else:
+        return
+    rows = batch.rows.with_columns(batch.group())
+    for _, alike in rows.group_by(negative=others.min().over(_GROUP), maintain_order=True):
+        audit.run(alike)

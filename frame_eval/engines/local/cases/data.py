@@ -1,0 +1,78 @@
+"""A collected frame, ready to give each model's problems at each level of grouping."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+import polars as pl
+
+from frame_eval.engines.local.cases.classes import find_classes, unpack
+from frame_eval.engines.local.cases.examples import Examples, read_examples
+from frame_eval.engines.local.cases.groups import Groups
+from frame_eval.engines.local.cases.needs import Needs
+from frame_eval.engines.local.cases.problems import Problems
+from frame_eval.engines.local.cases.tally import Tally
+from frame_eval.engines.local.cases.thresholds import look_up
+from frame_eval.errors import EvalError
+from frame_eval.request.layout import Kind
+from frame_eval.request.request import Request
+from frame_eval.request.source import ONE_VALUE_A_ROW, Column
+from frame_eval.request.threshold import Lookup
+
+
+@dataclass(frozen=True, eq=False)
+class Level:
+    keys: frozenset[Column]
+    groups: Groups
+
+
+class Data:
+    def __init__(
+        self,
+        frame: pl.DataFrame,
+        request: Request,
+        needs: Needs,
+        *,
+        tally: Tally | None = None,
+        windows: bool = False,
+    ) -> None:
+        """With `windows`, each row of the frame is a group, and holds its rows in lists."""
+        keys = [frame[key.id] for key in request.keys.columns]
+        if windows:
+            frame, self.groups = _unroll(frame.drop(key.name for key in keys), keys)
+        else:
+            self.groups = Groups.of(keys, frame.height)
+        self.frame, self.request = (frame, request) if tally else unpack(frame, request)
+        self.classes = find_classes(self.frame, self.request)
+        self._needs, self._tally = needs, tally
+        lookup = request.threshold
+        self._thresholds = lookup.read() if isinstance(lookup, Lookup) else None
+
+    def examples(self, *models: int) -> list[Examples]:
+        """The examples of these models, on the rows that they all have."""
+        chosen = [self.request.layout.models[m] for m in models]
+        if self._tally:
+            return [self._tally.examples(self.frame, model) for model in chosen]
+        return read_examples(self.frame, self.request, chosen, self.classes, self._needs)
+
+    def levels(self) -> Iterator[Level]:
+        keys = self.request.keys
+        for level in keys.levels:
+            yield Level(level, self.groups.coarsened([key in level for key in keys.columns]))
+
+    def problems(self, examples: Examples, model: int, level: Level, every_class: bool) -> Problems:
+        request, groups = self.request, level.groups
+        classes = 1 if request.layout.kind is Kind.BINARY else len(self.classes)
+        problems = Problems.of(examples, groups.codes, groups.count, classes, every_class)
+        if (table := self._thresholds) is None:
+            return problems
+        name = request.layout.models[model].name
+        found = look_up(table, name, request.keys, level.keys, groups, problems, self.classes)
+        return replace(problems, thresholds=found)
+
+
+def _unroll(lists: pl.DataFrame, keys: Sequence[pl.Series]) -> tuple[pl.DataFrame, Groups]:
+    sizes, *others = (values.list.len().to_numpy().astype(np.int64) for values in lists)
+    if any((other != sizes).any() for other in others):
+        raise EvalError(ONE_VALUE_A_ROW)
+    return lists.filter(sizes > 0).explode(lists.columns), Groups.of_windows(keys, sizes)

@@ -1,0 +1,37 @@
+"""The sweep at given thresholds. Counting into the gaps between them needs no sort."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from frame_eval.engines.local.cases.problems import Problems, require_few_cells
+from frame_eval.engines.local.sweep.groupings import Runs
+from frame_eval.formula.as_numpy import Array, Calculator, round_to
+from frame_eval.formula.classes import View
+from frame_eval.formula.columns import FN, FP, LABEL, NEG, POS, SCORE, THRESHOLD, TN, TP, WEIGHT
+from frame_eval.formula.term import Rows, Term
+
+
+def tabulate_at(
+    problems: Problems, falling: Sequence[float], terms: Sequence[Term], keep: Term | None
+) -> tuple[Array, list[Array]]:
+    """As `tabulate`, with a row for every slot and threshold."""
+    count = len(falling)
+    require_few_cells(f"{problems.slots:,} curves x {count:,} thresholds", problems.slots * count)
+    # The last gap holds the scores below every threshold.
+    gaps = np.empty((problems.slots, count + 1, 2))
+    for block in problems.blocks(View.OWN):
+        cases = block()
+        gap = np.searchsorted(-round_to(cases.precision, falling), -cases.columns[SCORE])
+        cell = (cases.group * np.int64(count + 1) + gap) * 2 + cases.columns[LABEL]
+        sums = np.bincount(cell, cases.columns.get(WEIGHT), cases.groups * (count + 1) * 2)
+        gaps[cases.slots] = sums.reshape(cases.groups, count + 1, 2)
+    above, below = gaps[:, :-1].cumsum(axis=1), gaps[:, :0:-1].cumsum(axis=1)[:, ::-1]
+    known = {THRESHOLD: np.tile(falling, problems.slots)}
+    for pair, values in (((NEG, POS), gaps[:, :-1]), ((FP, TP), above), ((TN, FN), below)):
+        known.update({term: values[..., label].ravel() for label, term in enumerate(pair)})
+    runs = Runs(np.arange(problems.slots + 1) * count)
+    calculate = Calculator(known, {Rows.SWEEP: runs})
+    rows = np.arange(runs.offsets[-1]) if keep is None else np.flatnonzero(calculate(keep))
+    columns = [np.broadcast_to(calculate(term), runs.offsets[-1])[rows] for term in terms]
+    return runs.group[rows], columns

@@ -1,0 +1,44 @@
+"""Sorting 64-bit keys in place."""
+
+import timeit
+from collections.abc import Callable
+from functools import cache
+from itertools import pairwise
+
+import numpy as np
+import polars as pl
+
+from frame_eval import threads
+from frame_eval.engines.local.sweep.packing import LEAST_FLOAT
+from frame_eval.formula.as_numpy import Array
+
+_TRIAL_KEYS = 2**15
+
+
+def sort_keys(keys: Array, as_floats: bool) -> None:
+    """`as_floats` says that the keys, read as floats, have the same order."""
+    (_by_numpy if len(keys) < _TRIAL_KEYS else _faster_sort())(keys, as_floats)
+
+
+def _by_numpy(keys: Array, as_floats: bool) -> None:
+    spans = [keys.view(np.float64) if as_floats else keys]
+    # Split at medians until every thread has a range of its own to sort.
+    while len(spans) < threads.workers() and len(spans[0]) > threads.CHUNK_ROWS:
+        threads.parallel(lambda span: span.partition(len(span) // 2), spans)
+        spans = [s[a:b] for s in spans for a, b in pairwise((0, len(s) // 2, len(s)))]
+    threads.parallel(np.ndarray.sort, spans)
+
+
+def _by_polars(keys: Array, _: bool) -> None:
+    is_shared = threads.workers() > 1 and len(keys) > threads.CHUNK_ROWS
+    keys[:] = pl.Series(keys).sort(multithreaded=is_shared).to_numpy()
+
+
+@cache
+def _faster_sort() -> Callable[[Array, bool], None]:
+    """NumPy's sort takes half the time of Polars', or thrice it on AMD's Zen 4 or with no SIMD."""
+    keys = np.random.default_rng(0).integers(LEAST_FLOAT, 2**62, _TRIAL_KEYS, np.uint64)
+    return min(
+        (_by_numpy, _by_polars),
+        key=lambda sort: min(timeit.repeat(lambda: sort(keys.copy(), True), number=1, repeat=3)),
+    )

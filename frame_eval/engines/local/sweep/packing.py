@@ -1,0 +1,73 @@
+"""A case's score as a 64-bit key that rises as the score falls, and back."""
+
+import numpy as np
+
+from frame_eval import threads
+from frame_eval.engines.local.cases.codes import extremes
+from frame_eval.formula.as_numpy import Array
+from frame_eval.formula.columns import LABEL, SCORE
+from frame_eval.formula.term import Rows, Term, column
+
+KEY = column("key", Rows.CASES)
+
+# NumPy sorts floats faster than integers. Keys between these are normal floats, in like order.
+LEAST_FLOAT = 0x0010_0000_0000_0000
+_INFINITY = 0x7FF0_0000_0000_0000
+_ONE = np.uint64(1)
+
+
+class Packing:
+    """A score with no sign leaves a bit for its label, so one column holds both."""
+
+    def __init__(self, columns: dict[Term, Array]) -> None:
+        self._score = columns[SCORE]
+        low, high = extremes(self._score)
+        self._label = columns.get(LABEL) if low >= 0 else None
+        packed = {SCORE} if self._label is None else {SCORE, LABEL}
+        self.other_columns = {t: values for t, values in columns.items() if t not in packed}
+        ends = np.array([high, low])
+        if self._label is None:
+            self.least, self.greatest = _flip((ends + 0.0).view(np.uint64)).tolist()
+        else:
+            highest, lowest = (ends.view(np.uint64) << _ONE).tolist()
+            self._top = np.uint64(highest + 1 + LEAST_FLOAT)
+            self.least, self.greatest = LEAST_FLOAT, int(self._top) - lowest
+        self.orders_as_floats = self.least >= LEAST_FLOAT and self.greatest < _INFINITY
+
+    def keys(self, rows: slice, out: Array | None = None) -> Array:
+        if self._label is None:
+            bits = (self._score[rows] + 0.0).view(np.uint64)  # adding zero turns -0.0 into 0.0
+            return _flip(bits, out)
+        key: Array = np.left_shift(self._score[rows].view(np.uint64), _ONE, out=out)
+        key |= self._label[rows]
+        return np.subtract(self._top, key, out=key)
+
+    def columns(self) -> dict[Term, Array]:
+        keys = np.empty(len(self._score), np.uint64)
+        threads.parallel(lambda rows: self.keys(rows, keys[rows]), threads.chunks(len(keys)))
+        return {KEY: keys, **self.other_columns}
+
+    def unpack(self, keys: Array) -> dict[Term, Array]:
+        """The columns that these keys hold. The scores take the keys' memory."""
+        spans = threads.chunks(len(keys))
+        if self._label is None:
+            threads.parallel(lambda rows: _flip(keys[rows], keys[rows]), spans)
+            return {SCORE: keys.view(np.float64)}
+        label = np.empty(len(keys), np.uint8)
+
+        def unpack(rows: slice) -> None:
+            key = np.subtract(self._top, keys[rows], out=keys[rows])
+            np.bitwise_and(key.astype(np.uint8), 1, out=label[rows])
+            key >>= _ONE
+
+        threads.parallel(unpack, spans)
+        return {SCORE: keys.view(np.float64), LABEL: label.view(bool)}
+
+
+def _flip(bits: Array, out: Array | None = None) -> Array:
+    """Negative floats' bits rise as they fall; this makes the others' do so. It undoes itself."""
+    mask = bits >> np.uint64(63)
+    mask -= _ONE
+    mask >>= _ONE
+    flipped: Array = np.bitwise_xor(bits, mask, out=mask if out is None else out)
+    return flipped

@@ -1,0 +1,136 @@
+"""The sweep of sorted cases: a row per distinct score, with the running cells."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from frame_eval.engines.local.sweep.groupings import Runs
+from frame_eval.engines.local.sweep.isotonic import isotonic_blocks
+from frame_eval.formula.as_numpy import Array
+
+
+@dataclass(frozen=True)
+class Outside:
+    """The weight in the other pieces of a group that is swept a piece at a time."""
+
+    tp: float = 0
+    fp: float = 0
+    fn: float = 0
+    tn: float = 0
+
+
+class Ties:
+    """Where the distinct scores lie among sorted cases; on request, only those with a positive."""
+
+    def __init__(self, score: Array, label: Array, cases: Runs, positives_only: bool) -> None:
+        self.score, self.label, self.cases = score, label, cases
+        is_first = np.ones(len(score) + 1, bool)
+        np.not_equal(score[1:], score[:-1], out=is_first[1:-1])
+        is_first[cases.offsets] = True
+        # The bounds of each tie; None when every case stands alone.
+        self.bounds = None if is_first.all() else np.flatnonzero(is_first)
+        self.every = cases if self.bounds is None else cases.among(self.bounds[:-1])
+        self.positives = label
+        if self.bounds is not None:
+            running = np.zeros(len(score) + 1, np.min_scalar_type(-len(score) - 1))
+            np.cumsum(label, out=running[1:])
+            self.positives = np.diff(running.take(self.bounds))
+        self.chosen = (
+            np.flatnonzero(self.positives.astype(bool, copy=False)) if positives_only else None
+        )
+        self.runs = self.every if self.chosen is None else self.every.among(self.chosen)
+
+    def merge(self, per_case: Array) -> Array:
+        if self.bounds is None:
+            return per_case
+        return np.add.reduceat(per_case, self.bounds[:-1], axis=-1, dtype=float)
+
+    def choose(self, per_score: Array) -> Array:
+        return per_score if self.chosen is None else per_score.take(self.chosen, axis=-1)
+
+    def ends(self) -> Array:
+        """The position after each chosen score's last case."""
+        if self.bounds is not None:
+            return self.choose(self.bounds[1:])
+        return np.arange(1, len(self.score) + 1) if self.chosen is None else self.chosen + 1
+
+    def sizes(self) -> Any:
+        return 1 if self.bounds is None else self.choose(np.diff(self.bounds))
+
+
+class SweepTable:
+    """The sweep's columns by name, each computed when first asked for."""
+
+    def __init__(self, ties: Ties, weight: Array | None, outside: Outside) -> None:
+        self.ties, self.weight, self.outside = ties, weight, outside
+        self._columns: dict[str, Array] = {}
+
+    def __getitem__(self, name: str) -> Array:
+        if name not in self._columns:
+            self._columns[name] = self._compute(name)
+        return self._columns[name]
+
+    def _compute(self, name: str) -> Any:
+        if name == "threshold":
+            return self.ties.score.take(self.ties.ends() - 1) + 0.0
+        if name == "isotonic_block":
+            return isotonic_blocks(self["pos"], self["neg"], self.ties.runs)
+        if name in ("tp", "fp", "fn", "tn"):
+            own, outside = self[f"own_{name}"], getattr(self.outside, name)
+            return np.add(own, outside, dtype=float) if outside or own.dtype != float else own
+        if self.weight is None:
+            return self._counted(name)
+        is_whole = self.weight.dtype.kind != "f"
+        return self._drawn(name, self.weight) if is_whole else self._weighed(name, self.weight)
+
+    def _counted(self, name: str) -> Any:
+        ties, runs = self.ties, self.ties.runs
+        match name:
+            case "pos":
+                return ties.choose(ties.positives).astype(float)
+            case "neg":
+                return ties.sizes() - self["pos"]
+            case "own_tp":
+                return runs.count_up(self["pos"])
+            case "own_fp":
+                return ties.ends() - runs.spread(ties.cases.offsets[:-1]) - self["own_tp"]
+            case "positives":
+                return runs.last(self["own_tp"])
+            case "own_fn":
+                return runs.spread(self["positives"]) - self["own_tp"]
+            case "own_tn":
+                return runs.spread(ties.cases.sizes - self["positives"]) - self["own_fp"]
+
+    def _drawn(self, name: str, draws: Array) -> Any:
+        """Whole weights, as resamples have, are exact too, and can be counted."""
+        ties = self.ties
+        match name:
+            case "every_fp":
+                return ties.every.count_up(self["every_neg"])
+            case "own_fp":
+                return ties.choose(self["every_fp"])
+            case "own_tn":
+                return ties.runs.spread(ties.every.last(self["every_fp"])) - self["own_fp"]
+            case "own_tp" | "positives" | "own_fn":
+                return self._counted(name)
+        return self._weighed(name, draws)
+
+    def _weighed(self, name: str, weight: Array) -> Any:
+        # What lies below a score is summed from the bottom: a total less the top would lose it.
+        ties = self.ties
+        match name:
+            case "pos":
+                return ties.choose(ties.merge(weight * ties.label))
+            case "every_neg":
+                return ties.merge(weight * ~ties.label)
+            case "neg":
+                return ties.choose(self["every_neg"])
+            case "own_tp":
+                return ties.runs.accumulate("sum", self["pos"])
+            case "own_fp":
+                return ties.choose(ties.every.accumulate("sum", self["every_neg"]))
+            case "own_fn":
+                return ties.runs.sum_after(self["pos"])
+            case "own_tn":
+                return ties.choose(ties.every.sum_after(self["every_neg"]))

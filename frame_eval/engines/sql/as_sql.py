@@ -1,0 +1,163 @@
+"""Terms as SQL expressions over one table."""
+
+import math
+from collections.abc import Callable, Mapping
+
+import numpy as np
+
+from frame_eval.engines.sql import nodes as n
+from frame_eval.engines.sql.dialects import NAN
+from frame_eval.engines.sql.nodes import Node
+from frame_eval.engines.sql.table import Table
+from frame_eval.formula.as_numpy import round_to
+from frame_eval.formula.columns import LABEL
+from frame_eval.formula.infinity import may_be_infinite
+from frame_eval.formula.term import AGGREGATES, NULL, ONE, WINDOWS, Term
+
+_ARITHMETIC = {"add": n.add, "sub": n.sub, "mul": n.mul, "div": n.div}
+_OPERATIONS: dict[str, Callable[..., Node]] = {
+    "lt": n.lt,
+    "le": n.le,
+    "eq": n.eq,
+    "abs": lambda value: n.call("abs", value),
+    "exp": lambda value: n.call("exp", value),
+    "fill_null": lambda value, fill: n.call("coalesce", value, fill),
+}
+# An expression of more nodes becomes a column, so that sharing in a formula stays sharing in SQL.
+_LARGE = 80
+# What Float32 rounds to zero, and to infinity. DuckDB and PostgreSQL refuse such a cast.
+_FLOAT32_LIMITS = 2.0**-150, 2.0**128 - 2.0**103
+
+
+class Translator:
+    """Translates terms, given the table's columns and whether its scores came as Float32."""
+
+    def __init__(
+        self, table: Table, known: Mapping[Term, Node], is_float32: Node = n.FALSE
+    ) -> None:
+        self.table, self.known = table, {ONE: n.double(1), **known}
+        self._is_float32, self._dialect = is_float32, table.script.dialect
+
+    def __call__(self, term: Term) -> Node:
+        if term not in self.known:
+            value = self._translate(term)
+            is_large = sum(1 for _ in value.walk()) > _LARGE
+            self.known[term] = self.table.define("term", value) if is_large else value
+        return self.known[term]
+
+    def number(self, term: Term) -> Node:
+        return n.one_if(self(term)) if term.is_flag else self(term)
+
+    def condition(self, term: Term) -> Node:
+        """True where the term holds. Elsewhere it is false or null."""
+        return self(term) if term.is_flag else n.ne(self(term), n.double(0))
+
+    def aggregate(self, term: Term) -> Node:
+        """An aggregate term, for a GROUP BY. As in SQL, the sum of nothing is null."""
+        operand = term.args[0]
+        if term.op == "sum" and (operand is ONE or operand.is_flag):
+            return n.as_double(n.count(n.TRUE if operand is ONE else self(operand)))
+        return n.call(term.op, self.number(operand))
+
+    def _named(self, term: Term) -> Node:
+        """For an operand that the SQL must mention more than once."""
+        value = self.number(term)
+        return value if term.op == "constant" else self.table.define("term", value)
+
+    def _translate(self, term: Term) -> Node:
+        args, zero = term.args, n.double(0)
+        match term.op:
+            case "constant":
+                return n.double(term.value)
+            case op if op in AGGREGATES:
+                return aggregated(term, self.table.overall(op, self.number(args[0])))
+            case op if op in WINDOWS:
+                return self.table.running("max", self.number(args[0]), falling=op == "best_behind")
+            case "and":
+                return n.all_of(*map(self.condition, args))
+            case "or":
+                return n.any_of(*map(self.condition, args))
+            case "not" if args[0] is LABEL:
+                return n.negated(self(LABEL))
+            case "not":
+                return n.negated(n.call("coalesce", self.condition(args[0]), n.FALSE))
+            case "where":
+                otherwise = None if args[2] is NULL else self.number(args[2])
+                return n.when(self.condition(args[0]), self.number(args[1]), otherwise)
+            case "mul" if args[0] is args[1]:
+                return self._dialect.square(self._named(args[0]))
+            case op if op in _ARITHMETIC:
+                return _nan_as_null(term, _ARITHMETIC[op](*map(self.number, args)))
+            case "sqrt":
+                value = self._named(args[0])
+                return n.call("sqrt", n.when(n.le(zero, value), value))
+            case "log":
+                value = self._named(args[0])
+                return n.call("ln", n.when(n.lt(zero, value), value))
+            case "floor":
+                return self._dialect.floor(self._named(args[0]))
+            case "pow":
+                return self._power(*map(self._named, args))
+            case "clip":
+                return self._clip(*args)
+            case "at_score_precision":
+                return self._at_score_precision(args[0])
+            case "bin_among":
+                inner = [edge(value, self._is_float32) for value in term.value[1:-1]]
+                return n.leading_true([n.lt(value, self(args[0])) for value in inner])
+        return _OPERATIONS[term.op](*map(self.number, args))
+
+    def _power(self, base: Node, power: Node) -> Node:
+        zero = n.double(0)
+        is_pole = n.all_of(n.eq(base, zero), n.lt(power, zero))
+        is_real = n.any_of(n.le(zero, base), n.eq(power, self._dialect.floor(power)))
+        result = n.call("power", n.when(n.all_of(is_real, n.negated(is_pole)), base), power)
+        return n.when(is_pole, n.double(math.inf), result)
+
+    def _clip(self, term: Term, low: Term, high: Term) -> Node:
+        # LEAST and GREATEST would skip a null, where a clip must keep it.
+        bounds = [
+            (bound, within)
+            for bound, within, open_end in ((low, "greatest", -math.inf), (high, "least", math.inf))
+            if not (bound.op == "constant" and bound.value == open_end)
+        ]
+        if not bounds:
+            return self.number(term)
+        value = self._named(term)
+        present = [n.is_present(value)]
+        for bound, within in bounds:
+            value = n.call(within, value, self._named(bound))
+            if bound.op != "constant":
+                present.append(n.is_present(self._named(bound)))
+        return n.when(n.all_of(*present), value)
+
+    def _at_score_precision(self, term: Term) -> Node:
+        if term.op == "constant":
+            return edge(term.value, self._is_float32)
+        if self._is_float32 is n.FALSE:
+            return self(term)
+        value, (tiny, huge) = self._named(term), map(n.double, _FLOAT32_LIMITS)
+        beyond = [
+            (n.le(n.call("abs", value), tiny), n.double(0)),
+            (n.le(huge, n.call("abs", value)), n.mul(value, n.double(math.inf))),
+        ]
+        rounded = n.first_of(beyond, n.as_double(n.cast(value, "float")))
+        return n.when(self._is_float32, rounded, value)
+
+
+def edge(value: float, is_float32: Node) -> Node:
+    """A constant, rounded as the scores were."""
+    rounded = float(round_to(np.float32, value))
+    if rounded == value:
+        return n.double(value)
+    return n.when(is_float32, n.double(rounded), n.double(value))
+
+
+def aggregated(term: Term, value: Node) -> Node:
+    """An aggregate as formulas mean it, from what SQL found."""
+    return _nan_as_null(term, n.or_zero(value)) if term.op == "sum" else value
+
+
+def _nan_as_null(term: Term, value: Node) -> Node:
+    """Arithmetic on infinities can give NaN, which SQL takes for the greatest of numbers."""
+    return n.call("nullif", value, NAN) if may_be_infinite(term) else value

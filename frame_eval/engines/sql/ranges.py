@@ -1,0 +1,80 @@
+"""Running totals that spread: each range of scores is summed apart, then offset by the others."""
+
+from collections.abc import Sequence
+
+from sqlglot import exp
+
+from frame_eval.engines.sql import nodes as n
+from frame_eval.engines.sql.nodes import Columns, Node
+from frame_eval.engines.sql.table import Script, Table
+
+RANGE = "score_range"
+_RANGES_PER_LOGIT = 256
+
+
+def range_of(score: Node) -> Node:
+    """A number that never falls as the score rises.
+
+    It needs no pass over the data. Probabilities go by their logit, which parts those that crowd
+    at 0 or 1, and lies within (-750, 40). Other scores go by their logarithm, on either side.
+    """
+    one, rest = n.double(1), n.sub(n.double(1), score)
+    above, below = (n.call("ln", n.call("least", x, n.double(1e300))) for x in (score, rest))
+    outside = [
+        (n.le(one, score), n.add(n.double(40), above)),
+        (n.le(score, n.double(0)), n.sub(n.double(-750), below)),
+    ]
+    stretched = n.first_of(outside, n.call("ln", n.div(score, rest)))
+    # A NaN has no range, and is left for the checks to report.
+    return n.try_cast(n.mul(stretched, n.double(_RANGES_PER_LOGIT)), "int")
+
+
+class SplitTable(Table):
+    """A table with a `RANGE` column. No window over its rows spans more than one range."""
+
+    def __init__(self, script: Script, name: str, keys: Sequence[str]) -> None:
+        super().__init__(script, name, keys)
+        # For each column that is a window over the ranges' own totals: a step to take them from.
+        self._across: dict[str, str | None] = {}
+
+    def overall(self, op: str, value: Node) -> Node:
+        return self.across(op, n.call(op, value))
+
+    def running(self, op: str, value: Node, *, falling: bool, inclusive: bool = True) -> Node:
+        assert op == "max", "sums take their offsets from the cases, with `across`"
+        own = self.within(op, value, falling=falling, inclusive=inclusive)
+        return n.call("greatest", own, self.across(op, n.call(op, value), falling=falling))
+
+    def within(self, op: str, value: Node, *, falling: bool, inclusive: bool = True) -> Node:
+        """A running total that starts afresh in each range."""
+        order, keys = n.ordered(n.column(self.order), falling=falling), [*self.keys, RANGE]
+        return self.define(
+            f"{op}_in_range", n.window(n.call(op, value), keys, order, inclusive=inclusive)
+        )
+
+    def across(
+        self, op: str, total: Node, *, falling: bool | None = None, source: str | None = None
+    ) -> Node:
+        """`total`, an aggregate of each range, merged over all ranges or those before this one."""
+        order = None if falling is None else n.ordered(n.column(RANGE), falling=falling)
+        merged = self.define(
+            f"{op}_of_ranges", n.window(n.call(op, total), self.keys, order, inclusive=False)
+        )
+        self._across[merged.name] = source
+        return merged
+
+    def _widened(self, values: Columns) -> Node:
+        across = {name: value for name, value in values.items() if name in self._across}
+        if not across:
+            return super()._widened(values)
+        (source,) = {self._across[name] or self._name for name in across}
+        keys = [*self.keys, RANGE]
+        totals = n.select({**n.columns(keys), **across}, source, group_by=keys)
+        ranges = self.script.step("ranges", totals)
+        rows = self._name
+        if own := {name: value for name, value in values.items() if name not in across}:
+            rows = self.script.step("within_ranges", super()._widened(own))
+        query = n.select(n.columns(across), rows)
+        query.set("expressions", [exp.column(exp.Star(), rows), *query.expressions])
+        on = n.all_of(*(n.same(n.column(key, rows), n.column(key, ranges)) for key in keys))
+        return n.joined(query, ranges, on)

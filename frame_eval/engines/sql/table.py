@@ -1,0 +1,100 @@
+"""The steps of one SELECT: its CTEs, and tables that gain columns a step at a time."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from itertools import count
+
+from sqlglot import exp
+
+from frame_eval.engines.sql import nodes as n
+from frame_eval.engines.sql.dialects import Dialect
+from frame_eval.engines.sql.nodes import Columns, Node
+
+
+class Script:
+    def __init__(self, dialect: Dialect, reserved: Iterable[str] = ()) -> None:
+        """No step takes a reserved name, so none hides the user's table."""
+        self.dialect = dialect
+        self._steps: dict[str, exp.CTE] = {}
+        self._reserved = {name.lower() for name in reserved}
+        self._numbers = count(1)
+
+    def step(self, hint: str, query: Node, *, materialized: bool = False) -> str:
+        names = (hint if k == 1 else f"{hint}_{k}" for k in count(1))
+        name = next(x for x in names if x not in self._steps and x not in self._reserved)
+        alias = exp.TableAlias(this=exp.to_identifier(name))
+        self._steps[name] = exp.CTE(this=query, alias=alias, materialized=materialized or None)
+        return name
+
+    def new_column(self, hint: str) -> str:
+        return f"{hint}_{next(self._numbers)}"
+
+    def fan_out(self, hint: str, source: str, shared: Columns, rows: Sequence[Columns]) -> str:
+        """A step with a row for each row of the source and each of `rows`."""
+        alike = {k: value for k, value in rows[0].items() if all(r[k] == value for r in rows)}
+        varying = [{k: value for k, value in row.items() if k not in alike} for row in rows]
+        if not varying[0]:
+            return self.step(hint, n.select({**shared, **alike}, source))
+        return self.step(hint, self.dialect.fan_out(source, {**shared, **alike}, varying))
+
+    def write(self, last: exp.Select) -> str:
+        last.set("with_", exp.With(expressions=list(self._steps.values())))
+        return last.sql(self.dialect.name, pretty=True, max_text_width=100)
+
+
+class Table:
+    """Rows in groups. New columns wait, so that those which need no other share a step."""
+
+    def __init__(
+        self, script: Script, name: str, keys: Sequence[str], order: str = "score"
+    ) -> None:
+        """`order` is the column that running totals follow."""
+        self.script, self.keys, self.order = script, list(keys), order
+        self._hint = self._name = name
+        self._waiting: dict[str, tuple[int, Node]] = {}
+
+    def define(self, hint: str, value: Node) -> Node:
+        """The value as a column, to be written once however often it is used."""
+        if isinstance(value, exp.Column | exp.Literal):
+            return value
+        for name, (_, earlier) in self._waiting.items():
+            if earlier == value:
+                return n.column(name)
+        used = (c.name for c in value.find_all(exp.Column) if c.name in self._waiting)
+        name = self.script.new_column(hint)
+        self._waiting[name] = max((self._waiting[u][0] + 1 for u in used), default=0), value
+        return n.column(name)
+
+    def overall(self, op: str, value: Node) -> Node:
+        """On each row, the sum, max or min of its group."""
+        return self.define(f"group_{op}", n.window(n.call(op, value), self.keys))
+
+    def running(self, op: str, value: Node, *, falling: bool, inclusive: bool = True) -> Node:
+        order = n.ordered(n.column(self.order), falling=falling)
+        total = n.window(n.call(op, value), self.keys, order, inclusive=inclusive)
+        return self.define(f"running_{op}", total)
+
+    def settled(self) -> str:
+        """The name of a step that has every column defined so far."""
+        layers: dict[int, dict[str, Node]] = defaultdict(dict)
+        for name, (depth, value) in self._waiting.items():
+            layers[depth][name] = value
+        self._waiting = {}
+        for depth in sorted(layers):
+            self._name = self.script.step(f"{self._hint}_plus", self._widened(layers[depth]))
+        return self._name
+
+    def select(self, hint: str, values: Columns, where: Node = n.TRUE) -> str:
+        """A step of the keys and these values."""
+        query = n.select({**n.columns(self.keys), **values}, self.settled(), where=where)
+        return self.script.step(hint, query)
+
+    def aggregate(
+        self, hint: str, values: Columns, also_by: Sequence[str] = (), where: Node = n.TRUE
+    ) -> str:
+        keys = [*self.keys, *also_by]
+        query = n.select({**n.columns(keys), **values}, self.settled(), where=where, group_by=keys)
+        return self.script.step(hint, query)
+
+    def _widened(self, values: Columns) -> Node:
+        return n.select(values, self._name, star=True)

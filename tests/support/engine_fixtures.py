@@ -1,0 +1,69 @@
+"""A connection to each engine, shared by all the tests."""
+
+import os
+import shutil
+import warnings
+
+import pytest
+from databases import DuckDB, Postgres, Spark
+
+
+def installed(module, extra):
+    reason = f'{module} is not installed: pip install "{extra}"'
+    return pytest.importorskip(module, reason=reason)
+
+
+@pytest.fixture(scope="session")
+def duckdb(tmp_path_factory):
+    installed("sqlglot", "frame_eval[duckdb]")
+    with installed("duckdb", "frame_eval[duckdb]").connect(config={"threads": 2}) as connection:
+        yield DuckDB(connection, tmp_path_factory.mktemp("duckdb"))
+
+
+@pytest.fixture(scope="session")
+def spark(tmp_path_factory):
+    installed("sqlglot", "frame_eval[spark]")
+    with warnings.catch_warnings(action="ignore"):  # PySpark's own, about pandas
+        sql = installed("pyspark.sql", "frame_eval[spark]")
+    if not (shutil.which("java") or os.environ.get("JAVA_HOME")):
+        pytest.skip("Spark needs Java 17 or later")
+    folder = tmp_path_factory.mktemp("spark")
+    os.environ["SPARK_LOCAL_IP"] = "127.0.0.1"
+    settings = {
+        "spark.driver.host": "127.0.0.1",
+        "spark.driver.bindAddress": "127.0.0.1",
+        "spark.ui.enabled": "false",
+        "spark.ui.showConsoleProgress": "false",
+        "spark.log.level": "OFF",
+        "spark.sql.warehouse.dir": str(folder / "warehouse"),
+        "spark.sql.shuffle.partitions": "2",
+        # Short queries would spend their time compiling.
+        "spark.sql.codegen.wholeStage": "false",
+        "spark.sql.codegen.factoryMode": "NO_CODEGEN",
+        "spark.driver.extraJavaOptions": "-XX:TieredStopAtLevel=1 -XX:+UseSerialGC",
+    }
+    session = sql.SparkSession.builder.master("local[2]").config(map=settings).getOrCreate()
+    yield Spark(session, folder)
+    session.stop()
+
+
+@pytest.fixture(scope="session")
+def postgres():
+    installed("sqlglot", "frame_eval[sql]")
+    psycopg = installed("psycopg", "psycopg[binary]")
+    if not (address := os.environ.get("FRAME_EVAL_POSTGRES")):
+        pytest.skip("FRAME_EVAL_POSTGRES holds no connection string for a PostgreSQL server")
+    with psycopg.connect(address, autocommit=True) as connection:
+        yield Postgres(connection, None)
+
+
+@pytest.fixture(params=["duckdb", "spark"])
+def engine(request):
+    """Each engine whose frames `fe.evaluate` takes."""
+    return request.getfixturevalue(request.param)
+
+
+@pytest.fixture(params=["duckdb", "postgres", "spark"])
+def database(request):
+    """Each engine that `fe.to_sql` writes for."""
+    return request.getfixturevalue(request.param)
