@@ -6,7 +6,8 @@ from typing import Any
 
 import polars as pl
 
-from frame_eval.engines.local.result import answer, answer_lazily
+from frame_eval.engines.local.lazy import answer_lazily
+from frame_eval.engines.local.result import answer
 from frame_eval.errors import EvalError, unknown
 from frame_eval.hosts.host import ALREADY_GROUPED
 from frame_eval.queries.query import Query

@@ -5,7 +5,7 @@ import math
 import polars as pl
 import pytest
 from databases import check_sql
-from test_engine_results import CUSTOM, EVERY_METRIC, KEYS, binary
+from samples import CUSTOM, EVERY_METRIC, KEYS, binary
 
 import frame_eval as fe
 
