@@ -68,10 +68,14 @@ def _status(field: str) -> int:
 
 
 def agree(ours: Any, theirs: Any, tolerance: float = 1e-6) -> bool:
-    """Whether the values match wherever ours are defined; peers differ on what undefined is."""
+    """Whether the values match. Where ours is undefined, a peer may give NaN, 0, 0.5 or 1."""
     ours, theirs = np.asarray(ours, float), np.asarray(theirs, float)
     defined = ~np.isnan(ours)
-    return ours.shape == theirs.shape and np.allclose(ours[defined], theirs[defined], 0, tolerance)
+    if ours.shape != theirs.shape or not defined.any():
+        return False
+    stand_ins = theirs[~defined]
+    is_undefined = np.isnan(stand_ins) | np.isin(stand_ins, [0, 0.5, 1])
+    return bool(is_undefined.all()) and np.allclose(ours[defined], theirs[defined], 0, tolerance)
 
 
 def print_table_head(*columns: str) -> None:

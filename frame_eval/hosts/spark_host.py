@@ -7,7 +7,9 @@ import polars as pl
 
 from frame_eval.engines.sql import write
 from frame_eval.engines.sql.source import SqlSource
+from frame_eval.errors import EvalError
 from frame_eval.queries.query import Query
+from frame_eval.request.source import Column
 
 _DTYPES: dict[str, Any] = {
     "boolean": pl.Boolean,
@@ -30,16 +32,29 @@ class SparkFrame(SqlSource):
 
     def __init__(self, frame: Any) -> None:
         self._frame = frame
-        super().__init__(_schema(frame.schema))
+        super().__init__([(field.name, _dtype(field.dataType)) for field in frame.schema])
+
+    def columns(self, reference: Any) -> list[Column]:
+        found = super().columns(reference)
+        if self._frame.schema[reference].dataType.simpleString() == "vector":
+            raise EvalError(
+                f"{reference!r} is a Spark ML vector. Select the positive class's score, or a"
+                f" column for each class: pyspark.ml.functions.vector_to_array({reference!r})[1]."
+            )
+        return found
 
     def run(self, query: Query) -> Any:
+        from pyspark.sql.functions import collate  # whoever holds a frame has PySpark
+
         names, paths = self._frame.columns, self.paths
         numbered = self._frame.toDF(*_numbered(len(names)))
         used = []
         for column, (name, *fields) in paths.items():
-            values = numbered[numbered.columns[names.index(name)]]
+            values = numbered[numbered.columns[self.position(name)]]
             for field in fields:
                 values = values.getField(field)
+            if column.dtype == pl.String:  # compared byte by byte, whatever its collation
+                values = collate(values, "UTF8_BINARY")
             used.append(values.alias(column.id))
         table, ids = f"frame_eval_{uuid.uuid4().hex}", {column: [column.id] for column in paths}
         text = write(query, "spark", [table], ids, _numbered(len(query.schema)))

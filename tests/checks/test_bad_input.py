@@ -4,11 +4,10 @@ import math
 
 import polars as pl
 import pytest
+from bad_data import BAD_DATA, CLEAN, fails_with, frame
 from frames import binary_metrics, call
 
 import frame_eval as fe
-
-CLEAN = {"y": [0, 1, 0, 1], "p": [0.1, 0.6, 0.4, 0.9], "w": [1.0, 2.0, 1.0, 1.0], "g": list("aabb")}
 
 
 def refused(kind, columns, words, method="metrics", *args, **options):
@@ -18,38 +17,27 @@ def refused(kind, columns, words, method="metrics", *args, **options):
         assert word in str(raised.value)
 
 
-BAD_DATA = {
-    "null label": ({"y": [0, None, None, 1]}, {}, ["'y'", "2 row", 'missing="drop"']),
-    "NaN label": ({"y": [0, math.nan, 0, 1]}, {}, ["'y'", "1 row"]),
-    "null score": ({"p": [None, 0.6, 0.4, 0.9]}, {}, ["'p'", "missing"]),
-    "NaN weight": ({"w": [math.nan, 1, 1, 1]}, {"weight": "w"}, ["'w'", "missing"]),
-    "negative weight": ({"w": [1, -2, 1, 1]}, {"weight": "w"}, ["'w'", "-2", "negative"]),
-    "infinite weight": ({"w": [1, math.inf, 1, 1]}, {"weight": "w"}, ["inf"]),
-    "huge weights": ({"w": [1e200] * 4}, {"weight": "w"}, ["Rescale"]),
-    "third label": ({"y": [0, 1, 2, 1]}, {}, ["'y'", "2", "pos_label"]),
-    "0 in one group, -1 in another": ({"y": [0, 1, -1, 1]}, {"by": "g"}, ["-1", "0"]),
-    "unknown positive": ({"y": list("abab")}, {"pos_label": "c"}, ["'a'", "'b'", "'c'"]),
-    "two spellings": ({"y": ["Yes", "yes ", "Yes", "Yes"]}, {"pos_label": "Yes"}, ["'yes '"]),
-    "text labels": ({"y": list("abab")}, {}, ["pos_label"]),
-    "positive of another type": ({}, {"pos_label": "1"}, ["pos_label='1'"]),
-    "text scores": ({"p": ["73%"] * 4}, {}, ["'p'", "text"]),
-    "text weights": ({"w": ["1"] * 4}, {"weight": "w"}, ["'w'", "text"]),
-    "swapped": ({"y": CLEAN["p"], "p": CLEAN["y"]}, {}, ["swapped"]),
-    "huge integers": ({"p": [2**53 + 1, 0, 1, 0]}, {}, ["2^53"]),
-}
-CALLS = {
-    "sorted": ("metrics", {"metrics": "roc_auc"}),
-    "streamed": ("metrics", {"metrics": "f1"}),
-    **{name: (name, {}) for name in ("roc", "pr", "sweep", "confusion", "calibration")},
-    "choose_threshold": ("choose_threshold", {"maximize": "f1"}),
-}
-
-
-@pytest.mark.parametrize("how", CALLS)
 @pytest.mark.parametrize("fault", BAD_DATA)
-def test_bad_data(fault, how, kind):
-    (columns, options, words), (method, more) = BAD_DATA[fault], CALLS[how]
-    refused(kind, columns, words, method, **options, **more)
+def test_bad_data_on_every_engine(fault, way, measure):
+    bad = BAD_DATA[fault]
+    in_its_own_words = {"duckdb-sql": ["DOUBLE"], "postgres-sql": ["double precision"]}
+    with fails_with(*(in_its_own_words.get(way, bad.words) if bad.is_of_type else bad.words)):
+        measure(frame(**bad.columns), "y", "p", metrics={"m": bad.metric or "f1"}, **bad.options)
+
+
+METHODS = {name: {} for name in ("roc_auc", "roc", "pr", "sweep", "confusion", "calibration")}
+METHODS["choose_threshold"] = {"maximize": "f1"}
+
+
+@pytest.mark.parametrize("method", METHODS)
+@pytest.mark.parametrize("fault", [name for name, bad in BAD_DATA.items() if bad.metric is None])
+def test_bad_data_in_every_method(fault, method, kind):
+    bad = BAD_DATA[fault]
+    refused(kind, bad.columns, bad.words, method, **bad.options, **METHODS[method])
+
+
+def test_labels_are_checked_across_groups(kind):
+    refused(kind, {"y": [0, 1, -1, 1]}, ["-1, 0"], by="g")
 
 
 @pytest.mark.parametrize(
@@ -61,6 +49,7 @@ def test_bad_data(fault, how, kind):
         ("metrics", {"missing": "dorp"}, ["Did you mean 'drop'"]),
         ("metrics", {"metrics": "fbeta"}, ["fe.metrics.fbeta(beta)"]),
         ("metrics", {"metrics": {"g": "f1"}, "by": "g"}, ["two columns named 'g'"]),
+        ("metrics", {"pos_label": "1"}, ["pos_label='1'", "not a possible label"]),
         ("metrics", {"prediction": "y"}, ["not both"]),
         ("metrics", {"threshold": math.nan}, ["threshold"]),
         ("metrics", {"threshold": [0.1, 0.2]}, ["sweep"]),

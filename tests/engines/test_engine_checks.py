@@ -1,39 +1,16 @@
-"""Bad data fails the query with our message, and what an engine cannot do is refused."""
+"""No optimiser loses the checks, and what an engine cannot do is refused."""
 
 import math
-import re
 
 import polars as pl
 import pytest
+from bad_data import fails_with
 from databases import check, check_sql
 
 import frame_eval as fe
 
 GOOD = {"y": [0, 1, 1], "p": [0.1, 0.6, 0.9], "w": [1.0, 1.0, 1.0], "g": ["a", "a", "b"]}
 AUC = {"metrics": ["auc"]}
-
-# Name: the columns that differ from GOOD, and the options. Each gets the message that Polars gives.
-BAD = {
-    "null label": ({"y": [0, None, 1]}, AUC),
-    "NaN label": ({"y": [0.0, math.nan, 1.0]}, AUC),
-    "NaN and null scores": ({"p": [math.nan, None, 0.2]}, {}),
-    "NaN weight": ({"w": [1, math.nan, 1]}, {"weight": "w", **AUC}),
-    "third label": ({"y": [0, 2, 3]}, {"pos_label": 2, **AUC}),
-    "third text label": ({"y": ["a", "b", "c"]}, {"pos_label": "b", **AUC}),
-    "no inferred positive": ({"y": [1, 2, 2]}, AUC),
-    "two negatives": ({"y": [-1, 0, 1]}, AUC),
-    "two spellings": ({"y": ["Yes", "yes ", "Yes"]}, {"pos_label": "Yes", **AUC}),
-    "continuous labels": ({"y": [0.0, 0.25, 1.0]}, AUC),
-    "negative weight": ({"w": [1, -2.5, 1]}, {"weight": "w", **AUC}),
-    "not probabilities": ({"p": [-0.5, 0.5, 1.5]}, {"metrics": ["log_loss", "ece"]}),
-    "no default threshold": ({"p": [0.5, 0.5, 7.5]}, {"metrics": ["f1"]}),
-}
-# The engines spell these numbers in their own ways.
-EXTREME = {
-    "Weights cannot be negative or infinite": ({"w": [1, math.inf, 1]}, {"weight": "w", **AUC}),
-    "past the limit of": ({"w": [1, 1e101, 1]}, {"weight": "w", **AUC}),
-    "Integers beyond 2^53": ({"p": [1, 2, 2**53 + 1]}, AUC),
-}
 
 
 def data(**columns):
@@ -46,35 +23,15 @@ def message_on_polars(frame, method, *args, **options):
     return str(raised.value)
 
 
-def fails_with(message):
-    """The engine's own error. Its text may quote the SQL, but that holds a message in pieces."""
-    return pytest.raises(Exception, match=re.escape(message))
-
-
-@pytest.mark.parametrize("name", BAD)
-def test_bad_data_in_sql(database, name):
-    columns, options = BAD[name]
-    with fails_with(message_on_polars(data(**columns), "metrics", "y", "p", **options)):
-        database.query(data(**columns), "y", "p", **options)
-
-
-@pytest.mark.parametrize("name", BAD)
-def test_bad_data_in_a_relation(duckdb, name):
-    columns, options = BAD[name]
-    with fails_with(message_on_polars(data(**columns), "metrics", "y", "p", **options)):
-        duckdb.call(data(**columns), "metrics", "y", "p", **options)
-
-
-@pytest.mark.parametrize("phrase", EXTREME)
-def test_extreme_numbers(database, phrase):
-    columns, options = EXTREME[phrase]
-    with fails_with(phrase):
-        database.query(data(**columns), "y", "p", **options)
+@pytest.mark.parametrize("options", [{"metrics": "brier"}, {"by": "g", **AUC}])
+def test_on_spark_our_message_comes_first(spark, options):
+    with pytest.raises(Exception, match=r"^\[USER_RAISED_EXCEPTION\] .*'y' is missing"):
+        spark.call(data(y=[0, None, 1]), "metrics", "y", "p", **options)
 
 
 def test_sql_asks_for_the_positive_one_of_text_labels(database):
     with fails_with("'y' holds labels such as 'no', 'yes'"):
-        database.query(data(y=["no", "yes", "no"]), "y", "p", **AUC)
+        database.query(data(y=["no", "yes", "no"]), "y", "p", metrics="brier")
 
 
 @pytest.mark.parametrize(
@@ -160,7 +117,6 @@ def test_refusals(engine, name):
     [
         ("y", "pp", "Did you mean 'p'"),
         ("y", "g", "holds text, not numbers"),
-        ("g", "p", "pos_label="),
         ("y", pl.col("p"), "given by name"),
     ],
 )

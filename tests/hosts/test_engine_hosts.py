@@ -1,11 +1,14 @@
 """What the engines' frames promise beyond values: laziness, spread work, and no extra imports."""
 
+import functools
+import gc
 import re
 import subprocess
 import sys
 import textwrap
 
 import numpy as np
+import pandas as pd
 import polars as pl
 import pytest
 from frames import predictions
@@ -128,3 +131,82 @@ def test_one_group_spreads_over_sparks_tasks(spark):
     read = [task.taskMetrics().get().shuffleReadMetrics().recordsRead() for task in tasks]
     assert sum(read) > rows
     assert max(read) < rows / 5
+
+
+def renamed(engine, names):
+    """A label, a perfect score and a backward one."""
+    frame = engine.load(pl.DataFrame({"y": [0, 1], "a": [0.0, 1.0], "b": [1.0, 0.0]}))
+    if engine.dialect == "spark":
+        return frame.toDF(*names)
+    return frame.project(", ".join(f'#{k + 1} AS "{name}"' for k, name in enumerate(names)))
+
+
+def test_columns_that_differ_only_in_case_are_told_apart(engine):
+    frame = renamed(engine, ["y", "score", "Score"])
+    result = fe.evaluate(frame).brier("y", ["Score", "score"])
+    assert engine.host(frame).collect(result)["brier"].to_list() == [1, 0]
+
+
+def test_a_name_that_two_columns_share_is_refused(engine):
+    with pytest.raises(fe.EvalError, match="2 columns named 'p'"):
+        fe.evaluate(renamed(engine, ["y", "p", "p"])).brier("y", "p")
+
+
+def test_a_key_cannot_differ_from_a_result_column_only_in_case(engine):
+    with pytest.raises(fe.EvalError, match="'Model' and 'model'"):
+        fe.evaluate(renamed(engine, ["y", "p", "Model"])).brier("y", ["p"], by="Model")
+
+
+@pytest.mark.parametrize("on", ["id", "l.id = r.id"])
+def test_a_join_may_repeat_the_columns_not_in_use(duckdb, on):
+    left = duckdb.connection.sql("FROM (VALUES (7, 0, 5), (8, 1, 5)) t(id, y, x)").set_alias("l")
+    right = duckdb.connection.sql("FROM (VALUES (7, 5, 0), (8, 5, 1)) t(id, x, p)").set_alias("r")
+    assert fe.evaluate(left.join(right, on)).brier("y", "p").fetchall() == [(2, 1, 0)]
+
+
+def test_a_spark_ml_vector_is_told_how_to_convert(spark):
+    from pyspark.ml.linalg import Vectors
+
+    frame = spark.connection.createDataFrame([(0, Vectors.dense(0.9, 0.1))], ["y", "probability"])
+    with pytest.raises(fe.EvalError, match=r"vector_to_array\('probability'\)"):
+        fe.evaluate(frame).roc_auc("y", "probability")
+
+
+@pytest.fixture
+def stored(duckdb, tmp_path):
+    """Opens a database file that holds the table `t`."""
+    from duckdb import connect
+
+    with connect(tmp_path / "stored.db") as database:
+        database.execute("CREATE TABLE t AS FROM (VALUES (0, 0.1), (1, 0.9)) AS t(y, p)")
+    return functools.partial(connect, tmp_path / "stored.db")
+
+
+def test_nothing_is_left_in_a_database(stored):
+    with stored() as database:
+        result = fe.evaluate(database.table("t")).roc_auc("y", "p")
+        assert database.sql("FROM duckdb_views() WHERE NOT internal").fetchall() == []
+        assert result.fetchall() == [(2, 1, 1.0)]
+
+
+def test_a_read_only_database(stored):
+    from duckdb import __version__
+
+    with stored(read_only=True) as database:
+        assert database.sql(fe.to_sql("t", "y", "p", metrics="auc")).fetchall() == [(2, 1, 1.0)]
+        evaluator = fe.evaluate(database.table("t"))
+        if __version__.startswith("1.4."):
+            with pytest.raises(fe.EvalError, match="ATTACH"):
+                evaluator.roc_auc("y", "p")
+        else:
+            assert evaluator.roc_auc("y", "p").fetchall() == [(2, 1, 1.0)]
+
+
+def test_a_result_outlives_its_input_and_can_be_an_input(duckdb):
+    def grouped():
+        rows = duckdb.connection.from_df(pd.DataFrame({"y": [0, 1], "p": [0.0, 0.5]}))
+        return fe.evaluate(rows).brier("y", "p", by="y")
+
+    result = fe.evaluate(grouped()).roc_auc("y", "brier")
+    gc.collect()
+    assert result.fetchall() == [(2, 1, 1.0)]

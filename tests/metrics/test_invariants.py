@@ -2,6 +2,7 @@
 
 import math
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 
 import polars as pl
 import pytest
@@ -18,8 +19,6 @@ from frames import (
 from generated import REALS, frames, shuffled
 from hypothesis import given
 from hypothesis import strategies as st
-
-import frame_eval as fe
 
 ALL = binary_metrics()
 
@@ -78,9 +77,12 @@ def test_prevalence_is_a_reweighting(frame, prevalence):
 
 @given(frame=frames(), weight=st.sampled_from([None, "w"]))
 def test_values_stay_in_their_stated_range(frame, weight):
-    found = measured(frame, by="g", weight=weight)
-    for name, lower, upper in fe.list_metrics().select("name", "lower", "upper").rows():
-        assert all(value is None or lower <= value <= upper for value in found.get(name, []))
+    # Results are clipped to the range, so only a copy without one shows the formula's own value.
+    unclipped = {name: replace(m, lower=-math.inf, upper=math.inf) for name, m in ALL.items()}
+    found = call(frame, "polars", "metrics", "y", "p", metrics=unclipped, by="g", weight=weight)
+    for name, metric in ALL.items():
+        low, high = metric.lower - 1e-12, metric.upper + 1e-12
+        assert all(value is None or low <= value <= high for value in found[name]), name
 
 
 @given(frame=frames(REALS), dtype=st.sampled_from([pl.Float32, pl.Float64]))

@@ -1,9 +1,10 @@
 """Running one call on each engine, and comparing what comes back with Polars."""
 
+import contextlib
 import itertools
 
 import polars as pl
-from frames import assert_same
+from frames import as_kind, assert_same, columns_of
 
 import frame_eval as fe
 from frame_eval.hosts.duckdb_host import DuckDBRelation
@@ -29,6 +30,16 @@ class Engine:
         assert type(result) is type(frame)
         return self.host(frame).collect(result)
 
+    @contextlib.contextmanager
+    def settings(self, settings):
+        for name, value in settings.items():
+            self.connection.sql(f"SET {name} = {value}")
+        try:
+            yield
+        finally:
+            for name in settings:
+                self.connection.sql(f"RESET {name}")
+
     def query(self, data, *args, table=None, **options):
         table = table or f"scored_{next(_numbers)}"
         self.store(data, table)
@@ -39,7 +50,12 @@ class DuckDB(Engine):
     dialect, host = "duckdb", DuckDBRelation
 
     def load(self, data):
-        return self.connection.read_parquet(self.file(data))
+        rows = self.connection.read_parquet(self.file(data))
+        for name, dtype in data.schema.items():
+            if isinstance(dtype, pl.Enum):  # Parquet has no such type
+                members = ", ".join(map(repr, dtype.categories))
+                rows = rows.project(f"* REPLACE ({name}::ENUM({members}) AS {name})")
+        return rows
 
     def store(self, data, table):
         self.load(data).create_view(table)
@@ -79,6 +95,7 @@ class Postgres(Engine):
     def store(self, data, table):
         from psycopg.sql import SQL, Identifier
 
+        data = data.cast({pl.selectors.enum(): pl.String})
         types = {dtype: SQL(name) for name, dtype in self.TYPES}
         columns = SQL(", ").join(
             SQL("{} {}").format(Identifier(name), types[dtype.base_type()])
@@ -95,6 +112,26 @@ class Postgres(Engine):
         dtypes = {self.connection.adapters.types[name].oid: dtype for name, dtype in self.TYPES}
         schema = {column.name: dtypes[column.type_code] for column in cursor.description}
         return pl.DataFrame(cursor.fetchall(), schema, orient="row")
+
+
+def on_frame(kind, data, *args, **options):
+    return columns_of(fe.evaluate(as_kind(data, kind)).metrics(*args, **options))
+
+
+def on_expressions(data, label, score, *, metrics, by=None, **options):
+    measure = pl.col(score).eval.metric
+    values = [measure(metric, label, **options).alias(name) for name, metric in metrics.items()]
+    if by is None:
+        return columns_of(data.lazy().select(values))
+    return columns_of(data.lazy().group_by(by).agg(values).sort(by, nulls_last=True))
+
+
+def on_relation(engine, data, *args, **options):
+    return columns_of(engine.call(data, "metrics", *args, **options))
+
+
+def on_table(database, data, *args, **options):
+    return columns_of(database.query(data, *args, **options))
 
 
 def assert_as_on_polars(found, data, method, *args, **options):

@@ -3,9 +3,11 @@
 import os
 import shutil
 import warnings
+from functools import partial
 
 import pytest
-from databases import DuckDB, Postgres, Spark
+from databases import DuckDB, Postgres, Spark, on_expressions, on_frame, on_relation, on_table
+from frames import KINDS
 
 
 def installed(module, extra):
@@ -67,3 +69,20 @@ def engine(request):
 def database(request):
     """Each engine that `fe.to_sql` writes for."""
     return request.getfixturevalue(request.param)
+
+
+@pytest.fixture(params=[*KINDS, "expressions", "duckdb", "spark", "duckdb-sql", "postgres-sql"])
+def way(request):
+    """The name of each way to compute a metric."""
+    return request.param
+
+
+@pytest.fixture
+def measure(way, request):
+    """`metrics` in that way, as a dict of lists. Give it the metrics as a mapping."""
+    if way in KINDS:
+        return partial(on_frame, way)
+    if way == "expressions":
+        return on_expressions
+    connection = request.getfixturevalue(way.removesuffix("-sql"))
+    return partial(on_table if way.endswith("-sql") else on_relation, connection)

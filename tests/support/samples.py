@@ -252,6 +252,7 @@ VARIATIONS = {
 # Spark plans these slowly, and other calls take it down the same paths.
 SLOW_ON_SPARK = {
     "every metric",
+    "every metric, weighted",
     "custom metrics",
     "a prevalence and a threshold column",
     "quantile bins",

@@ -19,8 +19,10 @@ def write(
         raise ModuleNotFoundError(
             'DuckDB, Spark and to_sql need sqlglot. Install it: pip install "frame_eval[sql]"'
         )
-    from frame_eval.engines.sql.statement import (
-        statement,  # here, so that the base install needs none
-    )
+    # Here, so that the base install needs no sqlglot.
+    from frame_eval.engines.sql.dialects import DIALECTS
+    from frame_eval.engines.sql.statement import statement
 
+    DIALECTS[dialect].require_distinct(query.schema)
+    DIALECTS[dialect].require_distinct(path[0] for path in paths.values())
     return statement(query, dialect, table, paths, names)

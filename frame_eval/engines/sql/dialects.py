@@ -1,7 +1,7 @@
 """What the engines do differently, beyond the spelling that sqlglot knows."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 from sqlglot import exp
@@ -23,6 +23,28 @@ class Dialect:
     splits_sweep = True
     # Whether the engine must be told to read the input once. A sample would differ at each read.
     materializes_input = False
+    # The collation that compares text byte by byte, where a setting or a column may have another.
+    exact_collation: str | None = None
+
+    def write(self, statement: exp.Select) -> str:
+        """The text of a whole statement. What it casts to text is compared byte by byte."""
+        statement = statement.copy()
+        if self.exact_collation is not None:
+            for cast in list(statement.find_all(exp.Cast)):
+                if cast.to.is_type("text"):
+                    collated = cast.replace(exp.Collate(expression=exp.var(self.exact_collation)))
+                    collated.set("this", cast)
+        return statement.sql(self.name, copy=False, pretty=True, max_text_width=100)
+
+    def require_distinct(self, names: Iterable[str]) -> None:
+        """Refuses two names of columns that the engine would take for one."""
+        first: dict[str, str] = {}
+        for name in names:
+            if (other := first.setdefault(name.lower(), name)) != name:
+                raise EvalError(
+                    f"{self.title} ignores case in names, so it cannot tell the columns {other!r}"
+                    f" and {name!r} apart. Rename yours."
+                )
 
     def identifier(self, name: str) -> exp.Identifier:
         return n.quoted(name)
@@ -39,12 +61,20 @@ class Dialect:
         """True where the text is null. Otherwise the query fails with that text."""
         raise NotImplementedError
 
+    def guard(self, problem: Node, step: str) -> Node:
+        """`passes`, for a WHERE anywhere in the statement, of a column in a step of one row."""
+        return n.scalar(self.passes(problem), step)
+
     def is_nan(self, value: Node) -> Node:
         """Never null."""
         return n.call("isnan", value)
 
     def type_of(self, value: Node) -> Node:
         return n.call("typeof", value)
+
+    def as_number(self, value: Node) -> Node:
+        """A value of any type as a number. Text that is no number fails the query."""
+        return n.as_double(value)
 
     def number_or_null(self, value: Node) -> Node:
         """A value of any type as a number."""
@@ -65,6 +95,7 @@ class Dialect:
 class DuckDB(Dialect):
     name, title, float_types = "duckdb", "DuckDB", ("FLOAT", "DOUBLE")
     materializes_input = True
+    exact_collation = "C"
 
     def passes(self, problem: Node) -> Node:
         return n.when(n.is_null(problem), n.TRUE, n.call("error", problem))
@@ -79,6 +110,29 @@ class Postgres(Dialect):
     name, title, float_types = "postgres", "PostgreSQL", ("real", "double precision")
     # It can join on keys that may be null only by comparing every pair of rows.
     splits_sweep = False
+    MAX_COLUMNS, MAX_NAME_BYTES = 1664, 63
+
+    def write(self, statement: exp.Select) -> str:
+        widths: dict[str, int] = {}
+        for step in statement.ctes:
+            widths[step.alias] = _width(step.this, widths)
+        if (widest := max(_width(statement, widths), *widths.values())) > self.MAX_COLUMNS:
+            raise EvalError(
+                f"This query needs {widest:,} columns in one step, past PostgreSQL's limit of"
+                f" {self.MAX_COLUMNS:,}. Ask for fewer classes, models or metrics at a time."
+            )
+        return super().write(statement)
+
+    def require_distinct(self, names: Iterable[str]) -> None:
+        """PostgreSQL minds the case of a quoted name."""
+
+    def identifier(self, name: str) -> exp.Identifier:
+        if len(name.encode()) > self.MAX_NAME_BYTES:
+            raise EvalError(
+                f"PostgreSQL would cut the name {name!r} to {self.MAX_NAME_BYTES} bytes. Spell a"
+                " column as the database stores it, and give a metric a shorter name in a mapping."
+            )
+        return n.quoted(name)
 
     def passes(self, problem: Node) -> Node:
         # Plain SQL cannot raise, but a failed cast quotes its input.
@@ -107,6 +161,7 @@ class Spark(Dialect):
     """Spark replaces `${...}` in a query's text before it parses it, even within quotes."""
 
     name, title, float_types = "spark", "Spark", ("float", "double")
+    exact_collation = "UTF8_BINARY"
 
     def identifier(self, name: str) -> exp.Identifier:
         if "${" in name:
@@ -120,6 +175,17 @@ class Spark(Dialect):
     def passes(self, problem: Node) -> Node:
         return n.when(n.is_null(problem), n.TRUE, n.call("raise_error", problem))
 
+    def guard(self, problem: Node, step: str) -> Node:
+        # What a subquery raises comes wrapped in a Java stack, which Spark Connect cuts short.
+        return self.passes(n.scalar(problem, step))
+
+    def as_number(self, value: Node) -> Node:
+        # With ANSI mode off, a plain cast would turn such text into null.
+        number = self.number_or_null(value)
+        words = self.text("A column holds text, such as '"), self.text("', not numbers.")
+        refusal = n.call("raise_error", n.call("concat", words[0], n.as_text(value), words[1]))
+        return n.when(n.all_of(n.is_null(number), n.is_present(value)), refusal, number)
+
     def floor(self, value: Node) -> Node:
         # Spark's floor is a BIGINT. Floats too large for one are whole already.
         fits = n.lt(n.call("abs", value), n.double(2.0**53))
@@ -132,6 +198,15 @@ class Spark(Dialect):
         names = list(map(exp.to_identifier, rows[0]))
         query.append("expressions", exp.Aliases(this=stack, expressions=names))
         return query
+
+
+def _width(query: Node, widths: dict[str, int]) -> int:
+    """How many columns a step has, given those of the steps before it."""
+    if isinstance(query, exp.Union):
+        return _width(query.this, widths)
+    stars = sum(column.is_star for column in query.expressions)
+    inherited = widths.get(query.args["from_"].name, 0) if stars else 0
+    return len(query.expressions) - stars + inherited
 
 
 DIALECTS = {dialect.name: dialect for dialect in (DuckDB(), Postgres(), Spark())}

@@ -175,7 +175,8 @@ def or_zero(value: Node) -> Node:
 
 
 def ordered(value: Node, *, falling: bool = False) -> Node:
-    return exp.Ordered(this=value, desc=falling or None, nulls_first=False)
+    """Spelled in full: sqlglot's `Ordered` leaves out defaults, which a setting can change."""
+    return exp.Opclass(this=value, expression=exp.var(f"{'DESC' if falling else 'ASC'} NULLS LAST"))
 
 
 def window(

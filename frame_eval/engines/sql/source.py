@@ -1,7 +1,7 @@
 """The columns of a table that lives in an engine, as a request sees them."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Sequence
 from typing import Any
 
 import polars as pl
@@ -11,15 +11,20 @@ from frame_eval.request.source import Column
 
 
 class SqlSource:
-    def __init__(self, schema: Mapping[str, pl.DataType] | None) -> None:
+    def __init__(self, schema: Sequence[tuple[str, pl.DataType]] | None) -> None:
         """Without a schema any name is a column, of dtype Null: the engine will know better."""
-        self._schema = schema
+        self._names = [name for name, _ in schema or ()]
+        self._schema = None if schema is None else dict(schema)
         self._found: dict[tuple[str, ...], Column] = {}
 
     @property
     def paths(self) -> dict[Column, tuple[str, ...]]:
         """Each column in use: its name in the table, and then any struct fields."""
         return {column: path for path, column in self._found.items()}
+
+    def position(self, name: str) -> int:
+        """An engine would look the name up without regard to case, and might find another."""
+        return self._names.index(name)
 
     def columns(self, reference: Any) -> list[Column]:
         if not isinstance(reference, str):
@@ -31,6 +36,11 @@ class SqlSource:
             return [self._column((reference,), pl.Null())]
         if reference not in self._schema:
             raise unknown("column", reference, self._schema)
+        if (copies := self._names.count(reference)) > 1:
+            raise EvalError(
+                f"The frame has {copies} columns named {reference!r}, as a join can leave it."
+                " Select the one you mean, or rename the others."
+            )
         return [self._column((reference,), self._schema[reference])]
 
     def keys(self, by: list[Any]) -> list[Column]:

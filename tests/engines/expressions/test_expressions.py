@@ -1,6 +1,5 @@
 """Metrics as Polars expressions, against scikit-learn and the frame methods, which use NumPy."""
 
-import datetime as dt
 import math
 from decimal import Decimal
 from unittest import mock
@@ -8,6 +7,7 @@ from unittest import mock
 import numpy as np
 import polars as pl
 import pytest
+from bad_data import BAD_DATA, frame
 from frames import assert_same, binary_metrics, predictions
 from sklearn import metrics as sk
 
@@ -249,35 +249,31 @@ def test_the_label_rules_hold_within_each_group(engine):
         df.select(P.roc_auc("y")).collect(engine=engine)
 
 
+def assert_raises_everywhere(engine, df, expr, words):
+    df = df.lazy().with_columns(g=1)
+    for plan in (df.select(expr), df.group_by("g").agg(expr), df.select(expr.over("g"))):
+        with pytest.raises(fe.EvalError) as raised:
+            plan.collect(engine=engine)
+        assert [word for word in words if word not in str(raised.value)] == []
+
+
+@pytest.mark.parametrize("fault", BAD_DATA)
+def test_bad_data_raises_in_every_context(engine, fault):
+    bad = BAD_DATA[fault]
+    expr = P.metric(bad.metric or "roc_auc", "y", **bad.options)
+    assert_raises_everywhere(engine, frame(**bad.columns), expr, bad.words)
+
+
 @pytest.mark.parametrize(
     ("columns", "expr", "message"),
     [
-        ({"p": [0.1, None, 0.3]}, P.roc_auc("y"), "'p' is missing .* in 1 row"),
-        ({"p": [0.1, math.nan, 0.3]}, P.f1("y"), "'p' is missing"),
-        ({"y": [0, None, 1]}, P.brier("y"), "'y' is missing"),
-        ({"y": [0, 1, 2]}, P.roc_auc("y"), "holds labels such as"),
-        ({"y": [0.2, 0.4, 1.0]}, P.roc_auc("y"), "continuous"),
-        ({"y": list("aba")}, P.roc_auc("y"), "pos_label="),
-        ({"y": list("abc")}, P.roc_auc("y", pos_label="a"), "besides pos_label"),
-        ({"y": ["Yes", "yes ", "Yes"]}, P.f1("y", pos_label="Yes"), "several ways"),
         ({}, P.f1("y", pos_label="1"), "not a possible label"),
-        ({"p": ["0,1", "0,2", "0,3"]}, P.roc_auc("y"), "'p' holds text, such as '0,1'"),
-        ({"p": [dt.date(2024, 1, 1)] * 3}, P.roc_auc("y"), "not numbers"),
-        ({"p": [[0.5, 0.5]] * 3}, P.roc_auc("y"), "one value a row"),
-        ({"p": [1, 2, 2**53 + 1]}, P.roc_auc("y"), r"beyond 2\^53"),
-        ({"p": [0.1, 0.2, 7.0]}, P.log_loss("y"), "needs probabilities"),
-        ({"p": [0.1, 0.2, 7.0]}, P.f1("y"), "Pass threshold="),
-        ({}, P.ece("y", bins=[0.2, 1]), "bins only cover"),
-        ({"w": [1, -1, 1]}, P.roc_auc("y", weight="w"), "'w' holds -1"),
-        ({"t": [0.5, None, 0.5]}, P.f1("y", threshold="t"), "'t' is missing"),
+        ({"p": [[0.5, 0.5]] * 4}, P.roc_auc("y"), "one value a row"),
         ({}, pl.col("p").filter(pl.col("p") > 0.1).eval.roc_auc("y"), "same .filter"),
     ],
 )
-def test_bad_data_raises(engine, columns, expr, message):
-    df = pl.LazyFrame({"g": 1, "y": [0, 1, 0], "p": [0.1, 0.2, 0.3], **columns})
-    for plan in (df.select(expr), df.group_by("g").agg(expr), df.select(expr.over("g"))):
-        with pytest.raises(fe.EvalError, match=message):
-            plan.collect(engine=engine)
+def test_columns_that_do_not_fit_together(engine, columns, expr, message):
+    assert_raises_everywhere(engine, frame(**columns), expr, [message])
 
 
 @pytest.mark.parametrize(

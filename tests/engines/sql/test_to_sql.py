@@ -1,6 +1,7 @@
 """`to_sql` knows no schema, and still gives what `metrics` gives on Polars."""
 
 import math
+from itertools import product
 
 import polars as pl
 import pytest
@@ -26,7 +27,12 @@ CALLS = {
 }
 
 
-@pytest.mark.parametrize("name", CALLS)
+# Spark is slow to plan the other calls, and its frames take it down the same paths.
+@pytest.mark.parametrize(
+    ("database", "name"),
+    [*product(["duckdb", "postgres"], CALLS), ("spark", "every option")],
+    indirect=["database"],
+)
 def test_call(database, name):
     label, score, options = CALLS[name]
     assert len(check_sql(database, binary(), label, score, **options))
@@ -101,6 +107,10 @@ def test_it_is_one_select(database):
         (None, {}, "table must be a name"),
         ("t", {"metrics": ["brier_dsc"], "dialect": "postgres"}, "brier_dsc.* on PostgreSQL"),
         ("t", {"by": "${x}", "dialect": "spark"}, "as a variable"),
+        ("t", {"by": "N"}, "cannot tell the columns 'N' and 'n' apart"),
+        ("t", {"by": "P", "dialect": "spark"}, "ignores case"),
+        ("t", {"by": "é" * 32, "dialect": "postgres"}, "to 63 bytes"),
+        ("t", {"metrics": {"m" * 64: "f1"}, "dialect": "postgres"}, "to 63 bytes"),
         ("t", {"by": "n"}, "two columns named 'n'"),
     ],
 )
@@ -108,3 +118,21 @@ def test_bad_arguments(table, options, phrase):
     pytest.importorskip("sqlglot")
     with pytest.raises(fe.EvalError, match=phrase):
         fe.to_sql(table, "y", "p", **options)
+
+
+def test_postgres_minds_case_and_takes_names_of_63_bytes(postgres):
+    data = pl.DataFrame({"y": [0, 1], "p": [0.1, 0.9], "P": [0.8, 0.3], "N": 1})
+    check_sql(postgres, data, "y", ["p", "P"], by="N", metrics={"m" * 63: "brier"})
+
+
+def test_postgres_names_the_boolean_score_that_it_cannot_cast(postgres):
+    data = pl.DataFrame({"y": [0, 1], "flagged": [False, True]})
+    with pytest.raises(Exception, match=r"cannot cast type boolean.*\n.*flagged"):
+        postgres.query(data, "y", "flagged", metrics="f1")
+
+
+def test_more_columns_than_postgres_takes_are_refused():
+    pytest.importorskip("sqlglot")
+    scores = {k: f"p{k}" for k in range(600)}
+    with pytest.raises(fe.EvalError, match="limit of 1,664"):
+        fe.to_sql("t", "y", scores, metrics="auc", dialect="postgres")

@@ -1,0 +1,54 @@
+"""Seeded random frames give the same table on every engine."""
+
+import numpy as np
+import polars as pl
+from databases import on_frame
+from frames import assert_same
+from samples import EVERY_METRIC
+
+OPTIONS = {"pos_label": "late", "missing": "drop"}
+
+
+def random_frame(seed):
+    """Ties, nulls, Enum labels, and weights that may differ by twelve orders of magnitude."""
+    rng = np.random.default_rng(seed)
+    rows = rng.choice([1, 2, 5, 20, 60])
+
+    def with_holes(values, hole=None):
+        return pl.Series(values).scatter(np.flatnonzero(rng.random(rows) < 0.08), hole)
+
+    is_late = rng.random(rows) < rng.choice([0.1, 0.5, 0.9])
+    labels = with_holes(np.where(is_late, "late", "on time").tolist())
+    scores = rng.random(rows).round(rng.choice([0, 1, 2, 15]))
+    weights = 10 ** (rng.uniform(-1, 1, rows) * rng.choice([0.5, 6]))
+    columns = {
+        "seed": seed,
+        "g": with_holes(rng.choice(["a", "b"], rows).tolist()),
+        "y": labels.cast(pl.Enum(["on time", "late"])),
+        "p": with_holes(with_holes(scores), np.nan),
+        "w": with_holes(with_holes(weights, 0)),
+    }
+    return pl.DataFrame(columns)
+
+
+# Each frame is a group, so that one query tries them all.
+FRAMES = pl.concat(map(random_frame, range(30))).sample(fraction=1, shuffle=True, seed=0)
+
+
+def assert_as_eager(measure, metrics, **options):
+    options = {"metrics": metrics, **OPTIONS, **options}
+    found, expected = (
+        measure(FRAMES, "y", "p", **options),
+        on_frame("polars", FRAMES, "y", "p", **options),
+    )
+    assert set(metrics) <= set(found)
+    assert_same(expected, found)
+
+
+def test_every_metric_weighted(measure):
+    assert_as_eager(measure, EVERY_METRIC, by=["seed", "g"], weight="w")
+
+
+def test_metrics_that_stream(measure):
+    metrics = {name: name for name in ("tp", "mcc", "log_loss", "ece")}
+    assert_as_eager(measure, metrics, by="seed", threshold=0.3)
