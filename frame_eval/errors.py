@@ -1,32 +1,88 @@
-"""The one exception, and the phrases that its messages share."""
+"""The one exception, the one warning, and the phrases that their messages share."""
 
-import difflib
 import math
 import numbers
+import re
 from collections.abc import Iterable, Sequence
 from typing import Any, TypeVar
 
 Option = TypeVar("Option")
 
+_LONGEST_MESSAGE, _LONGEST_VALUE = 990, 100
+# What other libraries and fields call our names. Spelling alone would not lead to these.
+_OTHER_NAMES = {
+    "average_precision": ("pr_auc", "auc_pr", "auprc", "aupr", "map", "average_precision_score"),
+    "roc_auc": ("auroc", "auc_roc", "roc", "roc_auc_score", "c_statistic"),
+    "log_loss": ("cross_entropy", "ce", "nll"),
+    "brier": ("brier_score", "brier_score_loss", "mse"),
+    "accuracy": ("acc", "accuracy_score"),
+    "error_rate": ("err", "error"),
+    "precision": ("precision_score",),
+    "recall": ("recall_score",),
+    "f1": ("f1_score", "f_score", "f_measure", "dice"),
+    "fbeta": ("f2", "fbeta_score"),
+    "jaccard": ("iou", "jaccard_score"),
+    "mcc": ("matthews_corrcoef",),
+    "kappa": ("cohen_kappa", "cohen_kappa_score"),
+    "weight": ("sample_weight",),
+    "by": ("group_by",),
+    "postgres": ("postgresql",),
+}
+
 
 class EvalError(ValueError):
     """Bad input. The message names the cause and the way out."""
 
+    def __init__(self, message: object = "") -> None:
+        super().__init__(_shortened(str(message), _LONGEST_MESSAGE))
+
+
+class EvalWarning(UserWarning):
+    """Input that is legal, but probably a mistake."""
+
+
+def _shortened(text: str, longest: int) -> str:
+    """Cut in the middle, because a message starts with its cause and ends with the way out."""
+    kept = (longest - 5) // 2
+    return text if len(text) <= longest else f"{text[:kept]} ... {text[-kept:]}"
+
 
 def listing(values: Iterable[object], most: int = 8) -> str:
     items = list(values)
-    shown = ", ".join(repr(item) for item in items[:most])
+    shown = ", ".join(_shortened(repr(item), _LONGEST_VALUE) for item in items[:most])
     return shown if len(items) <= most else f"{shown} and {len(items) - most:,} more"
 
 
 def unknown(kind: str, name: object, valid: Iterable[object]) -> EvalError:
-    """The error for a mistyped name, with the nearest valid one."""
+    """The error for a wrong name. It suggests a valid one only where one alone fits."""
     choices = list(valid)
-    by_spelling = {str(choice).strip().casefold(): choice for choice in choices}
-    nearest = difflib.get_close_matches(str(name).strip().casefold(), by_spelling, 1, cutoff=0.5)
-    hint = f" Did you mean {by_spelling[nearest[0]]!r}?" if nearest else ""
+    meant = _meant(_bare(name), choices)
+    hint = f" Did you mean {listing(meant)}?" if len(meant) == 1 else ""
     rest = f"Choose from: {listing(choices, 20)}." if choices else "There is none to choose from."
-    return EvalError(f"Unknown {kind} {name!r}.{hint} {rest}")
+    return EvalError(f"Unknown {kind} {listing([name])}.{hint} {rest}")
+
+
+def _meant(typed: str, choices: list[object]) -> list[object]:
+    return (
+        [c for c in choices if typed == _bare(c)]
+        or [c for c in choices if typed in map(_bare, _OTHER_NAMES.get(str(c), ()))]
+        or [c for c in choices if _is_slip(typed, _bare(c))]
+    )
+
+
+def _bare(name: object) -> str:
+    return re.sub(r"[\s_-]", "", str(name)).casefold()
+
+
+def _is_slip(typed: str, name: str) -> bool:
+    """Whether one letter was added, lost, changed or moved."""
+    longest = max(len(typed), len(name))
+    if abs(len(typed) - len(name)) > 1 or longest > _LONGEST_VALUE:
+        return False
+    if longest < 5:  # with another letter, a short name is another word: "mae" is not "mce"
+        return set(typed) == set(name)
+    ours, theirs = ({s[:i] + s[i + 1 :] for i in range(len(s) + 1)} for s in (typed, name))
+    return not ours.isdisjoint(theirs)
 
 
 def one_of(kind: str, value: Option, valid: Sequence[object]) -> Option:
