@@ -1,9 +1,9 @@
 """Running NumPy work on as many threads as Polars uses."""
 
+import functools
 import threading
 from collections import deque
 from collections.abc import Callable, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from typing import TypeVar
 
 import numpy as np
@@ -14,44 +14,83 @@ Result = TypeVar("Result")
 
 # Rows worked on at a time, so that temporaries stay in the processor's cache.
 CHUNK_ROWS = 2**18
+# From this many rows on, glibc takes each array of floats straight from the system.
+_LARGE_ROWS = 2**14
 
+# A worker holds `interrupted`, the event that Ctrl-C sets for all the threads of its call.
 _thread = threading.local()
-
-# glibc hands freed memory back to the system, and faults it in again for the next chunk, until it
-# has seen a block this large freed. That would double the time of a bootstrap.
-np.empty(31 * 2**20, np.uint8)
+# Only one call at a time has helpers. A caller may be one of Polars' own threads, and its helpers
+# may need another of those: if all of them were waiting for helpers, none would ever finish.
+_has_helpers = threading.Lock()
 
 
 def workers() -> int:
     """How many threads a call from here may use: one, when already on a worker."""
-    return 1 if getattr(_thread, "is_worker", False) else pl.thread_pool_size()
+    return 1 if hasattr(_thread, "interrupted") else pl.thread_pool_size()
 
 
 def parallel(work: Callable[[Item], Result], items: Sequence[Item]) -> list[Result]:
     helpers = min(workers(), len(items)) - 1
-    if helpers < 1:
-        return [work(item) for item in items]
-    results: dict[int, Result] = {}
-    waiting = iter(range(len(items)))
+    if helpers < 1 or not _has_helpers.acquire(blocking=False):
+        return [_unless_interrupted(work, item) for item in items]
+    try:
+        return _with_helpers(work, items, helpers)
+    finally:
+        _has_helpers.release()
 
-    # The caller works too: were it woken for each result, it would hold the others up for the GIL.
+
+def _unless_interrupted(work: Callable[[Item], Result], item: Item) -> Result:
+    # Python tells only the main thread of Ctrl-C, so a helper has to ask.
+    if hasattr(_thread, "interrupted") and _thread.interrupted.is_set():
+        raise KeyboardInterrupt
+    return work(item)
+
+
+def _with_helpers(
+    work: Callable[[Item], Result], items: Sequence[Item], helpers: int
+) -> list[Result]:
+    results: dict[int, Result] = {}
+    errors: list[BaseException] = []
+    waiting, interrupted = iter(range(len(items))), threading.Event()
+
     def take_turns() -> None:
-        _thread.is_worker = True
+        _thread.interrupted = interrupted
         try:
             for i in waiting:
-                results[i] = work(items[i])
+                results[i] = _unless_interrupted(work, items[i])
+        except BaseException as error:
+            errors.append(error)
+            deque(waiting, maxlen=0)  # leaves the others nothing to start
+            if not isinstance(error, Exception):
+                interrupted.set()
         finally:
-            _thread.is_worker = False
-            deque(waiting, maxlen=0)  # an error or an interrupt leaves the others nothing to start
+            del _thread.interrupted
 
-    with ThreadPoolExecutor(helpers) as pool:
-        others = [pool.submit(take_turns) for _ in range(helpers)]
+    # Plain threads, because an executor refuses work once the main thread has ended.
+    others = [threading.Thread(target=take_turns) for _ in range(helpers)]
+    try:
+        for other in others:
+            other.start()
+        # The caller works too. Waking it for each result would hold the others up for the GIL.
         take_turns()
-    for other in others:
-        other.result()
+        for other in others:
+            other.join()
+    finally:
+        interrupted.set()  # for Ctrl-C while the caller only waits
+    if errors:
+        raise errors[0]
     return [results[i] for i in range(len(items))]
 
 
 def chunks(rows: int, size: int | None = None) -> list[slice]:
     size = size or CHUNK_ROWS
+    if rows > min(size, _LARGE_ROWS):
+        _keep_freed_memory()
     return [slice(start, min(start + size, rows)) for start in range(0, rows, size)]
+
+
+@functools.cache
+def _keep_freed_memory() -> None:
+    # glibc hands freed memory back to the system, and faults it in again for the next chunk, until
+    # it has seen a block this large freed. That would double the time of a bootstrap.
+    np.empty(31 * 2**20, np.uint8)
