@@ -1,0 +1,90 @@
+"""Matching a frame's keys to those of a saved table, which a CSV file may have changed."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import polars as pl
+
+from frame_eval.engines.local.cases.classes import comparable
+from frame_eval.engines.local.cases.groups import Groups
+from frame_eval.errors import EvalError, listing
+from frame_eval.formula.as_numpy import Array
+from frame_eval.request.source import TEXT
+
+# What pandas' read_csv turns into a null unless told otherwise.
+_READ_AS_NULL = [
+    *("", "NA", "N/A", "n/a", "<NA>", "#N/A", "#NA", "#N/A N/A", "None", "NULL", "null"),
+    *("NaN", "nan", "-NaN", "-nan", "1.#IND", "-1.#IND", "1.#QNAN", "-1.#QNAN"),
+]
+
+
+def match_key(table: str, name: str, ours: pl.Series, theirs: pl.Series) -> tuple[Array, Array]:
+    """Numbers for the frame's values and for the table's, equal where the values match.
+
+    `table` is what messages call it, such as "threshold table".
+    """
+    try:
+        if isinstance(ours.dtype, TEXT):
+            _require_no_lost_key(table, name, ours.cast(pl.String), theirs)
+        read, saved = _in_one_dtype(ours, theirs)
+    except pl.exceptions.PolarsError:
+        raise EvalError(
+            f"{name!r} is {theirs.dtype} in the {table}, such as {listing(theirs.head(2))},"
+            f" and {ours.dtype} in the frame. Cast the table's column to match."
+        ) from None
+    codes = Groups.of([pl.concat([read, saved])], len(read) + len(saved)).codes
+    wanted, listed = np.split(codes, [len(read)])
+    # Text that is no value of the table's type is a new key, and not the null one.
+    wanted = np.where((read.is_null() & ours.is_not_null()).to_numpy(), -1, wanted)
+    if isinstance(ours.dtype, TEXT) and not isinstance(theirs.dtype, TEXT):
+        matched = pl.DataFrame({"text": ours, "code": wanted}).filter(np.isin(wanted, listed))
+        twins = matched.unique().filter(pl.col("code").is_duplicated()).sort("code", "text")
+        if len(twins):
+            raise EvalError(
+                f"{name!r} is {theirs.dtype} in the {table}, which cannot tell the frame's"
+                f" {listing(twins['text'].head(2))} apart. Read the table's column as text."
+            )
+    return wanted, listed
+
+
+def match_rows(
+    keys: Sequence[tuple[Array, Array]], ours: int, theirs: int
+) -> tuple[Array, Array, int]:
+    """From each key's numbers, one number for each of our rows and theirs, and their count."""
+    both = Groups.of([pl.Series(np.concatenate(pair)) for pair in keys], ours + theirs)
+    return both.codes[:ours], both.codes[ours:], both.count
+
+
+def _require_no_lost_key(table: str, name: str, ours: pl.Series, theirs: pl.Series) -> None:
+    if not theirs.has_nulls():
+        return
+    at_risk = set(ours.filter(ours.is_in(_READ_AS_NULL)).unique())
+    if at_risk and (lost := at_risk - set(theirs.cast(pl.String))):
+        raise EvalError(
+            f"The {table} has a null {name!r} and no row for {listing(sorted(lost))}, which a CSV"
+            " reader may have taken for null. Read it with pandas' keep_default_na=False, save it"
+            " as Parquet, or add the row."
+        )
+
+
+def _in_one_dtype(ours: pl.Series, theirs: pl.Series) -> tuple[pl.Series, pl.Series]:
+    if isinstance(ours.dtype, TEXT) and not isinstance(theirs.dtype, TEXT) and theirs.count():
+        return _parsed(ours, theirs.dtype, strict=False), theirs
+    if isinstance(theirs.dtype, TEXT) and not isinstance(ours.dtype, TEXT):
+        return ours, _parsed(theirs, ours.dtype, strict=True)
+    if ours.dtype.is_temporal() or ours.dtype in (pl.Float16, pl.Float32):
+        return ours, theirs.cast(ours.dtype)
+    return comparable(ours, theirs)
+
+
+def _parsed(text: pl.Series, dtype: pl.DataType, strict: bool) -> pl.Series:
+    text = text.cast(pl.String)
+    if not text.count():
+        return text.cast(dtype)
+    if dtype == pl.Boolean:
+        return text.str.to_lowercase().replace_strict({"true": True, "false": False}, default=None)
+    if isinstance(dtype, pl.Datetime):
+        return text.str.to_datetime(time_zone=dtype.time_zone, strict=strict).cast(dtype)
+    if dtype in (pl.Date, pl.Time):
+        return text.str.strptime(dtype, strict=strict)  # type: ignore[arg-type]
+    return text.cast(dtype, strict=strict)
