@@ -1,7 +1,7 @@
 """Grouped, lazy classifier metrics. Importing registers `.eval` on pandas and Polars frames."""
 
 from frame_eval import metrics
-from frame_eval.errors import EvalError
+from frame_eval.errors import EvalError, EvalWarning
 from frame_eval.hosts import register as _register
 from frame_eval.hosts.register import evaluate
 from frame_eval.hosts.to_sql import to_sql
@@ -11,6 +11,7 @@ from frame_eval.request.layout import models
 
 __all__ = [
     "EvalError",
+    "EvalWarning",
     "cube",
     "evaluate",
     "grouping_sets",

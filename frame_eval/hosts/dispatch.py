@@ -44,10 +44,21 @@ def evaluator_for(data: Any) -> Any:
     for (module, name), host in _ENGINE_HOSTS.items():
         if isinstance(data, getattr(sys.modules.get(module), name, ())):
             return Evaluator(functools.partial(host, data))
+    library = type(data).__module__.partition(".")[0]
+    way_out = " Convert it with df.modin.to_pandas()." if library == "modin" else ""
     raise EvalError(
         "fe.evaluate takes a pandas or Polars frame or group-by, a DuckDB relation or a PySpark"
-        f" DataFrame, not {type(data).__name__}."
+        f" DataFrame, not {type(data).__name__} (from {library}).{way_out}"
     )
+
+
+def eval_column(grouped: Any) -> Any:
+    """pandas' own `grouped.eval` where a column has that name, carrying our methods."""
+    column, ours = grouped["eval"], evaluator_for(grouped)
+    for name in set(dir(ours)) - set(dir(column)):
+        if not name.startswith("_"):
+            setattr(column, name, getattr(ours, name))
+    return column
 
 
 class PandasEval(functools.partial, Evaluator[pd.DataFrame]):  # type: ignore[type-arg]
@@ -59,3 +70,7 @@ class PandasEval(functools.partial, Evaluator[pd.DataFrame]):  # type: ignore[ty
     def __init__(self, method: Any, frame: pd.DataFrame) -> None:
         Evaluator.__init__(self, functools.partial(PandasFrame, frame))
         self.__doc__ = method.__doc__
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """Copied and pickled as the bound method that it stands for."""
+        return getattr, (self.args[0], "eval")

@@ -1,5 +1,6 @@
 """pandas frames and group-bys. Keys pass as integer codes, and are put back in pandas."""
 
+import copy
 from collections.abc import Hashable
 from functools import partial
 from typing import Any
@@ -8,7 +9,9 @@ import numpy as np
 import pandas as pd
 import polars as pl
 
+from frame_eval.engines.local.fork import claim_threads
 from frame_eval.engines.local.result import answer
+from frame_eval.engines.local.spellings import check_key
 from frame_eval.errors import EvalError, unknown
 from frame_eval.hosts.host import ALREADY_GROUPED
 from frame_eval.hosts.pandas_values import (
@@ -24,6 +27,7 @@ from frame_eval.request.source import Column, telling_values
 
 class PandasFrame:
     def __init__(self, frame: pd.DataFrame) -> None:
+        claim_threads()
         self._frame = frame
         self._selected: dict[Column, pl.Series] = {}
         # For each key: its name in pandas, and the values that its codes stand for.
@@ -56,6 +60,11 @@ class PandasFrame:
         # Polars would read a Series' name, such as "^x$", as a pattern.
         result = [values.alias("") for values in answer(query, self._rows())]
         keys = query.request.keys.columns
+        for key in keys:
+            distinct = self._coded[key][1]
+            if distinct.dtype.kind in "OU":
+                texts = [value for value in distinct.tolist() if isinstance(value, str)]
+                check_key(key.name, pl.Series(texts, dtype=pl.String))
         columns = [
             _decode(codes, self._coded[key][1]) for key, codes in zip(keys, result, strict=False)
         ]
@@ -67,6 +76,16 @@ class PandasFrame:
 
     def collect(self, result: pd.DataFrame) -> pl.DataFrame:
         return frame_to_polars(result)
+
+    def period_starts(self, time: Any, period: str) -> "pd.Index[Any]":
+        """When each row's period starts. A `pd.Grouper` fails where clocks change at midnight."""
+        times = pd.DatetimeIndex(self._series(time))
+        clock = times.tz_localize(None)
+        starts = clock.to_period(period).start_time.as_unit(times.unit)
+        if period == "h":  # an hour that the clock repeats is two hours
+            return (times - (clock - starts)).rename(time)
+        earlier = np.ones(len(times), bool)
+        return starts.tz_localize(times.tz, earlier, "shift_forward").rename(time)
 
     def _rows(self) -> pl.DataFrame:
         return pl.DataFrame({column.id: values for column, values in self._selected.items()})
@@ -113,6 +132,9 @@ class PandasFrame:
     def _grouped_by(self, grouper: Any) -> "pd.Series[Any]":
         name = getattr(grouper, "key", None)
         frame = self._frame[[]] if name is None else self._series(name).to_frame()
+        if type(grouper) is pd.Grouper:  # sorting would part the keys from their rows
+            grouper = copy.copy(grouper)
+            grouper.sort = False
         # Alone, a time grouper would sort the rows; beside another key it leaves them in place.
         beside = np.zeros(len(frame), np.int8)
         try:
@@ -140,8 +162,8 @@ class PandasFrame:
 
 class PandasGroupBy(PandasFrame):
     def __init__(self, grouped: Any) -> None:
-        # A lone time grouper sorts the rows. Arrays that the user passes follow their first order.
-        sorter = getattr(grouped._grouper, "indexer", None)
+        # A lone grouper may sort the rows. Arrays that the user passes follow their first order.
+        sorter = _sorter_of(grouped)
         self._first_order = slice(None) if sorter is None else np.argsort(sorter)
         super().__init__(grouped.obj.iloc[self._first_order])
         self._grouped = grouped
@@ -149,11 +171,29 @@ class PandasGroupBy(PandasFrame):
     def keys(self, by: list[Any]) -> list[Column]:
         if by:
             raise EvalError(ALREADY_GROUPED)
-        return [self._code(values.iloc[self._first_order]) for values in _keys_of(self._grouped)]
+        keys = [values.iloc[self._first_order] for values in _keys_of(self._grouped)]
+        if isinstance(self._grouped.keys, list):
+            # In a list, pandas sorts a grouper's keys without their rows. So read them afresh.
+            for place, given in enumerate(self._grouped.keys):
+                if type(given) is pd.Grouper:
+                    keys[place] = self._grouped_by(given)
+        return [self._code(values) for values in keys]
 
     def _rows(self) -> pl.DataFrame:
-        rows = super()._rows()
-        return rows.drop_nulls([key.id for key in self._coded]) if self._grouped.dropna else rows
+        rows, given = super()._rows(), self._grouped.keys
+        # A lone grouper's `dropna` overrules the group-by's.
+        dropna = (given if type(given) is pd.Grouper else self._grouped).dropna
+        return rows.drop_nulls([key.id for key in self._coded]) if dropna else rows
+
+
+def _sorter_of(grouped: Any) -> Any:
+    """Where each row of `grouped.obj` stood in the user's frame; None if they were not sorted."""
+    given = grouped.keys
+    if type(given) is not pd.Grouper:
+        return getattr(grouped._grouper, "indexer", None)
+    # A grouper remembers the last order that it made, and the one that it had before its last use.
+    last, before = vars(given)["_indexer_deprecated"], vars(given)["_indexer"]
+    return None if last is before or len(last) != len(grouped.obj) else last
 
 
 def _keys_of(grouped: Any) -> "list[pd.Series[Any]]":

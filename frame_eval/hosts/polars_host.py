@@ -6,8 +6,10 @@ from typing import Any
 
 import polars as pl
 
+from frame_eval.engines.local.fork import claim_threads
 from frame_eval.engines.local.lazy import answer_lazily
 from frame_eval.engines.local.result import answer
+from frame_eval.engines.local.spellings import check_keys
 from frame_eval.errors import EvalError, unknown
 from frame_eval.hosts.host import ALREADY_GROUPED
 from frame_eval.queries.query import Query
@@ -18,6 +20,8 @@ _PREFIX = "__eval_"
 
 class PolarsFrame:
     def __init__(self, frame: pl.DataFrame | pl.LazyFrame) -> None:
+        if isinstance(frame, pl.DataFrame):
+            claim_threads()
         self._frame = frame
         self._schema = frame.collect_schema()
         self._places = {name: place for place, name in enumerate(self._schema)}
@@ -64,9 +68,10 @@ class PolarsFrame:
             rows = self._frame.select(self._expressions())
         except pl.exceptions.ShapeError as error:
             raise EvalError(f"{ONE_VALUE_A_ROW} ({error})") from None
-        return answer(query, rows) if isinstance(rows, pl.DataFrame) else answer_lazily(query, rows)
+        return _answer(query, rows)
 
     def collect(self, result: pl.DataFrame | pl.LazyFrame) -> pl.DataFrame:
+        claim_threads()
         return result if isinstance(result, pl.DataFrame) else result.collect()
 
     def _reference(self, name: str) -> pl.Expr:
@@ -113,6 +118,8 @@ class PolarsGroupBy(PolarsFrame):
         self._grouped = grouped
         # An eager group-by has its frame, and a lazy one only tells of it through `agg`.
         self._is_lazy = not hasattr(grouped, "df")
+        if not self._is_lazy:
+            claim_threads()
         self._key_schema = grouped.agg().collect_schema()
         super().__init__(
             pl.LazyFrame(schema=self._source_schema()) if self._is_lazy else grouped.df
@@ -131,7 +138,7 @@ class PolarsGroupBy(PolarsFrame):
             raise EvalError(ONE_VALUE_A_ROW)
         ids = [column.id for column in (*keys, *self._selected)]
         rows = lists.select(pl.nth(place).alias(name) for place, name in enumerate(ids))
-        return answer_lazily(query, rows, True) if self._is_lazy else answer(query, rows, True)
+        return _answer(query, rows, windows=True)
 
     def _reference(self, name: str) -> pl.Expr:
         # The order of a lazy group-by's columns is unknown, so match the name as a pattern.
@@ -154,3 +161,11 @@ class PolarsGroupBy(PolarsFrame):
             with suppress(pl.exceptions.ColumnNotFoundError):
                 schema.update(self._schema_of(self._reference(name)))
         return schema
+
+
+def _answer(
+    query: Query, rows: pl.DataFrame | pl.LazyFrame, windows: bool = False
+) -> pl.DataFrame | pl.LazyFrame:
+    if isinstance(rows, pl.LazyFrame):
+        return answer_lazily(query, rows, windows)
+    return check_keys(query.request.keys, answer(query, rows, windows))

@@ -21,10 +21,10 @@ if TYPE_CHECKING:
 _PERIODS = {
     "hour": ("1h", "h"),
     "day": ("1d", "D"),
-    "week": ("1w", "W-MON"),
-    "month": ("1mo", "MS"),
-    "quarter": ("1q", "QS"),
-    "year": ("1y", "YS"),
+    "week": ("1w", "W"),
+    "month": ("1mo", "M"),
+    "quarter": ("1q", "Q"),
+    "year": ("1y", "Y"),
 }
 
 
@@ -75,9 +75,13 @@ def _period_key(host: Host, time: Any, period: str) -> Any:
     every, frequency = _PERIODS[period]
     dtype = host.columns(time)[0].dtype
     if isinstance(host, PolarsFrame) and dtype in (pl.Date, pl.Datetime):
-        return pl.col(f"^{pl.escape_regex(time)}$").dt.truncate(every)
+        times = pl.col(f"^{pl.escape_regex(time)}$")
+        if getattr(dtype, "time_zone", None) and period != "hour":
+            # Where clocks go back at midnight, a day has two starts. Its first row picks one.
+            times = times.min().over(times.dt.replace_time_zone(None).dt.truncate(every))
+        return times.dt.truncate(every)
     if isinstance(host, PandasFrame) and dtype == pl.Datetime:
-        return pd.Grouper(key=time, freq=frequency, closed="left", label="left")
+        return host.period_starts(time, frequency)
     return None
 
 

@@ -65,9 +65,19 @@ class _PandasEvalAttribute:
         return PandasEval(self._method, frame)
 
 
+def _pandas_group_by_eval(grouped: Any) -> Any:
+    from frame_eval.hosts.dispatch import eval_column
+
+    return eval_column(grouped) if "eval" in grouped.obj.columns else evaluate(grouped)
+
+
 def register() -> None:
     # Polars' own registration caches the namespace on the frame: a cycle that delays freeing it.
-    group_bys = GroupBy, DynamicGroupBy, RollingGroupBy, LazyGroupBy, DataFrameGroupBy
-    kinds: list[Any] = [pd.DataFrame, pl.DataFrame, pl.LazyFrame, pl.Expr, *group_bys]
-    for kind in kinds:
-        kind.eval = _PandasEvalAttribute(kind.eval) if kind is pd.DataFrame else property(evaluate)
+    group_bys = GroupBy, DynamicGroupBy, RollingGroupBy, LazyGroupBy
+    attributes: dict[Any, Any] = {
+        **dict.fromkeys([pl.DataFrame, pl.LazyFrame, pl.Expr, *group_bys], property(evaluate)),
+        pd.DataFrame: _PandasEvalAttribute(pd.DataFrame.eval),
+        DataFrameGroupBy: property(_pandas_group_by_eval),
+    }
+    for kind, attribute in attributes.items():
+        kind.eval = attribute

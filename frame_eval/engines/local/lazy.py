@@ -3,7 +3,9 @@
 import polars as pl
 
 from frame_eval.engines.local.cases.tally import Tally
+from frame_eval.engines.local.fork import claim_threads
 from frame_eval.engines.local.result import answer
+from frame_eval.engines.local.spellings import check_keys
 from frame_eval.queries.query import Query
 
 
@@ -11,8 +13,13 @@ def answer_lazily(query: Query, rows: pl.LazyFrame, windows: bool = False) -> pl
     """`rows` holds the request's columns by id; with `windows`, in a list for each group."""
     terms = None if windows else query.streamable
     tally = None if terms is None else Tally.of(query.request, query.needs, terms)
+
+    def step(frame: pl.DataFrame) -> pl.DataFrame:
+        claim_threads()
+        return check_keys(query.request.keys, answer(query, frame, windows, tally))
+
     return (tally.plan(rows) if tally else rows).map_batches(
-        lambda frame: answer(query, frame, windows, tally),
+        step,
         schema=query.schema,
         predicate_pushdown=False,
         projection_pushdown=False,

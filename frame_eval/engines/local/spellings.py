@@ -1,0 +1,53 @@
+"""The warning for text keys that are probably one key in two spellings."""
+
+import inspect
+import unicodedata
+import warnings
+from pathlib import Path
+
+import polars as pl
+
+from frame_eval.errors import EvalWarning, listing
+from frame_eval.request.keys import Keys
+
+# Up to this many values, a Python loop is quicker than starting Polars' string functions.
+_FEW = 1000
+_PACKAGE = Path(__file__).parents[2]
+
+
+def check_keys(keys: Keys, result: pl.DataFrame) -> pl.DataFrame:
+    """The result, whose first columns are the keys."""
+    for place, key in enumerate(keys.columns):
+        if key.is_text:
+            check_key(key.name, result.to_series(place))
+    return result
+
+
+def check_key(name: str, values: pl.Series) -> None:
+    first: dict[str, str] = {}
+    for text in (values if len(values) <= _FEW else _suspects(values)).drop_nulls().to_list():
+        # Upper case, unlike lower, also brings the German sharp s and "ss" together.
+        earlier = first.setdefault(unicodedata.normalize("NFKD", text).strip().upper(), text)
+        if earlier != text:
+            message = (
+                f"The key {listing([name])} holds {listing([earlier, text])}, which differ only in"
+                " letter case, outer spaces or Unicode form. They stay separate groups: if they are"
+                " one, clean the column."
+            )
+            return warnings.warn(message, EvalWarning, stacklevel=_levels_to_caller())
+    return None
+
+
+def _suspects(values: pl.Series) -> pl.Series:
+    """The distinct values that have a twin, by the rule of `check_key`."""
+    text = pl.col("text")
+    plain = text.str.normalize("NFKD").str.strip_chars().str.to_uppercase()
+    distinct = values.to_frame("text").lazy().unique().select(text.cast(pl.String))
+    return distinct.filter(plain.hash().is_duplicated()).sort(text).collect().to_series()
+
+
+def _levels_to_caller() -> int:
+    frame, levels = inspect.currentframe(), 0
+    while frame is not None and Path(frame.f_code.co_filename).is_relative_to(_PACKAGE):
+        frame, levels = frame.f_back, levels + 1
+    return levels
