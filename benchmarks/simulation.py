@@ -1,122 +1,257 @@
 """Do intervals cover, and do tests hold their level? Run `python -m benchmarks.simulation`.
 
-Each run is one group of a large frame. Groups of one call share their resamples, so the runs are
-spread over several calls with different seeds.
+Each run is one group of a large frame, so one call gives thousands of intervals. The methods'
+constants were tuned on other settings than these.
 """
+
+import argparse
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
 
 import numpy as np
 import polars as pl
-from scipy.special import expit, ndtr
+from scipy.special import expit, logit
 
 import frame_eval as fe
 from benchmarks.harness import print_row, print_table_head
+from benchmarks.scenarios import Binary, Classes, Ranked
 
-RUNS, CALLS = 2000, 10
-METRICS = ["roc_auc", "average_precision", "f1", "log_loss", "brier"]
-rng = np.random.default_rng(0)
+ALPHA, FLOOR = 0.05, 0.8
+TESTED = ["roc_auc", "average_precision", "f1", "accuracy", "log_loss"]
+COVERED = [*TESTED, "brier", "recall", "precision", "mcc"]
+UNCLUSTERED = ["ks", "eer"]
+AVERAGED = ["roc_auc", "average_precision", "f1", "recall", "precision"]
+
+PLAIN = [
+    Binary(5, 0.75),
+    Binary(6, 0.97),
+    Binary(12, 0.85),
+    Binary(35, 0.7),
+    Binary(35, 0.89),
+    Binary(35, 0.96),
+    Binary(300, 0.85, rows=800),
+    Binary(45, 0.85, shape="tied"),
+    Binary(45, 0.85, shape="skewed"),
+    Binary(12, 0.96, shape="look-alike"),
+    Binary(70, 0.9, shape="look-alike"),
+]
+WEIGHTED = [
+    Binary(12, 0.85, weight_spread=0.8),
+    Binary(80, 0.85, weight_spread=1.3),
+    Binary(50, 0.88, negative_weight=12),
+]
+CLUSTERED = [
+    Binary(70, 0.88, clusters=10),
+    Binary(70, 0.8, clusters=22),
+    Binary(50, 0.88, clusters=100),
+    Binary(90, 0.85, weight_spread=0.8, clusters=35),
+]
+MIXED = [PLAIN[2], PLAIN[4], WEIGHTED[1], CLUSTERED[1]]
+CLASSES = [
+    Classes((50, 50, 50), 1.8),
+    Classes((160, 50, 20, 9), 2.2),
+    Classes(tuple(120 // rank for rank in range(1, 13)), 2.2),
+    Classes((90, 45, 45, 12), 2.0, multilabel=True),
+]
+SLICED = [Binary(250, 0.85, rows=10_000), Binary(300, 0.93, rows=2000)]
+RANKED = [
+    Ranked(1.0, 0.4, 400),
+    Ranked(0.92, 0.6, 2000),
+    Ranked(0.795, 0.795, 400),
+    Ranked(0.795, 0.795, 2000),
+    Ranked(1.0, 0.4, 1000, weight_spread=0.8),
+]
 
 
-def sample(
-    rows: int, runs: int, shift: float = -1.0, cluster_size: int = 1, rng: np.random.Generator = rng
-) -> pl.DataFrame:
-    """Calibrated scores p, and two equally noisy copies a and b. Clusters share part of both
-    the signal and the luck of the label."""
-    total = rows * runs
-    cluster = np.arange(total) // cluster_size
+def seeded() -> np.random.Generator:
+    """A row's figures do not depend on which other rows are run."""
+    return np.random.default_rng(0)
 
-    def partly_shared() -> np.ndarray:
-        return (rng.standard_normal(total) + rng.standard_normal(cluster[-1] + 1)[cluster]) / 2**0.5
 
-    logit = shift + 1.5 * partly_shared()
-    noisy = {name: expit(logit + rng.standard_normal(total)) for name in "ab"}
-    y = ndtr(partly_shared()) < expit(logit)
-    return pl.DataFrame(
-        {"run": np.arange(total) // rows, "user": cluster, "y": y, "p": expit(logit), **noisy}
-    )
+def percent(hits: Any) -> str:
+    """The share of all runs. A null is no hit."""
+    return f"{100 * pl.Series(hits).fill_null(False).to_numpy().mean():.1f}"
+
+
+def covering(truth: float, low: pl.Series, high: pl.Series) -> str:
+    """Coverage among the intervals given, their mean width, and the share of nulls if any."""
+    given = low.is_not_null() & high.is_not_null()
+    if not given.any():
+        return "all null"
+    low, high = low.filter(given), high.filter(given)
+    cell = f"{percent((low <= truth) & (high >= truth))} ({(high - low).to_numpy().mean():.2g})"
+    return cell if given.all() else f"{cell}, {percent(~given)} null"
 
 
 def coverage(
-    name: str, rows: int, shift: float = -1.0, size: int = 1, cluster: str | None = None
-) -> None:
-    truth = fe.evaluate(sample(5_000_000, 1, shift)).metrics("y", "p", metrics=METRICS)
-    found = pl.concat(
-        fe.evaluate(sample(rows, RUNS // CALLS, shift, size)).metrics(
-            "y", "p", by="run", metrics=METRICS, ci=0.95, cluster=cluster, seed=seed, progress=False
+    case: Binary | Classes,
+    runs: int,
+    metrics: list[str],
+    ci: float,
+    cluster: str | None = None,
+    **call: Any,
+) -> Iterator[str]:
+    rng = seeded()
+    truth = fe.evaluate(case.population(rng)).metrics(metrics=metrics, **call)
+    found = fe.evaluate(case.sample(runs, rng)).metrics(
+        metrics=metrics, by="run", ci=ci, cluster=cluster, **call
+    )
+    for name in metrics:
+        low, high = found[f"{name}_low"], found[f"{name}_high"]
+        cell = covering(truth[name].item(), low, high)
+        strays = (found[name] < low - 1e-12) | (found[name] > high + 1e-12)
+        yield f"{cell}, {percent(strays)} miss their estimate" if strays.any() else cell
+
+
+def binary_coverage(case: Binary, runs: int, metrics: list[str], ci: float = 0.95) -> Iterator[str]:
+    call: dict[str, Any] = {"label": "y", "score": "p", "weight": case.weight}
+    if "f1" in metrics:
+        call["threshold"] = case.threshold
+    return coverage(case, runs, metrics, ci, case.cluster, **call)
+
+
+def average_coverage(case: Classes, runs: int, average: str) -> Iterator[str]:
+    call: dict[str, Any] = {"label": case.label, "score": case.scores, "average": average}
+    return coverage(case, runs, AVERAGED, 0.95, **call)
+
+
+def options(case: Binary) -> dict[str, Any]:
+    return {"by": "run", "weight": case.weight, "cluster": case.cluster}
+
+
+def compare(case: Binary, runs: int) -> Iterator[str]:
+    found = fe.evaluate(case.sample(runs, seeded())).compare(
+        "y", ["p", "twin", "weaker"], metrics=TESTED, threshold=case.threshold, **options(case)
+    )
+    for name in TESTED:
+        yield " / ".join(
+            percent(found.filter(metric=name, model=model)["p_value"] < ALPHA)
+            for model in ("twin", "weaker")
         )
-        for seed in range(CALLS)
-    )
-    covered = (
-        pl.lit(truth[m].item()).is_between(f"{m}_low", f"{m}_high").alias(m) for m in METRICS
-    )
-    print_row(
-        name,
-        f"{found['n_pos'].mean():.0f}",
-        *(f"{x:.1%}" for x in found.select(covered).mean().row(0)),
-    )
 
 
-def false_alarms_of_compare() -> None:
-    found = pl.concat(
-        fe.evaluate(sample(500, RUNS // CALLS)).compare(
-            "y", ["a", "b"], by="run", metrics=METRICS, seed=seed, progress=False
+def slices(case: Binary, runs: int) -> Iterator[str]:
+    """Twenty random levels. In the `planted` model, the log-odds of one are turned to noise."""
+    rng = seeded()
+    # These samples are large, so there are fewer of them.
+    frame = case.sample(max(runs * 1000 // case.rows, 1), rng)
+    level, p = rng.integers(20, size=len(frame)), frame["p"].to_numpy()
+    noise = expit(logit(p) + rng.normal(0, 4, len(frame)))
+    frame = frame.with_columns(level=level, planted=np.where(level == 0, noise, p))
+
+    def finds(score: str, metric: str, which: pl.Expr) -> str:
+        call = options(case)
+        if metric in ("f1", "accuracy"):
+            call["threshold"] = case.threshold
+        found = fe.evaluate(frame).slices("y", score, over="level", metric=metric, **call)
+        # The table's own adjustment spans all the runs, so each run is adjusted again, alone.
+        p_value = pl.col("p_value").fill_null(1)
+        passes = p_value <= ALPHA * p_value.rank("max") / pl.len()
+        worse = p_value <= p_value.filter(passes).max()
+        return percent(found.group_by("run").agg(hit=(worse & which).any())["hit"])
+
+    for name in TESTED:
+        planted = pl.col("slice") == "level = 0"
+        yield f"{finds('p', name, pl.lit(True))} / {finds('planted', name, planted)}"
+
+
+def floors(case: Ranked, runs: int) -> Iterator[str]:
+    sample = fe.evaluate(case.sample(runs, seeded()))
+    call: dict[str, Any] = {"by": "run", "maximize": "recall", "at_least": {"precision": FLOOR}}
+    if case.weight_spread:
+        call["weight"] = "w"
+    confident: dict[str, Any] = {"confidence": 1 - ALPHA}
+    for extra in ({}, confident):
+        threshold = sample.choose_threshold("y", "p", **call, **extra)["threshold"].to_numpy()
+        precision, recall = case.precision_and_recall(np.where(threshold < 1, threshold, np.nan))
+        yield percent(precision < FLOOR)
+        yield f"{percent(~np.isnan(recall))} ({np.nan_to_num(recall).mean():.2f})"
+
+
+def noise_in_ece(case: Binary, runs: int) -> Iterator[str]:
+    names = ["ece", "ece_floor"]
+    sample = fe.evaluate(case.sample(runs, seeded()))
+    found = sample.metrics("y", "p", metrics=names, by="run", weight=case.weight)
+    yield from (f"{found[name].to_numpy().mean():.3f}" for name in names)
+    found = sample.ece("y", "p", ci=0.95, **options(case))
+    yield covering(0, found["ece_low"], found["ece_high"])
+
+
+@dataclass(frozen=True)
+class Table:
+    title: str
+    columns: Sequence[str]
+    cases: Sequence[object]
+    cells: Callable[[Any, int], Iterator[str]]
+
+
+TABLES = [
+    Table(
+        "95% intervals: coverage (mean width)",
+        COVERED,
+        [*PLAIN, *WEIGHTED, *CLUSTERED],
+        partial(binary_coverage, metrics=COVERED),
+    ),
+    Table(
+        "95% intervals of KS and EER: coverage (mean width)",
+        UNCLUSTERED,
+        [*PLAIN[2::2], *WEIGHTED[1:]],
+        partial(binary_coverage, metrics=UNCLUSTERED),
+    ),
+    *(
+        Table(
+            f"{ci:.0%} intervals: coverage (mean width)",
+            TESTED,
+            MIXED,
+            partial(binary_coverage, metrics=TESTED, ci=ci),
         )
-        for seed in range(CALLS)
-    )
-    rates = found.group_by("metric", maintain_order=True).agg((pl.col("p_value") < 0.05).mean())
-    print_row("`compare` rejects equal models, 500 rows", *(f"{x:.1%}" for x in rates["p_value"]))
-
-
-def false_alarms_of_delong() -> None:
-    """With no resampling, ten times the runs are cheap."""
-    own = np.random.default_rng(0)
-    found = pl.concat(
-        fe.evaluate(sample(500, 5000, rng=own)).compare("y", ["a", "b"], by="run", metrics="auc")
-        for _ in range(4)
-    )
-    print_row("the same, 20,000 runs", f"{(found['p_value'] < 0.05).mean():.1%}", *[""] * 4)
-
-
-def slices_found(planted: bool, runs: int) -> None:
-    hits = np.zeros(len(METRICS))
-    for seed in range(runs):
-        frame = sample(3000, 1).with_columns(
-            region=rng.integers(5, size=3000), plan=rng.integers(3, size=3000), age=rng.random(3000)
+        for ci in (0.9, 0.99)
+    ),
+    *(
+        Table(
+            f"{average} averages: coverage (mean width)",
+            AVERAGED,
+            cases,
+            partial(average_coverage, average=average),
         )
-        if planted:
-            frame = frame.with_columns(
-                p=pl.when(region=0, plan=0).then(pl.col("p").shuffle(seed)).otherwise("p")
-            )
-        for m, metric in enumerate(METRICS):
-            table = fe.evaluate(frame).slices(
-                "y",
-                "p",
-                over=["region", "plan", "age"],
-                metric=metric,
-                resamples=200,
-                seed=seed,
-                progress=False,
-            )
-            worse = table.filter(verdict="worse")["slice"]
-            hits[m] += "region = 0, plan = 0" in worse if planted else len(worse) > 0
-    what = "finds a planted slice of 200 rows" if planted else "reports any of 59 false slices"
-    print_row(f"`slices` {what} ({runs} runs)", *(f"{x:.1%}" for x in hits / runs))
+        for average, cases in (("macro", CLASSES), ("weighted", CLASSES[1::2]))
+    ),
+    Table(
+        "`compare` rejects: an equal model / a weaker one",
+        TESTED,
+        [*MIXED, WEIGHTED[2], CLUSTERED[0]],
+        compare,
+    ),
+    Table("`slices` finds: any false slice / a planted one", TESTED, SLICED, slices),
+    Table(
+        f"a precision floor of {FLOOR}",
+        ["fails", "found (mean recall)", "fails with `confidence=0.95`", "found (mean recall)"],
+        RANKED,
+        floors,
+    ),
+    Table(
+        "calibrated scores",
+        ["mean `ece`", "mean `ece_floor`", "coverage of 0 (mean width)"],
+        [PLAIN[4], PLAIN[6], *WEIGHTED[1:]],
+        noise_in_ece,
+    ),
+]
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--only", default="", help="the rows whose name or title has this text")
+    parser.add_argument("--runs", type=int, default=2000, help="samples drawn for each row")
+    arguments = parser.parse_args()
+    for table in TABLES:
+        cases = [c for c in table.cases if arguments.only.lower() in f"{table.title} {c}".lower()]
+        if cases:
+            print_table_head(table.title, *table.columns)
+        for case in cases:
+            print_row(case, *table.cells(case, arguments.runs))
 
 
 if __name__ == "__main__":
-    print_table_head("coverage of 95% intervals", "positives", *METRICS)
-    coverage("500 rows", 500)
-    coverage("100 clusters of 10 rows, with `cluster=`", 1000, size=10, cluster="user")
-    coverage("the same, without", 1000, size=10)
-    coverage("20 clusters of 25 rows, with `cluster=`", 500, size=25, cluster="user")
-    coverage("500 rows, few positives", 500, shift=-4.9)
-
-    print_table_head("tests at 5%", *METRICS)
-    false_alarms_of_compare()
-    false_alarms_of_delong()
-    slices_found(planted=False, runs=300)
-    slices_found(planted=True, runs=50)
-
-    sizes = [50, 200, 1000, 10_000]
-    print_table_head("rows", *map(str, sizes))
-    means = (fe.evaluate(sample(n, 200)).ece("y", "p", by="run")["ece"].mean() for n in sizes)
-    print_row("mean `ece` of a perfectly calibrated model", *(f"{mean:.3f}" for mean in means))
+    main()
