@@ -63,8 +63,7 @@ class PandasFrame:
         for key in keys:
             distinct = self._coded[key][1]
             if distinct.dtype.kind in "OU":
-                texts = [value for value in distinct.tolist() if isinstance(value, str)]
-                check_key(key.name, pl.Series(texts, dtype=pl.String))
+                check_key(key.name, distinct.tolist())
         columns = [
             _decode(codes, self._coded[key][1]) for key, codes in zip(keys, result, strict=False)
         ]

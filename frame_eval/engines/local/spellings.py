@@ -3,6 +3,7 @@
 import inspect
 import unicodedata
 import warnings
+from collections.abc import Iterable
 from pathlib import Path
 
 import polars as pl
@@ -19,13 +20,14 @@ def check_keys(keys: Keys, result: pl.DataFrame) -> pl.DataFrame:
     """The result, whose first columns are the keys."""
     for place, key in enumerate(keys.columns):
         if key.is_text:
-            check_key(key.name, result.to_series(place))
+            values = result.to_series(place)
+            check_key(key.name, (values if len(values) <= _FEW else _suspects(values)).to_list())
     return result
 
 
-def check_key(name: str, values: pl.Series) -> None:
+def check_key(name: str, values: Iterable[object]) -> None:
     first: dict[str, str] = {}
-    for text in (values if len(values) <= _FEW else _suspects(values)).drop_nulls().to_list():
+    for text in (value for value in values if isinstance(value, str)):
         # Upper case, unlike lower, also brings the German sharp s and "ss" together.
         earlier = first.setdefault(unicodedata.normalize("NFKD", text).strip().upper(), text)
         if earlier != text:
