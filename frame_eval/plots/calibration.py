@@ -32,13 +32,13 @@ def calibration(call: Call, bins: int | Iterable[float] = 10, strategy: str = "u
     arranged = in_colours(call, summary)
     points = arranged.points(curves_each=2)
     # A bin's observed rate is its prevalence, and has the same kind of interval.
-    closed_forms = ["observed"] * rows_are_independent(call.request)
+    closed_forms = ["observed"] if rows_are_independent(call.request) else []
     found, left_out = intervals.with_intervals(
         call, reliability, {"observed": prevalence}, closed_forms, intervals.scores_in(summary)
     )
     table = plain if found is None else found
     table = table.with_columns(**intervals.bounds(table, "observed"))
-    # Bins of equal count would make a flat histogram.
+    # Quantile bins hold equal counts and would draw flat, so the histogram gets even bins instead.
     is_histogram = 0 < len(binning.edges) <= points + 1
     histogram = table if is_histogram else call.table("calibration", bins=_HISTOGRAM_BINS)
 

@@ -85,12 +85,13 @@ class Call:
 
     @property
     def has_threshold_per_group(self) -> bool:
-        table = self.options.get("threshold")
-        columns = (
-            table.collect_schema()
-            if isinstance(table, pl.LazyFrame)
-            else getattr(table, "columns", ())
-        )
+        table: Any = self.options.get("threshold")
+        if isinstance(table, pl.LazyFrame):
+            columns = table.collect_schema().names()
+        else:
+            columns = getattr(table, "columns", [])
+        if hasattr(table, "set_index"):  # pandas may hold keys in the index
+            columns = [*columns, *table.index.names]
         return any(key.name in map(str, columns) for key in self.request.keys.columns)
 
     @property

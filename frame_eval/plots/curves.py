@@ -63,7 +63,7 @@ def roc(call: Call, max_points: int | None = None) -> Figure:
 
 def pr(call: Call, max_points: int | None = None, interpolated: bool = False) -> Figure:
     ap = {"ap": "interpolated_ap" if interpolated else "average_precision"}
-    named = "interpolated " * interpolated
+    named = "interpolated " if interpolated else ""
     arranged = in_colours(call, call.per_class(ap))
     points = arranged.points(max_points)
     table, cells = (
@@ -86,9 +86,9 @@ def pr(call: Call, max_points: int | None = None, interpolated: bool = False) ->
     def draw(panel: Panel) -> Chart:
         colour = panel.colour(saying(f"{named}AP", "ap"))
         counted = matching(panel.rows(table), cells, [*panel.identity, "threshold"])
-        # A precision holds from the recall before it, so the first step starts at recall 0.
+        # Each step is drawn back to the point before it, so the first needs a point at recall 0.
         starts = _firsts(counted).with_columns(recall=pl.col("recall") * 0)
-        heights = ["precision", *["interpolated_precision"] * interpolated]
+        heights = ["precision", "interpolated_precision"] if interpolated else ["precision"]
         rows = curve_rows(pl.concat([starts, counted]), "recall", *heights)
         base = alt.Chart().encode(
             alt.X("recall:Q", scale=UNIT, axis=axis("Recall")),
@@ -111,11 +111,10 @@ def pr(call: Call, max_points: int | None = None, interpolated: bool = False) ->
             layers.insert(2, envelope.encode(y="interpolated_precision:Q", order="order:Q"))
         return alt.LayerChart(data=rows, layer=layers, width=panel.size, height=panel.size)
 
-    notes = [
-        "Dashed: the prevalence, which is the precision of guessing.",
-        *["Bold: the best precision at that recall or more."] * interpolated,
-        *arranged.notes,
-    ]
+    notes = ["Dashed: the prevalence, which is the precision of guessing."]
+    if interpolated:
+        notes.append("Bold: the best precision at that recall or more.")
+    notes += arranged.notes
     return Figure(
         "Precision and recall",
         notes,

@@ -13,7 +13,8 @@ from frame_eval.plots.style import axis, curve, curve_rows, drawn, guide, tip
 from frame_eval.plots.text import UNDEFINED
 
 _TICKS = np.array([1e-5, 1e-4, 0.001, 0.01, 0.05, 0.2, 0.5, 0.8, 0.95, 0.99])
-# These axes stretch the ends of a curve, so it is fetched finely and thinned along them.
+# Normal-deviate axes stretch the ends of a curve. So many points are fetched, and then thinned
+# to even steps on those axes.
 _FETCHED_POINTS = 200_000
 
 

@@ -21,7 +21,7 @@ class Dimension:
 
     @property
     def columns(self) -> list[str]:
-        return [*self.titles, *["grouping_id"] * self.has_subtotals]
+        return [*self.titles, "grouping_id"] if self.has_subtotals else list(self.titles)
 
     def parts(self, row: Mapping[str, Any], *, titled: bool = False) -> list[str]:
         """A row's values. With `titled`, those that mean nothing alone follow their title."""
@@ -83,7 +83,7 @@ def largest(
         return pl.DataFrame(), []
     columns, plurals = columns_of(dimensions), [dimension.plural for dimension in dimensions]
     by_class = "classes" in plurals and "n_pos" in summary.columns
-    # Models are all as large, and go by their order.
+    # Every model judges the same rows, so none is larger: the first ones are kept.
     size = pl.lit(0) if plurals == ["models"] else pl.col("n_pos" if by_class else "n").sum()
     sizes = summary.group_by(columns, maintain_order=True).agg(__size=size)
     chosen = sizes.filter(pl.col("__size").rank("ordinal", descending=True) <= most)

@@ -23,7 +23,7 @@ class Figure:
     # Each panel's title and chart.
     panels: Sequence[tuple[str, Chart]]
     most_columns: int = 4
-    # Whether each panel's legend holds its own values.
+    # Whether the legends quote values, such as an AUC, so that each panel needs its own.
     has_own_legends: bool = False
 
     def titled_panels(self) -> list[Chart]:

@@ -8,7 +8,8 @@ from frame_eval.plots.call import Call, ends_of
 def spanning(call: Call, most_steps: int) -> list[float]:
     """From the least score or below to the greatest or above, in steps such as 0.02 or 50."""
     low, high = call.score_range
-    if math.isinf(low) or math.isinf(high):  # a finite score near that end stands in
+    if math.isinf(low) or math.isinf(high):
+        # An axis cannot reach infinity, so it ends at a finite score near that end.
         scores = call.table("sweep", max_points=200)["threshold"]
         low, high = ends_of(scores.filter(scores.is_finite()))
     least = ((high - low) or abs(high) or 1) / max(most_steps - 2, 1)

@@ -23,7 +23,7 @@ from frame_eval.plots.style import PALETTE, colours
 
 MOST_PANELS = 6
 MOST_PLAIN_PANELS = 12
-# Points in one chart, which keeps it well under a megabyte, and on one curve.
+# The most points in one chart, and on one curve. They keep a chart well under a megabyte.
 POINTS, CURVE_POINTS = 1800, 300
 _ALTAIR_ROWS = 5000
 

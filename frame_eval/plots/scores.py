@@ -14,7 +14,8 @@ from frame_eval.plots.panels import Panel, in_panels
 from frame_eval.plots.style import INK, PALETTE, axis, colours, drawn, series_tip, tip
 
 MOST_BINS = 200
-# Asking `metrics` for this resolves every form of threshold= to a number for each panel.
+# A metric whose value is the threshold in force. It gives each panel one number to draw, whether
+# the user passed a number, a mapping or a table.
 _THRESHOLD = Metric("threshold", "count", lambda cells: cells.threshold, -math.inf, math.inf)
 
 

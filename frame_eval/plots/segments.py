@@ -66,12 +66,13 @@ def dots(
         lines = None if overall is None else _lines(overall, name, legend, coloured)
         return _panel(rows, lines, name, metrics[name], colour if coloured else colour.legend(None))
 
-    has_bars = any(intervals.bounds(table, name)["low"].count() for name in metrics)
-    key = [
-        *[f"Bars: {intervals.caption(call)}s."] * has_bars,
-        *["Dashed: overall."] * (overall is not None),
-        *["Hollow: a small group."] * known["small"].any(),
-    ]
+    key = []
+    if any(intervals.bounds(table, name)["low"].count() for name in metrics):
+        key.append(f"Bars: {intervals.caption(call)}s.")
+    if overall is not None:
+        key.append("Dashed: overall.")
+    if known["small"].any():
+        key.append("Hollow: a small group.")
     subject = text.metric_name(next(iter(metrics))) if len(metrics) == 1 else "Metrics"
     return Figure(
         f"{subject} by {title_of(listed)}" if listed else subject,
@@ -120,17 +121,19 @@ def _panel(
     )
     placed = alt.Chart().encode(y)
     if len(models) > 1:
+        # Given no sort, Vega-Lite makes one by pasting the models' names into an expression.
         offsets = alt.Scale(domain=models.to_list(), paddingOuter=0.6)
-        placed = placed.encode(alt.YOffset("series:N", scale=offsets))
+        placed = placed.encode(alt.YOffset("series:N", scale=offsets, sort="ascending"))
     x = alt.X("value:Q", scale=alt.Scale(zero=False, padding=8, nice=False))
-    tips = [
-        alt.Tooltip("segment:N", title="Segment"),
-        *[series_tip()] * (len(models) > 1),
-        tip("value", "Value", ",.4~r"),
-        *[tip("low", "Low", ",.4~r"), tip("high", "High", ",.4~r")] * bool(rows["low"].count()),
-        tip("n", "Rows", ","),
-        *[tip("n_pos", "Positives", ",")] * ("n_pos" in rows.columns),
-    ]
+    tips = [alt.Tooltip("segment:N", title="Segment")]
+    if len(models) > 1:
+        tips.append(series_tip())
+    tips.append(tip("value", "Value", ",.4~r"))
+    if rows["low"].count():
+        tips += [tip("low", "Low", ",.4~r"), tip("high", "High", ",.4~r")]
+    tips.append(tip("n", "Rows", ","))
+    if "n_pos" in rows.columns:
+        tips.append(tip("n_pos", "Positives", ","))
     points = placed.encode(x.axis(axis(text.metric_name(name))), colour, tooltip=tips)
     layers = [points.transform_filter("!datum.small").mark_circle(size=60, opacity=1)]
     if rows["small"].any():

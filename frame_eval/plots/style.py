@@ -31,6 +31,7 @@ def colours(
 ) -> alt.Color:
     """Colours by `series`. `said` is the legend's text for each, where that is not its name."""
     if said is not None:
+        # Only an expression can relabel a legend. As ASCII JSON, each text is one string in it.
         legend["labelExpr"] = f"{json.dumps(list(said))}[datum.index]"
     return alt.Color(
         "series:N",
@@ -88,7 +89,7 @@ def series_tip() -> alt.Tooltip:
 
 
 def tip(field: str, title: str, spec: str = ".3f") -> alt.Tooltip:
-    return alt.Tooltip(f"{field}:Q", title=title, format=spec)
+    return alt.Tooltip(f"{field}:Q", title=text.for_chart(title), format=spec)
 
 
 def axis(title: str | None, **more: Any) -> alt.Axis:

@@ -18,9 +18,9 @@ _METRIC_NAMES = {
     **{name: name.upper() for name in ("ppv", "tpr", "tnr", "tp", "fp", "fn", "tn")},
 }
 # A zero-width space after these keeps them text. Altair pastes data into a <script> as it is, and
-# Vega mistakes a series named like a member of every JavaScript object for that member.
+# Vega reads the text "if", or the name of a member of every JavaScript object, as code.
 _MISREAD = re.compile(
-    r"<(?=[/!])|^(constructor|valueOf|to(Locale)?String|hasOwnProperty|isPrototypeOf"
+    r"<(?=[/!])|^(if|constructor|valueOf|to(Locale)?String|hasOwnProperty|isPrototypeOf"
     r"|propertyIsEnumerable|__\w+__)$"
 )
 
@@ -51,7 +51,8 @@ def number(value: float | None) -> str:
 
 def for_chart(text: str, longest: int = LONGEST_NAME) -> str:
     """Shortened in the middle, since long names tend to differ at their ends."""
-    text = re.sub(r"[\x00-\x1f\ufffe\uffff]", " ", text)  # SVG cannot hold these
+    # SVG cannot hold control characters, and Vega cannot quote Unicode's line breaks.
+    text = re.sub(r"[\x00-\x1f\ufffe\uffff\u2028\u2029]", " ", text)
     if len(text) > longest:
         tail = longest // 3
         text = f"{text[: longest - tail - 1].rstrip()}…{text[-tail:].lstrip()}"
@@ -60,7 +61,8 @@ def for_chart(text: str, longest: int = LONGEST_NAME) -> str:
 
 def lines(text: str, width: int) -> list[str]:
     """Up to about three lines for a chart."""
-    return textwrap.wrap(for_chart(text, 3 * width), width, break_on_hyphens=False)
+    wrapped = textwrap.wrap(for_chart(text, 3 * width), width, break_on_hyphens=False)
+    return [for_chart(line, width) for line in wrapped]
 
 
 def distinct(names: Iterable[str]) -> list[str]:

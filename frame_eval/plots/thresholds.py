@@ -38,9 +38,9 @@ def by_threshold(
 ) -> Figure:
     """One metric leaves the colours to the groups; several take them."""
     require_counts("plot.thresholds", metrics)
-    left_out = [f"The first {len(PALETTE)} of {len(metrics)} metrics."] * (
-        len(metrics) > len(PALETTE)
-    )
+    left_out = []
+    if len(metrics) > len(PALETTE):
+        left_out.append(f"The first {len(PALETTE)} of {len(metrics)} metrics.")
     metrics = dict(list(metrics.items())[: len(PALETTE)])
     names = text.distinct(text.for_chart(text.metric_name(name)) for name in metrics)
     summary = call.per_class()
@@ -99,7 +99,8 @@ def _is_net_benefit(metric: Metric) -> bool:
 def _sharing_an_axis(metrics: Mapping[str, Metric]) -> list[list[str]]:
     """Rates and correlations go together, and each unbounded metric by itself."""
     bounded = [name for name, m in metrics.items() if m.lower >= -1 and m.upper == 1]
-    return [bounded] * bool(bounded) + [[name] for name in metrics if name not in bounded]
+    alone = [[name] for name in metrics if name not in bounded]
+    return [bounded, *alone] if bounded else alone
 
 
 def _decision_curve(

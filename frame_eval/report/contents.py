@@ -74,7 +74,8 @@ def _plots(call: Call, scope: Scope) -> Html:
     figures, remarks = [], []
     if scope.has_scores:
         figures += [curves.roc(call), curves.pr(call)]
-        remarks += ["Each curve judges one class against all the others."] * call.has_classes
+        if call.has_classes:
+            remarks.append("Each curve judges one class against all the others.")
     if scope.has_decisions:
         figures.append(confusion(call))
     if scope.no_probabilities is None:
@@ -83,14 +84,15 @@ def _plots(call: Call, scope: Scope) -> Html:
         remarks.append(f"Calibration is left out: {scope.no_probabilities}.")
     if scope.has_scores and not call.has_classes:
         figures += [scores(call), by_threshold(call, resolve_all(TRADE_OFF))]
-    # Single panels pair up, side by side.
+    # Figures of one panel come first, so that the page can set them side by side.
     figures.sort(key=lambda plot: len(plot.panels) > 1)
     return section("Plots", notes(remarks), tag("div", *map(figure, figures), kind="figures"))
 
 
 def _classes(call: Call, scope: Scope) -> Html:
-    ranking, decisions = ["roc_auc", "average_precision"], ["precision", "recall", "f1"]
-    names = ranking * scope.has_scores + decisions * scope.has_decisions
+    names = ["roc_auc", "average_precision"] if scope.has_scores else []
+    if scope.has_decisions:
+        names += ["precision", "recall", "f1"]
     call = call.changed(average=None)
     table, left_out = intervals.summary(call, resolve_all(names), "classes")
     remarks = ["Each class against all the others.", *left_out]

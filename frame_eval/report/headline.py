@@ -47,12 +47,12 @@ def headline(call: Call, scope: Scope, overall: pl.DataFrame, left_out: list[str
     for row, sentence in zip(overall.to_dicts(), _sentences(call, scope, overall), strict=True):
         parts += [tag("h3", row["model"])] if call.request.layout.names_models else []
         parts += [cards(row, list(metrics)), tag("p", sentence) if sentence else Html()]
-    has_intervals = any(intervals.bounds(overall, name)["low"].count() for name in metrics)
-    remarks = [
-        *[f"The range under a number is its {intervals.caption(call)}."] * has_intervals,
-        *left_out,
-        *[_NO_THRESHOLD] * (not scope.has_decisions),
-    ]
+    remarks = []
+    if any(intervals.bounds(overall, name)["low"].count() for name in metrics):
+        remarks.append(f"The range under a number is its {intervals.caption(call)}.")
+    remarks += left_out
+    if not scope.has_decisions:
+        remarks.append(_NO_THRESHOLD)
     meanings = (
         tag("li", tag("b", f"{text.metric_name(name)}. "), m.description, _direction(m))
         for name, m in metrics.items()

@@ -42,7 +42,7 @@ def listing(call: Call, summary: pl.DataFrame, metrics: Sequence[str]) -> Html:
     listed = [dimension for dimension in dimensions if dimension.plural != "models"]
     chosen, left_out = largest(summary, listed, MOST_LISTED)
     shown = matching(summary, chosen, columns_of(listed))
-    if "class_label" in shown.columns:  # a class's models stand together
+    if "class_label" in shown.columns:  # keeps the rows of one class next to each other
         shown = shown.sort(pl.int_range(pl.len()).min().over("class_label"), maintain_order=True)
     small = is_small(shown)
     sizes = {c: t for c, t in (("n", "Rows"), ("n_pos", "Positives")) if c in shown.columns}
@@ -62,5 +62,5 @@ def listing(call: Call, summary: pl.DataFrame, metrics: Sequence[str]) -> Html:
         for name, marked, row in zip(names_of(listed, shown), small, shown.to_dicts(), strict=True)
     ]
     header = [title_of(listed), *sizes.values(), *map(text.metric_name, metrics)]
-    remarks = [f"Small: {SMALL_MEANS}. Read those rows with care."] * small.any()
+    remarks = [f"Small: {SMALL_MEANS}. Read those rows with care."] if small.any() else []
     return joined([table(header, rows), notes([*remarks, *left_out])])

@@ -3,6 +3,9 @@
 from dataclasses import dataclass
 from typing import Self
 
+import polars as pl
+
+from frame_eval.engines.local.cases.messages import SUM_TOLERANCE
 from frame_eval.errors import EvalError
 from frame_eval.metrics.registry import Metric, resolve_all
 from frame_eval.plots.call import Call
@@ -35,15 +38,22 @@ class Scope:
         """The headline metrics, the main one first."""
         if not self.has_scores:
             return resolve_all(["accuracy", "precision", "recall", "f1"])
-        decisions = ["accuracy", "f1"] if self.is_single_label else ["precision", "recall"]
-        return resolve_all(
-            ["roc_auc", "average_precision"]
-            + decisions * self.has_decisions
-            + ["brier", "ece"] * (self.no_probabilities is None)
-        )
+        names = ["roc_auc", "average_precision"]
+        if self.has_decisions:
+            names += ["accuracy", "f1"] if self.is_single_label else ["precision", "recall"]
+        if self.no_probabilities is None:
+            names += ["brier", "ece"]
+        return resolve_all(names)
 
 
 def _sum_to_one(call: Call) -> bool:
+    # The classes' mean scores add up to the mean of the rows' sums.
+    means = call.per_class("mean_score")
+    model = "model" if call.request.layout.names_models else pl.lit(0)
+    sums = means.group_by(model).agg(pl.col("mean_score").sum())["mean_score"]
+    if ((sums - 1).abs() > SUM_TOLERANCE + 1e-9).any():
+        return False
+    # No method tells of single rows that are off, except by refusing them.
     try:
         call.table("metrics", metrics="brier")
     except EvalError:

@@ -44,18 +44,17 @@ def trend(call: Call, scope: Scope, time: Any, period_key: PeriodKey) -> Figure:
     def draw(name: str) -> Chart:
         rows = table.with_columns(**intervals.bounds(table, name), time=place, when=when)
         rows = drawn(rows, "series", "time", "when", "n", "value", "low", "high")
-        if name == "prevalence":  # the labels' own, whatever the model
+        if name == "prevalence":  # the same for every model, so it is drawn once
             rows = rows.unique("time", keep="first", maintain_order=True)
             return _panel(rows, alt.Chart().encode(x, color=alt.value(INK)), "Share of positives")
         return _panel(rows, alt.Chart().encode(x, colour), text.metric_name(name))
 
-    has_bands = any(intervals.bounds(table, name)["low"].count() for name in metrics)
-    remarks = [
-        *[f"Bands: {intervals.caption(call)}s."] * has_bands,
-        *["Rows with no time are left out."] * undated,
-        *left_out,
-        *models_left_out,
-    ]
+    remarks = []
+    if any(intervals.bounds(table, name)["low"].count() for name in metrics):
+        remarks.append(f"Bands: {intervals.caption(call)}s.")
+    if undated:
+        remarks.append("Rows with no time are left out.")
+    remarks += [*left_out, *models_left_out]
     title = f"By {period or call.request.keys.columns[0].name}"
     return Figure(title, remarks, [("", draw(name)) for name in metrics])
 

@@ -315,3 +315,19 @@ for use in (lambda: df.eval.plot, lambda: df.eval.report("y", "p")):
         [sys.executable, "-c", script], capture_output=True, text=True, check=True
     )
     assert done.stdout.count('pip install "frame_eval[plot]"') == 2
+
+
+@pytest.mark.parametrize("name", ["roc", "metrics", "confusion"])
+@pytest.mark.parametrize("word", ["a\u2028b\u2029c", "if"])
+def test_names_are_not_read_as_expressions(name, word):
+    frame = DF.head(40).with_columns(pl.lit(word).alias("key"))
+    for by in ("key", None):
+        chart = plot(frame, name, "y", fe.models({word: "p", "other": "q"}), by=by)
+        assert any(" ".join(word.split()) in line for line in texts(chart))
+
+
+def test_a_pandas_threshold_table_may_hold_its_keys_in_the_index():
+    frame = as_kind(DF, "pandas")
+    table = frame.eval.choose_threshold("y", "p", by="g", maximize="f1")
+    chart = frame.eval.plot.metrics("y", "p", by="g", metrics="f1", threshold=table.set_index("g"))
+    close(chart.data["value"], table["f1"])

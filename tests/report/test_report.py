@@ -206,3 +206,28 @@ def test_a_notebook_shows_the_page(browser):
     page.set_content(report._repr_html_())
     cells = page.frame_locator("iframe").locator(".chart .mark-text.role-mark text")
     assert cells.nth(3).text_content() == str(Y.sum())
+
+
+@pytest.mark.parametrize(
+    ("first", "hours", "rows"),
+    [
+        ("2023-11-04 04:00", 73, [24, 25, 24]),
+        ("2023-11-05 04:00", 73, [25, 24, 24]),
+        ("2023-03-12 05:00", 71, [23, 24, 24]),
+        ("2023-11-05 04:00", 3, [1, 1, 1]),
+    ],
+)
+def test_a_day_is_one_point_where_clocks_change_at_midnight(first, hours, rows, kind):
+    start = pl.lit(datetime.datetime.fromisoformat(f"{first}Z"))
+    times = (start + pl.duration(hours=pl.int_range(hours))).dt.convert_time_zone("America/Havana")
+    frame = as_kind(DF.head(hours).with_columns(t=times), kind)
+    trend = frame.eval.report("y", "p", time="t", ci=None).tables["trend"]
+    assert list(trend["n"]) == rows
+
+
+def test_class_scores_that_do_not_sum_to_one_on_duckdb(read):
+    duckdb = pytest.importorskip("duckdb", reason="needs the duckdb extra")
+    rows = duckdb.connect().sql("SELECT i % 2 y, i / 100 a, i / 200 b FROM range(40) t(i)")
+    words = read(fe.evaluate(rows).report("y", {0: "a", 1: "b"}))
+    assert "do not sum to 1" in words
+    assert "Brier" not in words
