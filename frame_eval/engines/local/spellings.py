@@ -42,10 +42,13 @@ def check_key(name: str, values: Iterable[object]) -> None:
 
 def _suspects(values: pl.Series) -> pl.Series:
     """The distinct values that have a twin, by the rule of `check_key`."""
-    text = pl.col("text")
-    plain = text.str.normalize("NFKD").str.strip_chars().str.to_uppercase()
-    distinct = values.to_frame("text").lazy().unique().select(text.cast(pl.String))
-    return distinct.filter(plain.hash().is_duplicated()).sort(text).collect().to_series()
+    distinct = plain = values.alias("").unique().cast(pl.String)
+    if (plain.str.len_bytes() > plain.str.len_chars()).any():  # ASCII has one form only
+        plain = plain.str.normalize("NFKD")
+    hashes = plain.str.strip_chars().str.to_uppercase().hash()
+    if hashes.n_unique() == len(hashes):  # several times quicker than finding the twins
+        return distinct.clear()
+    return distinct.filter(hashes.is_duplicated()).sort()
 
 
 def _levels_to_caller() -> int:
