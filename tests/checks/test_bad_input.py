@@ -5,7 +5,7 @@ import math
 import polars as pl
 import pytest
 from bad_data import BAD_DATA, CLEAN, fails_with, frame
-from frames import binary_metrics, call
+from frames import KINDS, binary_metrics, call
 
 import frame_eval as fe
 
@@ -21,7 +21,8 @@ def refused(kind, columns, words, method="metrics", *args, **options):
 def test_bad_data_on_every_engine(fault, way, measure):
     bad = BAD_DATA[fault]
     in_its_own_words = {"duckdb-sql": ["DOUBLE"], "postgres-sql": ["double precision"]}
-    with fails_with(*(in_its_own_words.get(way, bad.words) if bad.is_of_type else bad.words)):
+    words = in_its_own_words.get(way, bad.words) if bad.is_of_type else bad.words
+    with fails_with(*words, error=fe.EvalError if way in (*KINDS, "expressions") else Exception):
         measure(frame(**bad.columns), "y", "p", metrics={"m": bad.metric or "f1"}, **bad.options)
 
 

@@ -25,7 +25,8 @@ def message_on_polars(frame, method, *args, **options):
 
 @pytest.mark.parametrize("options", [{"metrics": "brier"}, {"by": "g", **AUC}])
 def test_on_spark_our_message_comes_first(spark, options):
-    with pytest.raises(Exception, match=r"^\[USER_RAISED_EXCEPTION\] .*'y' is missing"):
+    # Where two stages fail at once, Spark puts a line or two before it.
+    with pytest.raises(Exception, match=r"(?s)^.{0,400}'y' is missing \(null or NaN\) in 1 row"):
         spark.call(data(y=[0, None, 1]), "metrics", "y", "p", **options)
 
 

@@ -92,9 +92,10 @@ def test_a_plot_draws_the_thinned_curve(engine):
 def test_spark_starts_no_job_and_keeps_the_users_cache(spark):
     context = spark.connection.sparkContext
     frame = spark.load(predictions(10).select("p", "y")).cache()
-    before = context.statusTracker().getJobIdsForGroup()
+    context.setJobGroup("lazy", "no job")
     fe.evaluate(frame).roc_auc("y", "p")
-    assert context.statusTracker().getJobIdsForGroup() == before
+    context._jsc.sc().listenerBus().waitUntilEmpty()  # the tracker hears of a job late
+    assert not context.statusTracker().getJobIdsForGroup("lazy")
     assert frame.storageLevel.useMemory
 
 

@@ -65,9 +65,9 @@ BAD_DATA = {
 
 
 @contextlib.contextmanager
-def fails_with(*words):
+def fails_with(*words, error=Exception):
     """Our error, or an engine's that carries our message."""
-    with pytest.raises(Exception) as raised:  # noqa: PT011
+    with pytest.raises(error) as raised:
         yield
     # An engine may go on to quote the SQL, which holds every message there is.
     text = str(raised.value)

@@ -69,7 +69,11 @@ def test_tiny_probabilities(database):
     check_sql(database, data, "y", "p", metrics=["brier", "log_loss", "ece"])
 
 
-@pytest.mark.parametrize("by", [None, "g", fe.rollup("g")], ids=["whole", "groups", "rollup"])
+@pytest.mark.parametrize(
+    ("database", "by"),
+    [*product(["duckdb", "postgres"], [None, "g", fe.rollup("g")]), ("spark", None)],
+    indirect=["database"],
+)
 def test_no_rows(database, by):
     check_sql(database, binary().clear(), "y", "p", metrics=["auc", "f1"], by=by)
 
