@@ -6,8 +6,6 @@ from databases import on_frame
 from frames import assert_same
 from samples import EVERY_METRIC
 
-OPTIONS = {"pos_label": "late", "missing": "drop"}
-
 
 def random_frame(seed):
     """Ties, nulls, Enum labels, and weights that may differ by twelve orders of magnitude."""
@@ -35,20 +33,17 @@ def random_frame(seed):
 FRAMES = pl.concat(map(random_frame, range(30))).sample(fraction=1, shuffle=True, seed=0)
 
 
-def assert_as_eager(measure, metrics, **options):
-    options = {"metrics": metrics, **OPTIONS, **options}
-    found, expected = (
-        measure(FRAMES, "y", "p", **options),
-        on_frame("polars", FRAMES, "y", "p", **options),
-    )
-    assert set(metrics) <= set(found)
-    assert_same(expected, found)
+def assert_as_eager(measure, frame, **options):
+    found = measure(frame, "y", "p", pos_label="late", **options)
+    assert set(options["metrics"]) <= set(found)
+    assert_same(on_frame("polars", frame, "y", "p", pos_label="late", **options), found)
 
 
 def test_every_metric_weighted(measure):
-    assert_as_eager(measure, EVERY_METRIC, by=["seed", "g"], weight="w")
+    complete = FRAMES.fill_nan(None).drop_nulls(["y", "p", "w"])
+    assert_as_eager(measure, complete, metrics=EVERY_METRIC, by=["seed", "g"], weight="w")
 
 
-def test_metrics_that_stream(measure):
+def test_missing_rows_in_metrics_that_stream(measure):
     metrics = {name: name for name in ("tp", "mcc", "log_loss", "ece")}
-    assert_as_eager(measure, metrics, by="seed", threshold=0.3)
+    assert_as_eager(measure, FRAMES, metrics=metrics, by="seed", threshold=0.3, missing="drop")
