@@ -23,6 +23,9 @@ CASED = pl.DataFrame(
     {"g": list("abBabB"), "y": [0, 0, 1, 1, 1, 0], "p": [0.1, 0.2, 0.3, 0.9, 0.6, 0.8]}
 )
 
+# On Polars, which gives the expected table, such keys bring a warning.
+in_two_spellings = pytest.mark.filterwarnings("ignore::frame_eval.EvalWarning")
+
 
 @pytest.mark.parametrize(
     "name", ["every metric, weighted", "roc", "weighted quantile bins", "a square matrix"]
@@ -33,6 +36,7 @@ def test_odd_settings_on_duckdb(duckdb, name):
         check(duckdb, data(), method, label, score, **options)
 
 
+@in_two_spellings
 def test_duckdbs_default_collation_merges_no_keys(duckdb):
     with duckdb.settings(ODD_DUCKDB):
         check(duckdb, CASED, "roc_auc", "y", "p", by="g")
@@ -46,6 +50,7 @@ def test_duckdbs_default_collation_merges_no_labels(duckdb, how):
         how(duckdb, data, "g", "p", pos_label="b", metrics="f1")
 
 
+@in_two_spellings
 def test_a_columns_collation_merges_no_keys(engine):
     frame = engine.load(CASED)
     if engine.dialect == "spark":
