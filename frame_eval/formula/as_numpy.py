@@ -1,12 +1,13 @@
 """Terms as NumPy arrays. Null is NaN, and rows lie on the last axis, after any resamples."""
 
-from collections.abc import Callable, Container, Mapping, Sequence
+from collections.abc import Callable, Container, Iterator, Mapping, Sequence
+from functools import reduce
 from typing import Any, Protocol, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
 
-from frame_eval.formula.term import AGGREGATES, Term
+from frame_eval.formula.term import AGGREGATES, NORMAL, Term
 
 Array: TypeAlias = NDArray[Any]
 
@@ -42,13 +43,48 @@ def _log(values: Array) -> Any:
     return np.log(np.where(undefined, np.nan, values) if undefined.any() else values)
 
 
-_LOGICAL = frozenset({"and", "or", "not", "where"})
+def _power(base: Array, power: Array) -> Array:
+    # NumPy makes 1 of NaN ** 0, and of 1 ** NaN.
+    return np.where(np.isnan(base) | np.isnan(power), np.nan, np.power(base, power))
+
+
+def _position_of_greatest(columns: Iterator[Array]) -> Array:
+    top = next(columns).astype(float)
+    position = np.zeros(top.shape, np.int32)
+    for k, values in enumerate(columns, 1):
+        np.copyto(position, k, where=values > top)
+        np.maximum(top, values, out=top)
+    return position
+
+
+def _pick(columns: Iterator[Array]) -> Array:
+    position = next(columns)
+    picked = np.full(position.shape, np.nan)
+    for k, values in enumerate(columns):
+        np.copyto(picked, values, where=position == k)
+    return picked
+
+
+def _t_tail(t: Array, freedom: Array) -> Any:
+    from scipy.special import ndtr, stdtr
+
+    return 2 * np.where(freedom >= NORMAL, ndtr(-np.abs(t)), stdtr(freedom, -np.abs(t)))
+
+
+# These take any number of operands, and hold one of them at a time.
+ACROSS: dict[str, Callable[[Iterator[Array]], Any]] = {
+    "total": lambda columns: sum(columns, 0.0),
+    "greatest": lambda columns: reduce(np.fmax, columns),
+    "least": lambda columns: reduce(np.fmin, columns),
+    "position_of_greatest": _position_of_greatest,
+    "pick": _pick,
+}
 _OPERATIONS: dict[str, Callable[..., Any]] = {
     "add": np.add,
     "sub": np.subtract,
     "mul": np.multiply,
     "div": _divide,
-    "pow": np.power,
+    "pow": _power,
     "abs": np.absolute,
     "sqrt": np.sqrt,
     "log": _log,
@@ -58,12 +94,11 @@ _OPERATIONS: dict[str, Callable[..., Any]] = {
     "lt": np.less,
     "le": np.less_equal,
     "eq": np.equal,
-    "and": np.logical_and,
-    "or": np.logical_or,
-    "not": np.logical_not,
-    "where": np.where,
+    "ne": lambda a, b: (a < b) | (a > b),
+    "t_tail": _t_tail,
     "fill_null": lambda values, fill: np.where(np.isnan(values), fill, values),
 }
+_LOGICAL: dict[str, Any] = {"and": np.logical_and, "or": np.logical_or, "not": np.logical_not}
 
 
 class Calculator:
@@ -100,10 +135,21 @@ class Calculator:
             return term.value
         if term.op in AGGREGATES:
             return self.grouping(term.args[0].rows).reduce(term.op, self(term.args[0]))
-        read = self.on_rows if term.op in _LOGICAL else self._as_floats
-        args = [read(arg, term.rows) for arg in term.args]
+        if term.op in ACROSS:
+            return ACROSS[term.op](self.on_rows(arg, term.rows) for arg in term.args)
+        if term.op in _LOGICAL:
+            return _LOGICAL[term.op](*(self._condition(arg, term.rows) for arg in term.args))
+        if term.op == "where":
+            branches = (self.on_rows(arg, term.rows) for arg in term.args[1:])
+            return np.where(self._condition(term.args[0], term.rows), *branches)
+        args = [self._as_floats(arg, term.rows) for arg in term.args]
+        if term.op == "in_bin_below":  # a group's bins run from the highest down
+            is_lowest = np.diff(self.grouping(term.rows).group, append=-1) != 0
+            return np.where(is_lowest, np.nan, np.roll(args[0], -1))
         if term.op == "at_score_precision":
             return round_to(self.precision, args[0])
+        if term.op == "edge_at":
+            return np.take(term.value, args[0].astype(int), mode="clip")
         if term.op == "bin_among":
             return np.searchsorted(round_to(self.precision, term.value[1:-1]), args[0])
         return _OPERATIONS[term.op](*args)
@@ -114,6 +160,9 @@ class Calculator:
         if term.rows is rows or values.ndim == 0:
             return values
         return self.grouping(rows).spread(values)
+
+    def _condition(self, term: Term, rows: object) -> Array:
+        return self.on_rows(term if term.is_flag else term != 0, rows)
 
     def _as_floats(self, term: Term, rows: object) -> Array:
         """Casting flags and counts once is faster than letting each operation do it."""

@@ -6,7 +6,7 @@ from collections.abc import Callable, Mapping
 
 import polars as pl
 
-from frame_eval.formula.term import AGGREGATES, Term
+from frame_eval.formula.term import AGGREGATES, NULL, Term
 
 _OPERATIONS: dict[str, Callable[..., pl.Expr]] = {
     "add": operator.add,
@@ -19,10 +19,13 @@ _OPERATIONS: dict[str, Callable[..., pl.Expr]] = {
     "log": lambda value: pl.when(value > 0).then(value).log(),
     "exp": pl.Expr.exp,
     "floor": pl.Expr.floor,
-    "clip": pl.Expr.clip,
+    "total": pl.sum_horizontal,
+    "greatest": pl.max_horizontal,
+    "least": pl.min_horizontal,
     "lt": operator.lt,
     "le": operator.le,
     "eq": operator.eq,
+    "ne": operator.ne,
     "fill_null": pl.Expr.fill_null,
 }
 
@@ -45,6 +48,8 @@ class Translator:
         return self.condition(term).cast(pl.Float64) if term.is_flag else self(term)
 
     def condition(self, term: Term) -> pl.Expr:
+        if term.op in ("and", "or", "not", "is_missing"):  # these are never null
+            return self(term)
         return self(term).fill_null(False) if term.is_flag else (self(term) != 0).fill_null(False)
 
     def translate(self, term: Term) -> pl.Expr:
@@ -65,7 +70,9 @@ class Translator:
                 return ~self.condition(args[0])
             case "where":
                 chosen = pl.when(self.condition(args[0])).then(self.number(args[1]))
-                return chosen.otherwise(self.number(args[2]))
+                return chosen if args[2] is NULL else chosen.otherwise(self.number(args[2]))
+            case "clip":
+                return self._clip(*args)
             case "at_score_precision":
                 return self(args[0]).cast(self.precision).cast(pl.Float64)
             case "div" if args[1].op == "constant" and args[1].value:
@@ -74,3 +81,12 @@ class Translator:
                 top, divisor = self.number(args[0]), args[1].value
                 return top / top.clip(divisor, divisor)
         return _OPERATIONS[term.op](*map(self.number, args))
+
+    def _clip(self, term: Term, *bounds: Term) -> pl.Expr:
+        value = self.number(term)
+        if all(bound.op == "constant" and bound is not NULL for bound in bounds):
+            return value.clip(*map(self.number, bounds))
+        # Polars' clip skips a null bound, and takes no column as the bound of one value.
+        low, high = map(self.number, bounds)
+        clipped = pl.min_horizontal(pl.max_horizontal(value, low), high)
+        return pl.when(value.is_not_null() & low.is_not_null() & high.is_not_null()).then(clipped)

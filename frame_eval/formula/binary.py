@@ -1,5 +1,6 @@
 """What the formulas of a binary problem receive: cells, the sweep, or scores and their bins."""
 
+import math
 from dataclasses import dataclass
 
 from frame_eval.formula.bins import Binning
@@ -16,7 +17,15 @@ from frame_eval.formula.columns import (
     TP,
     WEIGHT,
 )
-from frame_eval.formula.term import ONE, Term, aggregate, as_term, at_score_precision, defined
+from frame_eval.formula.term import (
+    ONE,
+    UNITY,
+    Term,
+    aggregate,
+    as_term,
+    at_score_precision,
+    defined,
+)
 
 CELL_NAMES = ("tp", "fp", "fn", "tn")
 DEFAULT_THRESHOLD = as_term(0.5)
@@ -31,6 +40,7 @@ class Cells:
     fn: Term
     tn: Term
     threshold: Term
+    weighted: bool
 
     @property
     def positives(self) -> Term:
@@ -51,6 +61,18 @@ class Cells:
     @property
     def n(self) -> Term:
         return self.positives + self.negatives
+
+    @property
+    def scale(self) -> Term:
+        """What to divide cells by before two are multiplied, since tiny weights would underflow.
+
+        Counts are left as they are, which keeps their products exact.
+        """
+        return self.n if self.weighted else UNITY
+
+    def flagging_nothing(self) -> "Cells":
+        zero = as_term(0)
+        return Cells(zero, zero, self.positives, self.negatives, as_term(math.inf), self.weighted)
 
 
 @dataclass(frozen=True, eq=False)
@@ -78,6 +100,8 @@ class Binary:
     weighted: bool = False
     prevalence: float | None = None
     threshold: Term = DEFAULT_THRESHOLD
+    # Whether a case's threshold may be null. Its problem then has no cells.
+    may_lack_threshold: bool = False
 
     label = LABEL
     score = SCORE
@@ -98,19 +122,23 @@ class Binary:
         totals = [self.total(outcome) for outcome in outcomes]
         if self.threshold is GROUP_THRESHOLD:
             totals = [total.filter(defined(GROUP_THRESHOLD)) for total in totals]
+        elif self.may_lack_threshold:
+            totals = [total.filter((~defined(self.threshold)).sum() == 0) for total in totals]
         tp, fp, fn, tn = totals
         threshold = self.threshold if self.threshold.rows is None else sole(self.threshold)
-        return Cells(tp, fp, fn, tn, threshold)
+        return Cells(tp, fp, fn, tn, threshold, self.weighted)
 
     def sweep(self) -> Sweep:
         if self.prevalence is None:
-            return Sweep(TP, FP, FN, TN, THRESHOLD, POS, NEG)
+            return Sweep(TP, FP, FN, TN, THRESHOLD, self.weighted, POS, NEG)
         up, down = _restate(self.prevalence, TP + FN, FP + TN)
-        return Sweep(TP * up, FP * down, FN * up, TN * down, THRESHOLD, POS * up, NEG * down)
+        cells = TP * up, FP * down, FN * up, TN * down
+        return Sweep(*cells, THRESHOLD, self.weighted, POS * up, NEG * down)
 
-    def bins(self, binning: Binning) -> Bins:
+    def bins(self, binning: Binning, index: Term | None = None) -> Bins:
+        """`index` stands in for the binning's own."""
         s = self.sweep()
-        index = binning.index(s.passed / s.n)
+        index = binning.index(s.passed / s.n) if index is None else index
         if binning.strategy == "uniform":
             return Bins(index, *(self.total(term, index) for term in (ONE, LABEL, SCORE)))
         weight = s.pos + s.neg

@@ -1,10 +1,12 @@
 """What formulas over several classes receive: binary problems, seen in different views."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from enum import Enum
+from typing import NamedTuple
 
 from frame_eval.formula.binary import DEFAULT_THRESHOLD, Binary, Cells
-from frame_eval.formula.term import NULL, Rows, Term
+from frame_eval.formula.term import NULL, Rows, Term, rewrite
 
 
 class View(Enum):
@@ -13,22 +15,64 @@ class View(Enum):
     OWN = "each class against the rest, by its own score; a binary frame has one class"
     BALANCED = "as OWN, with every true class reweighted to the same total"
     CHOICES = "each class by whether it was predicted, leaving out the true negatives"
+    DECISIONS = "as CHOICES, with the true negatives: a case for every example and class"
     POOLED = "the cases of all classes as one problem"
     TOP = "each example's top score, positive where that class is the true one"
     TRUTH = "each example's score for its true class, always positive"
     RANK = "how many classes come before each example's true class, as the score"
     EXAMPLES = "the frame's rows, with no label or score"
     DROPPED = "the rows left out for a missing value"
+    UNITS = "a case for each unit, whose columns are made by `per_unit`"
+
+
+class Scope(NamedTuple):
+    """Whose cases a term runs over: a view of the model, or of the baseline beside it."""
+
+    view: View
+    of_baseline: bool = False
 
 
 def each(term: Term, view: View = View.OWN) -> Term:
     """A binary problem's value, for every class of a group."""
-    return Term("each", (term,), Rows.CLASSES, view)
+    return Term("each", (term,), Rows.CLASSES, Scope(view))
 
 
 def whole(term: Term, view: View) -> Term:
     """A binary problem's value, in a view that has one problem per group."""
-    return Term("whole", (term,), None, view)
+    return Term("whole", (term,), None, Scope(view))
+
+
+def given(term: Term) -> Term:
+    """The way back in: a value of the class or of the group, for use within its problem."""
+    return term if term.op == "constant" else Term("given", (term,), None)
+
+
+def per_unit(term: Term, view: View, *, by_class: bool) -> Term:
+    """A column of `View.UNITS`: the sum of a term over each unit's cases in another view.
+
+    `by_class` says whether that view has a problem for each class, as under `each`.
+    """
+    return Term("per_unit", ((each if by_class else whole)(term, view),), Rows.CASES)
+
+
+def by_scope(terms: Iterable[Term]) -> dict[tuple[Scope, bool], list[Term]]:
+    """Those made by `each` or `whole`, by their scope and by whether it has a problem per class."""
+    found: dict[tuple[Scope, bool], list[Term]] = {}
+    for term in terms:
+        if term.op in ("each", "whole"):
+            found.setdefault((term.value, term.op == "each"), []).append(term)
+    return found
+
+
+def of_baseline(term: Term) -> Term:
+    """The same term, of the baseline model."""
+
+    def change(part: Term) -> Term:
+        if not isinstance(part.value, Scope) or part.value.view is View.UNITS:
+            return part
+        return Term(part.op, part.args, part.rows, Scope(part.value.view, True))
+
+    return rewrite(term, change)
 
 
 @dataclass(frozen=True, eq=False)
@@ -40,12 +84,13 @@ class Classes:
         """Every class's cells. With one label an example, the prediction is the top score."""
         if not self.single_label:
             c = self.binary.cells()
-            return Cells(each(c.tp), each(c.fp), each(c.fn), each(c.tn), each(c.threshold))
+            tp, fp, fn, tn, threshold = map(each, (c.tp, c.fp, c.fn, c.tn, c.threshold))
+            return Cells(tp, fp, fn, tn, threshold, c.weighted)
         c = replace(self.binary, threshold=DEFAULT_THRESHOLD).cells()
         tp, fp, fn = (each(cell, View.CHOICES) for cell in (c.tp, c.fp, c.fn))
         # Counting true negatives would take a case for every example and class.
         tn = ((tp + fn).sum() - (tp + fn) - fp).clip(0)
-        return Cells(tp, fp, fn, tn, NULL)
+        return Cells(tp, fp, fn, tn, NULL, c.weighted)
 
     def total_of_positives(self, binary: Binary) -> Term:
         return each(binary.total(binary.label), View.CHOICES if self.single_label else View.OWN)

@@ -1,18 +1,20 @@
 """The columns that an engine supplies. Every formula is made from these and `ONE`."""
 
-from frame_eval.formula.term import Rows, column
+from frame_eval.formula.term import Rows, Term, column
 
 # A case is one row of one binary problem.
 LABEL = column("label", Rows.CASES, flag=True)
 SCORE = column("score", Rows.CASES)
 WEIGHT = column("weight", Rows.CASES)
 ROW_THRESHOLD = column("row_threshold", Rows.CASES)
-# Cases with one unit are resampled together: an example's classes, or a cluster's rows.
+# The cases of one unit were sampled together: an example's classes, or a cluster's rows.
 UNIT = column("unit", Rows.CASES)
+# The columns that an example hands on to its cases.
+CARRIED = frozenset({LABEL, SCORE, WEIGHT, ROW_THRESHOLD, UNIT})
 # Classes, as positions in the frame's list of them.
 ACTUAL = column("actual", Rows.CASES)
 PREDICTED = column("predicted", Rows.CASES)
-CLASS = column("class", Rows.CASES)
+CLASS = column("class_key", Rows.CASES)
 
 GROUP_THRESHOLD = column("group_threshold", None)
 
@@ -25,3 +27,20 @@ FP = column("fp", Rows.SWEEP)
 FN = column("fn", Rows.SWEEP)
 TN = column("tn", Rows.SWEEP)
 ISOTONIC_BLOCK = column("isotonic_block", Rows.SWEEP)
+# How many cases have the score. Where this is asked for, scores of no weight get a row too.
+CASE_COUNT = column("case_count", Rows.SWEEP)
+# Each of these again, with every weight squared. They give the effective size of weighted cells.
+SQUARES = {term: column(f"{term.value}_squares", Rows.SWEEP) for term in (POS, NEG, TP, FP, FN, TN)}
+
+
+def score_of(position: int) -> Term:
+    """An example's score for one class, in the layouts that have a column per class."""
+    return column(f"score_of_{position}", Rows.CASES)
+
+
+def label_of(position: int) -> Term:
+    return column(f"label_of_{position}", Rows.CASES, flag=True)
+
+
+def threshold_of(position: int) -> Term:
+    return column(f"threshold_of_{position}", Rows.CASES)

@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import math
 import numbers
-from collections.abc import Iterable
+from collections.abc import Callable, Container, Iterable
 from enum import Enum
 from typing import Any, TypeAlias
 from weakref import WeakValueDictionary
@@ -19,6 +19,7 @@ from frame_eval.errors import EvalError
 class Rows(Enum):
     """The tables that a term can have a value in each row of."""
 
+    INPUT = "input"
     CASES = "cases"
     SWEEP = "sweep"
     CLASSES = "classes"
@@ -29,8 +30,16 @@ class Rows(Enum):
 Operand: TypeAlias = "Term | float"
 
 AGGREGATES = frozenset({"sum", "max", "min"})
-WINDOWS = frozenset({"best_ahead", "best_behind"})
-_FLAGS = frozenset({"flag", "lt", "le", "eq", "and", "or", "not"})
+# The operations whose operand is computed on other cases than they are: see `classes`.
+CROSSINGS = frozenset({"each", "whole", "per_unit", "given", "resampled"})
+# Running aggregates over the sweep: each one's aggregate, and whether it looks to lower scores.
+WINDOWS = {
+    "best_ahead": ("max", True),
+    "best_behind": ("max", False),
+    "sum_ahead": ("sum", True),
+    "sum_behind": ("sum", False),
+}
+_FLAGS = frozenset({"flag", "lt", "le", "eq", "ne", "and", "or", "not", "is_missing", "is_a_class"})
 _interned: WeakValueDictionary[object, Term] = WeakValueDictionary()
 
 
@@ -52,12 +61,17 @@ class Term:
     ) -> Term:
         term = super().__new__(cls)
         term.op, term.args, term.rows, term.value = op, args, rows, value
-        return _interned.setdefault((op, *map(id, args), id(rows), repr(value)), term)
+        # By how it is written, since 1 == 1.0 == True and NaN != NaN.
+        identity = repr(value) if isinstance(value, float | int | tuple) else value
+        return _interned.setdefault((op, *map(id, args), id(rows), identity), term)
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Term, (self.op, self.args, self.rows, self.value)
 
     __hash__ = object.__hash__
+
+    def __repr__(self) -> str:
+        return _written(self)[0]
 
     def __bool__(self) -> bool:
         raise EvalError("A formula cannot branch with if, and, or, min() or max(). Use & and |.")
@@ -80,13 +94,15 @@ class Term:
         return apply("sub", other, self)
 
     def __mul__(self, other: Operand) -> Term:
-        return other if self is ONE and isinstance(other, Term) else apply("mul", self, other)
+        if isinstance(other, Term) and (self is ONE or self is UNITY):
+            return other
+        return self if other is UNITY else apply("mul", self, other)
 
     def __rmul__(self, other: Operand) -> Term:
         return apply("mul", other, self)
 
     def __truediv__(self, other: Operand) -> Term:
-        return apply("div", self, other)
+        return self if other is UNITY else apply("div", self, other)
 
     def __rtruediv__(self, other: Operand) -> Term:
         return apply("div", other, self)
@@ -116,7 +132,7 @@ class Term:
         return apply("eq", self, other)
 
     def __ne__(self, other: Operand) -> Term:  # type: ignore[override]
-        return (self < other) | (self > other)
+        return apply("ne", self, other)
 
     def __and__(self, other: Term) -> Term:
         return apply("and", self, other)
@@ -199,6 +215,13 @@ def where(condition: Term, then: Operand, otherwise: Operand) -> Term:
     return apply("where", condition, then, otherwise)
 
 
+def any_of(conditions: Iterable[Term]) -> Term:
+    """Joined as a shallow tree, since there may be one for each of a thousand classes."""
+    items = list(conditions)
+    half = len(items) // 2
+    return any_of(items[:half]) | any_of(items[half:]) if half else items[0]
+
+
 def defined(term: Term) -> Term:
     return term == term
 
@@ -213,6 +236,21 @@ def best_behind(term: Term) -> Term:
     return Term("best_behind", (term,), Rows.SWEEP)
 
 
+def sum_ahead(term: Term) -> Term:
+    """The sum of a sweep term over this threshold and all lower ones."""
+    return Term("sum_ahead", (term,), Rows.SWEEP)
+
+
+def sum_behind(term: Term) -> Term:
+    """The sum of a sweep term over this threshold and all higher ones."""
+    return Term("sum_behind", (term,), Rows.SWEEP)
+
+
+def in_bin_below(term: Term) -> Term:
+    """A value per bin, taken from the next lower bin that holds a case. The lowest has null."""
+    return apply("in_bin_below", term)
+
+
 def at_own_score(term: Term) -> Term:
     """For each case, a sweep term's value at that case's score."""
     return Term("at_own_score", (term,), Rows.CASES)
@@ -223,13 +261,13 @@ def at_score_precision(term: Operand) -> Term:
     return apply("at_score_precision", term)
 
 
-def walk(terms: Iterable[Term]) -> list[Term]:
-    """These terms and all that they are made of, once each, parts first."""
+def walk(terms: Iterable[Term], stop_at: Container[str] = ()) -> list[Term]:
+    """These terms and their parts, once each, parts first. It does not enter the ops `stop_at`."""
     seen: dict[Term, None] = {}
 
     def visit(term: Term) -> None:
         if term not in seen:
-            for arg in term.args:
+            for arg in () if term.op in stop_at else term.args:
                 visit(arg)
             seen[term] = None
 
@@ -238,5 +276,64 @@ def walk(terms: Iterable[Term]) -> list[Term]:
     return list(seen)
 
 
+def outer_aggregates(terms: Iterable[Term]) -> list[Term]:
+    """The aggregates in these terms that lie within no other."""
+    return [term for term in walk(terms, AGGREGATES | CROSSINGS) if term.op in AGGREGATES]
+
+
+def rewrite(term: Term, change: Callable[[Term], Term], stop_at: Container[str] = ()) -> Term:
+    """The term built again from its parts up, with `change` applied to each."""
+    new: dict[object, Term] = {}
+    for part in walk([term], stop_at):
+        args = part.args if part.op in stop_at else tuple(new[arg] for arg in part.args)
+        new[part] = change(Term(part.op, args, new.get(part.rows, part.rows), part.value))
+    return new[term]
+
+
+def vanishes_without(term: Term, factor: Term) -> bool:
+    """Whether the term is a product with this factor, and so is 0 or null where that is 0."""
+    if term.op == "mul":
+        return any(vanishes_without(arg, factor) for arg in term.args)
+    return vanishes_without(term.args[0], factor) if term.op == "div" else term is factor
+
+
+# Python's operators, each with how tightly it binds.
+_SIGNS = {"lt": ("<", 0), "le": ("<=", 0), "eq": ("==", 0), "ne": ("!=", 0)}
+_SIGNS |= {"or": ("|", 1), "and": ("&", 2)}
+_SIGNS |= {"add": ("+", 3), "sub": ("-", 3), "mul": ("*", 4), "div": ("/", 4), "pow": ("**", 6)}
+
+
+def _written(term: Term) -> tuple[str, int]:
+    """The term as Python, and how tightly that text binds."""
+
+    def operand(arg: Term, least: int) -> str:
+        text, binding = _written(arg)
+        return text if binding >= least else f"({text})"
+
+    if term.op == "constant":
+        return "null" if term is NULL else f"{term.value:.12g}", 5 if term.value < 0 else 7
+    if not term.args:
+        return str(term.value) if term.op in ("column", "flag") else f"{term.op}({term.value})", 7
+    if term.op in _SIGNS:
+        sign, binding = _SIGNS[term.op]
+        chains = 0 < binding < 6
+        left, right = (
+            operand(term.args[0], binding + 1 - chains),
+            operand(term.args[1], binding + 1),
+        )
+        return f"{left} {sign} {right}", binding
+    if term.op == "not":
+        return f"~{operand(term.args[0], 5)}", 5
+    if term.op == "where" and term.args[2] is NULL:
+        return f"{operand(term.args[1], 7)}.filter({term.args[0]})", 7
+    if hasattr(Term, term.op):
+        return f"{operand(term.args[0], 7)}.{term.op}({', '.join(map(repr, term.args[1:]))})", 7
+    return f"{term.op}({', '.join(map(repr, term.args))})", 7
+
+
+# From this many degrees of freedom on, Student's t is taken to be the normal distribution.
+NORMAL = 1e9
 NULL = as_term(math.nan)
+# The number 1, and a column of ones. Products leave either out.
+UNITY = as_term(1)
 ONE = column("one", Rows.CASES)

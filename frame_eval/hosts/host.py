@@ -13,6 +13,9 @@ ALREADY_GROUPED = "A group-by has its keys already. Use by= on the frame itself.
 class Host(Source, Protocol):
     """One call's view of a frame. It remembers the columns that the request asks for."""
 
+    # Whether the local engine answers, which meets every need of `queries.local_needs`.
+    is_local: bool
+
     def run(self, query: Query) -> Any:
         """The result, as a frame of the host's kind."""
 

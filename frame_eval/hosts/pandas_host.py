@@ -26,6 +26,8 @@ from frame_eval.request.source import Column, telling_values
 
 
 class PandasFrame:
+    is_local = True
+
     def __init__(self, frame: pd.DataFrame) -> None:
         claim_threads()
         self._frame = frame

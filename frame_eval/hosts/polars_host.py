@@ -19,6 +19,8 @@ _PREFIX = "__eval_"
 
 
 class PolarsFrame:
+    is_local = True
+
     def __init__(self, frame: pl.DataFrame | pl.LazyFrame) -> None:
         if isinstance(frame, pl.DataFrame):
             claim_threads()

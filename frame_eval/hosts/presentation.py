@@ -11,7 +11,7 @@ import polars as pl
 from frame_eval.hosts.host import Host
 from frame_eval.hosts.pandas_host import PandasFrame
 from frame_eval.hosts.polars_host import PolarsFrame
-from frame_eval.request.options import SummaryOptions, check_names
+from frame_eval.request.options import SummaryOptions, takes_options
 
 if TYPE_CHECKING:
     from frame_eval.plots.namespace import Plots
@@ -43,6 +43,7 @@ class Presentation:
             from frame_eval.plots.namespace import Plots
         return Plots(self, self._new_host)
 
+    @takes_options
     def report(
         self, label: Any, score: Any = None, *, time: Any = None, **options: Unpack[SummaryOptions]
     ) -> "Report":
@@ -54,7 +55,6 @@ class Presentation:
         >>> df.eval.report("y", "p", threshold=0.3).tables["overall"]["recall"].item()
         1.0
         """
-        check_names(options, SummaryOptions, "time")
         with _plot_extra():
             from frame_eval.plots.call import Call
             from frame_eval.report.contents import page_of

@@ -35,7 +35,7 @@ def to_sql(
     from frame_eval.engines.sql import write
     from frame_eval.engines.sql.source import SqlSource
     from frame_eval.queries import measures
-    from frame_eval.queries.summary import Summary
+    from frame_eval.queries.summary import summary
     from frame_eval.request.request import Request
 
     one_of("dialect", dialect, ["duckdb", "postgres", "spark"])
@@ -55,4 +55,4 @@ def to_sql(
         "missing": missing,
     }
     request = Request.parse(source, label, score, options)
-    return write(Summary(request, measures.choose(metrics, False)), dialect, parts, source.paths)
+    return write(summary(request, measures.choose(metrics, False)), dialect, parts, source.paths)

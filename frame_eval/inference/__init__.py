@@ -1,1 +1,1 @@
-"""From numbers to decisions: intervals, comparisons, thresholds and weak slices."""
+"""What is no formula: procedures that run on the local engine's data."""

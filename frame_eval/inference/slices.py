@@ -1,30 +1,37 @@
 """`slices`: where a metric is worse than on the remaining rows."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 import polars as pl
 
+from frame_eval.engines.local.adjust import adjusted
+from frame_eval.engines.local.bootstrap import Bootstrap
 from frame_eval.engines.local.cases.codes import compact
 from frame_eval.engines.local.cases.data import Data
 from frame_eval.engines.local.cases.examples import Examples
 from frame_eval.engines.local.cases.problems import Problems
-from frame_eval.engines.local.sweep.measure import measure, summarise
+from frame_eval.engines.local.result import Found, each_problem, place
+from frame_eval.engines.local.sweep.summarise import summarise
 from frame_eval.errors import EvalError, number, whole_number
 from frame_eval.formula.as_numpy import Array
 from frame_eval.formula.binary import Binary
+from frame_eval.formula.classes import each
 from frame_eval.formula.columns import LABEL, SCORE, UNIT, WEIGHT
-from frame_eval.inference.adjust import adjusted
-from frame_eval.inference.bootstrap import Bootstrap, Uncertainty
-from frame_eval.inference.closed_forms import trials_of, variance_of
 from frame_eval.inference.slicing import Slicing, count_slicings, require_few_slices, slicings
+from frame_eval.metrics.averaging import trials_of
 from frame_eval.metrics.registry import Metric
 from frame_eval.queries.measures import Measures
-from frame_eval.queries.query import Found, Query
+from frame_eval.queries.query import Output, Query
+from frame_eval.queries.shapes import Procedure
 from frame_eval.request.layout import Kind
 from frame_eval.request.request import Request
+from frame_eval.uncertainty.intervals import delong_variance
+from frame_eval.uncertainty.methods import Method, interval_method
+from frame_eval.uncertainty.options import Uncertainty
+from frame_eval.uncertainty.resampling import reweighted
 
 _NUMBERS = ["value", "rest_value", "diff", "p_value", "p_adjusted"]
 
@@ -34,15 +41,31 @@ class _LeaveOneSliceOut:
     """The rest of each slice, as a resample that draws every other slice once."""
 
     resamples: int
-    done: Callable[[float], object]
+
+    def done(self, share: float, /) -> None:
+        """It is quick, and has no progress bar."""
 
     def counts(self, resamples: slice, units: Array) -> Array:
         return np.not_equal.outer(np.arange(resamples.start, resamples.stop), units)
 
 
-class Slices(Query):
-    method = "slices"
+def slices(
+    request: Request,
+    metric: Metric,
+    depth: int,
+    min_class_count: int,
+    alpha: float,
+    options: Uncertainty,
+) -> Query:
+    search = _Search(request, metric, depth, min_class_count, alpha, options)
+    outputs = [Output("slice", pl.String), Output("n", pl.Int64), Output("n_pos", pl.Int64)]
+    outputs += [*(Output(name, pl.Float64) for name in _NUMBERS), Output("verdict", pl.String)]
+    return Query(
+        request, Procedure("slices", search.find, search.finish), outputs, search.measures.needs
+    )
 
+
+class _Search:
     def __init__(
         self,
         request: Request,
@@ -53,31 +76,30 @@ class Slices(Query):
         options: Uncertainty,
     ) -> None:
         _require_testable(request, metric)
-        self.metric, self.options = metric, options
+        self.request, self.metric, self.options = request, metric, options
         self.depth = whole_number("depth", depth, 1)
         self.min_class_count = whole_number("min_class_count", min_class_count, 0)
         self.alpha = number("alpha", alpha, 0, 1, ends=False)
         require_few_slices(count_slicings(len(request.over), self.depth))
         self.measures = Measures(request, {"value": metric})
-        self.value = self.measures.terms["value"]
-        self.reweighted = self.measures.term(metric, reweighted=True)
-        self.trials = trials_of(metric, request)
-        columns = [("slice", pl.String), ("n", pl.Int64), ("n_pos", pl.Int64)]
-        numbers = [(name, pl.Float64) for name in _NUMBERS]
-        super().__init__(request, [*columns, *numbers, ("verdict", pl.String)], self.measures.needs)
+        self.value, self.reweighted = self.measures.terms["value"], reweighted(metric, request)
+        self.method = interval_method(metric, request, options)
+        is_exact = self.method is Method.WILSON
+        self.trials = trials_of(metric, request.classes, request.average) if is_exact else None
 
-    def find(self, data: Data) -> Iterator[Found]:
+    def find(self, query: Query, data: Data) -> Iterator[Found]:
         every = slicings({c.name: data.frame[c.id] for c in self.request.over}, self.depth)
-        with self.options.bootstrap(self.tables * (2 * len(every) + 1)) as bootstrap:
-            for model, level, problems in self.each_problem(data):
+        tables = len(query.models) * len(self.request.keys.levels)
+        with Bootstrap(tables * (len(every) + 1)) as bootstrap:
+            for model, level, problems in each_problem(query, data):
                 require_few_slices(sum(len(_cells(problems, one)[2]) for one in every))
                 overall = None if self.trials is not None else self._variance(problems, bootstrap)
                 found = [self._test(problems, one, overall, bootstrap) for one in every]
                 table = pl.concat(found).sort(
                     "group", "p_value", nulls_last=True, maintain_order=True
                 )
-                yield self.place(
-                    model, level, problems, (table["group"].to_numpy(), table.to_dict())
+                yield place(
+                    query, model, level, problems, (table["group"].to_numpy(), table.to_dict())
                 )
 
     def finish(self, result: dict[str, pl.Series]) -> dict[str, pl.Series]:
@@ -95,7 +117,7 @@ class Slices(Query):
         sliced = _regrouped(whole, None, cell, group)
         (value,) = summarise(sliced, [self.value])
         masked = replace(whole.examples, columns={**whole.examples.columns, UNIT: own})
-        leave_out = _LeaveOneSliceOut(len(slicing.names), bootstrap.advance)
+        leave_out = _LeaveOneSliceOut(len(slicing.names))
         rest = summarise(replace(whole, examples=masked), [self.reweighted], leave_out)[0][
             which, group
         ]
@@ -128,11 +150,9 @@ class Slices(Query):
         return pl.DataFrame(columns, nan_to_null=True)
 
     def _variance(self, problems: Problems, bootstrap: Bootstrap, share: float = 1) -> Array:
-        if (closed := variance_of(self.metric, self.request)) is not None:
-            return summarise(problems, [closed])[0]
-        variance: Array = bootstrap.run([problems], [self.reweighted], bootstrap.spread, share)[0][
-            2
-        ]
+        if self.method is Method.DELONG:
+            return summarise(problems, [delong_variance(self.metric, self.request)])[0]
+        variance: Array = bootstrap.run(problems, [self.reweighted], self.options, share)[0][2]
         return variance
 
     def _exact_test(self, whole: Problems, sliced: Problems, group: Array) -> Array:
@@ -164,7 +184,11 @@ def _regrouped(problems: Problems, rows: Array | None, codes: Array, parent: Arr
     """Some of the examples in new groups, each with the threshold of its `parent` group."""
     examples = replace(problems.examples, rows=None)
     found = Problems.of(
-        examples if rows is None else examples.take(rows), codes, len(parent), 1, True
+        examples if rows is None else examples.take(rows),
+        codes if rows is None else codes[rows],
+        len(parent),
+        1,
+        True,
     )
     return (
         found
@@ -174,7 +198,7 @@ def _regrouped(problems: Problems, rows: Array | None, codes: Array, parent: Arr
 
 
 def _class_counts(problems: Problems) -> Array:
-    return np.array(measure(problems, [Binary().total(LABEL), Binary().total(~LABEL)]))
+    return np.array(summarise(problems, [each(LABEL.sum()), each((~LABEL).sum())]))
 
 
 def _require_testable(request: Request, metric: Metric) -> None:
@@ -184,19 +208,19 @@ def _require_testable(request: Request, metric: Metric) -> None:
         raise EvalError("slices needs over=: the columns whose values make the slices.")
     if metric.higher_is_better is None:
         raise EvalError(f"{metric.name} has no better or worse. Pass a metric that has.")
-    if metric.biased or _grows_with_rows(metric):
+    if metric.biased or _grows_with_rows(metric, request):
         raise EvalError(
             f"{metric.name} changes with the number of rows, so small slices would differ for that"
             " reason alone. Pass a rate, a ranking metric, log_loss or brier."
         )
 
 
-def _grows_with_rows(metric: Metric) -> bool:
+def _grows_with_rows(metric: Metric, request: Request) -> bool:
     """Found by trial, so that it holds for custom metrics too."""
     cases = {SCORE: np.linspace(0.05, 0.95, 7), LABEL: np.array([0, 1, 0, 0, 1, 0, 1], bool)}
     values = []
     for copies in (1e-3, 1e9):
-        examples = Examples(None, {**cases, WEIGHT: np.full(7, copies)})
+        examples = Examples(request.layout, None, {**cases, WEIGHT: np.full(7, copies)})
         problems = Problems.of(examples, np.zeros(7, int), 1, 1, True)
-        values += measure(problems, [metric.of(Binary(weighted=True))])
+        values += summarise(problems, [each(metric.of(Binary(weighted=True)))])
     return not np.allclose(values[0], values[1], equal_nan=True)

@@ -37,6 +37,14 @@ def averaged(metric: Metric, classes: Classes, average: str | None) -> Term:
     return (value * support).sum() / support.sum()
 
 
+def trials_of(metric: Metric, classes: Classes, average: str | None) -> Term:
+    """The denominator of a proportion: of each class, or of a single-label problem as a whole."""
+    assert metric.trials is not None
+    if metric.family == "multiclass":
+        return metric.trials(classes)
+    return metric.trials(classes.cells()) if average is None else classes.support().sum()
+
+
 def _per_class(metric: Metric, classes: Classes) -> Term:
     if metric.family == "count" and classes.single_label:
         return metric.on(classes.cells())
@@ -47,4 +55,5 @@ def _pooled(c: Cells) -> Cells:
     # A class with no threshold has no cells, and a sum without it would pass for the total.
     complete = (~defined(c.tp)).sum() == 0
     tp, fp, fn, tn = (cell.sum().filter(complete) for cell in (c.tp, c.fp, c.fn, c.tn))
-    return Cells(tp, fp, fn, tn, c.threshold if c.threshold.rows is None else sole(c.threshold))
+    threshold = c.threshold if c.threshold.rows is None else sole(c.threshold)
+    return Cells(tp, fp, fn, tn, threshold, c.weighted)

@@ -49,7 +49,7 @@ def tn(c: Cells) -> Term:
     return c.tn
 
 
-@metric("count", higher_is_better=None, proportion=True)
+@metric("count", higher_is_better=None, trials=lambda c: c.n)
 def prevalence(c: Cells) -> Term:
     """The share of rows that are positive.
 
@@ -59,7 +59,7 @@ def prevalence(c: Cells) -> Term:
     return c.positives / c.n
 
 
-@metric("count", higher_is_better=None, proportion=True)
+@metric("count", higher_is_better=None, trials=lambda c: c.n)
 def alert_rate(c: Cells) -> Term:
     """The share of rows that are flagged.
 
@@ -73,7 +73,7 @@ def _whole_accuracy(k: Classes) -> Term:
     return k.cells().tp.sum() / k.cells().positives.sum()
 
 
-@metric("count", proportion=True, whole=_whole_accuracy)
+@metric("count", trials=lambda c: c.n, whole=_whole_accuracy)
 def accuracy(c: Cells) -> Term:
     """The share of predictions that are right.
 
@@ -87,7 +87,7 @@ def _whole_error_rate(k: Classes) -> Term:
     return k.cells().fn.sum() / k.cells().positives.sum()
 
 
-@metric("count", higher_is_better=False, proportion=True, whole=_whole_error_rate)
+@metric("count", higher_is_better=False, trials=lambda c: c.n, whole=_whole_error_rate)
 def error_rate(c: Cells) -> Term:
     """The share of predictions that are wrong.
 
@@ -97,7 +97,7 @@ def error_rate(c: Cells) -> Term:
     return (c.fp + c.fn) / c.n
 
 
-@metric("count", aliases=("ppv",), proportion=True, if_undefined=0)
+@metric("count", aliases=("ppv",), trials=lambda c: c.flagged, if_undefined=0)
 def precision(c: Cells) -> Term:
     """The share of flagged rows that are positive.
 
@@ -108,7 +108,7 @@ def precision(c: Cells) -> Term:
     return c.tp / c.flagged
 
 
-@metric("count", aliases=("sensitivity", "tpr"), proportion=True)
+@metric("count", aliases=("sensitivity", "tpr"), trials=lambda c: c.positives)
 def recall(c: Cells) -> Term:
     """The share of positives that are flagged.
 
@@ -119,7 +119,7 @@ def recall(c: Cells) -> Term:
     return c.tp / c.positives
 
 
-@metric("count", aliases=("tnr",), proportion=True)
+@metric("count", aliases=("tnr",), trials=lambda c: c.negatives)
 def specificity(c: Cells) -> Term:
     """The share of negatives that are passed.
 
@@ -130,7 +130,7 @@ def specificity(c: Cells) -> Term:
     return c.tn / c.negatives
 
 
-@metric("count", higher_is_better=False, proportion=True)
+@metric("count", higher_is_better=False, trials=lambda c: c.negatives)
 def fpr(c: Cells) -> Term:
     """False positive rate: the share of negatives that are flagged.
 
@@ -141,7 +141,7 @@ def fpr(c: Cells) -> Term:
     return c.fp / c.negatives
 
 
-@metric("count", higher_is_better=False, proportion=True)
+@metric("count", higher_is_better=False, trials=lambda c: c.positives)
 def fnr(c: Cells) -> Term:
     """False negative rate: the share of positives that are missed.
 
@@ -152,7 +152,7 @@ def fnr(c: Cells) -> Term:
     return c.fn / c.positives
 
 
-@metric("count", proportion=True)
+@metric("count", trials=lambda c: c.passed)
 def npv(c: Cells) -> Term:
     """Negative predictive value: the share of passed rows that are negative.
 
@@ -208,7 +208,11 @@ def jaccard(c: Cells) -> Term:
     return c.tp / (c.flagged + c.fn)
 
 
-@metric("count", whole=lambda k: k.macro(recall.on(k.cells())))
+def _whole_balanced_accuracy(k: Classes) -> Term:
+    return k.macro(recall.on(k.cells())).filter((k.support() > 0).sum() > 1)
+
+
+@metric("count", whole=_whole_balanced_accuracy)
 def balanced_accuracy(c: Cells) -> Term:
     """The mean of the classes' recalls.
 
@@ -228,8 +232,13 @@ def _determinant(c: Cells) -> Term:
     return c.tp * c.tn - c.fp * c.fn
 
 
+def _scaled(c: Cells) -> Cells:
+    tp, fp, fn, tn = (cell / c.scale for cell in (c.tp, c.fp, c.fn, c.tn))
+    return Cells(tp, fp, fn, tn, c.threshold, weighted=False)
+
+
 def _whole_mcc(k: Classes) -> Term:
-    c = k.cells()
+    c = _scaled(k.cells())
     predicted_variance = (c.flagged * (c.flagged.sum() - c.flagged)).sum()
     return _correlation(
         _determinant(c).sum(), (c.positives * c.negatives).sum(), predicted_variance
@@ -244,11 +253,12 @@ def mcc(c: Cells) -> Term:
     Undefined: One class only, among the labels or the predictions.
     Use: One number that needs all four cells to be good.
     """
+    c = _scaled(c)
     return _correlation(_determinant(c), c.positives * c.negatives, c.flagged * c.passed)
 
 
 def _whole_kappa(k: Classes) -> Term:
-    c = k.cells()
+    c = _scaled(k.cells())
     return _determinant(c).sum() / (c.flagged * c.negatives).sum()
 
 
@@ -260,6 +270,7 @@ def kappa(c: Cells) -> Term:
     Undefined: Labels and predictions are all one class.
     Use: Comparing two raters, or a model with a rater.
     """
+    c = _scaled(c)
     return 2 * _determinant(c) / (c.flagged * c.negatives + c.positives * c.passed)
 
 

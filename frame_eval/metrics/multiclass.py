@@ -19,7 +19,7 @@ def roc_auc_ovo(k: Classes) -> Term:
     return k.macro(each(roc_auc.of(k.binary), View.BALANCED))
 
 
-@metric("multiclass", proportion=True)
+@metric("multiclass", trials=lambda classes: whole(classes.binary.total(ONE), View.RANK))
 def top_k_accuracy(classes: Classes, k: int) -> Term:
     """The share of examples whose class is among the k highest scores; first listed wins a tie.
 

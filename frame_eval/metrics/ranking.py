@@ -1,4 +1,4 @@
-"""Metrics of the sweep. A sum with `pos` as a factor is spared the scores with no positive."""
+"""Metrics of the sweep. A sum with `pos` as a factor is fastest: it skips most scores."""
 
 import math
 
@@ -11,31 +11,23 @@ from frame_eval.metrics.registry import metric
 
 
 def _pairs(s: Sweep) -> Term:
-    return (s.pos * s.negatives).sum()
+    return (s.pos * (s.negatives / s.scale)).sum()
 
 
-def negatives_beaten(s: Sweep) -> Term:
+def _negatives_beaten(s: Sweep) -> Term:
     """The negatives that a positive at this score outranks, a tie counting half."""
     return s.tn + s.neg / 2
 
 
-def positives_ahead(s: Sweep) -> Term:
-    """The positives that outrank a negative at this score, a tie counting half."""
-    return s.tp - s.pos / 2
+def _auc_slopes(s: Sweep) -> tuple[Term, Term]:
+    auc, positives_ahead = roc_auc.on(s), s.tp - s.pos / 2
+    return (
+        (_negatives_beaten(s) / s.negatives - auc) / s.positives,
+        (positives_ahead / s.positives - auc) / s.negatives,
+    )
 
 
-def _delong_variance(s: Sweep) -> Term:
-    auc = roc_auc.on(s)
-
-    def of_mean(count: Term, placement: Term) -> Term:
-        mean_square = (count * (placement * placement)).sum() / count.sum()
-        return (mean_square - auc * auc).clip(0) / (count.sum() - 1)
-
-    of_positives = of_mean(s.pos, negatives_beaten(s) / s.negatives)
-    return of_positives + of_mean(s.neg, positives_ahead(s) / s.positives)
-
-
-@metric("ranking", aliases=("auc",), variance=_delong_variance)
+@metric("ranking", aliases=("auc",), slopes=_auc_slopes)
 def roc_auc(s: Sweep) -> Term:
     """The chance that a positive outranks a negative, a tie counting half.
 
@@ -43,7 +35,7 @@ def roc_auc(s: Sweep) -> Term:
     Undefined: One class only.
     Use: Comparing rankings, whatever the threshold and the prevalence.
     """
-    return (s.pos * negatives_beaten(s)).sum() / _pairs(s)
+    return (s.pos * (_negatives_beaten(s) / s.scale)).sum() / _pairs(s)
 
 
 @metric("ranking", lower=-1)
@@ -132,7 +124,7 @@ def partial_auc(s: Sweep, max_fpr: float, standardize: bool = False) -> Term:
     """
     limit = 1.0 if max_fpr == 1 else number("max_fpr", max_fpr, 0, 1, ends=False)
     width = (limit * s.negatives - (s.fp - s.neg)).clip(0, s.neg)
-    area = (width * (s.tp - s.pos + s.pos * (width / s.neg) / 2)).sum() / _pairs(s)
+    area = (width / s.scale * (s.tp - s.pos + s.pos * (width / s.neg) / 2)).sum() / _pairs(s)
     chance = limit**2 / 2
     return (1 + (area - chance) / (limit - chance)) / 2 if standardize else area
 
@@ -190,6 +182,14 @@ def precision_at_k(s: Sweep, k: int) -> Term:
     Undefined: Fewer than k rows.
     Use: A list of fixed length: recommendations, a day's reviews.
     """
-    tied = s.pos + s.neg
-    taken = (whole_number("k", k, 1) - (s.flagged - tied)).clip(0, tied)
-    return ((s.pos * (taken / tied)).sum() / k).filter(at_least(s.n.max(), k))
+    hits = _hits_in_top(s, whole_number("k", k, 1))
+    return (hits / k).filter(at_least(s.n.max(), k))
+
+
+def _hits_in_top(s: Sweep, k: int) -> Term:
+    """The positives among the k highest scores, a tie at the cut shared pro rata."""
+    # The weight above the cut is read at a higher score. A difference would lose light rows.
+    is_above = s.flagged < k
+    hits, taken = (cell.filter(is_above).max().fill_null(0) for cell in (s.tp, s.flagged))
+    is_cut = s.threshold == s.threshold.filter(~is_above).max()
+    return hits + (k - taken) * (s.pos / (s.pos + s.neg)).filter(is_cut).max().fill_null(0)

@@ -11,7 +11,7 @@ from typing import Any, Literal, TypeAlias
 import polars as pl
 
 from frame_eval.errors import EvalError, unknown
-from frame_eval.formula.binary import Binary
+from frame_eval.formula.binary import Binary, Sweep
 from frame_eval.formula.classes import Classes
 from frame_eval.formula.columns import THRESHOLD
 from frame_eval.formula.term import Term, walk
@@ -34,13 +34,17 @@ class Metric:
     whole: Callable[..., Term] | None = None
     # What a class counts as in an average when its own value is undefined; None skips it.
     if_undefined: float | None = None
-    # Whether the formula is successes / trials, which has an exact interval.
-    proportion: bool = False
-    # The sampling variance from an unweighted sweep, where theory gives one.
-    variance: Callable[..., Term] | None = None
+    # For a proportion, successes / trials: the trials, from the formula's own argument.
+    trials: Callable[[Any], Term] | None = None
+    # How much the value moves for a little more weight of positives, and of negatives, at a score.
+    slopes: Callable[[Sweep], tuple[Term, Term]] | None = None
     # Whether resampling shifts the value, so that a bootstrap interval would mislead.
     biased: bool = False
     arguments: Mapping[str, Any] = field(default_factory=dict)
+
+    def __post_init__(self) -> None:
+        # `help` and notebooks then show the formula's own parameters and description.
+        vars(self).update(__signature__=self.parameters, __doc__=self.formula.__doc__)
 
     def __call__(self, *args: Any, **kwargs: Any) -> Metric:
         try:
@@ -56,9 +60,9 @@ class Metric:
     def __repr__(self) -> str:
         return f"<metric {self.name}>"
 
-    @functools.cached_property
+    @property
     def parameters(self) -> inspect.Signature:
-        return inspect.Signature(list(inspect.signature(self.formula).parameters.values())[1:])
+        return _parameters_of(self.formula)
 
     @property
     def usage(self) -> str:
@@ -138,6 +142,11 @@ def list_metrics() -> pl.DataFrame:
     values = {name: [getattr(m, name) for m in REGISTRY.values()] for name in columns}
     bounds = {"lower": pl.Float64, "upper": pl.Float64}
     return pl.DataFrame(values, schema_overrides=bounds, strict=False)
+
+
+@functools.lru_cache
+def _parameters_of(formula: Callable[..., Term]) -> inspect.Signature:
+    return inspect.Signature(list(inspect.signature(formula).parameters.values())[1:])
 
 
 def _frozen(value: Any) -> Any:

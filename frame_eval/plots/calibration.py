@@ -7,7 +7,6 @@ import altair as alt
 import polars as pl
 
 from frame_eval.formula.bins import Binning
-from frame_eval.inference.bootstrap import rows_are_independent
 from frame_eval.metrics.counts import prevalence
 from frame_eval.metrics.probability import ece
 from frame_eval.plots import intervals
@@ -16,6 +15,7 @@ from frame_eval.plots.curves import saying
 from frame_eval.plots.figure import Chart, Figure
 from frame_eval.plots.panels import Panel, in_colours
 from frame_eval.plots.style import UNIT, axis, drawn, guide, series_tip, tip
+from frame_eval.uncertainty.methods import bin_method
 
 _HISTOGRAM_BINS = 20
 
@@ -31,10 +31,12 @@ def calibration(call: Call, bins: int | Iterable[float] = 10, strategy: str = "u
     summary = call.per_class({"ece": ece(bins, strategy)})
     arranged = in_colours(call, summary)
     points = arranged.points(curves_each=2)
-    # A bin's observed rate is its prevalence, and has the same kind of interval.
-    closed_forms = ["observed"] if rows_are_independent(call.request) else []
     found, left_out = intervals.with_intervals(
-        call, reliability, {"observed": prevalence}, closed_forms, intervals.scores_in(summary)
+        call,
+        reliability,
+        {"observed": prevalence},
+        intervals.scores_in(summary),
+        lambda _, *how: bin_method(*how),
     )
     table = plain if found is None else found
     table = table.with_columns(**intervals.bounds(table, "observed"))

@@ -27,6 +27,8 @@ _HANDED = {
 
 
 class Reader(Source, Protocol):
+    is_local: bool
+
     def collect(self, result: Any) -> pl.DataFrame: ...
 
 

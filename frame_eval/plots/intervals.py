@@ -1,16 +1,17 @@
 """Intervals that nobody asked for: given where they are quick, and else left out with a note."""
 
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import replace
 from functools import partial
 
 import polars as pl
 
-from frame_eval.errors import EvalError
-from frame_eval.inference.closed_forms import trials_of, variance_of
 from frame_eval.metrics.registry import Metric
 from frame_eval.plots.call import Call
 from frame_eval.request.options import Resampling
+from frame_eval.request.request import Request
+from frame_eval.uncertainty.methods import Method, interval_method
+from frame_eval.uncertainty.options import Uncertainty
 
 LEVEL = 0.95
 # The bootstrap takes about two seconds for this many scores, for each family of metrics.
@@ -18,7 +19,6 @@ MOST_RESAMPLED = 200_000
 
 _TOO_LARGE = "Intervals that need resampling are left out at this size; ci=0.95 adds them."
 _CANNOT_RESAMPLE = "Intervals that need resampling are left out: they cannot be computed here."
-_REFUSED = "Intervals are left out: they cannot be computed here."
 
 
 def caption(call: Call) -> str:
@@ -35,8 +35,8 @@ def with_intervals(
     call: Call,
     table: Callable[..., pl.DataFrame],
     metrics: Mapping[str, Metric],
-    closed_forms: Collection[str],
     scores: int,
+    method_of: Callable[[Metric, Request, Uncertainty], Method] = interval_method,
 ) -> tuple[pl.DataFrame | None, list[str]]:
     """`table(metrics=, ci=, ...)`, or None if it would have no interval, and what is left out."""
     resampling = {k: v for k, v in call.options.items() if k in Resampling.__annotations__}
@@ -45,36 +45,31 @@ def with_intervals(
         return None, []
     if "ci" in call.options or resampling.keys() - {"progress"}:
         return table(metrics=metrics, ci=level, **resampling), []
-    slow = [name for name, m in metrics.items() if not (m.biased or name in closed_forms)]
-    attempts: list[tuple[Mapping[str, Metric], list[str]]] = []
-    if scores <= MOST_RESAMPLED or not slow:
-        attempts.append((metrics, []))
-    if slow and closed_forms:
-        # A metric marked as biased gets a null interval, and is never resampled.
-        quick = {
-            name: replace(m, biased=True) if name in slow else m for name, m in metrics.items()
-        }
-        attempts.append((quick, [_CANNOT_RESAMPLE if attempts else _TOO_LARGE]))
-    for chosen, notes in attempts:
-        try:
-            return table(metrics=chosen, ci=level, **resampling), notes
-        except EvalError:
-            continue  # if the fault is in the input, the table without intervals raises it too
-    return None, [_REFUSED if attempts else _TOO_LARGE]
+    options = Uncertainty.parse(resampling, level)
+    methods = {name: method_of(metric, call.request, options) for name, metric in metrics.items()}
+    if set(methods.values()) == {Method.NONE}:
+        return None, []
+    is_local = call.new_reader().is_local
+    if Method.BOOTSTRAP not in methods.values() or (is_local and scores <= MOST_RESAMPLED):
+        return table(metrics=metrics, ci=level, **resampling), []
+    notes = [_TOO_LARGE if is_local else _CANNOT_RESAMPLE]
+    if set(methods.values()) <= {Method.NONE, Method.BOOTSTRAP}:
+        return None, notes
+    # A metric marked as biased gets a null interval, and is never resampled.
+    quick = {
+        n: replace(m, biased=True) if methods[n] is Method.BOOTSTRAP else m
+        for n, m in metrics.items()
+    }
+    return table(metrics=quick, ci=level, **resampling), notes
 
 
 def summary(
     call: Call, metrics: Mapping[str, Metric], name: str | None = None
 ) -> tuple[pl.DataFrame, list[str]]:
     """The table of `metrics`, with the intervals that are to be had."""
-    plain, request = call.table("metrics", name, metrics=metrics), call.request
-    closed_forms = [
-        column
-        for column, metric in metrics.items()
-        if trials_of(metric, request) is not None or variance_of(metric, request) is not None
-    ]
+    plain = call.table("metrics", name, metrics=metrics)
     found, notes = with_intervals(
-        call, partial(call.table, "metrics", name), metrics, closed_forms, scores_in(plain)
+        call, partial(call.table, "metrics", name), metrics, scores_in(plain)
     )
     return plain if found is None else found, notes
 

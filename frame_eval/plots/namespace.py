@@ -16,7 +16,7 @@ from frame_eval.request.options import (
     Predictions,
     Restated,
     SummaryOptions,
-    check_names,
+    takes_options,
 )
 
 
@@ -30,6 +30,7 @@ class Plots:
     def __init__(self, methods: object, new_reader: Callable[[], Reader]) -> None:
         self._methods, self._new_reader = methods, new_reader
 
+    @takes_options
     def roc(
         self, label: Any, score: Any, *, max_points: int | None = None, **options: Unpack[Restated]
     ) -> Chart:
@@ -39,9 +40,9 @@ class Plots:
         >>> df.eval.plot.roc("y", "p").data["tpr"].to_list()
         [0.0, 0.5, 0.5, 1.0, 1.0]
         """
-        check_names(options, Restated, "max_points")
         return curves.roc(self._per_class("roc", label, score, options), max_points).chart()
 
+    @takes_options
     def pr(
         self,
         label: Any,
@@ -57,10 +58,10 @@ class Plots:
         >>> df.eval.plot.pr("y", "p", interpolated=True).data["recall"].to_list()
         [0.0, 0.5, 0.5, 1.0, 1.0]
         """
-        check_names(options, Restated, "interpolated", "max_points")
         call = self._per_class("pr", label, score, options)
         return curves.pr(call, max_points, bool(interpolated)).chart()
 
+    @takes_options
     def det(
         self, label: Any, score: Any, *, max_points: int | None = None, **options: Unpack[Restated]
     ) -> Chart:
@@ -70,9 +71,9 @@ class Plots:
         >>> df.eval.plot.det("y", "p").data["fnr"].to_list()
         [0.5, 0.5, 0.0, 0.0]
         """
-        check_names(options, Restated, "max_points")
         return det.det(self._per_class("det", label, score, options), max_points).chart()
 
+    @takes_options
     def calibration(
         self,
         label: Any,
@@ -89,10 +90,10 @@ class Plots:
         >>> diagram.data["mean_score"].to_list()
         [0.25, 0.75]
         """
-        check_names(options, CalibrationOptions, "bins", "strategy")
         call = self._per_class("calibration", label, score, options)
         return calibration.calibration(call, bins, strategy).chart()
 
+    @takes_options
     def confusion(
         self,
         label: Any,
@@ -107,9 +108,9 @@ class Plots:
         >>> df.eval.plot.confusion("y", "p", threshold=0.3).data["count"].to_list()
         [1, 1, 0, 2]
         """
-        check_names(options, Predictions, "normalize")
         return confusion.confusion(self._call(label, score, options, True), normalize).chart()
 
+    @takes_options
     def thresholds(
         self,
         label: Any,
@@ -127,10 +128,10 @@ class Plots:
         >>> chart.data["value"].to_list()
         [0.5, 1.0]
         """
-        check_names(options, Restated, "metrics", "thresholds", "max_points")
         call = self._per_class("thresholds", label, score, options)
         return by_threshold(call, _some(metrics), thresholds, max_points).chart()
 
+    @takes_options
     def scores(
         self,
         label: Any,
@@ -146,10 +147,10 @@ class Plots:
         >>> df.eval.plot.scores("y", "p", threshold=0.3).data["share"].to_list()
         [0.5, 0.5, 0.5, 0.5]
         """
-        check_names(options, Restated, "bins", "threshold")
         call = self._per_class("scores", label, score, {**options, "threshold": threshold})
         return scores.scores(call, bins).chart()
 
+    @takes_options
     def gains(
         self, label: Any, score: Any, *, max_points: int | None = None, **options: Unpack[Restated]
     ) -> Chart:
@@ -159,9 +160,9 @@ class Plots:
         >>> df.eval.plot.gains("y", "p").data["lift"].max()
         2.0
         """
-        check_names(options, Restated, "max_points")
         return curves.gains(self._per_class("gains", label, score, options), max_points).chart()
 
+    @takes_options
     def metrics(
         self,
         label: Any,
@@ -178,7 +179,6 @@ class Plots:
         >>> df.eval.plot.metrics("y", "p", by="g").data.select("segment", "value").rows()
         [('a', 1.0), ('b', 0.0)]
         """
-        check_names(options, SummaryOptions, "metrics")
         default = "roc_auc" if options.get("prediction") is None else "accuracy"
         chosen = _some(default if metrics is None else metrics)
         call = self._call(label, score, options, take_any_classes(chosen))

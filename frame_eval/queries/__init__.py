@@ -1,1 +1,1 @@
-"""What each method asks of the sweep, and the table that it makes of the answer."""
+"""What each method asks for: its columns as terms, the shape of its rows, and its needs."""

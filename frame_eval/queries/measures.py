@@ -1,20 +1,15 @@
 """The metrics of a call: which they are, whether they fit its layout, and their terms."""
 
 from collections.abc import Mapping
-from dataclasses import replace
 
-import numpy as np
+import polars as pl
 
-from frame_eval.engines.local.cases.needs import Needs, ranges_for
-from frame_eval.engines.local.cases.problems import Problems
+from frame_eval.checks.needs import Needs, ranges_for
 from frame_eval.errors import EvalError
-from frame_eval.formula.as_numpy import Array
-from frame_eval.formula.binary import Binary
-from frame_eval.formula.classes import Classes, View, each, whole
-from frame_eval.formula.term import ONE, Term
+from frame_eval.formula.term import ONE
 from frame_eval.metrics.averaging import averaged, is_cell, is_whole
 from frame_eval.metrics.registry import Metric, MetricsLike, resolve_all
-from frame_eval.request.layout import Kind
+from frame_eval.queries.query import Output
 from frame_eval.request.request import Request
 
 DEFAULT_COUNT_METRICS = ("accuracy", "precision", "recall", "specificity", "f1")
@@ -52,16 +47,10 @@ class Measures:
         self.request, self.metrics = request, metrics
         for metric in metrics.values():
             _require_fit(request, metric)
-        self.terms = {name: self.term(metric) for name, metric in metrics.items()}
-
-    def term(self, metric: Metric, *, reweighted: bool = False) -> Term:
-        """With `reweighted`, for cases whose weights a resample sets."""
-        classes, average = self.request.classes, self.request.average
-        if not reweighted:
-            return metric.in_range(averaged(metric, classes, average))
-        classes = Classes(replace(classes.binary, weighted=True), classes.single_label)
-        drew_any = self.over_rows(Binary(weighted=True).total(ONE)) > 0
-        return metric.in_range(averaged(metric, classes, average)).filter(drew_any)
+        self.terms = {
+            name: metric.in_range(averaged(metric, request.classes, request.average))
+            for name, metric in metrics.items()
+        }
 
     @property
     def needs(self) -> Needs:
@@ -86,22 +75,13 @@ class Measures:
         )
         return request.average is None or (request.classes.single_label and pools)
 
-    def over_rows(self, total: Term = ONE.sum(), *, dropped: bool = False) -> Term:  # noqa: B008
-        """A total over the frame's rows, of which a row counts once however many classes it has."""
-        has_own_rows = self.request.layout.kind in (Kind.BINARY, Kind.LONG)
-        if has_own_rows and self.request.average is None:
-            return each(total, View.DROPPED if dropped else View.OWN)
-        return whole(total, View.DROPPED if dropped else View.EXAMPLES)
-
-    def size(self, problems: Problems) -> int:
-        """How many values each metric has: one for each slot, or for each group."""
-        return problems.slots if self.request.average is None else problems.groups
-
-    def on_rows(self, problems: Problems, term: Term, values: Array) -> Array:
-        """A term's values, one for each row of a summary."""
-        if self.request.average is None and term.rows is None and values.ndim:
-            return values[..., problems.group_of_slot]
-        return np.broadcast_to(values, (*values.shape[:-1], self.size(problems)))
+    def row_counts(self) -> list[Output]:
+        """`n`, and `n_dropped` where rows may be dropped."""
+        request = self.request
+        counts = [Output("n", pl.Int64, request.over_rows(ONE.sum()))]
+        if request.drops_missing:
+            counts.append(Output("n_dropped", pl.Int64, request.over_rows(ONE.sum(), dropped=True)))
+        return counts
 
 
 def _require_fit(request: Request, metric: Metric) -> None:

@@ -1,68 +1,53 @@
-"""What all queries share: their schema, and the walk over models and levels."""
+"""A query: the declaration of a result, which any engine can answer."""
 
-from abc import ABC, abstractmethod
-from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
-from typing import Any
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
 
 import polars as pl
 
-from frame_eval.engines.local.cases.data import Data, Level
-from frame_eval.engines.local.cases.needs import Needs
-from frame_eval.engines.local.cases.problems import Problems
+from frame_eval.checks.needs import Needs
 from frame_eval.errors import EvalError
-from frame_eval.formula.as_numpy import Array
 from frame_eval.formula.term import Term
+from frame_eval.queries.shapes import PerBin, PerCell, PerThreshold, Shape
 from frame_eval.request.layout import Kind
 from frame_eval.request.request import Request
 
-# Each row's slot (its group, where classes are averaged), and the query's own columns.
-Table = tuple[Array, Mapping[str, Array | pl.Series]]
+
+class Output(NamedTuple):
+    """A column of the result."""
+
+    name: str
+    dtype: Any
+    # A list has a term or a text for each of a group's rows. None is filled in by the shape.
+    value: Term | Sequence[Term] | Sequence[str | None] | None = None
 
 
-@dataclass(frozen=True, eq=False)
-class Found:
-    """One model's table at one level of grouping."""
+@dataclass(eq=False)
+class Query:
+    request: Request
+    shape: Shape
+    outputs: Sequence[Output]
+    needs: Needs = field(default_factory=Needs)
+    # Whether each class has rows of its own; and whether it has them in a group that lacks it.
+    per_class: bool = True
+    every_class: bool = True
+    # The model that each other one is paired with, on the rows that both have. It gets no rows.
+    baseline: int | None = None
+    # How the column `p_adjusted` is made from `p_value`, over the whole result.
+    adjust: str | None = None
 
-    model: int
-    level: Level
-    group: Array
-    class_index: Array | None
-    columns: Mapping[str, Array | pl.Series]
-
-
-class Query(ABC):
-    # What the user called, for an engine that must refuse it.
-    method = "this method"
-    # Whether a class gets its rows even in a group that has no case of it.
-    every_class = True
-
-    def __init__(
-        self,
-        request: Request,
-        columns: Sequence[tuple[str, Any]],
-        needs: Needs,
-        *,
-        per_class: bool = True,
-        streamable: Sequence[Term] | None = None,
-    ) -> None:
-        self.request, self.needs, self.per_class = request, needs, per_class
-        self.declare(columns, streamable)
-
-    def declare(
-        self, columns: Sequence[tuple[str, Any]], streamable: Sequence[Term] | None
-    ) -> None:
-        """Set the query's own columns. `streamable` is its terms, if it needs nothing else."""
-        request = self.request
-        self.columns: dict[str, pl.DataType] = dict(columns)
-        self.streamable = streamable
-        layout, keys = request.layout, request.keys
-        leading: list[tuple[str, Any]] = [(key.name, key.dtype) for key in keys.columns]
-        leading += [("grouping_id", pl.Int64)] * keys.has_subtotals
-        leading += [("model", pl.String)] * layout.names_models
-        leading += [("class_label", layout.class_dtype)] * self.has_class_label
+    def __post_init__(self) -> None:
+        layout, keys = self.request.layout, self.request.keys
+        leading = [Output(key.name, key.dtype) for key in keys.columns]
+        if keys.has_subtotals:
+            leading.append(Output("grouping_id", pl.Int64))
+        if layout.names_models:
+            leading.append(Output("model", pl.String))
+        if self.has_class_label:
+            leading.append(Output("class_label", layout.class_dtype))
         self.schema: dict[str, pl.DataType] = {}
-        for name, dtype in (*leading, *columns):
+        for name, dtype, _ in (*leading, *self.outputs):
             if name in self.schema:
                 raise EvalError(
                     f"The result would have two columns named {name!r}. Rename the key, or give"
@@ -75,41 +60,26 @@ class Query(ABC):
         return self.per_class and self.request.layout.kind is not Kind.BINARY
 
     @property
-    def tables(self) -> int:
-        return len(self.request.layout.models) * len(self.request.keys.levels)
+    def models(self) -> list[int]:
+        """The positions of the models that get rows."""
+        return [m for m in range(len(self.request.layout.models)) if m != self.baseline]
 
-    @abstractmethod
-    def find(self, data: Data) -> Iterator[Found]:
-        """The tables, model by model and then level by level."""
+    @property
+    def terms(self) -> dict[str, Term]:
+        """The columns that are one term each."""
+        return {name: value for name, _, value in self.outputs if isinstance(value, Term)}
 
-    def each_problem(self, data: Data) -> Iterator[tuple[int, Level, Problems]]:
-        for model in range(len(self.request.layout.models)):
-            (examples,) = data.examples(model)
-            for level in data.levels():
-                yield model, level, data.problems(examples, model, level, self.every_class)
-
-    def place(self, model: int, level: Level, problems: Problems, table: Table) -> Found:
-        rows, columns = table
-        if not self.has_class_label:
-            return Found(model, level, rows, None, columns)
-        group, member = problems.group_of_slot[rows], problems.class_of_slot[rows]
-        return Found(model, level, group, member, columns)
-
-    def finish(self, result: dict[str, pl.Series]) -> dict[str, pl.Series]:
-        """A last step over the whole result."""
-        return result
-
-
-class TableQuery(Query):
-    """A query that answers for each model and level on its own."""
-
-    @abstractmethod
-    def table(self, problems: Problems, data: Data) -> Table:
-        """The rows for one model at one level. Those of one slot come in their final order."""
-
-    def find(self, data: Data) -> Iterator[Found]:
-        for model, level, problems in self.each_problem(data):
-            yield self.place(model, level, problems, self.table(problems, data))
+    @property
+    def every_term(self) -> list[Term]:
+        """All that an engine must compute: the columns' terms, and the shape's own."""
+        found: list[Any] = []
+        for _, _, value in self.outputs:
+            found += value if isinstance(value, Sequence) else [value]
+        if isinstance(self.shape, PerThreshold | PerBin):
+            found.append(self.shape.keep)
+        elif isinstance(self.shape, PerCell):
+            found += self.shape.cells or []
+        return [term for term in found if isinstance(term, Term)]
 
 
 def require_per_class(method: str, options: Mapping[str, Any]) -> None:
@@ -119,3 +89,8 @@ def require_per_class(method: str, options: Mapping[str, Any]) -> None:
 
 def cell_dtype(request: Request) -> type[pl.DataType]:
     return pl.Int64 if request.counts_rows else pl.Float64
+
+
+def ends_of(name: str, ends: tuple[Term, Term] | tuple[None, None]) -> list[Output]:
+    """The columns of a value's interval."""
+    return [Output(f"{name}_low", pl.Float64, ends[0]), Output(f"{name}_high", pl.Float64, ends[1])]

@@ -6,22 +6,21 @@ from typing import Any
 
 import polars as pl
 
-from frame_eval.inference.closed_forms import variance_of
 from frame_eval.metrics.registry import Metric
 from frame_eval.plots import intervals, text
 from frame_eval.plots.call import Call
 from frame_eval.report.markup import Html, joined, notes, section, table, tag
 from frame_eval.report.numbers import interval
+from frame_eval.uncertainty.methods import paired_method
 
 _TITLE = "Model comparison"
 
 
 def comparison(call: Call, metrics: Mapping[str, Metric], overall: pl.DataFrame) -> Html:
     tested = {name: metric for name, metric in metrics.items() if not metric.biased}
-    closed_forms = [n for n, m in tested.items() if variance_of(m, call.request) is not None]
     compare = partial(call.table, "compare", "comparison")
     found, left_out = intervals.with_intervals(
-        call, compare, tested, closed_forms, intervals.scores_in(overall)
+        call, compare, tested, intervals.scores_in(overall), paired_method
     )
     if found is None:
         said = (

@@ -3,10 +3,10 @@
 from dataclasses import dataclass
 from typing import Self
 
-import polars as pl
-
-from frame_eval.engines.local.cases.messages import SUM_TOLERANCE
-from frame_eval.errors import EvalError
+from frame_eval.checks.rules import SUM_TOLERANCE
+from frame_eval.formula.classes import View, per_unit, whole
+from frame_eval.formula.columns import SCORE
+from frame_eval.formula.term import ONE
 from frame_eval.metrics.registry import Metric, resolve_all
 from frame_eval.plots.call import Call
 
@@ -47,15 +47,6 @@ class Scope:
 
 
 def _sum_to_one(call: Call) -> bool:
-    # The classes' mean scores add up to the mean of the rows' sums.
-    means = call.per_class("mean_score")
-    model = "model" if call.request.layout.names_models else pl.lit(0)
-    sums = means.group_by(model).agg(pl.col("mean_score").sum())["mean_score"]
-    if ((sums - 1).abs() > SUM_TOLERANCE + 1e-9).any():
-        return False
-    # No method tells of single rows that are off, except by refusing them.
-    try:
-        call.table("metrics", metrics="brier")
-    except EvalError:
-        return False
-    return True
+    total = per_unit(SCORE, View.OWN, by_class=True) / per_unit(ONE, View.EXAMPLES, by_class=False)
+    gap = Metric("gap", "multiclass", lambda _: whole((total - 1).abs().max(), View.UNITS))
+    return not (call.table("metrics", metrics=gap)["gap"] > SUM_TOLERANCE + 1e-9).any()

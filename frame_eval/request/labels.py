@@ -73,3 +73,16 @@ def shared_dtype(source: Source, columns: list[Column]) -> pl.DataType:
         return first.dtype if all(c.dtype == first.dtype for c in typed) else pl.String()
     empties = [pl.DataFrame(schema={"label": column.dtype}) for column in typed]
     return pl.concat(empties, how="vertical_relaxed").dtypes[0]
+
+
+def comparable(labels: pl.DataType, classes: pl.Series) -> pl.Series:
+    """The classes, in a dtype to cast labels of that dtype to. Text matches what it spells."""
+    if labels == classes.dtype:
+        return classes
+    if is_number(labels) and is_number(classes.dtype):
+        is_whole = not any(t.is_float() or t.is_decimal() for t in (labels, classes.dtype))
+        return classes.cast(pl.Int128 if is_whole else pl.Float64)
+    text = classes.cast(pl.String)
+    if labels.is_float() and isinstance(classes.dtype, TEXT):
+        return text.cast(pl.Float64, strict=False)
+    return text.str.to_lowercase() if labels == pl.Boolean else text

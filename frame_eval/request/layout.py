@@ -58,6 +58,15 @@ class Layout:
     class_dtype: pl.DataType | None = None
     class_col: Column | None = None
 
+    @property
+    def declared_order(self) -> list[str]:
+        """The order of an Enum of labels. It holds even where the predictions are plain text."""
+        dtype = self.labels[0].dtype
+        is_lost = (
+            isinstance(dtype, pl.Enum) and self.class_dtype == pl.String and self.classes is None
+        )
+        return list(dtype.categories) if is_lost and self.kind is Kind.SINGLE_LABEL else []  # type: ignore[attr-defined]
+
     def two_valued(self, model: Model | None = None) -> list[Column]:
         """The columns that say yes or no: the labels, and one model's predictions or all."""
         if self.kind is Kind.SINGLE_LABEL:

@@ -1,51 +1,88 @@
-"""The keyword arguments of each method, for type checkers and for catching mistyped ones."""
+"""The keyword arguments that methods share: each one's type, its default and what it does."""
 
-from collections.abc import Iterable, Mapping
-from typing import Any, Literal, TypedDict
+import functools
+import inspect
+import textwrap
+from collections.abc import Callable, Iterable
+from typing import Annotated, Any, Literal, TypedDict, TypeVar, cast, get_args
 
 from frame_eval.errors import unknown
 
+Function = TypeVar("Function", bound=Callable[..., Any])
+
 
 class Shared(TypedDict, total=False):
-    by: Any
-    weight: Any
-    pos_label: Any
-    missing: Literal["raise", "drop"]
-    classes: Iterable[Any] | None
-    class_col: Any
-    average: Literal["auto", "macro", "weighted", "micro"] | None
+    by: Annotated[Any, None, "Group keys, or `fe.rollup`, `fe.cube` or `fe.grouping_sets` of them."]
+    weight: Annotated[Any, None, "A column of weights."]
+    pos_label: Annotated[Any, None, "The positive label. Inferred for Booleans, 0 / 1 and -1 / 1."]
+    missing: Annotated[
+        Literal["raise", "drop"], "raise", 'For a null or NaN: "raise", or "drop" the row.'
+    ]
+    classes: Annotated[Iterable[Any] | None, None, "The classes, in the order of a list column."]
+    class_col: Annotated[Any, None, "In a long frame, the column that names each row's class."]
+    average: Annotated[
+        Literal["auto", "macro", "weighted", "micro"] | None,
+        "auto",
+        'Over several classes: "macro", "weighted", "micro", or None for a row per class.',
+    ]
 
 
 class Restated(Shared, total=False):
-    prevalence: float | None
+    prevalence: Annotated[float | None, None, "Restate a binary result at this share of positives."]
 
 
 class Predictions(Restated, total=False):
-    prediction: Any
-    threshold: Any
+    prediction: Annotated[Any, None, "A column of predicted labels, in place of `score`."]
+    threshold: Annotated[
+        Any,
+        None,
+        "A number, a column, a mapping per class or a `choose_threshold` table; else 0.5.",
+    ]
 
 
 class Resampling(TypedDict, total=False):
-    cluster: Any
-    resamples: int
-    seed: int
-    progress: bool
+    cluster: Annotated[Any, None, "A column, such as a user, whose rows were sampled together."]
+    resamples: Annotated[int, 1000, "How many resamples the bootstrap draws."]
+    seed: Annotated[int, 0, "The bootstrap's seed."]
+    progress: Annotated[bool, True, "Whether a long bootstrap shows a progress bar."]
 
 
-class SummaryOptions(Predictions, Resampling, total=False):
-    ci: float | None
+class Level(TypedDict, total=False):
+    ci: Annotated[float | None, None, "A level, such as 0.95. Adds `_low` and `_high` columns."]
+
+
+class SummaryOptions(Predictions, Level, Resampling, total=False):
+    pass
 
 
 class TestOptions(Predictions, Resampling, total=False):
     pass
 
 
-class CalibrationOptions(Restated, Resampling, total=False):
-    ci: float | None
+class CalibrationOptions(Restated, Level, Resampling, total=False):
+    pass
 
 
-def check_names(options: Mapping[str, Any], accepted: type, *also: str) -> None:
-    valid = [*accepted.__annotations__, *also]
-    for name in options:
-        if name not in valid:
-            raise unknown("option", name, valid)
+def takes_options(method: Function) -> Function:
+    """Spells a method's `**options: Unpack[...]` out for `help`, and refuses a mistyped one."""
+    signature = inspect.signature(method)
+    *own, options = signature.parameters.values()
+    parameters, lines = own, []
+    for name, hint in get_args(options.annotation)[0].__annotations__.items():
+        kind, default, meaning = get_args(hint)
+        keyword = inspect.Parameter.KEYWORD_ONLY
+        parameters.append(inspect.Parameter(name, keyword, default=default, annotation=kind))
+        lines += textwrap.wrap(f"{name}: {meaning}", 92, subsequent_indent="    ")
+    names = dict.fromkeys(parameter.name for parameter in parameters[1:])
+
+    @functools.wraps(method)
+    def checked(*args: Any, **given: Any) -> Any:
+        for name in given:
+            if name not in names:
+                raise unknown("option", name, names)
+        return method(*args, **given)
+
+    summary, prompt, example = (inspect.getdoc(method) or "").partition(">>>")
+    checked.__doc__ = "\n".join([summary.rstrip(), "", *lines, "", prompt + example])
+    checked.__signature__ = signature.replace(parameters=parameters)  # type: ignore[attr-defined]
+    return cast(Function, checked)

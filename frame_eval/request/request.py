@@ -6,13 +6,20 @@ from typing import Any, Self
 
 from frame_eval.errors import EvalError, number, one_of
 from frame_eval.formula.binary import DEFAULT_THRESHOLD, Binary
-from frame_eval.formula.classes import Classes
+from frame_eval.formula.classes import Classes, View, each, whole
 from frame_eval.formula.columns import GROUP_THRESHOLD, ROW_THRESHOLD
 from frame_eval.formula.term import Term, as_term
 from frame_eval.request.keys import Keys, distinct_keys
-from frame_eval.request.labels import check_pos_label, plain
+from frame_eval.request.labels import check_pos_label, plain, shared_dtype
 from frame_eval.request.layout import Kind, Layout, parse_layout
-from frame_eval.request.source import Column, Source, as_list, one_column, require_numbers
+from frame_eval.request.source import (
+    Column,
+    Source,
+    as_list,
+    is_number,
+    one_column,
+    require_numbers,
+)
 from frame_eval.request.threshold import Lookup, Threshold, parse_threshold
 
 
@@ -51,6 +58,8 @@ class Request:
         _refuse_what_does_not_apply(layout, options)
         pos_label = plain(options.get("pos_label"))
         for column in layout.two_valued():
+            if layout.predicted and pos_label is None and is_number(layout.labels[0].dtype):
+                shared_dtype(source, [layout.labels[0], column])
             check_pos_label(source, column, pos_label)
         keys = Keys.parse(source, options.get("by"))
         weight, cluster = (
@@ -77,7 +86,8 @@ class Request:
     @property
     def binary(self) -> Binary:
         """The binary problem, for formulas."""
-        return Binary(self.weight is not None, self.prevalence, self._threshold_term)
+        is_looked_up = isinstance(self.threshold, Lookup)
+        return Binary(self.weight is not None, self.prevalence, self._threshold_term, is_looked_up)
 
     @property
     def classes(self) -> Classes:
@@ -89,10 +99,18 @@ class Request:
         """Whether the four cells are whole counts rather than sums of weights."""
         return self.weight is None and self.prevalence is None
 
+    def over_rows(self, total: Term, *, dropped: bool = False) -> Term:
+        """A total over the frame's rows, of which a row counts once however many classes it has."""
+        has_own_rows = self.layout.kind in (Kind.BINARY, Kind.LONG)
+        if has_own_rows and self.average is None:
+            return each(total, View.DROPPED if dropped else View.OWN)
+        return whole(total, View.DROPPED if dropped else View.EXAMPLES)
+
     @property
     def _threshold_term(self) -> Term:
         if isinstance(self.threshold, Lookup):
-            return GROUP_THRESHOLD
+            # The cases of a subtotal may each have the threshold of their own group.
+            return ROW_THRESHOLD if self.keys.has_subtotals else GROUP_THRESHOLD
         if isinstance(self.threshold, Column):
             return ROW_THRESHOLD
         # A predicted label is read as a score of 0 or 1, which the default divides.

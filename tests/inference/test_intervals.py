@@ -14,8 +14,8 @@ from scipy import stats
 from sklearn import metrics as sk
 
 import frame_eval as fe
-from frame_eval.inference import bootstrap
-from frame_eval.inference.draws import PoissonDraws
+from frame_eval.engines.local import bootstrap
+from frame_eval.engines.local.draws import PoissonDraws
 
 FRAME = predictions().with_columns(pl.col("p", "q").round(2), user=pl.int_range(pl.len()) % 40)
 QUICK = {"ci": 0.9, "resamples": 40}
@@ -175,7 +175,7 @@ def test_compare_pairs_rows_and_adjusts_across_the_table(kind):
     found = pl.DataFrame(call(frame, kind, "compare", "y", ["p", "q", "r"], **options))
     assert found.columns == [
         *("h", "model", "metric", "n", "baseline_value", "value", "diff", "diff_low", "diff_high"),
-        *("p_value", "p_adjusted", "method"),
+        *("p_value", "p_adjusted", "method", "n_dropped"),
     ]
     assert found["method"].to_list() == ["delong", "bootstrap", None] * 4
     shared = frame.filter(pl.col("w") > 0, h=2).eval.brier("y", ["q", "r"])

@@ -5,9 +5,9 @@ from typing import Any
 
 import polars as pl
 
+from frame_eval.checks.needs import ranges_for
 from frame_eval.engines.expressions import formulas
 from frame_eval.engines.expressions.cases import checked_cases
-from frame_eval.engines.local.cases.needs import ranges_for
 from frame_eval.errors import EvalError, number, one_of
 from frame_eval.formula.binary import DEFAULT_THRESHOLD, Binary
 from frame_eval.formula.columns import ROW_THRESHOLD

@@ -11,12 +11,14 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from frame_eval.engines.local.cases.audit import Audit, is_complete
-from frame_eval.engines.local.cases.examples import case_columns
-from frame_eval.engines.local.cases.needs import ScoreRange
-from frame_eval.engines.local.cases.values import as_label, is_positive, precision_of
+from frame_eval.checks.needs import Needs, ScoreRange
+from frame_eval.checks.rules import RowRules
+from frame_eval.engines.local.cases.audit import audit_rows
+from frame_eval.engines.local.cases.values import Reader, precision_of
 from frame_eval.errors import EvalError
 from frame_eval.formula.term import Rows, Term, column
+from frame_eval.reading import inputs
+from frame_eval.reading.examples import example_columns, is_kept, is_positive
 from frame_eval.request.request import Request
 from frame_eval.request.source import Column, telling_values
 
@@ -27,22 +29,22 @@ _GROUP = "group"
 
 
 def checked_cases(
-    inputs: Mapping[str, pl.Expr],
+    arguments: Mapping[str, pl.Expr],
     options: Mapping[str, Any],
     ranges: Sequence[ScoreRange],
     columns: Sequence[Term],
 ) -> pl.Expr:
-    """A list of structs of these columns. `inputs` are by argument name, the score first."""
+    """A list of structs of these columns. `arguments` are by name, the score first."""
     names = {
-        key: expr.meta.output_name(raise_if_undetermined=False) for key, expr in inputs.items()
+        key: expr.meta.output_name(raise_if_undetermined=False) for key, expr in arguments.items()
     }
-    reader = _Reader(names, options, ranges, columns)
-    lists = [expr.implode() for expr in inputs.values()]
-    return pl.map_batches(lists, reader, reader.dtype, is_elementwise=True)
+    make = _CaseMaker(names, options, ranges, columns)
+    lists = [expr.implode() for expr in arguments.values()]
+    return pl.map_batches(lists, make, make.dtype, is_elementwise=True)
 
 
 @dataclass(frozen=True, eq=False)
-class _Reader:
+class _CaseMaker:
     # None where a selector leaves the name open.
     names: Mapping[str, str | None]
     options: Mapping[str, Any]
@@ -58,11 +60,13 @@ class _Reader:
         options = {**self.options, **batch.given}
         request = Request.parse(batch, options.pop("label"), options.pop("score"), options)
         model = request.layout.models[0]
-        if request.drops_missing:
-            batch.keep(is_complete(request, [model]))
-        _judge(Audit(request, model, self.ranges), batch, request)
-        bits = np.finfo(precision_of(model.columns[0])).bits
-        values = {**case_columns(request, model), SCORE_BITS: pl.lit(bits, pl.UInt8)}
+        read = Reader()
+        if (kept := is_kept(request, [model])) is not None:
+            batch.keep(read(kept))
+        _judge(RowRules(request, model, Needs(tuple(self.ranges)), None), batch, request)
+        columns = example_columns(request, model).items()
+        values = {name: read(term) if name.is_flag else read.number(term) for name, term in columns}
+        values[SCORE_BITS] = pl.lit(np.finfo(precision_of(model.columns[0])).bits, pl.UInt8)
         cases = pl.struct(values[term].alias(term.value) for term in self.columns)
         return batch.in_lists(cases, self.dtype).alias(lists[0].name)
 
@@ -129,17 +133,17 @@ class _Batch:
         )
 
 
-def _judge(audit: Audit, batch: _Batch, request: Request) -> None:
+def _judge(rules: RowRules, batch: _Batch, request: Request) -> None:
     """Groups may differ in their negative label, so those that share one are judged together."""
     try:
-        audit.run(batch.rows)
+        audit_rows(rules, batch.rows, Reader())
     except EvalError:
         label = request.layout.labels[0]
-        others = pl.when(~is_positive(label, request.pos_label)).then(as_label(label))
+        others = Reader()(inputs.label(label).filter(~is_positive(label, request.pos_label)))
         if batch.rows.select(others.drop_nulls().n_unique()).item() < 2:
             raise
     else:
         return
     rows = batch.rows.with_columns(batch.group())
     for _, alike in rows.group_by(negative=others.min().over(_GROUP), maintain_order=True):
-        audit.run(alike)
+        audit_rows(rules, alike, Reader())

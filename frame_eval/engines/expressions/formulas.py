@@ -33,7 +33,11 @@ def obstacle(formula: Term) -> str | None:
 def columns_read(formula: Term, weighted: bool) -> list[Term]:
     parts = walk([formula])
     rounds = any(term.op in ("at_score_precision", "bin_among") for term in parts)
-    found = [SCORE, LABEL, *[WEIGHT] * weighted, *[SCORE_BITS] * rounds]
+    found = [SCORE, LABEL]
+    if weighted:
+        found.append(WEIGHT)
+    if rounds:
+        found.append(SCORE_BITS)
     return list(dict.fromkeys([*found, *_columns(parts, Rows.CASES)]))
 
 
@@ -79,7 +83,7 @@ def _table(cases: pl.Expr, rows: object, aggregates: list[Term], weighted: bool)
     sums_over_positives = all(
         term.op == "sum" and term.rows is None and _is_multiple_of_pos(term.args[0])
         for term in parts
-        if term.op in AGGREGATES | WINDOWS
+        if term.op in AGGREGATES or term.op in WINDOWS
     )
     if sums_over_positives and not weighted:
         return sweep.each_positive(cases, wanted)

@@ -2,17 +2,15 @@
 
 import polars as pl
 
-from frame_eval.engines.local.cases.tally import Tally
 from frame_eval.engines.local.fork import claim_threads
-from frame_eval.engines.local.result import answer
+from frame_eval.engines.local.result import answer, tally_for
 from frame_eval.engines.local.spellings import check_keys
 from frame_eval.queries.query import Query
 
 
 def answer_lazily(query: Query, rows: pl.LazyFrame, windows: bool = False) -> pl.LazyFrame:
     """`rows` holds the request's columns by id; with `windows`, in a list for each group."""
-    terms = None if windows else query.streamable
-    tally = None if terms is None else Tally.of(query.request, query.needs, terms)
+    tally = None if windows else tally_for(query)
 
     def step(frame: pl.DataFrame) -> pl.DataFrame:
         claim_threads()

@@ -1,15 +1,77 @@
 """Running a query on Polars data, and putting its tables together in order."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
 
 import numpy as np
 import polars as pl
 
-from frame_eval.engines.local.cases.data import Data
+from frame_eval.engines.local import shapes
+from frame_eval.engines.local.adjust import adjusted
+from frame_eval.engines.local.bootstrap import Bootstrap
+from frame_eval.engines.local.cases.data import Data, Level
 from frame_eval.engines.local.cases.groups import Groups
+from frame_eval.engines.local.cases.problems import Problems
 from frame_eval.engines.local.cases.tally import Tally
 from frame_eval.formula.as_numpy import Array, join
-from frame_eval.queries.query import Found, Query
+from frame_eval.queries.local_needs import local_needs
+from frame_eval.queries.query import Query
+from frame_eval.queries.shapes import Procedure
+
+
+@dataclass(frozen=True, eq=False)
+class Found:
+    """One model's table at one level of grouping."""
+
+    model: int
+    # Without the group of each row, which a cube would otherwise keep once for every level.
+    level: Level
+    group: Array
+    class_index: Array | None
+    columns: Mapping[str, Array | pl.Series]
+
+
+def each_problem(query: Query, data: Data) -> Iterator[tuple[int, Level, Problems]]:
+    for model in query.models:
+        pair = [model] if query.baseline is None else [model, query.baseline]
+        examples = data.examples(*pair)
+        for level in data.levels():
+            sides = [
+                data.problems(e, m, level, query.every_class)
+                for e, m in zip(examples, pair, strict=True)
+            ]
+            yield model, level, replace(sides[0], baseline=sides[1]) if sides[1:] else sides[0]
+
+
+def place(query: Query, model: int, level: Level, problems: Problems, table: shapes.Table) -> Found:
+    rows, columns = table
+    level = Level(level.keys, replace(level.groups, codes=np.empty(0)))
+    if not query.has_class_label:
+        return Found(model, level, rows, None, columns)
+    return Found(model, level, problems.group_of_slot[rows], problems.class_of_slot[rows], columns)
+
+
+def tally_for(query: Query) -> Tally | None:
+    """The sums that can stand in for the rows, if the query needs nothing more."""
+    if query.baseline is not None or any(local_needs(query)):
+        return None
+    return Tally.of(query.request, query.needs, query.every_term)
+
+
+def _find(query: Query, data: Data) -> list[Found]:
+    if isinstance(query.shape, Procedure):
+        return list(query.shape.find(query, data))
+    with Bootstrap(len(query.models) * len(query.request.keys.levels)) as bootstrap:
+        return [
+            place(
+                query,
+                model,
+                level,
+                problems,
+                shapes.table(query, problems, data.classes, bootstrap),
+            )
+            for model, level, problems in each_problem(query, data)
+        ]
 
 
 def answer(
@@ -18,7 +80,7 @@ def answer(
     """With `tally`, the frame holds its sums in place of the rows."""
     request = query.request
     data = Data(frame, request, query.needs, tally=tally, windows=windows)
-    found = list(query.find(data))
+    found = _find(query, data)
     keys, ranks = _keys(query, found)
     group = join(ranks)
     names = pl.Series([model.name for model in request.layout.models])
@@ -36,15 +98,20 @@ def answer(
         columns.append(names.gather(np.zeros(len(group), int) if model is None else model))
     if member is not None:
         columns.append(data.classes.gather(member))
-    for name, dtype in query.columns.items():
-        columns.append(pl.concat([_series(f.columns[name], dtype) for f in found]))
+    for name, dtype, _ in query.outputs:
+        source = "p_value" if name == "p_adjusted" and name not in query.terms else name
+        values = pl.concat([_series(f.columns[source], dtype) for f in found])
+        columns.append(values if source == name else adjusted(values, query.adjust))
 
     position = group if model is None else group * len(names) + model
     position = position if member is None else position * len(data.classes) + member
     if (position[1:] < position[:-1]).any():
         order = np.argsort(position, kind="stable")
         columns = [column.gather(order) for column in columns]
-    return pl.DataFrame(query.finish(dict(zip(query.schema, columns, strict=True))))
+    result = dict(zip(query.schema, columns, strict=True))
+    return pl.DataFrame(
+        query.shape.finish(result) if isinstance(query.shape, Procedure) else result
+    )
 
 
 def _keys(query: Query, found: Sequence[Found]) -> tuple[Sequence[pl.Series], list[Array]]:

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable, Mapping
+from functools import partial
 
 import numpy as np
 
@@ -9,16 +10,23 @@ from frame_eval.engines.sql import nodes as n
 from frame_eval.engines.sql.dialects import NAN
 from frame_eval.engines.sql.nodes import Node
 from frame_eval.engines.sql.table import Table
+from frame_eval.engines.sql.tails import t_tail_by_quadrature
 from frame_eval.formula.as_numpy import round_to
 from frame_eval.formula.columns import LABEL
 from frame_eval.formula.infinity import may_be_infinite
-from frame_eval.formula.term import AGGREGATES, NULL, ONE, WINDOWS, Term
+from frame_eval.formula.term import AGGREGATES, NULL, ONE, WINDOWS, Term, apply
 
 _ARITHMETIC = {"add": n.add, "sub": n.sub, "mul": n.mul, "div": n.div}
 _OPERATIONS: dict[str, Callable[..., Node]] = {
     "lt": n.lt,
     "le": n.le,
     "eq": n.eq,
+    "ne": n.ne,
+    "total": lambda *values: n.balanced(n.add, values),
+    "greatest": partial(n.call, "greatest"),
+    "least": partial(n.call, "least"),
+    "pick": lambda position, *values: n.pick(position, values),
+    "folded": lambda text: n.call("lower", n.call("trim", text)),
     "abs": lambda value: n.call("abs", value),
     "exp": lambda value: n.call("exp", value),
     "fill_null": lambda value, fill: n.call("coalesce", value, fill),
@@ -72,13 +80,28 @@ class Translator:
             case op if op in AGGREGATES:
                 return aggregated(term, self.table.overall(op, self.number(args[0])))
             case op if op in WINDOWS:
-                return self.table.running("max", self.number(args[0]), falling=op == "best_behind")
+                merge, looks_ahead = WINDOWS[op]
+                total = self.table.running(merge, self.number(args[0]), falling=not looks_ahead)
+                return n.or_zero(total) if merge == "sum" else total
+            case "in_bin_below":
+                return self.table.previous(self.number(args[0]))
+            case "literal":
+                return self._dialect.literal(term.value[0])
+            case "position_of_greatest":
+                top = self._named(apply("greatest", *args))
+                return n.first_of((n.eq(self(s), top), n.integer(k)) for k, s in enumerate(args))
+            case "edge_at":
+                return n.pick(n.cast(self(args[0]), "int"), list(map(n.double, term.value)))
+            case "t_tail":
+                return self(t_tail_by_quadrature(*args))
+            case "eq" if args[0] is args[1]:
+                return n.is_present(self(args[0]))
             case "and":
                 return n.all_of(*map(self.condition, args))
             case "or":
                 return n.any_of(*map(self.condition, args))
-            case "not" if args[0] is LABEL:
-                return n.negated(self(LABEL))
+            case "not" if args[0] is LABEL or args[0].op == "is_missing":  # these are never null
+                return n.negated(self(args[0]))
             case "not":
                 return n.negated(n.call("coalesce", self.condition(args[0]), n.FALSE))
             case "where":

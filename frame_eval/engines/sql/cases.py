@@ -1,84 +1,96 @@
 """The input's rows as binary problems. Models, classes and subtotal levels are more keys."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
 
+from frame_eval.checks.rules import class_sources
 from frame_eval.engines.sql import nodes as n
 from frame_eval.engines.sql.as_sql import Translator
 from frame_eval.engines.sql.nodes import Columns, Node
 from frame_eval.engines.sql.table import Script, Table
-from frame_eval.engines.sql.values import Reader, as_number, raw
-from frame_eval.formula.classes import View
-from frame_eval.formula.columns import LABEL, ROW_THRESHOLD, SCORE, WEIGHT
-from frame_eval.request.layout import Kind, Model
-from frame_eval.request.request import Request
-from frame_eval.request.source import Column
+from frame_eval.engines.sql.values import Reader, raw
+from frame_eval.formula.classes import Scope, View
+from frame_eval.formula.columns import ACTUAL, CARRIED, CLASS, LABEL, SCORE, UNIT, WEIGHT
+from frame_eval.formula.term import Term, walk
+from frame_eval.queries.query import Query
+from frame_eval.reading import inputs
+from frame_eval.reading.examples import example_columns, is_kept
+from frame_eval.reading.views import Recipe, predicted_class, recipes
+from frame_eval.request.layout import Kind
 
-LEVEL, MODEL, CLASS = "subtotal_level", "model_number", "class_key"
-ACTUAL, PREDICTED = "actual", "predicted"
+LEVEL, MODEL, CLASS_KEY = "subtotal_level", "model_number", str(CLASS.value)
 _KEPT, _IS_FLOAT32 = "is_kept", "is_float32"
-_TERMS = {"is_positive": LABEL, "score": SCORE, "weight": WEIGHT, "cutoff": ROW_THRESHOLD}
 
 
 @dataclass(frozen=True, eq=False)
-class Cases:
+class CaseStep:
     """A step with a row for each case, and the keys that tell its problems apart."""
 
     script: Script
     name: str
     keys: list[str]
-    is_weighted: bool
-    is_float32: Node
+    columns: Mapping[Term, Node]
+    is_float32: Node = n.FALSE
+
+    @property
+    def is_weighted(self) -> bool:
+        return WEIGHT in self.columns
 
     def translator(self) -> Translator:
-        known = {term: n.column(name) for name, term in _TERMS.items()}
-        return Translator(Table(self.script, self.name, self.keys), known, self.is_float32)
+        return Translator(Table(self.script, self.name, self.keys), self.columns, self.is_float32)
 
 
 class Frame:
     """The steps from the input to the cases. Each is written when first needed."""
 
-    def __init__(self, script: Script, request: Request, input_step: str) -> None:
-        self.script, self.request, self.input = script, request, input_step
-        self.read = Reader(request, script.dialect)
-        self._layout = layout = request.layout
+    def __init__(self, script: Script, query: Query, input_step: str, ids: list[str]) -> None:
+        """`ids` are the input's columns."""
+        self.script, self.request, self.input = script, query.request, input_step
+        self._query, self._layout, self._ids = query, query.request.layout, ids
+        self.parts = set(walk(query.every_term))
         # What tells the groups apart, in the order that they sort.
-        self.keys = [f"key_{k + 1}" for k in range(len(request.keys.columns))]
-        self.keys += [LEVEL] * request.keys.has_subtotals + [MODEL] * layout.names_models
-        optional = {"weight": request.weight, "cutoff": request.threshold}
-        self._shared = {k: as_number(c) for k, c in optional.items() if isinstance(c, Column)}
-        self._kept = n.column(_KEPT) if request.drops_missing else n.TRUE
-        precisions = {self.read.is_float32(c) for model in layout.models for c in model.columns}
+        self.keys = [f"key_{k + 1}" for k in range(len(self.request.keys.columns))]
+        if self.request.keys.has_subtotals:
+            self.keys.append(LEVEL)
+        if self._layout.names_models:
+            self.keys.append(MODEL)
+        self._names = dict.fromkeys(example_columns(self.request, self._layout.models[0]))
+        if any(term.op == "per_unit" for term in self.parts):
+            self._names[UNIT] = None
+        precisions = {self.reader().is_float32(c) for m in self._layout.models for c in m.columns}
         self._mixes_precisions = precisions not in ({n.TRUE}, {n.FALSE})
         self._is_float32 = n.column(_IS_FLOAT32) if self._mixes_precisions else precisions.pop()
+        self._steps: dict[object, str] = {}
+
+    def reader(self) -> Reader:
+        return Reader(Table(self.script, self.input, []), self.request)
 
     def admit(self, condition: Node) -> None:
         """The steps from here on read the input through this filter."""
-        self.input = self.script.step(
-            "checked", n.select({}, self.input, star=True, where=condition)
-        )
-
-    def class_columns(self, model: Model) -> list[Column]:
-        """The columns whose values are classes."""
-        layout = self._layout
-        if layout.kind is Kind.SINGLE_LABEL:
-            return [*layout.labels, *(model.columns if layout.predicted else ())]
-        return [] if layout.class_col is None else [layout.class_col]
+        self.input = self._filtered("checked", self.input, condition)
 
     @cached_property
     def classes(self) -> str:
-        """A row for each class of the whole frame."""
+        """A row for each class of the whole frame. Unlisted ones also say where they were seen."""
         if self._layout.classes is not None:
-            rows = [{CLASS: n.integer(k)} for k in range(len(self._layout.classes))]
+            rows = [{CLASS_KEY: n.integer(k)} for k in range(len(self._layout.classes))]
             return self.script.step("classes", n.listed(rows))
+        read, sources = self.reader(), list(class_sources(self.request))
+        flags = {flag.value: flag for _, _, flag in sources}
         named: list[Columns] = [
-            {CLASS: self.read.as_class(column), _KEPT: self.read.is_kept(model)}
-            for model in self._layout.models
-            for column in self.class_columns(model)
+            {
+                CLASS_KEY: read(inputs.class_of(column)),
+                _KEPT: n.TRUE if kept is None else read(kept),
+            }
+            | {name: n.integer(int(other is flag)) for name, other in flags.items()}
+            for column, kept, flag in sources
         ]
-        seen = self.script.fan_out("classes_named", self.input, {}, named)
-        distinct = n.select(n.columns([CLASS]), seen, where=self._kept, group_by=[CLASS])
-        return self.script.step("classes", distinct)
+        seen = Table(
+            self.script, self.script.fan_out("classes_named", read.table.settled(), {}, named), []
+        )
+        found = {name: n.call("max", n.column(name)) for name in flags}
+        return seen.aggregate("classes", found, [CLASS_KEY], where=n.column(_KEPT))
 
     def totals(self) -> list[Columns]:
         """The keys of the groups that exist even with no row: those that no column divides."""
@@ -86,135 +98,120 @@ class Frame:
         found = [
             {LEVEL: n.integer(level), MODEL: n.integer(model)}
             for level in levels
-            for model in range(len(self._layout.models))
+            for model in self._query.models
         ]
         return [{key: row[key] for key in self.keys if key in row} for row in found]
 
-    def cases(self, view: View, per_class: bool) -> Cases:
-        per_class = per_class and self._layout.kind is not Kind.BINARY
-        keys = [*self.keys, *[CLASS] * per_class]
-        name = self._view(view)
-        return Cases(self.script, name, keys, "weight" in self._shared, self._is_float32)
+    def keys_of(self, per_class: bool) -> list[str]:
+        return (
+            [*self.keys, CLASS_KEY]
+            if per_class and self._layout.kind is not Kind.BINARY
+            else self.keys
+        )
+
+    def cases(self, scope: Scope, per_class: bool) -> CaseStep:
+        if scope not in self._steps:
+            self._steps[scope] = self._view(scope)
+        names = [LABEL, SCORE, *(term for term in self._names if term in CARRIED)]
+        columns = {term: n.column(term.value) for term in names}
+        return CaseStep(
+            self.script, self._steps[scope], self.keys_of(per_class), columns, self._is_float32
+        )
 
     def outcomes(self) -> str:
-        """A row for each single-label example, with its `ACTUAL` and `PREDICTED` class."""
-        table = self._table()
-        values = {ACTUAL: n.column(ACTUAL), PREDICTED: self._predicted(table)}
-        return table.select("outcomes", {**n.columns(self._shared), **values}, self._kept)
+        """A row for each single-label example: `actual`, `predicted`, and its weight as `cell`."""
+        example = self._translator(self._view(Scope(View.EXAMPLES)))
+        weight = example(WEIGHT) if WEIGHT in self._names else n.double(1)
+        values = {"actual": example(ACTUAL), "predicted": example(predicted_class(self._layout))}
+        return example.table.select("outcomes", {**values, "cell": weight})
 
-    @cached_property
-    def _examples(self) -> str:
+    def _examples(self, of_baseline: bool) -> str:
         """A row for each row of the input, model and level."""
-        keys, models = self.request.keys, self._layout.models
-        shared = dict(zip(self.keys, map(raw, keys.columns), strict=False)) | self._shared
-        rows = [self._example(number, model) for number, model in enumerate(models)]
-        name = self.script.fan_out("examples", self.input, shared, rows)
-        if not keys.has_subtotals:
-            return name
-        levels = [
-            {LEVEL: n.integer(number)}
-            | {
-                key: n.column(key) if column in level else n.NULL
-                for key, column in zip(self.keys, keys.columns, strict=False)
-            }
-            for number, level in enumerate(keys.levels)
-        ]
-        others = n.columns(key for key in (*shared, *rows[0]) if key not in levels[0])
-        return self.script.fan_out("subtotalled", name, others, levels)
+        if of_baseline in self._steps:
+            return self._steps[of_baseline]
+        keys, read = self.request.keys, self.reader()
+        shared = dict(zip(self.keys, map(raw, keys.columns), strict=False))
+        rows = [self._example(number, of_baseline, read) for number in self._query.models]
+        name = self.script.fan_out("examples", read.table.settled(), shared, rows)
+        if keys.has_subtotals:
+            levels = [
+                {LEVEL: n.integer(number)}
+                | {
+                    key: n.column(key) if column in level else n.NULL
+                    for key, column in zip(self.keys, keys.columns, strict=False)
+                }
+                for number, level in enumerate(keys.levels)
+            ]
+            others = n.columns(key for key in (*shared, *rows[0]) if key not in levels[0])
+            name = self.script.fan_out("subtotalled", name, others, levels)
+        return self._steps.setdefault(of_baseline, name)
 
-    def _example(self, number: int, model: Model) -> Columns:
-        layout, read = self._layout, self.read
-        row = {MODEL: n.integer(number)} if layout.names_models else {}
-        if self.request.drops_missing:
-            row[_KEPT] = read.is_kept(model)
-        names = [CLASS] if layout.kind is Kind.LONG else [ACTUAL, PREDICTED]
-        row.update(zip(names, map(read.as_class, self.class_columns(model)), strict=False))
-        if PREDICTED in row:
-            return row
-        for k, column in enumerate(model.columns):
-            suffix = "" if layout.kind in (Kind.BINARY, Kind.LONG) else f"_of_{k}"
-            if layout.kind is not Kind.SINGLE_LABEL:
-                row[f"is_positive{suffix}"] = read.is_positive(layout.labels[k])
-            score = n.one_if(read.is_positive(column)) if layout.predicted else as_number(column)
-            row[f"score{suffix}"] = score
-            if self._mixes_precisions:
-                row[f"{_IS_FLOAT32}{suffix}"] = read.is_float32(column)
+    def _example(self, number: int, of_baseline: bool, read: Reader) -> Columns:
+        """The columns of one model, or of the baseline on the rows that it shares with that one."""
+        models, baseline = self._layout.models, self._query.baseline
+        pair = [models[number]] if baseline is None else [models[number], models[baseline]]
+        model = pair[-1] if of_baseline else pair[0]
+        row = {MODEL: n.integer(number)} if self._layout.names_models else {}
+        if (kept := is_kept(self.request, pair)) is not None:
+            row[_KEPT] = read(kept)
+        for name, term in example_columns(self.request, model).items():
+            row[name.value] = read(term) if name.is_flag else read.number(term)
+        if UNIT in self._names and self.request.cluster is None:
+            # A table has no row numbers, but rows that are alike in every column can share a unit.
+            row[UNIT.value] = self.script.dialect.fingerprint(list(map(n.column, self._ids)))
+        if self._mixes_precisions:
+            flags = [read.is_float32(column) for column in model.columns]
+            row[_IS_FLOAT32] = n.all_of(*flags)
+            if len(flags) > 1:
+                row |= {f"{_IS_FLOAT32}_of_{k}": flag for k, flag in enumerate(flags)}
         return row
 
-    def _table(self) -> Table:
-        return Table(self.script, self._examples, self.keys)
-
-    def _view(self, view: View) -> str:
-        if view is View.DROPPED:
-            return self._rows("dropped", n.negated(self._kept))
-        if view is View.EXAMPLES or self._layout.kind in (Kind.BINARY, Kind.LONG):
-            return self._complete
-        if view in (View.OWN, View.POOLED):
-            return self._stacked
-        return self._choices() if view is View.CHOICES else self._one_per_example(view)
-
-    def _rows(self, hint: str, where: Node) -> str:
-        return self.script.step(hint, n.select({}, self._examples, star=True, where=where))
-
-    @cached_property
-    def _complete(self) -> str:
-        return self._rows("cases", self._kept) if self.request.drops_missing else self._examples
-
-    def _of_classes(self, name: str) -> list[Node]:
-        return [n.column(f"{name}_of_{k}") for k in range(len(self._layout.models[0].columns))]
-
-    @cached_property
-    def _stacked(self) -> str:
-        rows = []
-        for k, score in enumerate(self._of_classes("score")):
-            row = {CLASS: n.integer(k), "score": score}
-            if self._layout.kind is Kind.SINGLE_LABEL:
-                row["is_positive"] = n.eq(n.column(ACTUAL), n.integer(k))
-            else:
-                row["is_positive"] = n.column(f"is_positive_of_{k}")
-            if self._mixes_precisions:
-                row[_IS_FLOAT32] = n.column(f"{_IS_FLOAT32}_of_{k}")
-            rows.append(row)
-        shared = n.columns([*self.keys, *self._shared])
-        return self.script.fan_out("class_cases", self._complete, shared, rows)
-
-    def _top_score(self, table: Table) -> Node:
-        return table.define("top", n.call("greatest", *self._of_classes("score")))
-
-    def _predicted(self, table: Table) -> Node:
-        """The class with the top score, the first on a tie."""
-        if self._layout.predicted:
-            return n.column(PREDICTED)
-        top, scores = self._top_score(table), self._of_classes("score")
-        return n.first_of((n.eq(score, top), n.integer(k)) for k, score in enumerate(scores))
-
-    def _choices(self) -> str:
-        """A positive case for each example's class, and a false positive for each mistake."""
-        actual, predicted = n.column(ACTUAL), n.column(PREDICTED)
-        is_right = n.eq(actual, predicted)
+    def _view(self, scope: Scope) -> str:
+        name, hint = self._examples(scope.of_baseline), f"{scope.view.name.lower()}_cases"
+        if self.request.drops_missing:
+            kept = n.column(_KEPT)
+            name = self._filtered(
+                "kept", name, n.negated(kept) if scope.view is View.DROPPED else kept
+            )
+        found = recipes(scope.view, self._layout, self._names)
+        if not found[0].columns:
+            return name
+        if found[0].for_every_class:
+            every = n.select({}, name, star=True)
+            name = self.script.step("every_class", n.joined(every, self.classes))
+        example = self._translator(name)
         rows = [
-            {CLASS: actual, "is_positive": n.TRUE, "score": n.one_if(is_right)},
-            {CLASS: predicted, "is_positive": n.FALSE, "score": n.one_if(n.negated(is_right))},
+            self._case(recipe, example, any(r.only_if is not None for r in found))
+            for recipe in found
         ]
-        shared = n.columns([*self.keys, *self._shared])
-        both = self.script.fan_out("both_classes", self.outcomes(), shared, rows)
-        counts = n.any_of(n.column("is_positive"), n.lt(n.double(0), n.column("score")))
-        return self.script.step("choices", n.select({}, both, star=True, where=counts))
+        carried = [t.value for t in self._names if t in CARRIED and t.value not in rows[0]]
+        name = self.script.fan_out(
+            hint, example.table.settled(), n.columns([*self.keys, *carried]), rows
+        )
+        return self._filtered(hint, name, n.column(_KEPT)) if _KEPT in rows[0] else name
 
-    def _one_per_example(self, view: View) -> str:
-        table, actual, scores = self._table(), n.column(ACTUAL), self._of_classes("score")
-        values: dict[str, Node] = {"is_positive": n.TRUE, "score": n.pick(actual, scores)}
-        if view is View.TOP:
-            values["is_positive"] = n.eq(self._predicted(table), actual)
-            values["score"] = self._top_score(table)
-        elif view is View.RANK:
-            truth = table.define("truth", values["score"])
-            ahead = [
-                n.when(n.lt(n.integer(k), actual), n.le(truth, score), n.lt(truth, score))
-                for k, score in enumerate(scores)
-            ]
-            values["score"] = n.balanced(n.add, list(map(n.one_if, ahead)))
+    def _case(self, recipe: Recipe, example: Translator, is_filtered: bool) -> Columns:
+        row = {
+            k.value: example(v) if k.is_flag else example.number(v)
+            for k, v in recipe.columns.items()
+        }
+        member = recipe.columns.get(CLASS, CLASS)
+        if recipe.for_every_class:
+            row[CLASS_KEY] = example(CLASS)
+        elif member.op == "constant":
+            row[CLASS_KEY] = n.integer(int(member.value))
+        if is_filtered:
+            row[_KEPT] = n.TRUE if recipe.only_if is None else example(recipe.only_if)
         if self._mixes_precisions:
-            values[_IS_FLOAT32] = n.all_of(*self._of_classes(_IS_FLOAT32))
-        hint = f"{view.name.lower()}_cases"
-        return table.select(hint, {**n.columns(self._shared), **values}, self._kept)
+            is_own = member.op == "constant" and len(self._layout.models[0].columns) > 1
+            row[_IS_FLOAT32] = n.column(
+                f"{_IS_FLOAT32}_of_{int(member.value)}" if is_own else _IS_FLOAT32
+            )
+        return row
+
+    def _translator(self, examples: str) -> Translator:
+        known = {term: n.column(term.value) for term in (*self._names, CLASS)}
+        return Translator(Table(self.script, examples, self.keys), known)
+
+    def _filtered(self, hint: str, step: str, where: Node) -> str:
+        return self.script.step(hint, n.select({}, step, star=True, where=where))

@@ -86,6 +86,10 @@ class Dialect:
     def square(self, value: Node) -> Node:
         return n.mul(value, value)
 
+    def fingerprint(self, values: Sequence[Node]) -> Node:
+        """A 64-bit hash of the values."""
+        return n.call("hash", *values)
+
     def fan_out(self, source: str, shared: Columns, rows: Sequence[Columns]) -> exp.Select:
         """Each row of the source once for each of `rows`, in one pass."""
         arrays = {name: exp.Array(expressions=[row[name] for row in rows]) for name in rows[0]}
@@ -174,6 +178,9 @@ class Spark(Dialect):
 
     def passes(self, problem: Node) -> Node:
         return n.when(n.is_null(problem), n.TRUE, n.call("raise_error", problem))
+
+    def fingerprint(self, values: Sequence[Node]) -> Node:
+        return n.call("xxhash64", *values)
 
     def guard(self, problem: Node, step: str) -> Node:
         # What a subquery raises comes wrapped in a Java stack, which Spark Connect cuts short.

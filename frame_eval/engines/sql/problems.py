@@ -1,84 +1,125 @@
 """Terms of binary problems: the tables that they run over, and their aggregates."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Container, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
 from frame_eval.engines.sql import nodes as n
 from frame_eval.engines.sql.as_sql import Translator, aggregated
-from frame_eval.engines.sql.cases import Cases
+from frame_eval.engines.sql.cases import CaseStep
 from frame_eval.engines.sql.sweep import sweep
 from frame_eval.engines.sql.table import Table
-from frame_eval.formula.term import AGGREGATES, Rows, Term
+from frame_eval.formula.term import AGGREGATES, CROSSINGS, Rows, Term, outer_aggregates
 
 
 @dataclass(frozen=True, eq=False)
-class Part:
-    """A step with at most one row for each problem, and the columns that it has values in."""
+class Totals:
+    """A step with at most one row for each problem, and the column of each term that it holds."""
 
     name: str
-    columns: Sequence[str]
+    columns: Mapping[Term, str]
 
 
-class Problems:
-    def __init__(self, cases: Cases, *, counts_cases: bool = False) -> None:
-        self._cases, self._script, self._counts_cases = cases, cases.script, counts_cases
+class ProblemTables:
+    """The cases of one view, their sweep and their bins."""
 
-    def aggregate(self, terms: Iterable[Term]) -> tuple[list[Part], dict[Term, str]]:
-        """The aggregates that these terms are made of: a part for each table, and their columns."""
-        by_table: dict[Rows | Term | None, list[Term]] = defaultdict(list)
-        for term in outer_aggregates(terms):
-            by_table[term.args[0].rows].append(term)
-        parts: list[Part] = []
-        names: dict[Term, str] = {}
-        for rows, wanted in by_table.items():
-            translate = self.table(rows, [term.args[0] for term in wanted])
-            names |= {term: self._script.new_column(term.op) for term in wanted}
-            values = {names[term]: translate.aggregate(term) for term in wanted}
-            hint = f"{rows.value if isinstance(rows, Rows) else 'bins'}_totals"
-            parts.append(Part(translate.table.aggregate(hint, values), list(values)))
-        return parts, names
+    def __init__(
+        self, cases: CaseStep, parts: Container[Term], outside: Callable[[list[Term]], Totals]
+    ) -> None:
+        """`parts` are all the query's terms. `outside` computes the operands of `given`."""
+        self._cases, self._script, self._parts, self._outside = cases, cases.script, parts, outside
+        self._found: dict[Term, tuple[str, str]] = {}
 
-    def table(self, rows: Rows | Term | None, terms: Iterable[Term] = ()) -> Translator:
-        """The cases, the sweep, or the bins of an index with all that these terms need."""
+    def aggregate(self, terms: Iterable[Term]) -> list[Totals]:
+        """The aggregates that these terms are made of. Each is written once for the statement."""
+        wanted = outer_aggregates(terms)
+        # Those that need no other table come first: the others are likely to need them.
+        for needs_others in (False, True):
+            by_table: dict[Rows | Term | None, list[Term]] = defaultdict(list)
+            for term in wanted:
+                rows = term.args[0].rows
+                if term not in self._found and bool(_foreign(term.args, rows)) == needs_others:
+                    by_table[rows].append(term)
+            for rows, aggregates in by_table.items():
+                translate = self.table(rows, [term.args[0] for term in aggregates])
+                names = {term: self._script.new_column(term.op) for term in aggregates}
+                values = {name: translate.aggregate(term) for term, name in names.items()}
+                step = translate.table.aggregate(f"{_hint(rows)}_totals", values)
+                self._found |= {term: (step, name) for term, name in names.items()}
+        steps: dict[str, dict[Term, str]] = defaultdict(dict)
+        for term in wanted:
+            steps[self._found[term][0]][term] = self._found[term][1]
+        return [Totals(name, columns) for name, columns in steps.items()]
+
+    def table(self, rows: Rows | Term | None, terms: Sequence[Term]) -> Translator:
+        """The cases, the sweep, or the bins of an index, with all that these terms need."""
         if isinstance(rows, Term):
-            return self._bins(rows, outer_aggregates(terms))
-        return self._sweep if rows is Rows.SWEEP else self._cases.translator()
+            translate = self._bins(rows, terms)
+        else:
+            translate = self._sweep if rows is Rows.SWEEP else self._cases.translator()
+        foreign = [term for term in _foreign(terms, rows) if term not in translate.known]
+        keys = self._cases.keys
+        for totals in self.aggregate(term for term in foreign if term.op in AGGREGATES):
+            translate.table.join(totals.name, list(totals.columns.values()), keys)
+            translate.known |= {t: aggregated(t, n.column(c)) for t, c in totals.columns.items()}
+        if given := [term for term in foreign if term.op == "given"]:
+            totals = self._outside([term.args[0] for term in given])
+            translate.table.join(totals.name, list(totals.columns.values()), keys)
+            translate.known |= {term: n.column(totals.columns[term.args[0]]) for term in given}
+        if at_scores := [term for term in foreign if term.op == "at_own_score"]:
+            swept = self.table(Rows.SWEEP, [term.args[0] for term in at_scores])
+            names = {term: self._script.new_column("at_score") for term in at_scores}
+            values = {name: swept.number(term.args[0]) for term, name in names.items()}
+            step = swept.table.select("at_scores", {"score": n.column("score"), **values})
+            translate.table.join(step, list(values), [*keys, "score"])
+            translate.known |= {term: n.column(name) for term, name in names.items()}
+        return translate
 
     @cached_property
     def _sweep(self) -> Translator:
-        return sweep(self._cases, counts_cases=self._counts_cases)
+        return sweep(self._cases, self._parts)
 
-    def _bins(self, index: Term, wanted: list[Term]) -> Translator:
-        source = self.table(index.rows)
-        position = source.table.define("bin", source(index))
-        source.known[index] = position
+    def _bins(self, index: Term, terms: Sequence[Term]) -> Translator:
+        wanted = [t for t in _reached(terms, index) if t.op in AGGREGATES and t.rows is index]
+        source = self.table(index.rows, [index, *(term.args[0] for term in wanted)])
+        position = source.table.column_for("bin", source(index))
+        source.known[index] = n.column(position)
         names = {term: self._script.new_column(term.op) for term in wanted}
         values = {name: source.aggregate(term) for term, name in names.items()}
-        name = source.table.aggregate("bins", values, [position.name])
-        table = Table(self._script, name, self._cases.keys, position.name)
-        # An aggregate of the whole group is that of its bins' own.
-        known = {
-            term: aggregated(
-                term,
-                n.column(name) if term.rows is index else table.overall(term.op, n.column(name)),
-            )
-            for term, name in names.items()
-        }
-        return Translator(table, known)
+        step = source.table.aggregate("bins", values, [position])
+        known = {term: aggregated(term, n.column(name)) for term, name in names.items()}
+        return Translator(Table(self._script, step, self._cases.keys, position), known)
 
 
-def outer_aggregates(terms: Iterable[Term]) -> list[Term]:
-    """The aggregates in these terms that lie within no other."""
-    found: dict[Term, None] = {}
+def _reached(terms: Iterable[Term], rows: Rows | Term | None) -> list[Term]:
+    """The terms, and those of their parts that this table computes or is handed."""
+    seen: dict[Term, None] = {}
 
     def visit(term: Term) -> None:
-        if term not in found:
-            found[term] = None
-            for arg in () if term.op in AGGREGATES else term.args:
-                visit(arg)
+        if term not in seen:
+            seen[term] = None
+            # A window over all of a group's cases would put them in one task, so those are joined.
+            is_own = term.op not in AGGREGATES or term.args[0].rows is rows is not Rows.CASES
+            if is_own and term.op not in CROSSINGS and term.op != "at_own_score":
+                for arg in term.args:
+                    visit(arg)
 
     for term in terms:
         visit(term)
-    return [term for term in found if term.op in AGGREGATES]
+    return list(seen)
+
+
+def _foreign(terms: Iterable[Term], rows: Rows | Term | None) -> list[Term]:
+    """The parts of these terms that a table must be handed by another."""
+
+    def is_foreign(term: Term) -> bool:
+        if term.op in AGGREGATES and term.rows is None:
+            return rows is Rows.CASES or term.args[0].rows is not rows
+        return term.op in ("given", "at_own_score")
+
+    return list(filter(is_foreign, _reached(terms, rows)))
+
+
+def _hint(rows: Rows | Term | None) -> str:
+    return rows.value if isinstance(rows, Rows) else "bins"

@@ -2,11 +2,9 @@
 
 from collections.abc import Sequence
 
-from sqlglot import exp
-
 from frame_eval.engines.sql import nodes as n
 from frame_eval.engines.sql.nodes import Columns, Node
-from frame_eval.engines.sql.table import Script, Table
+from frame_eval.engines.sql.table import Script, Table, joined
 
 RANGE = "score_range"
 _RANGES_PER_LOGIT = 256
@@ -41,9 +39,11 @@ class SplitTable(Table):
         return self.across(op, n.call(op, value))
 
     def running(self, op: str, value: Node, *, falling: bool, inclusive: bool = True) -> Node:
-        assert op == "max", "sums take their offsets from the cases, with `across`"
         own = self.within(op, value, falling=falling, inclusive=inclusive)
-        return n.call("greatest", own, self.across(op, n.call(op, value), falling=falling))
+        others = self.across(op, n.call(op, value), falling=falling)
+        if op == "sum":
+            return n.add(n.or_zero(own), n.or_zero(others))
+        return n.call("greatest", own, others)
 
     def within(self, op: str, value: Node, *, falling: bool, inclusive: bool = True) -> Node:
         """A running total that starts afresh in each range."""
@@ -74,7 +74,4 @@ class SplitTable(Table):
         rows = self._name
         if own := {name: value for name, value in values.items() if name not in across}:
             rows = self.script.step("within_ranges", super()._widened(own))
-        query = n.select(n.columns(across), rows)
-        query.set("expressions", [exp.column(exp.Star(), rows), *query.expressions])
-        on = n.all_of(*(n.same(n.column(key, rows), n.column(key, ranges)) for key in keys))
-        return n.joined(query, ranges, on)
+        return joined(rows, ranges, across, keys)

@@ -1,91 +1,140 @@
 """Terms over classes, on a table with a slot for each class of each group.
 
-Parts meet by UNION ALL and GROUP BY: null keys then match, and a part may lack a group.
+Steps meet by UNION ALL and GROUP BY: null keys then match, and a step may lack a group.
 """
 
-from collections import defaultdict
 from collections.abc import Iterable, Sequence
 
 from frame_eval.engines.sql import nodes as n
 from frame_eval.engines.sql.as_sql import Translator, aggregated
-from frame_eval.engines.sql.cases import CLASS, Frame
+from frame_eval.engines.sql.cases import CLASS_KEY, CaseStep, Frame
 from frame_eval.engines.sql.nodes import Columns, Node
-from frame_eval.engines.sql.problems import Part, Problems
+from frame_eval.engines.sql.problems import ProblemTables, Totals
 from frame_eval.engines.sql.table import Table
-from frame_eval.formula.classes import View, each, whole
-from frame_eval.formula.term import ONE, Term, walk
+from frame_eval.formula.classes import Scope, View, by_scope, each, whole
+from frame_eval.formula.columns import UNIT
+from frame_eval.formula.term import CROSSINGS, ONE, Rows, Term, walk
 from frame_eval.request.layout import Kind
 
 _IS_LISTED = "is_listed"
+# A step, and the columns that it has values in.
+_Step = tuple[str, Sequence[str]]
 
 
-def slots(frame: Frame, terms: Iterable[Term], *, per_class: bool) -> Translator:
-    """A row for each slot, where the terms can be translated. A binary group is one slot.
+class Slots:
+    def __init__(self, frame: Frame) -> None:
+        self._frame, self._script = frame, frame.script
+        self._kind = frame.request.layout.kind
+        self._tables: dict[tuple[Scope, bool], ProblemTables] = {}
 
-    Without `per_class` the slots are only to be aggregated, and may include one of no class.
-    """
-    kind = frame.request.layout.kind
-    is_binary = kind is Kind.BINARY
-    views: dict[tuple[View, bool], list[Term]] = defaultdict(list)
-    for term in walk([*terms, *_row_counts(frame)]):
-        if term.op in ("each", "whole"):
-            views[term.value, term.op == "each"].append(term)
+    def problems(self, scope: Scope, per_class: bool) -> ProblemTables:
+        if (scope, per_class) not in self._tables:
+            self._tables[scope, per_class] = self._tables_of(
+                self._frame.cases(scope, per_class), per_class
+            )
+        return self._tables[scope, per_class]
 
-    of_groups: list[Part] = []
-    of_classes: list[Part] = []
-    columns = {}
-    for (view, by_class), wanted in views.items():
-        problems = Problems(frame.cases(view, by_class))
-        parts, columns[view, by_class] = problems.aggregate(term.args[0] for term in wanted)
-        (of_classes if by_class and not is_binary else of_groups).extend(parts)
-    # With no keys at all, an aggregate gives its one row even for an empty input.
-    name = _merged(frame, "grouped", frame.keys, of_groups, frame.totals() if frame.keys else [])
-    if not is_binary:
-        shared = [column for part in of_groups for column in part.columns]
-        spread = _spread(frame, Part(name, shared), every_class=per_class or kind is not Kind.LONG)
-        name = _merged(frame, "slots", [*frame.keys, CLASS], [*of_classes, spread])
+    def values(self, terms: Iterable[Term], per_class: bool) -> Totals:
+        """A row for each slot, or for each group, with a column for each term."""
+        names = {term: self._script.new_column("value") for term in terms}
+        translate = self._translator(list(names), per_class)
+        values = {name: translate.number(term) for term, name in names.items()}
         if per_class:
-            known = n.all_of(n.is_present(n.column(CLASS)), n.is_present(n.column(_IS_LISTED)))
-            name = frame.script.step("class_slots", n.select({}, name, star=True, where=known))
+            kept = n.columns(self._frame.keys_of(per_class)[len(self._frame.keys) :])
+            return Totals(translate.table.select("slot_values", kept | values), names)
+        # An average stands alike on all the slots of its group.
+        averages = {name: n.call("max", value) for name, value in values.items()}
+        return Totals(translate.table.aggregate("averages", averages), names)
 
-    table = Table(frame.script, name, frame.keys)
-    values: dict[Term, Node] = {}
-    for key, wanted in views.items():
-        found = {term: aggregated(term, n.column(c)) for term, c in columns[key].items()}
-        in_view = Translator(table, found)
-        values |= {term: in_view.number(term.args[0]) for term in wanted}
-    return Translator(table, values)
+    def every_slot(self) -> str:
+        return self._translator([], per_class=True).table.settled()
 
+    def _translator(self, terms: list[Term], per_class: bool) -> Translator:
+        """A row for each slot, where the terms can be translated. A binary group is one slot.
 
-def _row_counts(frame: Frame) -> list[Term]:
-    """Terms that between them see every row, so that every group gets its slots."""
-    rows = ONE.sum()
-    if frame.request.layout.kind is Kind.BINARY:
-        return [each(rows), *[each(rows, View.DROPPED)] * frame.request.drops_missing]
-    return [whole(rows, View.EXAMPLES), *[whole(rows, View.DROPPED)] * frame.request.drops_missing]
+        Without `per_class` the slots are only to be aggregated, and may include one of no class.
+        """
+        frame, is_binary = self._frame, self._kind is Kind.BINARY
+        scopes = by_scope(walk([*terms, *self._row_counts()], CROSSINGS))
+        steps: dict[bool, list[_Step]] = {False: [], True: []}
+        found: dict[tuple[Scope, bool], dict[Term, Node]] = {}
+        for (scope, by_class), wanted in scopes.items():
+            operands = [term.args[0] for term in wanted]
+            is_units = scope.view is View.UNITS
+            tables = self._units(operands, by_class) if is_units else self.problems(scope, by_class)
+            known = found[scope, by_class] = {}
+            for totals in tables.aggregate(operands):
+                steps[by_class and not is_binary].append(
+                    (totals.name, list(totals.columns.values()))
+                )
+                known |= {term: aggregated(term, n.column(c)) for term, c in totals.columns.items()}
+        # With no keys at all, an aggregate gives its one row even for an empty input.
+        name = self._merged(
+            "grouped", frame.keys, steps[False], frame.totals() if frame.keys else []
+        )
+        if not is_binary:
+            shared = [column for _, columns in steps[False] for column in columns]
+            spread = self._spread(
+                name, shared, every_class=per_class or self._kind is not Kind.LONG
+            )
+            name = self._merged("slots", frame.keys_of(per_class=True), [*steps[True], spread])
+            if per_class:
+                is_slot = n.all_of(*(n.is_present(n.column(c)) for c in (CLASS_KEY, _IS_LISTED)))
+                name = self._script.step(
+                    "class_slots", n.select({}, name, star=True, where=is_slot)
+                )
 
+        table, values = Table(self._script, name, frame.keys), dict[Term, Node]()
+        for key, wanted in scopes.items():
+            in_scope = Translator(table, found[key])
+            values |= {term: in_scope.number(term.args[0]) for term in wanted}
+        return Translator(table, values)
 
-def _spread(frame: Frame, groups: Part, every_class: bool) -> Part:
-    """Each group's values, on each of its slots or on one slot of no class."""
-    values = {**n.columns([*frame.keys, *groups.columns]), _IS_LISTED: n.double(1)}
-    if every_class:
-        query = n.select({**values, CLASS: n.column(CLASS)}, groups.name)
-        query = n.joined(query, frame.classes, side="LEFT")
-    else:
-        query = n.select({**values, CLASS: n.NULL}, groups.name)
-    return Part(frame.script.step("spread", query), [*groups.columns, _IS_LISTED])
+    def _tables_of(self, cases: CaseStep, per_class: bool) -> ProblemTables:
+        return ProblemTables(cases, self._frame.parts, lambda terms: self.values(terms, per_class))
 
+    def _units(self, terms: list[Term], per_class: bool) -> ProblemTables:
+        """A case for each unit of each group, or of each slot."""
+        keys, steps = self._frame.keys_of(per_class), []
+        wanted = {t.args[0]: t for t in walk(terms, CROSSINGS) if t.op == "per_unit"}
+        names = {term: self._script.new_column("of_unit") for term in wanted}
+        for (scope, by_class), sums in by_scope(wanted).items():
+            cases = self.problems(scope, by_class).table(Rows.CASES, [t.args[0] for t in sums])
+            values = {names[term]: cases.aggregate(term.args[0].sum()) for term in sums}
+            table = Table(self._script, cases.table.settled(), keys)
+            steps.append((table.aggregate("unit_sums", values, [UNIT.value]), list(values)))
+        step = self._merged("units", [*keys, UNIT.value], steps)
+        columns = {wanted[term]: n.or_zero(n.column(name)) for term, name in names.items()}
+        return self._tables_of(CaseStep(self._script, step, keys, columns), per_class)
 
-def _merged(
-    frame: Frame, hint: str, keys: list[str], parts: list[Part], totals: Sequence[Columns] = ()
-) -> str:
-    if len(parts) == 1 and not totals:
-        return parts[0].name
-    script, absent = frame.script, n.as_double(n.NULL)
-    blank = {column: absent for part in parts for column in part.columns}
-    queries = [n.select(n.columns(keys) | blank | n.columns(p.columns), p.name) for p in parts]
-    if totals:
-        place = {key: n.column(key) if key in totals[0] else n.NULL for key in keys}
-        queries.append(n.select(place | blank, script.step("grand_totals", n.listed(totals))))
-    table = Table(script, script.step("parts", n.stacked(queries)), keys)
-    return table.aggregate(hint, {column: n.call("max", n.column(column)) for column in blank})
+    def _row_counts(self) -> list[Term]:
+        """Terms that between them see every row, so that every group gets its slots."""
+        is_binary, rows = self._kind is Kind.BINARY, ONE.sum()
+        counts = [each(rows) if is_binary else whole(rows, View.EXAMPLES)]
+        if self._frame.request.drops_missing:
+            counts.append((each if is_binary else whole)(rows, View.DROPPED))
+        return counts
+
+    def _spread(self, groups: str, columns: list[str], every_class: bool) -> _Step:
+        """Each group's values, on each of its slots or on one slot of no class."""
+        values = {**n.columns([*self._frame.keys, *columns]), _IS_LISTED: n.double(1)}
+        query = n.select(
+            {**values, CLASS_KEY: n.column(CLASS_KEY) if every_class else n.NULL}, groups
+        )
+        if every_class:
+            query = n.joined(query, self._frame.classes, side="LEFT")
+        return self._script.step("spread", query), [*columns, _IS_LISTED]
+
+    def _merged(
+        self, hint: str, keys: list[str], steps: Sequence[_Step], totals: Sequence[Columns] = ()
+    ) -> str:
+        if len(steps) == 1 and not totals:
+            return steps[0][0]
+        script, absent = self._script, n.as_double(n.NULL)
+        blank = {column: absent for _, columns in steps for column in columns}
+        queries = [n.select(n.columns(keys) | blank | n.columns(own), name) for name, own in steps]
+        if totals:
+            place = {key: n.column(key) if key in totals[0] else n.NULL for key in keys}
+            queries.append(n.select(place | blank, script.step("grand_totals", n.listed(totals))))
+        table = Table(script, script.step("parts", n.stacked(queries)), keys)
+        return table.aggregate(hint, {column: n.call("max", n.column(column)) for column in blank})

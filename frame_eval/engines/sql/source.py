@@ -11,6 +11,8 @@ from frame_eval.request.source import Column
 
 
 class SqlSource:
+    is_local = False
+
     def __init__(self, schema: Sequence[tuple[str, pl.DataType]] | None) -> None:
         """Without a schema any name is a column, of dtype Null: the engine will know better."""
         self._names = [name for name, _ in schema or ()]

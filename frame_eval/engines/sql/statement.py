@@ -1,33 +1,21 @@
 """A query as the text of one SELECT."""
 
-from collections.abc import Callable, Mapping, Sequence
-from typing import Any
+from collections.abc import Mapping, Sequence
 
 import polars as pl
 from sqlglot import exp
 
 from frame_eval.engines.sql import nodes as n
-from frame_eval.engines.sql import results
-from frame_eval.engines.sql.cases import CLASS, LEVEL, MODEL, Frame
+from frame_eval.engines.sql import shapes
+from frame_eval.engines.sql.cases import CLASS_KEY, LEVEL, MODEL, Frame
 from frame_eval.engines.sql.checks import Checks
 from frame_eval.engines.sql.dialects import DIALECTS, Dialect
 from frame_eval.engines.sql.nodes import Node
-from frame_eval.engines.sql.refusals import refuse, require_supported
 from frame_eval.engines.sql.table import Script
-from frame_eval.queries.calibration import Calibration
-from frame_eval.queries.confusion import Confusion
-from frame_eval.queries.curves import Curve
+from frame_eval.errors import EvalError
+from frame_eval.queries.local_needs import local_needs
 from frame_eval.queries.query import Query
-from frame_eval.queries.summary import Summary
 from frame_eval.request.source import Column
-
-# By exact type: a subclass adds columns that these know nothing of.
-_RESULTS: dict[type[Query], Callable[[Any, Frame, Checks], results.Result]] = {
-    Summary: results.summary,
-    Curve: results.curve,
-    Calibration: results.calibration,
-    Confusion: results.confusion,
-}
 
 
 def statement(
@@ -38,21 +26,20 @@ def statement(
     names: Sequence[str] | None = None,
 ) -> str:
     dialect = DIALECTS[dialect_name]
-    if type(query) not in _RESULTS:
-        refuse(getattr(query, "method", type(query).__name__), dialect)
-    require_supported(query, dialect)
+    for what, way_out in local_needs(query):
+        raise EvalError(f"{what} does not run on {dialect.title}. {way_out}")
 
     script = Script(dialect, reserved=table)
     used = _input(dialect, table, paths)
     rows = script.step("input_rows", used, materialized=dialect.materializes_input)
-    frame = Frame(script, query.request, rows)
+    frame = Frame(script, query, rows, [column.id for column in paths])
     checks = Checks(frame, query.needs)
     # The checks filter both ends. An optimiser may skip the last filter when no row reaches it,
     # and the first when it can count the result's rows without reading any.
     frame.admit(checks.passed)
-    result = _RESULTS[type(query)](query, frame, checks)
+    result = shapes.result(query, frame, checks)
 
-    own = [_cast(result.values[name], dtype) for name, dtype in query.columns.items()]
+    own = [_cast(result.values[name], dtype) for name, dtype, _ in query.outputs]
     values = zip(names or query.schema, [*_leading(query, frame), *own], strict=True)
     last = n.select({}, result.name, where=n.all_of(result.where, checks.passed))
     last.set("expressions", [exp.Alias(this=v, alias=dialect.identifier(k)) for k, v in values])
@@ -82,7 +69,7 @@ def _leading(query: Query, frame: Frame) -> list[Node]:
         names = [frame.script.dialect.text(model.name) for model in layout.models]
         leading.append(n.pick(n.column(MODEL), names))
     if query.has_class_label:
-        leading.append(frame.read.class_label(n.column(CLASS)))
+        leading.append(frame.reader().class_label(n.column(CLASS_KEY)))
     return leading
 
 
@@ -92,17 +79,22 @@ def _grouping_id(query: Query, level_number: Node) -> Node:
 
 
 def _cast(value: Node, dtype: pl.DataType) -> Node:
-    """Terms are floats, and some columns are counts."""
+    """Terms are floats, and some columns are counts or flags."""
+    if dtype == pl.Boolean:
+        return n.cast(n.cast(value, "int"), "boolean")
     return n.cast(value, "bigint") if dtype == pl.Int64 else value
 
 
-def _order(query: Query, frame: Frame, result: results.Result) -> list[Node]:
-    order = []
-    rising = [(key, False) for key in (*frame.keys, *[CLASS] * query.has_class_label)]
+def _order(query: Query, frame: Frame, result: shapes.Result) -> list[Node]:
+    order, declared = [], list(map(frame.script.dialect.text, query.request.layout.declared_order))
+    rising = [(key, False) for key in frame.keys_of(query.per_class)]
     for name, falling in (*rising, *result.order):
         # Named with its table, since the result may have a column of the same name.
         column = n.column(name, result.name)
         if name == LEVEL:
             order.append(n.ordered(_grouping_id(query, column)))
+        if declared and name in (CLASS_KEY, *shapes.SIDES):
+            places = ((n.eq(column, label), n.integer(k)) for k, label in enumerate(declared))
+            order.append(n.ordered(n.first_of(places)))
         order.append(n.ordered(column, falling=falling))
     return order

@@ -39,7 +39,7 @@ class Script:
 
     def write(self, last: exp.Select) -> str:
         last.set("with_", exp.With(expressions=list(self._steps.values())))
-        return last.sql(self.dialect.name, pretty=True, max_text_width=100)
+        return self.dialect.write(last)
 
 
 class Table:
@@ -65,6 +65,12 @@ class Table:
         self._waiting[name] = max((self._waiting[u][0] + 1 for u in used), default=0), value
         return n.column(name)
 
+    def column_for(self, hint: str, value: Node) -> str:
+        """The name of a column that holds the value, to group by."""
+        return self.define(
+            hint, n.as_double(value) if isinstance(value, exp.Literal) else value
+        ).name
+
     def overall(self, op: str, value: Node) -> Node:
         """On each row, the sum, max or min of its group."""
         return self.define(f"group_{op}", n.window(n.call(op, value), self.keys))
@@ -73,6 +79,19 @@ class Table:
         order = n.ordered(n.column(self.order), falling=falling)
         total = n.window(n.call(op, value), self.keys, order, inclusive=inclusive)
         return self.define(f"running_{op}", total)
+
+    def previous(self, value: Node) -> Node:
+        """The value in the group's row before this one, in rising order."""
+        order = exp.Order(expressions=[n.ordered(n.column(self.order))])
+        keys = list(map(n.column, self.keys))
+        lag = exp.Window(this=n.call("lag", value), partition_by=keys, order=order, over="OVER")
+        return self.define("previous", lag)
+
+    def join(self, step: str, columns: Sequence[str], on: Sequence[str]) -> None:
+        """Gain these columns of another step, from its row that agrees in the columns `on`."""
+        self._name = self.script.step(
+            f"{self._hint}_with", joined(self.settled(), step, columns, on)
+        )
 
     def settled(self) -> str:
         """The name of a step that has every column defined so far."""
@@ -98,3 +117,10 @@ class Table:
 
     def _widened(self, values: Columns) -> Node:
         return n.select(values, self._name, star=True)
+
+
+def joined(rows: str, other: str, columns: Iterable[str], on: Sequence[str]) -> Node:
+    query = n.select({name: n.column(name, other) for name in columns}, rows)
+    query.set("expressions", [exp.column(exp.Star(), rows), *query.expressions])
+    matches = (n.same(n.column(key, rows), n.column(key, other)) for key in on)
+    return n.joined(query, other, n.all_of(*matches), side="LEFT")

@@ -1,19 +1,20 @@
-"""Reading users' columns as labels and numbers. A dtype of Null may be any type at all."""
+"""Users' columns as SQL: what `reading.inputs` asks of an engine. Null may be any dtype."""
 
-import numbers
 from collections.abc import Callable, Iterable
 from typing import Any
 
 import polars as pl
 from sqlglot import exp
 
-from frame_eval.engines.local.cases.audit import required_columns
 from frame_eval.engines.sql import nodes as n
-from frame_eval.engines.sql.dialects import Dialect
+from frame_eval.engines.sql.as_sql import Translator, edge
 from frame_eval.engines.sql.nodes import Node
-from frame_eval.request.layout import Model
+from frame_eval.engines.sql.table import Table
+from frame_eval.formula.term import Rows, Term
+from frame_eval.reading import inputs
+from frame_eval.request.labels import comparable
 from frame_eval.request.request import Request
-from frame_eval.request.source import TEXT, Column, is_number
+from frame_eval.request.source import Column
 
 _TYPES: dict[Any, str] = {
     pl.Boolean: "boolean",
@@ -48,81 +49,83 @@ def raw(column: Column) -> Node:
     return n.column(column.id)
 
 
-def as_number(column: Column) -> Node:
-    return raw(column) if column.dtype == pl.Float64 else n.as_double(raw(column))
-
-
-class Reader:
-    def __init__(self, request: Request, dialect: Dialect) -> None:
-        self._request, self._dialect = request, dialect
-        positive = 1 if request.pos_label is None else request.pos_label
-        self.positive = int(positive) if isinstance(positive, bool) else positive
-
-    def holds_numbers(self, label: Column) -> bool:
-        """For a label of unknown type, `pos_label` tells."""
-        if label.dtype == pl.Null:
-            return isinstance(self.positive, numbers.Number)
-        return is_number(label.dtype)
-
-    def holds_text(self, label: Column) -> bool:
-        return label.is_text or (label.dtype == pl.Null and isinstance(self.positive, str))
-
-    def as_label(self, label: Column) -> Node:
-        """The labels in a type that compares with `pos_label`."""
-        if self.holds_text(label):
-            return n.as_text(raw(label))
-        if label.dtype == pl.Null and self.holds_numbers(label):
-            return self._dialect.number_or_null(raw(label))
-        return raw(label)
-
-    def is_positive(self, label: Column) -> Node:
-        if label.dtype == pl.Boolean:
-            return raw(label) if self.positive else n.negated(raw(label))
-        return n.eq(self.as_label(label), self._dialect.literal(self.positive))
-
-    def is_missing(self, column: Column) -> Node:
-        if column.dtype == pl.Null and column in self._request.layout.labels:
-            number = self.as_label(column) if self.holds_numbers(column) else None
-        else:
-            number = (
-                as_number(column) if column.dtype.is_float() or column.dtype == pl.Null else None
-            )
-        absent = n.is_null(raw(column))
-        return absent if number is None else n.any_of(absent, self._dialect.is_nan(number))
-
-    def is_kept(self, model: Model) -> Node:
-        if not self._request.drops_missing:
-            return n.TRUE
-        required = required_columns(self._request, [model])
-        return n.negated(n.any_of(*map(self.is_missing, required)))
+class Reader(Translator):
+    def __init__(self, table: Table, request: Request) -> None:
+        super().__init__(table, {})
+        self._request = request
 
     def is_float32(self, score: Column) -> Node:
         if score.dtype == pl.Null:
-            return self.has_type(score, self._dialect.float_types[:1])
+            return self._has_type(score, self._dialect.float_types[:1])
         return n.TRUE if score.dtype == pl.Float32 else n.FALSE
 
-    def has_type(self, column: Column, names: Iterable[str]) -> Node:
-        return n.among(self._dialect.type_of(raw(column)), map(self._dialect.text, names))
-
-    def as_class(self, column: Column) -> Node:
-        """The class's position where the classes are given, and otherwise the class itself."""
-        classes, dtype = self._request.layout.classes, self._request.layout.class_dtype
-        if classes is None:
-            return raw(column) if column.dtype == dtype else typed(raw(column), dtype)
-        if column.dtype.is_float() and isinstance(classes.dtype, TEXT):
-            value, classes = as_number(column), classes.cast(pl.Float64, strict=False)
-        elif column.dtype.is_numeric() and classes.dtype.is_numeric():
-            value = raw(column)
-        elif is_number(column.dtype) and is_number(classes.dtype):
-            value, classes = as_number(column), classes.cast(pl.Float64)
-        else:
-            value, classes = n.as_text(raw(column)), classes.cast(pl.String)
-        literals = map(self._dialect.literal, classes)
-        return n.first_of((n.eq(value, label), n.integer(k)) for k, label in enumerate(literals))
-
     def class_label(self, member: Node) -> Node:
-        """The class that a value of `as_class` stands for."""
+        """The class that a value of `class_of` stands for."""
         classes = self._request.layout.classes
         if classes is None:
             return member
         return typed(n.pick(member, list(map(self._dialect.literal, classes))), classes.dtype)
+
+    def _translate(self, term: Term) -> Node:
+        column = term.value
+        match term.op:
+            case "flag" | "unit_of" if term.rows is Rows.INPUT:
+                return raw(column)
+            case "number" if column.dtype == pl.Null:
+                return self._dialect.as_number(raw(column))
+            case "number":
+                return raw(column) if column.dtype == pl.Float64 else n.as_double(raw(column))
+            case "exact" if column.dtype == pl.Null:
+                is_float = self._has_type(column, self._dialect.float_types)
+                return n.when(n.negated(is_float), self(inputs.number(column)))
+            case "exact":
+                return raw(column)
+            case "text":
+                return n.as_text(raw(column))
+            case "label":
+                return self._label(column)
+            case "is_missing":
+                return self._is_missing(column)
+            case "class_of":
+                return self._class_of(column)
+            case "is_a_class":
+                return n.is_present(self._class_of(column))
+            case "rounded_as":
+                return edge(term.value, self.is_float32(term.args[0].value))
+        return super()._translate(term)
+
+    def _label(self, column: Column) -> Node:
+        if inputs.holds_text(column, self._request.pos_label):
+            return n.as_text(raw(column))
+        if column.dtype == pl.Null and inputs.holds_numbers(column, self._request.pos_label):
+            return self._dialect.number_or_null(raw(column))
+        return raw(column)
+
+    def _is_missing(self, column: Column) -> Node:
+        is_absent = n.is_null(raw(column))
+        if column.dtype == pl.Null and column in self._request.layout.labels:
+            may_be_nan, value = inputs.holds_numbers(column, self._request.pos_label), inputs.label
+        else:
+            may_be_nan, value = column.dtype.is_float() or column.dtype == pl.Null, inputs.number
+        return (
+            n.any_of(is_absent, self._dialect.is_nan(self(value(column))))
+            if may_be_nan
+            else is_absent
+        )
+
+    def _class_of(self, column: Column) -> Node:
+        """The class's position where the classes are given, and otherwise the class itself."""
+        layout = self._request.layout
+        if layout.classes is None:
+            is_typed = column.dtype == layout.class_dtype
+            return raw(column) if is_typed else typed(raw(column), layout.class_dtype)
+        classes, value = comparable(column.dtype, layout.classes), raw(column)
+        if classes.dtype == pl.String:
+            value = n.as_text(value)
+        elif classes.dtype == pl.Float64 or column.dtype == pl.Boolean != classes.dtype:
+            value = self(inputs.number(column))
+        literals = map(self._dialect.literal, classes)
+        return n.first_of((n.eq(value, label), n.integer(k)) for k, label in enumerate(literals))
+
+    def _has_type(self, column: Column, names: Iterable[str]) -> Node:
+        return n.among(self._dialect.type_of(raw(column)), map(self._dialect.text, names))

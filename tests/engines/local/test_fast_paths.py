@@ -12,14 +12,14 @@ import numpy as np
 import polars as pl
 import pytest
 from frames import assert_same, binary_metrics, call, predictions, registered, tiny_chunks
-from generated import PROBABILITIES, REALS, frames, repetitive_frames, rows_by_group
+from generated import REALS, frames, repetitive_frames, rows_by_group
 from hypothesis import given
 from hypothesis import strategies as st
 
 import frame_eval as fe
 from frame_eval import threads
 from frame_eval.engines.local.cases import codes, frequent
-from frame_eval.engines.local.sweep import keys, piece, repeats, sort
+from frame_eval.engines.local.sweep import keys, repeats, sort
 
 
 @contextlib.contextmanager
@@ -127,6 +127,7 @@ KEYS = {
 
 
 @tables
+@pytest.mark.filterwarnings("ignore::frame_eval.EvalWarning")
 @pytest.mark.parametrize("name", KEYS)
 def test_guessed_keys_keep_rare_values_apart(name, table):
     dtype, values = KEYS[name]
@@ -146,20 +147,10 @@ def test_guessed_keys_keep_rare_values_apart(name, table):
         check()
 
 
-@given(
-    rows=st.lists(st.tuples(st.integers(0, 1), PROBABILITIES), min_size=1, max_size=5),
-    copies=st.integers(16, 50),
-)
-def test_log_loss_from_products_neither_underflows_nor_drifts(rows, copies):
-    frame = pl.DataFrame(rows * copies, {"y": pl.Int64, "p": pl.Float64}, orient="row")
-    with reaching(piece, "_sum_of_logs"):
-        found = frame.eval.metrics("y", "p", metrics=["log_loss", "roc_auc"])["log_loss"].item()
-    expected = brute.probability_metrics([(y, p, 1) for y, p in rows])["log_loss"]
-    assert found == pytest.approx(expected, rel=1e-14, abs=1e-16)
-
-
-def test_a_sum_of_logs_skips_nulls():
-    assert piece._sum_of_logs(np.array([0.5, np.nan] * 20)) == pytest.approx(20 * math.log(0.5))
+@pytest.mark.parametrize("library", ["numpy", "polars"])
+def test_a_setting_chooses_the_sort(library, monkeypatch):
+    monkeypatch.setenv("FRAME_EVAL_SORT", library)
+    assert keys._faster_sort.__wrapped__() is getattr(keys, f"_by_{library}")
 
 
 @pytest.mark.parametrize("weight", [None, "w"])

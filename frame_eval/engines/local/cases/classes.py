@@ -5,58 +5,56 @@ from dataclasses import replace
 import numpy as np
 import polars as pl
 
-from frame_eval.engines.local.cases import messages
-from frame_eval.engines.local.cases.audit import (
-    check_discrete,
-    check_exact,
-    check_spelling,
-    is_complete,
-)
+from frame_eval.checks import messages, rules
+from frame_eval.engines.local.cases.audit import audit, check_exact, finder
 from frame_eval.engines.local.cases.codes import positions
+from frame_eval.engines.local.cases.values import Reader
 from frame_eval.errors import EvalError, listing
 from frame_eval.formula.as_numpy import Array
-from frame_eval.request.layout import Kind
+from frame_eval.formula.as_polars import Translator
+from frame_eval.formula.term import Term
+from frame_eval.request import labels as request_labels
+from frame_eval.request.layout import Kind, Layout
 from frame_eval.request.request import Request
-from frame_eval.request.source import TEXT, Column, is_number
+from frame_eval.request.source import Column, is_number
 
 
 def find_classes(frame: pl.DataFrame, request: Request) -> pl.Series:
-    """The classes of the whole frame: those given, or those observed, sorted."""
+    """The classes of the whole frame: those given, or those observed, in order."""
     layout = request.layout
-    if layout.classes is not None:
-        return layout.classes
-    found = pl.Series(dtype=layout.class_dtype)
-    for model in layout.models if layout.kind is not Kind.BINARY else []:
-        columns = [layout.class_col] if layout.class_col else [*layout.labels, *model.columns]
-        rows = frame.lazy().filter(is_complete(request, [model]))
-        for column in columns:
-            distinct = rows.select(column.expr.unique()).collect().to_series()
-            check_discrete(column.name, distinct.head(100))
-            found = pl.concat([found, distinct.cast(found.dtype)]).unique().sort()
-            check_spelling(column.name, found if column.is_text else [])
-    return found
+    if layout.classes is not None or layout.kind is Kind.BINARY:
+        return pl.Series() if layout.classes is None else layout.classes
+    seen: dict[Term, pl.Series] = {}
+    for column, kept, flag in rules.class_sources(request):
+        rows = frame.lazy() if kept is None else frame.lazy().filter(Reader()(kept))
+        distinct = rows.select(column.expr.drop_nulls().unique()).collect().to_series()
+        distinct = distinct.cast(layout.class_dtype or distinct.dtype).alias("class")
+        seen[flag] = pl.concat([seen.get(flag, distinct), distinct])
+    classes = pl.concat(seen.values()).unique().sort()
+    label = pl.col("class").cast(pl.String) if column.is_text else pl.col("class")
+    known = {flag: pl.col("class").is_in(values.implode()) for flag, values in seen.items()}
+    known[rules.CLASS_LABEL] = label
+    if column.is_text:
+        known[rules.FIRST_SPELLING] = label.min().over(label.str.strip_chars().str.to_lowercase())
+    # Scores that were passed as labels have a rule of their own, with a better message.
+    if not (classes.dtype.is_numeric() and (classes.cast(pl.Float64) % 1 != 0).any()):
+        audit(
+            rules.class_rules(request), finder(classes.to_frame(), Translator(known, pl.Float64()))
+        )
+    if order := layout.declared_order:
+        return classes.gather(classes.cast(pl.Enum(order), strict=False).arg_sort(nulls_last=True))
+    return classes
 
 
 def comparable(labels: pl.Series, classes: pl.Series) -> tuple[pl.Series, pl.Series]:
-    """Both in one dtype. Labels match classes of another type by how they are written."""
-    if labels.dtype == classes.dtype:
-        return labels, classes
-    if is_number(labels.dtype) and is_number(classes.dtype):
-        whole = not any(s.dtype.is_float() or s.dtype.is_decimal() for s in (labels, classes))
-        common = pl.Int128 if whole else pl.Float64
-        return labels.cast(common), classes.cast(common)
-    if labels.dtype.is_float() and isinstance(classes.dtype, TEXT):
-        return labels.cast(pl.Float64), classes.cast(pl.String).cast(pl.Float64, strict=False)
-    return labels.cast(pl.String), classes.cast(pl.String)
+    """Both in one dtype."""
+    classes = request_labels.comparable(labels.dtype, classes)
+    return labels.cast(classes.dtype), classes
 
 
-def class_codes(name: str, labels: pl.Series, classes: pl.Series) -> Array:
-    codes = positions(*comparable(labels, classes))
-    if (codes < 0).any():
-        strangers = labels.filter(codes < 0).unique(maintain_order=True)
-        check_discrete(name, strangers.head(100))
-        raise EvalError(messages.unknown_class(name, listing(strangers), listing(classes)))
-    return codes
+def class_codes(labels: pl.Series, classes: pl.Series) -> Array:
+    """Each label's position among the classes, or -1."""
+    return positions(*comparable(labels, classes))
 
 
 def unpack(frame: pl.DataFrame, request: Request) -> tuple[pl.DataFrame, Request]:
@@ -80,6 +78,7 @@ def unpack(frame: pl.DataFrame, request: Request) -> tuple[pl.DataFrame, Request
         added.extend(series)
         return tuple(Column(packed.name, s.name, s.dtype, None, not holds_scores) for s in series)
 
+    _refuse_sequences(frame, layout)
     labels = spread(layout.labels, False)
     models = tuple(
         replace(m, columns=spread(m.columns, not layout.predicted)) for m in layout.models
@@ -88,6 +87,25 @@ def unpack(frame: pl.DataFrame, request: Request) -> tuple[pl.DataFrame, Request
         return frame, request
     unpacked = replace(request, layout=replace(layout, labels=labels, models=models))
     return pl.DataFrame(frame.to_dict() | {s.name: s for s in added}), unpacked
+
+
+def _refuse_sequences(frame: pl.DataFrame, layout: Layout) -> None:
+    """Lists of labels are sets. Lists that repeat a label and pair up item by item are not."""
+    truth = layout.labels[0]
+    for guess in (model.columns[0] for model in layout.models if layout.predicted):
+        if truth.is_packed and guess.is_packed:
+            a, b = (frame[c.id].cast(pl.List(c.dtype.inner)).list for c in (truth, guess))  # type: ignore[attr-defined]
+            has_repeats = (a.n_unique() < a.len()).any() or (b.n_unique() < b.len()).any()
+            if has_repeats and (a.len() == b.len()).all() and not _is_multi_hot(a.explode()):
+                raise EvalError(
+                    f"{truth.name!r} and {guess.name!r} look like sequences with a label for each"
+                    " token, and a list is read as a set of labels. To judge each token, explode"
+                    " both columns first. If they are sets, remove the repeats."
+                )
+
+
+def _is_multi_hot(items: pl.Series) -> bool:
+    return is_number(items.dtype) and set(items.unique()) <= {0, 1}
 
 
 def _scores(name: str, lists: pl.Series, classes: pl.Series) -> Array:
@@ -114,11 +132,15 @@ def _memberships(name: str, lists: pl.Series, classes: pl.Series) -> Array:
     matrix = np.zeros((len(classes), len(lists)), bool)
     if lengths.any():
         labels = lists.filter(lengths > 0).explode()
-        is_full = len(classes) > 1 and (lengths == len(classes)).all() and is_number(labels.dtype)
-        if is_full and set(labels.unique()) <= {0, 1}:
+        is_full = len(classes) > 1 and (lengths == len(classes)).all()
+        if is_full and _is_multi_hot(labels):
             raise EvalError(
                 f"{name!r} looks like a 0 or 1 for each class, but a list holds the labels that"
                 " apply. Give indicators as a mapping from class to column, or as a struct."
             )
-        matrix[class_codes(name, labels, classes), np.repeat(np.arange(len(lists)), lengths)] = True
+        codes = class_codes(labels, classes)
+        if (codes < 0).any():
+            strangers = listing(labels.filter(codes < 0).unique(maintain_order=True))
+            raise EvalError(messages.unknown_class(name, classes, strangers))
+        matrix[codes, np.repeat(np.arange(len(lists)), lengths)] = True
     return matrix

@@ -6,14 +6,15 @@ from dataclasses import dataclass, replace
 import numpy as np
 import polars as pl
 
+from frame_eval.checks.needs import Needs
 from frame_eval.engines.local.cases.classes import find_classes, unpack
 from frame_eval.engines.local.cases.examples import Examples, read_examples
 from frame_eval.engines.local.cases.groups import Groups
-from frame_eval.engines.local.cases.needs import Needs
 from frame_eval.engines.local.cases.problems import Problems
 from frame_eval.engines.local.cases.tally import Tally
-from frame_eval.engines.local.cases.thresholds import look_up
+from frame_eval.engines.local.cases.thresholds import has_level, look_up
 from frame_eval.errors import EvalError
+from frame_eval.formula.columns import CLASS, ROW_THRESHOLD, threshold_of
 from frame_eval.request.layout import Kind
 from frame_eval.request.request import Request
 from frame_eval.request.source import ONE_VALUE_A_ROW, Column
@@ -66,9 +67,23 @@ class Data:
         problems = Problems.of(examples, groups.codes, groups.count, classes, every_class)
         if (table := self._thresholds) is None:
             return problems
-        name = request.layout.models[model].name
-        found = look_up(table, name, request.keys, level.keys, groups, problems, self.classes)
-        return replace(problems, thresholds=found)
+        name, keys = request.layout.models[model].name, request.keys
+        if not keys.has_subtotals:
+            found = look_up(table, name, keys, level.keys, groups, problems, self.classes)
+            return replace(problems, thresholds=found)
+        # A subtotal that the table has no row for judges each case as its own group does.
+        if not has_level(table, keys, level.keys):
+            level = Level(frozenset(keys.columns), self.groups)
+        own = Problems.of(examples, level.groups.codes, level.groups.count, classes, every_class)
+        found = look_up(table, name, keys, level.keys, level.groups, own, self.classes)
+        if request.layout.kind is Kind.MULTILABEL:
+            for k, values in enumerate(found.reshape(-1, classes).T):
+                examples = examples.with_column(threshold_of(k), values[own.group])
+        else:
+            examples = examples.with_column(
+                ROW_THRESHOLD, found[own.slot_of(CLASS, own.calculator([]))]
+            )
+        return replace(problems, examples=examples)
 
 
 def _unroll(lists: pl.DataFrame, keys: Sequence[pl.Series]) -> tuple[pl.DataFrame, Groups]:

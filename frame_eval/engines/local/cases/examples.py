@@ -7,60 +7,37 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from frame_eval.engines.local.cases import messages
-from frame_eval.engines.local.cases.audit import Audit, is_complete
-from frame_eval.engines.local.cases.classes import class_codes, comparable
-from frame_eval.engines.local.cases.codes import encode, positions
-from frame_eval.engines.local.cases.needs import Needs
-from frame_eval.engines.local.cases.values import as_number, is_positive, precision_of
-from frame_eval.errors import EvalError
+from frame_eval.checks.needs import Needs
+from frame_eval.checks.rules import RowRules
+from frame_eval.engines.local.cases.audit import audit_rows
+from frame_eval.engines.local.cases.classes import class_codes
+from frame_eval.engines.local.cases.codes import encode
+from frame_eval.engines.local.cases.values import Reader, precision_of
 from frame_eval.formula.as_numpy import Array
-from frame_eval.formula.columns import (
-    ACTUAL,
-    CLASS,
-    LABEL,
-    PREDICTED,
-    ROW_THRESHOLD,
-    SCORE,
-    UNIT,
-    WEIGHT,
-)
+from frame_eval.formula.columns import CLASS
 from frame_eval.formula.term import Term
-from frame_eval.request.layout import Kind, Model
+from frame_eval.reading.examples import example_columns, is_kept
+from frame_eval.request.layout import Layout, Model
 from frame_eval.request.request import Request
-from frame_eval.request.source import Column
 
 
 @dataclass(frozen=True, eq=False)
 class Examples:
+    layout: Layout
     # Positions in the frame; None for all its rows.
     rows: Array | None
     columns: dict[Term, Array]
-    # An array per class, in the layouts that have a column per class.
-    labels: Sequence[Array] = ()
-    scores: Sequence[Array] = ()
+    # The float type that each of the model's columns came in.
     precisions: Sequence[Any] = (np.float64,)
     dropped: "Examples | None" = None
     negative_label: Any = None
 
     def take(self, chosen: Array) -> "Examples":
-        return replace(
-            self,
-            rows=chosen if self.rows is None else self.rows[chosen],
-            columns={term: values[chosen] for term, values in self.columns.items()},
-            labels=[values[chosen] for values in self.labels],
-            scores=[values[chosen] for values in self.scores],
-        )
+        """Some of the examples, as a frame of their own."""
+        return replace(self, rows=None, columns={t: v[chosen] for t, v in self.columns.items()})
 
-
-def case_columns(request: Request, model: Model) -> dict[Term, pl.Expr]:
-    """Expressions for the columns that hold one value a row."""
-    optional = {WEIGHT: request.weight, ROW_THRESHOLD: request.threshold}
-    columns = {term: as_number(c) for term, c in optional.items() if isinstance(c, Column)}
-    if request.layout.kind in (Kind.BINARY, Kind.LONG):
-        columns[LABEL] = is_positive(request.layout.labels[0], request.pos_label)
-        columns[SCORE] = _score(request, model.columns[0]).cast(pl.Float64)
-    return columns
+    def with_column(self, term: Term, values: Array) -> "Examples":
+        return replace(self, columns={**self.columns, term: values})
 
 
 def read_examples(
@@ -71,80 +48,49 @@ def read_examples(
     needs: Needs,
 ) -> list[Examples]:
     """Each model's examples, on the rows that are complete for all of them."""
-    rows = dropped = None
-    if request.drops_missing:
-        kept = frame.select(is_complete(request, models)).to_series()
-        dropped = _dropped(frame, request, (~kept).arg_true().to_numpy(), classes)
+    layout, read, rows, dropped = request.layout, Reader(classes), None, None
+    if (condition := is_kept(request, models)) is not None:
+        kept = frame.select(read(condition)).to_series()
+        dropped = Examples(layout, (~kept).arg_true().to_numpy(), {})
+        if layout.class_col is not None:
+            codes = class_codes(frame[layout.class_col.id].filter(~kept), classes)
+            dropped = dropped.with_column(CLASS, codes)
         if not kept.all():
             frame, rows = frame.filter(kept), kept.arg_true().to_numpy()
-    return [
-        replace(_read(frame, request, model, classes, needs), rows=rows, dropped=dropped)
-        for model in models
-    ]
+    found = []
+    for model in models:
+        negative = audit_rows(RowRules(request, model, needs, None), frame, read)
+        columns = _arrays(frame, example_columns(request, model), read, classes)
+        precisions = [precision_of(column) for column in model.columns]
+        found.append(Examples(layout, rows, columns, precisions, dropped, negative))
+    return found
 
 
-def _read(
-    frame: pl.DataFrame, request: Request, model: Model, classes: pl.Series, needs: Needs
-) -> Examples:
-    layout = request.layout
-    negative = Audit(request, model, needs.ranges).run(frame)
-    expressions = case_columns(request, model)
-    columns = dict(zip(expressions, _arrays(frame, list(expressions.values())), strict=True))
-    coded = {CLASS: layout.class_col}
-    if layout.kind is Kind.SINGLE_LABEL:
-        coded = {
-            ACTUAL: layout.labels[0],
-            PREDICTED: model.columns[0] if layout.predicted else None,
-        }
-    for term, column in coded.items():
-        if column is not None:
-            columns[term] = class_codes(column.name, frame[column.id], classes)
-    if request.cluster is not None:
-        columns[UNIT] = encode(frame[request.cluster.id])[0]
+def _arrays(
+    frame: pl.DataFrame, columns: dict[Term, Term], read: Reader, classes: pl.Series
+) -> dict[Term, Array]:
+    expressions = {
+        name.value: _expression(term, read)
+        for name, term in columns.items()
+        if term.op not in ("class_of", "unit_of")
+    }
+    selected = frame.select(**expressions)
 
-    labels, scores = [], []
-    if layout.kind is Kind.MULTILABEL:
-        labels = _arrays(frame, [_membership(request, column) for column in layout.labels])
-    if SCORE not in columns and PREDICTED not in columns:
-        scores = _arrays(frame, [_score(request, column) for column in model.columns])
-    if needs.sum_to_one:
-        _check_sums(scores, needs.sum_to_one, model.name)
-    precisions = [precision_of(column) for column in model.columns]
-    return Examples(None, columns, labels, scores, precisions, None, negative)
+    def array(name: Term, term: Term) -> Array:
+        if term.op == "class_of":
+            return class_codes(frame[term.value.id], classes)
+        if term.op == "unit_of":
+            return encode(frame[term.value.id])[0]
+        values: Array = selected[name.value].to_numpy()
+        return values.view(bool) if term.is_flag else values
+
+    return {name: array(name, term) for name, term in columns.items()}
 
 
-def _membership(request: Request, column: Column) -> pl.Expr:
-    return column.expr if column.is_membership else is_positive(column, request.pos_label)
-
-
-def _score(request: Request, column: Column) -> pl.Expr:
-    if request.layout.predicted:
-        return _membership(request, column)
-    return column.expr if column.dtype == pl.Float32 else as_number(column)
-
-
-def _arrays(frame: pl.DataFrame, expressions: list[pl.Expr]) -> list[Array]:
-    selected = frame.select(**{str(i): expr for i, expr in enumerate(expressions)})
-    # Polars holds a bit for each flag, and this spreads them to bytes ten times faster than a cast.
-    one, zero = pl.lit(1, pl.UInt8), pl.lit(0, pl.UInt8)
-    flags = [series.name for series in selected if series.dtype == pl.Boolean]
-    spread = selected.with_columns(
-        pl.when(name).then(one).otherwise(zero).alias(name) for name in flags
-    )
-    return [s.to_numpy().view(bool) if s.dtype == pl.UInt8 else s.to_numpy() for s in spread]
-
-
-def _dropped(frame: pl.DataFrame, request: Request, rows: Array, classes: pl.Series) -> Examples:
-    if (class_col := request.layout.class_col) is None:
-        return Examples(rows, {})
-    return Examples(rows, {CLASS: positions(*comparable(frame[class_col.id][rows], classes))})
-
-
-def _check_sums(scores: Sequence[Array], needed_by: str, model: str) -> None:
-    total = np.zeros(len(scores[0]))
-    for values in scores:
-        total += values
-    off = np.abs(total - 1) > messages.SUM_TOLERANCE + 1e-9
-    if off.any():
-        rows, example = f"{off.sum():,}", f"{total[off][0]:.4g}"
-        raise EvalError(messages.not_summing_to_one(model, rows, example, needed_by))
+def _expression(term: Term, read: Reader) -> pl.Expr:
+    if term.is_flag:
+        # Polars holds a bit for each flag. This spreads them to bytes ten times faster than a cast.
+        return pl.when(read(term)).then(pl.lit(1, pl.UInt8)).otherwise(pl.lit(0, pl.UInt8))
+    # Float32 is widened only when its cases are made, which may be one class at a time.
+    is_float32 = term.op == "number" and term.value.dtype == pl.Float32
+    return pl.col(term.value.id) if is_float32 else read(term)

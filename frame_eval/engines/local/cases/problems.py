@@ -1,7 +1,7 @@
 """A model's examples as binary problems. A class is one more group."""
 
-from collections.abc import Callable
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
 from functools import partial
 from typing import Any, Self
 
@@ -11,13 +11,19 @@ from frame_eval import threads
 from frame_eval.engines.local.cases.codes import compact
 from frame_eval.engines.local.cases.examples import Examples
 from frame_eval.errors import EvalError
-from frame_eval.formula.as_numpy import Array, join
+from frame_eval.formula.as_numpy import ACROSS, Array, Calculator, join
 from frame_eval.formula.classes import View
-from frame_eval.formula.columns import ACTUAL, CLASS, LABEL, PREDICTED, SCORE
-from frame_eval.formula.term import Term
+from frame_eval.formula.columns import (
+    ACTUAL,
+    CARRIED,
+    CLASS,
+    PREDICTED,
+    SCORE,
+)
+from frame_eval.formula.term import Term, as_term, rewrite, walk
+from frame_eval.reading.views import Recipe, recipes
 
 MAX_CELLS = 50_000_000
-_PER_GROUP = (View.POOLED, View.TOP, View.TRUTH, View.RANK, View.EXAMPLES)
 
 
 def require_few_cells(what: str, cells: int) -> None:
@@ -38,7 +44,6 @@ class Cases:
     # Where each problem's results belong among all the problems of a view.
     slots: Array
     precision: Any = np.float64
-    thresholds: Array | None = None
 
 
 @dataclass(frozen=True, eq=False)
@@ -53,9 +58,11 @@ class Problems:
     classes: int
     group_of_slot: Array
     class_of_slot: Array
-    # The slot of each long row; or of each actual label, and then of each predicted one.
-    slot: Array | None = None
+    # Where only some classes of a group have a slot: each example's, by its column of classes.
+    slot: dict[Term, Array] = field(default_factory=dict)
     thresholds: Array | None = None
+    # The model that this one is paired with. It has the same rows and slots.
+    baseline: "Problems | None" = None
 
     @classmethod
     def of(
@@ -63,16 +70,14 @@ class Problems:
     ) -> Self:
         """Without `every_class`, long rows and predicted labels get only the slots they use."""
         group = frame_group if examples.rows is None else frame_group[examples.rows]
-        slot = None
-        if CLASS in examples.columns:
-            slot = group * np.int64(classes) + examples.columns[CLASS]
-        elif PREDICTED in examples.columns and not every_class:
-            both = examples.columns[ACTUAL], examples.columns[PREDICTED]
-            slot = np.concatenate([group * np.int64(classes) + member for member in both])
-        if slot is not None and not every_class:
-            slot, used = compact(slot, groups * classes)
+        named = [CLASS] if CLASS in examples.columns else [ACTUAL, PREDICTED]
+        slot, are_named = {}, named[-1] in examples.columns
+        if are_named and not every_class:
+            keys = join([group * np.int64(classes) + examples.columns[term] for term in named])
+            codes, used = compact(keys, groups * classes)
+            slot = dict(zip(named, np.split(codes, len(named)), strict=True))
         else:
-            if classes > 1 and not examples.scores:
+            if are_named:
                 require_few_cells(f"{groups:,} groups x {classes:,} classes", groups * classes)
             used = np.arange(groups * classes)
         owner, member = np.divmod(used, max(classes, 1)) if classes != 1 else (used, used * 0)
@@ -82,120 +87,117 @@ class Problems:
     def slots(self) -> int:
         return len(self.group_of_slot)
 
-    def size(self, view: View, per_class: bool) -> int:
-        return self.slots if per_class and view not in _PER_GROUP else self.groups
+    def size(self, per_class: bool) -> int:
+        return self.slots if per_class else self.groups
 
     def blocks(self, view: View, per_class: bool = True) -> list[Callable[[], Cases]]:
         """The view's cases, in blocks of whole problems that are built when called."""
-        examples = self.examples
         if view is View.DROPPED:
             return [partial(self._dropped, per_class)]
-        if view is View.CHOICES:
-            return [self._choices]
-        if view in _PER_GROUP:
-            return [partial(self._per_group, view)]
-        if not examples.scores:
-            slot = self.group if self.slot is None else self.slot
-            return [partial(self._cases, self._shared(), slot, np.arange(self.slots), True)]
-        alike = len(set(examples.precisions)) == 1
+        found = recipes(view, self.examples.layout, self.examples.columns)
+        if found[0].for_every_class:
+            found = [_for_class(found[0], k) for k in range(self.classes)]
+        if not (per_class and all(r.columns.get(CLASS, CLASS).op == "constant" for r in found)):
+            return [partial(self._together, found, view, per_class)]
+        alike = len(set(self.examples.precisions)) == 1
         at_once = max(threads.CHUNK_ROWS // max(len(self.group), 1), 1) if alike else 1
-        spans = threads.chunks(self.classes, at_once)
-        return [partial(self._stacked, range(s.start, s.stop), view) for s in spans]
+        return [
+            partial(self._by_class, found, span, view)
+            for span in threads.chunks(len(found), at_once)
+        ]
 
-    def predicted(self) -> Array:
-        """Each example's predicted class: the one with the top score, the first on a tie."""
-        if PREDICTED in self.examples.columns:
-            return self.examples.columns[PREDICTED]
-        return self._top()[0]
+    def calculator(self, terms: Sequence[Term]) -> Calculator:
+        """For terms of an example. It keeps few results, since there may be one for each class."""
+        calculate = Calculator(self.examples.columns, {})
+        calculate.used_once = {term for term in walk(terms) if term.op not in ACROSS}
+        return calculate
 
-    def _shared(self, *also: Term) -> dict[Term, Array]:
-        """The columns that an example's cases share, whatever their class."""
-        classes = {ACTUAL, PREDICTED, CLASS}.difference(also)
-        return {term: v for term, v in self.examples.columns.items() if term not in classes}
+    def slot_of(self, member: Term, calculate: Calculator) -> Array:
+        """Each example's slot, given a term for its class."""
+        if member in self.slot:
+            return self.slot[member]
+        if member is CLASS and CLASS not in self.examples.columns:
+            return self.group
+        slots: Array = self.group * np.int64(self.classes) + calculate(member).astype(np.int64)
+        return slots
 
-    def _cases(
-        self, columns: dict[Term, Array], group: Array, slots: Array, per_class: bool = False
-    ) -> Cases:
+    def _together(self, found: Sequence[Recipe], view: View, per_class: bool) -> Cases:
+        def problem(recipe: Recipe, calculate: Calculator) -> Array:
+            return (
+                self.slot_of(recipe.columns.get(CLASS, CLASS), calculate)
+                if per_class
+                else self.group
+            )
+
         precisions = set(self.examples.precisions)
         precision = precisions.pop() if len(precisions) == 1 else np.float64
-        thresholds = self.thresholds[slots] if per_class and self.thresholds is not None else None
-        return Cases(columns, group, len(slots), slots, precision, thresholds)
+        return self._cases(found, view, problem, np.arange(self.size(per_class)), precision)
 
-    def _stacked(self, classes: range, view: View) -> Cases:
-        examples = self.examples
-        shared = self._shared(ACTUAL) if view is View.BALANCED else self._shared()
-        columns = {term: join([values] * len(classes)) for term, values in shared.items()}
-        columns[SCORE] = join([examples.scores[k] for k in classes]).astype(float, copy=False)
-        columns[LABEL] = join(
-            [
-                examples.labels[k] if examples.labels else examples.columns[ACTUAL] == k
-                for k in classes
-            ]
-        )
-        if view is View.POOLED:
-            group = np.broadcast_to(np.int32(0), len(columns[SCORE]))
-            group = join([self.group] * len(classes)) if self.groups > 1 else group
-            return self._cases(columns, group, np.arange(self.groups))
-        group = join(
-            [self.group + i * self.groups if i else self.group for i in range(len(classes))]
-        )
-        slots = np.add.outer(np.array(classes), np.arange(self.groups) * self.classes).ravel()
-        cases = self._cases(columns, group, slots, True)
-        return replace(cases, precision=examples.precisions[classes[0]])
+    def _by_class(self, found: Sequence[Recipe], span: slice, view: View) -> Cases:
+        """The cases of a range of classes, each of which has one recipe."""
 
-    def _per_group(self, view: View) -> Cases:
-        columns = self._shared()
-        if view is View.POOLED and self.examples.scores:
-            return self._stacked(range(self.classes), view)
-        if view is View.TOP:
-            predicted, columns[SCORE] = self._top()
-            columns[LABEL] = predicted == self.examples.columns[ACTUAL]
-        elif view in (View.TRUTH, View.RANK):
-            columns[SCORE] = self._true_scores() if view is View.TRUTH else self._true_ranks()
-            columns[LABEL] = np.ones(len(self.group), bool)
-        elif SCORE not in columns:
-            columns[SCORE] = np.broadcast_to(0.0, len(self.group))  # resamples sort every view
-        return self._cases(columns, self.group, np.arange(self.groups))
+        def problem(recipe: Recipe, _: Calculator) -> Array:
+            before = int(recipe.columns[CLASS].value) - span.start
+            return self.group + before * self.groups if before else self.group
 
-    def _choices(self) -> Cases:
-        """A positive case for each example's class, and a false positive for each mistake."""
-        actual, predicted = self.examples.columns[ACTUAL], self.predicted()
-        wrong = np.flatnonzero(actual != predicted)
-        columns = {term: join([v, v[wrong]]) for term, v in self._shared().items()}
-        columns[LABEL] = np.arange(len(actual) + len(wrong)) < len(actual)
-        columns[SCORE] = join([actual == predicted, np.ones(len(wrong))]).astype(float)
-        first = self.group * np.int64(self.classes)
-        own, chosen = (
-            (first + actual, first + predicted) if self.slot is None else np.split(self.slot, 2)
+        classes, precisions = np.arange(span.start, span.stop), self.examples.precisions
+        slots = np.add.outer(classes, np.arange(self.groups) * self.classes).ravel()
+        return self._cases(
+            found[span], view, problem, slots, precisions[span.start % len(precisions)]
         )
-        slot = join([own, chosen[wrong]])
-        return self._cases(columns, slot, np.arange(self.slots))
+
+    def _cases(
+        self,
+        found: Sequence[Recipe],
+        view: View,
+        problem: Callable[[Recipe, Calculator], Array],
+        slots: Array,
+        precision: Any,
+    ) -> Cases:
+        held = CARRIED | {ACTUAL} if view is View.BALANCED else CARRIED
+        # A tally's columns are sums already, and are handed on as they are.
+        carried = {term: term for term in self.examples.columns if term in held or term.args}
+        terms = [term for recipe in found for term in recipe.columns.values()]
+        calculate, parts, groups = self.calculator(terms), [], []
+        for recipe in found:
+            rows = (
+                slice(None) if recipe.only_if is None else np.flatnonzero(calculate(recipe.only_if))
+            )
+            # Resamples sort every view, so one with no score gets zeros.
+            columns = {**carried, **recipe.columns}
+            columns.setdefault(SCORE, as_term(0))
+            parts.append(
+                {
+                    t: self._column(t, calculate(v))[rows]
+                    for t, v in columns.items()
+                    if t is not CLASS
+                }
+            )
+            groups.append(problem(recipe, calculate)[rows])
+        count = sum(map(len, groups))
+        group = join(groups) if len(slots) > 1 else np.broadcast_to(np.int32(0), count)
+        joined = {term: join([part[term] for part in parts]) for term in parts[0]}
+        return Cases(joined, group, len(slots), slots, precision)
+
+    def _column(self, term: Term, values: Array) -> Array:
+        if term is SCORE or values.dtype == np.float32:
+            values = values.astype(float, copy=False)
+        return values if values.ndim else np.broadcast_to(values, len(self.group))
 
     def _dropped(self, per_class: bool) -> Cases:
         dropped = self.examples.dropped
         assert dropped is not None
         group = self.frame_group if dropped.rows is None else self.frame_group[dropped.rows]
         if per_class and CLASS in dropped.columns:
-            member = dropped.columns[CLASS]
-            slot = (group * np.int64(self.classes) + member)[member >= 0]
-            return self._cases({}, slot, np.arange(self.slots))
-        return self._cases(dropped.columns, group, np.arange(self.groups))
+            known = np.flatnonzero(dropped.columns[CLASS] >= 0)
+            dropped = dropped.take(known)
+            group = group[known] * np.int64(self.classes) + dropped.columns[CLASS]
+        return Cases(dropped.columns, group, self.size(per_class), np.arange(self.size(per_class)))
 
-    def _top(self) -> tuple[Array, Array]:
-        best, top = np.zeros(len(self.group), np.int32), np.full(len(self.group), -np.inf)
-        for k, scores in enumerate(self.examples.scores):
-            np.copyto(best, k, where=scores > top)
-            np.maximum(top, scores, out=top)
-        return best, top
 
-    def _true_scores(self) -> Array:
-        truth = np.zeros(len(self.group))
-        for k, scores in enumerate(self.examples.scores):
-            np.copyto(truth, scores, where=self.examples.columns[ACTUAL] == k)
-        return truth
-
-    def _true_ranks(self) -> Array:
-        truth, ranks = self._true_scores(), np.zeros(len(self.group))
-        for k, scores in enumerate(self.examples.scores):
-            ranks += (scores > truth) | ((scores == truth) & (self.examples.columns[ACTUAL] > k))
-        return ranks
+def _for_class(recipe: Recipe, position: int) -> Recipe:
+    member = as_term(position)
+    columns = {CLASS: CLASS, **recipe.columns}
+    return Recipe(
+        {k: rewrite(v, lambda t: member if t is CLASS else t) for k, v in columns.items()}
+    )

@@ -6,13 +6,15 @@ from dataclasses import dataclass
 import numpy as np
 import polars as pl
 
-from frame_eval.engines.local.cases.audit import Audit, is_complete
-from frame_eval.engines.local.cases.examples import Examples, case_columns
-from frame_eval.engines.local.cases.needs import Needs
-from frame_eval.engines.local.cases.values import polars_precision_of
+from frame_eval.checks.needs import Needs
+from frame_eval.checks.rules import RowRules
+from frame_eval.engines.local.cases.audit import audit, finding
+from frame_eval.engines.local.cases.examples import Examples
+from frame_eval.engines.local.cases.values import Reader
 from frame_eval.formula.as_polars import Translator
 from frame_eval.formula.columns import GROUP_THRESHOLD
-from frame_eval.formula.term import AGGREGATES, ONE, Rows, Term, walk
+from frame_eval.formula.term import AGGREGATES, ONE, Rows, Term, outer_aggregates, walk
+from frame_eval.reading.examples import example_columns, is_kept
 from frame_eval.request.layout import Kind, Model
 from frame_eval.request.request import Request
 
@@ -36,7 +38,7 @@ class Tally:
         per_case = walk(arg for term in aggregates for arg in term.args)
         if (
             request.layout.kind is not Kind.BINARY
-            or any(term.rows is Rows.SWEEP for term in parts)
+            or any(t.rows is Rows.SWEEP or t.op in ("per_unit", "resampled") for t in parts)
             or any(t.op in (*AGGREGATES, "bin_among") or t is GROUP_THRESHOLD for t in per_case)
         ):
             return None
@@ -48,15 +50,20 @@ class Tally:
         bins: dict[str, pl.Expr] = {}
         sums: dict[str, pl.Expr] = {}
         for m, model in enumerate(self.request.layout.models):
-            columns = case_columns(self.request, model)
-            kept = self._kept(model)
-            translate = Translator(columns, polars_precision_of(model.columns[0]))
+            read, dtype = Reader(), model.columns[0].dtype
+            columns = {
+                name: read(term) if name.is_flag else read.number(term)
+                for name, term in example_columns(self.request, model).items()
+            }
+            condition = is_kept(self.request, [model])
+            kept = None if condition is None else read(condition)
+            translate = Translator(columns, dtype if dtype.is_float() else pl.Float64())
             for i, index in enumerate(self.bin_indexes):
                 bins[f"bin_{m}_{i}"] = translate(index).cast(pl.Int32, strict=False)
             for i, term in enumerate(self.aggregates):
                 sums[f"sum_{m}_{i}"] = _aggregate(term, translate, kept)
-            for i, probe in enumerate(Audit(self.request, model, self.needs.ranges, kept).probes):
-                sums[f"probe_{m}_{i}"] = probe.of(probe.values)
+            for i, term in enumerate(self._rules(model)[1]):
+                sums[f"finding_{m}_{i}"] = finding(term, read)
             if kept is not None:
                 sums[f"dropped_{m}"] = (~kept).sum()
         keys = [*(key.id for key in self.request.keys.columns), *bins]
@@ -64,9 +71,10 @@ class Tally:
 
     def examples(self, tallied: pl.DataFrame, model: Model) -> Examples:
         m = self.request.layout.models.index(model)
-        audit = Audit(self.request, model, self.needs.ranges)
-        merged = [probe.of(pl.col(f"probe_{m}_{i}")) for i, probe in enumerate(audit.probes)]
-        negative = audit.judge(tallied.select(merged).row(0) if merged else ())
+        rules, findings = self._rules(model)
+        merged = [getattr(pl.col(f"finding_{m}_{i}"), t.op)() for i, t in enumerate(findings)]
+        found = dict(zip(findings, tallied.select(merged).row(0) if merged else (), strict=True))
+        negative = audit(rules.rules, lambda terms: [found[t] for t in terms], rules.negative_label)
 
         def array(name: str) -> np.typing.NDArray[np.float64]:
             return tallied[name].cast(pl.Float64).to_numpy()
@@ -75,12 +83,15 @@ class Tally:
         for i, index in enumerate(self.bin_indexes):
             # Only rows that were dropped have no bin, and they add nothing to any.
             columns[index] = np.nan_to_num(array(f"bin_{m}_{i}")).clip(0, 2**20)
-        drops = self.request.drops_missing
-        dropped = Examples(None, {_ROW_COUNT: array(f"dropped_{m}")}) if drops else None
-        return Examples(None, columns, dropped=dropped, negative_label=negative)
+        layout, dropped = self.request.layout, None
+        if self.request.drops_missing:
+            dropped = Examples(layout, None, {_ROW_COUNT: array(f"dropped_{m}")})
+        return Examples(layout, None, columns, dropped=dropped, negative_label=negative)
 
-    def _kept(self, model: Model) -> pl.Expr | None:
-        return is_complete(self.request, [model]) if self.request.drops_missing else None
+    def _rules(self, model: Model) -> tuple[RowRules, list[Term]]:
+        """The rules, and their findings, which are taken in the same pass as the sums."""
+        rules = RowRules.of_input(self.request, model, self.needs)
+        return rules, outer_aggregates(t for r in rules.rules for t in (r.is_broken, *r.shown))
 
 
 def _aggregate(term: Term, translate: Translator, kept: pl.Expr | None) -> pl.Expr:

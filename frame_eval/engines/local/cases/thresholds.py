@@ -15,6 +15,16 @@ from frame_eval.request.threshold import ThresholdTable
 _TABLE = "threshold table"
 
 
+def has_level(table: ThresholdTable, keys: Keys, level: frozenset[Column]) -> bool:
+    return _at_level(table, keys, level).any()
+
+
+def _at_level(table: ThresholdTable, keys: Keys, level: frozenset[Column]) -> pl.Series:
+    ids = pl.zeros(len(table.thresholds), pl.Int64, eager=True)
+    ids = ids if table.grouping_id is None else table.grouping_id
+    return ids == keys.grouping_id(level, list(table.keys))
+
+
 def look_up(
     table: ThresholdTable,
     model: str,
@@ -25,9 +35,7 @@ def look_up(
     classes: pl.Series,
 ) -> Array:
     """Each slot's threshold, or NaN where the table has none."""
-    ids = pl.zeros(len(table.thresholds), pl.Int64, eager=True)
-    ids = ids if table.grouping_id is None else table.grouping_id
-    applies = ids == keys.grouping_id(level, list(table.keys))
+    applies = _at_level(table, keys, level)
     if table.model is not None:
         applies &= table.model == model
 

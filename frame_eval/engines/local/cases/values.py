@@ -1,45 +1,57 @@
-"""Reading users' columns as labels and numbers."""
+"""Users' columns as Polars expressions: what `reading.inputs` asks of an engine."""
 
 from typing import Any
 
 import numpy as np
 import polars as pl
 
+from frame_eval.formula.as_numpy import round_to
+from frame_eval.formula.as_polars import Translator
+from frame_eval.formula.term import Rows, Term
+from frame_eval.request.labels import comparable
 from frame_eval.request.source import SEQUENCE, Column
 
 _PRECISIONS: dict[Any, type[np.floating[Any]]] = {pl.Float16: np.float16, pl.Float32: np.float32}
 
 
-def is_missing(column: Column) -> pl.Expr:
-    return (
-        column.expr.is_nan().fill_null(True) if column.dtype.is_float() else column.expr.is_null()
-    )
+class Reader(Translator):
+    def __init__(self, classes: pl.Series | None = None) -> None:
+        super().__init__({}, pl.Float64())
+        self._classes = classes
+
+    def translate(self, term: Term) -> pl.Expr:
+        column = term.value
+        match term.op:
+            case "literal":
+                return pl.lit(term.value[0])
+            case "rounded_as":
+                return pl.lit(float(round_to(precision_of(term.args[0].value), term.value)))
+            case "flag" | "exact" if term.rows is Rows.INPUT:
+                return _typed(column)
+            case "number":
+                return _typed(column).cast(pl.Float64)
+            case "text":
+                return _typed(column).cast(pl.String)
+            case "label":
+                return _typed(column).cast(pl.String) if column.is_text else _typed(column)
+            case "is_missing" if column.dtype.is_float():
+                return _typed(column).is_nan().fill_null(True)
+            case "is_missing":
+                return _typed(column).is_null()
+            case "is_a_class":
+                assert self._classes is not None
+                classes = comparable(column.dtype, self._classes)
+                return pl.col(column.id).cast(classes.dtype).is_in(classes.implode())
+            case "eq" if term.args[1].op == "literal" and term.args[0].value.dtype == pl.Null:
+                return pl.col(term.args[0].value.id).cast(pl.Boolean)
+        return super().translate(term)
 
 
-def as_number(column: Column) -> pl.Expr:
-    return column.expr.cast(pl.Float64)
-
-
-def as_label(column: Column) -> pl.Expr:
-    """The labels in a dtype that compares with Python's values."""
-    if column.dtype == pl.Null:
-        return column.expr.cast(pl.Int8)
-    return column.expr.cast(pl.String) if column.is_text else column.expr
-
-
-def is_positive(column: Column, pos_label: Any) -> pl.Expr:
-    if column.dtype == pl.Null:
-        return column.expr.cast(pl.Boolean)
-    if column.dtype == pl.Boolean:
-        return column.expr if pos_label is None or pos_label else ~column.expr
-    positive = 1 if pos_label is None else int(pos_label) if type(pos_label) is bool else pos_label
-    return as_label(column) == pl.lit(positive)
+def _typed(column: Column) -> pl.Expr:
+    """A column of nothing but nulls has no type to compare by."""
+    return column.expr.cast(pl.Int8) if column.dtype == pl.Null else column.expr
 
 
 def precision_of(column: Column) -> type[np.floating[Any]]:
     dtype = column.dtype.inner if isinstance(column.dtype, SEQUENCE) else column.dtype
     return _PRECISIONS.get(dtype, np.float64)
-
-
-def polars_precision_of(column: Column) -> pl.DataType:
-    return column.dtype if column.dtype.is_float() else pl.Float64()

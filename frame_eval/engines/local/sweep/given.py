@@ -8,8 +8,20 @@ from frame_eval.engines.local.cases.problems import Problems, require_few_cells
 from frame_eval.engines.local.sweep.groupings import Runs
 from frame_eval.formula.as_numpy import Array, Calculator, round_to
 from frame_eval.formula.classes import View
-from frame_eval.formula.columns import FN, FP, LABEL, NEG, POS, SCORE, THRESHOLD, TN, TP, WEIGHT
-from frame_eval.formula.term import Rows, Term
+from frame_eval.formula.columns import (
+    FN,
+    FP,
+    LABEL,
+    NEG,
+    POS,
+    SCORE,
+    SQUARES,
+    THRESHOLD,
+    TN,
+    TP,
+    WEIGHT,
+)
+from frame_eval.formula.term import Rows, Term, walk
 
 
 def tabulate_at(
@@ -18,20 +30,29 @@ def tabulate_at(
     """As `tabulate`, with a row for every slot and threshold."""
     count = len(falling)
     require_few_cells(f"{problems.slots:,} curves x {count:,} thresholds", problems.slots * count)
-    # The last gap holds the scores below every threshold.
-    gaps = np.empty((problems.slots, count + 1, 2))
-    for block in problems.blocks(View.OWN):
-        cases = block()
-        gap = np.searchsorted(-round_to(cases.precision, falling), -cases.columns[SCORE])
-        cell = (cases.group * np.int64(count + 1) + gap) * 2 + cases.columns[LABEL]
-        sums = np.bincount(cell, cases.columns.get(WEIGHT), cases.groups * (count + 1) * 2)
-        gaps[cases.slots] = sums.reshape(cases.groups, count + 1, 2)
-    above, below = gaps[:, :-1].cumsum(axis=1), gaps[:, :0:-1].cumsum(axis=1)[:, ::-1]
-    known = {THRESHOLD: np.tile(falling, problems.slots)}
-    for pair, values in (((NEG, POS), gaps[:, :-1]), ((FP, TP), above), ((TN, FN), below)):
-        known.update({term: values[..., label].ravel() for label, term in enumerate(pair)})
+    known = {THRESHOLD: np.tile(falling, problems.slots), **_cells(problems, falling, 1)}
+    if not set(SQUARES.values()).isdisjoint(walk(terms)):
+        known |= {SQUARES[term]: v for term, v in _cells(problems, falling, 2).items()}
     runs = Runs(np.arange(problems.slots + 1) * count)
     calculate = Calculator(known, {Rows.SWEEP: runs})
     rows = np.arange(runs.offsets[-1]) if keep is None else np.flatnonzero(calculate(keep))
     columns = [np.broadcast_to(calculate(term), runs.offsets[-1])[rows] for term in terms]
     return runs.group[rows], columns
+
+
+def _cells(problems: Problems, falling: Sequence[float], power: int) -> dict[Term, Array]:
+    """The sweep's sums of the weights to this power."""
+    # One more gap holds the scores below every threshold.
+    width = len(falling) + 1
+    gaps = np.empty((problems.slots, width, 2))
+    for block in problems.blocks(View.OWN):
+        cases = block()
+        gap = np.searchsorted(-round_to(cases.precision, falling), -cases.columns[SCORE])
+        cell = (cases.group * np.int64(width) + gap) * 2 + cases.columns[LABEL]
+        weight = cases.columns[WEIGHT] ** power if WEIGHT in cases.columns else None
+        gaps[cases.slots] = np.bincount(cell, weight, cases.groups * width * 2).reshape(
+            -1, width, 2
+        )
+    above, below = gaps[:, :-1].cumsum(axis=1), gaps[:, :0:-1].cumsum(axis=1)[:, ::-1]
+    sums = ((NEG, POS), gaps[:, :-1]), ((FP, TP), above), ((TN, FN), below)
+    return {term: v[..., label].ravel() for pair, v in sums for label, term in enumerate(pair)}

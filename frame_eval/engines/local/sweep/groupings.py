@@ -12,7 +12,7 @@ from frame_eval.formula.as_numpy import Array
 
 # fmax and fmin skip NaN, which stands for null.
 REDUCERS: dict[str, Any] = {"sum": np.add, "max": np.fmax, "min": np.fmin}
-_EMPTY = {"sum": 0.0, "max": np.nan, "min": np.nan}
+EMPTY = {"sum": 0.0, "max": np.nan, "min": np.nan}
 _LONG_RUN = 256
 _LONG_RUNS_A_CHUNK = 64
 
@@ -52,7 +52,7 @@ class Runs:
         if op == "sum" and self.are_long and per_row.shape == (self.offsets[-1],):
             return self.each(np.count_nonzero if per_row.dtype == bool else _sum, per_row)
         per_row = np.broadcast_to(per_row, (*per_row.shape[:-1], self.offsets[-1]))
-        result = np.full((*per_row.shape[:-1], self.count), _EMPTY[op])
+        result = np.full((*per_row.shape[:-1], self.count), EMPTY[op])
         filled: Any = slice(None) if self.sizes.all() else np.flatnonzero(self.sizes)
         starts = self.offsets[:-1][filled]
         found = REDUCERS[op].reduceat(per_row, starts, axis=-1, dtype=float)

@@ -13,6 +13,12 @@ def isotonic_blocks(pos: Array, neg: Array, runs: Runs) -> Array:
     if not len(pos):
         return pos
     weight = pos + neg
+    if not weight.all():  # a score of no weight joins the block above it, or else the highest
+        rows = np.flatnonzero(weight)
+        known = np.full(len(pos), np.nan)
+        known[rows] = isotonic_blocks(pos[rows], neg[rows], runs.among(rows))
+        highest = runs.spread(np.nan_to_num(runs.reduce("max", known)))
+        return np.fmin(runs.accumulate("min", known), highest)
     relative = weight / runs.spread(runs.reduce("max", weight))
     # With each group shifted below the one before, one call fits all and none pools with another.
     shifted = pos / weight - 2.0 * runs.group

@@ -1,5 +1,6 @@
 """Sorting 64-bit keys in place."""
 
+import os
 import timeit
 from collections.abc import Callable
 from functools import cache
@@ -10,6 +11,7 @@ import polars as pl
 
 from frame_eval import threads
 from frame_eval.engines.local.sweep.packing import LEAST_FLOAT
+from frame_eval.errors import one_of
 from frame_eval.formula.as_numpy import Array
 
 _TRIAL_KEYS = 2**15
@@ -37,6 +39,9 @@ def _by_polars(keys: Array, _: bool) -> None:
 @cache
 def _faster_sort() -> Callable[[Array, bool], None]:
     """NumPy's sort takes half the time of Polars', or thrice it on AMD's Zen 4 or with no SIMD."""
+    if (chosen := os.environ.get("FRAME_EVAL_SORT")) is not None:
+        sorts = {"numpy": _by_numpy, "polars": _by_polars}
+        return sorts[one_of("FRAME_EVAL_SORT", chosen, list(sorts))]
     keys = np.random.default_rng(0).integers(LEAST_FLOAT, 2**62, _TRIAL_KEYS, np.uint64)
     return min(
         (_by_numpy, _by_polars),

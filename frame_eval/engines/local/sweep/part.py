@@ -1,53 +1,36 @@
 """Computing terms for a part's groups, by merging what its pieces find."""
 
 from bisect import bisect_right
-from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import partial
-from itertools import pairwise
+from itertools import pairwise, repeat
 from typing import Any
 
 import numpy as np
 
 from frame_eval import threads
 from frame_eval.engines.local.cases.problems import Cases
-from frame_eval.engines.local.sweep.groupings import REDUCERS, Runs, Scattered, grouping_of
+from frame_eval.engines.local.sweep.groupings import EMPTY, REDUCERS, Runs, Scattered, grouping_of
 from frame_eval.engines.local.sweep.piece import BIN_BITS, Piece, PieceCalculator
+from frame_eval.engines.local.sweep.plan import Plan
 from frame_eval.engines.local.sweep.sort import SortedCases
 from frame_eval.engines.local.sweep.table import Outside
 from frame_eval.formula.as_numpy import Array, Calculator
 from frame_eval.formula.columns import (
     ACTUAL,
-    GROUP_THRESHOLD,
+    CASE_COUNT,
     ISOTONIC_BLOCK,
     LABEL,
     SCORE,
+    SQUARES,
     WEIGHT,
 )
 from frame_eval.formula.term import AGGREGATES, WINDOWS, Rows, Term, walk
 
-
-class Plan:
-    """Terms, and the passes over the pieces that they take: nested aggregates need several."""
-
-    def __init__(self, terms: Sequence[Term]) -> None:
-        self.terms = terms
-        self.parts = dict.fromkeys(walk(terms))
-        self.needs_order = any(term.rows is Rows.SWEEP for term in self.parts)
-        uses = Counter([*terms, *(arg for term in self.parts for arg in term.args)])
-        self.used_once = {t for t, count in uses.items() if count == 1 and t.rows in _ROW_TABLES}
-        self.passes: list[list[Term]] = []
-        depth: dict[Term, int] = {}
-        for term in self.parts:
-            depth[term] = max((depth[arg] for arg in term.args), default=0)
-            if term.op in AGGREGATES | WINDOWS and term.args[0].rows in _ROW_TABLES:
-                self.passes.extend([] for _ in range(depth[term] + 1 - len(self.passes)))
-                self.passes[depth[term]].append(term)
-                depth[term] += 1
-
-
-_ROW_TABLES = frozenset({Rows.CASES, Rows.SWEEP})
+# Columns that are found only from a whole group.
+_UNSPLIT = {ISOTONIC_BLOCK, *SQUARES.values()}
+_FROM_SWEEP = {"column", *AGGREGATES, *WINDOWS}
 
 
 def pieces_of(cases: Cases | SortedCases, plan: Plan) -> list[Piece]:
@@ -56,9 +39,10 @@ def pieces_of(cases: Cases | SortedCases, plan: Plan) -> list[Piece]:
         # Every piece has a result for every group, so it needs many more rows than that.
         spans = threads.chunks(len(cases.group), max(threads.CHUNK_ROWS, 4 * cases.groups))
         return threads.parallel(partial(_unsorted_piece, cases), spans or [slice(0, 0)])
-    whole = balanced(Piece(cases.columns, cases.runs, True))
+    counts_cases = CASE_COUNT in plan.parts
+    whole = balanced(Piece(cases.columns, cases.runs, True, keeps_weightless=counts_cases))
     rows = cases.runs.offsets[-1]
-    if cases.runs.count != 1 or rows <= 2 * threads.CHUNK_ROWS or ISOTONIC_BLOCK in plan.parts:
+    if cases.runs.count != 1 or rows <= 2 * threads.CHUNK_ROWS or plan.parts.keys() & _UNSPLIT:
         return [whole]
     # A range ends with its tie, so that tied scores move together.
     score = cases.columns[SCORE]
@@ -70,7 +54,7 @@ def pieces_of(cases: Cases | SortedCases, plan: Plan) -> list[Piece]:
     above = np.concatenate([none, totals[:-1].cumsum(axis=0)])
     below = np.concatenate([totals[:0:-1].cumsum(axis=0)[::-1], none])
     return [
-        Piece(columns, Runs.of(columns[SCORE], 1), True, Outside(*before, *after))
+        Piece(columns, Runs.of(columns[SCORE], 1), True, Outside(*before, *after), counts_cases)
         for columns, before, after in zip(held, above, below, strict=True)
     ]
 
@@ -106,43 +90,62 @@ def _class_totals(columns: dict[Term, Array]) -> tuple[float, float]:
     return positives, len(label) - positives
 
 
-def given_values(cases: Cases | SortedCases, bins: Mapping[Any, Runs] | None = None) -> Calculator:
+def given_values(
+    cases: Cases | SortedCases, plan: Plan, bins: Mapping[Any, Runs] | None = None
+) -> Calculator:
     """A calculator of values per group, before any has been gathered from the rows."""
-    known = {} if cases.thresholds is None else {GROUP_THRESHOLD: cases.thresholds}
+    known = {term: values[cases.slots] for term, values in plan.given.items()}
     return Calculator(known, {} if bins is None else bins, cases.precision)
 
 
 class Part:
+    """Whole problems that are computed together, from one piece or several."""
+
     def __init__(self, cases: Cases | SortedCases, pieces: list[Piece], plan: Plan) -> None:
         self._pieces, self._groups = pieces, len(cases.slots)
         self._bins: dict[Any, Runs] = {}
-        self._settled = given_values(cases, self._bins)
+        self._settled = given_values(cases, plan, self._bins)
         self._settled.used_once = plan.used_once
+        # One piece keeps what it computed for the next pass. Many would hold too much that way.
+        self._lone = PieceCalculator(pieces[0], self._settled) if len(pieces) == 1 else None
         for terms in plan.passes:
             self._settle([term for term in terms if len(pieces) > 1 or term.op not in WINDOWS])
 
     def per_group(self, term: Term) -> Array:
         return self._settled(term)
 
-    def per_row(self, terms: Sequence[Term], keep: Term | None) -> list[list[Array]]:
-        """Stretches of the terms' table: each row's group, then the terms, where `keep` holds."""
+    def per_row(
+        self, terms: Sequence[Term], keep: Term | None, origin: Sequence[Term] = ()
+    ) -> list[list[Array]]:
+        """Stretches of the terms' table: each row's group, then the terms, where `keep` holds.
+
+        With `origin`, each group starts with a row of those terms.
+        """
         rows = next(term.rows for term in terms if term.rows is not None)
 
-        def table(calculate: Calculator) -> list[Array]:
+        def table(calculate: Calculator, origin: Sequence[Term]) -> list[Array]:
             group = calculate.grouping(rows).group
             columns = [np.broadcast_to(calculate.on_rows(t, rows), len(group)) for t in terms]
             kept: Any = slice(None) if keep is None else np.flatnonzero(calculate(keep))
-            return [values[kept] for values in (group, *columns)]
+            found = [values[kept] for values in (group, *columns)]
+            return _with_origins(found, origin, calculate) if origin else found
 
         if isinstance(rows, Term):
-            return [table(self._settled)]
-        return threads.parallel(lambda p: table(PieceCalculator(p, self._settled)), self._pieces)
+            return [table(self._settled, ())]
+        first = self._pieces[0]
+        return threads.parallel(
+            lambda piece: table(self._calculator(piece), origin if piece is first else ()),
+            self._pieces,
+        )
+
+    def _calculator(self, piece: Piece) -> PieceCalculator:
+        return self._lone or PieceCalculator(piece, self._settled)
 
     def _settle(self, terms: list[Term]) -> None:
         indexes = list(dict.fromkeys(t.rows for t in terms if isinstance(t.rows, Term)))
 
         def find(piece: Piece) -> dict[Term, Array]:
-            calculate = PieceCalculator(piece, self._settled)
+            calculate = self._calculator(piece)
             partials = {term: calculate.partial(term) for term in terms}
             return partials | {index: calculate.bins(index)[0] for index in indexes}
 
@@ -168,9 +171,24 @@ class Part:
                 with np.errstate(invalid="ignore"):
                     self._settled.known[term] = REDUCERS[term.op].reduce(values)
 
-    def _carry(self, window: Term, best_of_piece: list[Array]) -> None:
-        pairs = list(zip(self._pieces, best_of_piece, strict=True))
-        best = np.array([np.nan])
-        for piece, own in reversed(pairs) if window.op == "best_ahead" else pairs:
-            piece.carried[window] = best
-            best = np.fmax(best, own)
+    def _carry(self, window: Term, of_each_piece: list[Array]) -> None:
+        """Tell each piece the aggregate of the pieces that its window also covers."""
+        op, looks_ahead = WINDOWS[window.op]
+        pairs = list(zip(self._pieces, of_each_piece, strict=True))
+        so_far = np.array([EMPTY[op]])
+        for piece, own in reversed(pairs) if looks_ahead else pairs:
+            piece.carried[window] = so_far
+            so_far = REDUCERS[op](so_far, own)
+
+
+def _with_origins(table: list[Array], origin: Sequence[Term], sweep: Calculator) -> list[Array]:
+    runs: Any = sweep.grouping(Rows.SWEEP)
+    groups = np.flatnonzero(runs.sizes)
+    inputs = [t for t in walk(origin, _FROM_SWEEP) if t.op in _FROM_SWEEP]
+    known = {t: sweep.on_rows(t, Rows.SWEEP) for t in inputs}
+    firsts = {
+        t: np.broadcast_to(v, runs.offsets[-1])[runs.offsets[groups]] for t, v in known.items()
+    }
+    calculate = Calculator(firsts, {Rows.SWEEP: Runs(np.arange(len(groups) + 1))})
+    places = np.searchsorted(table[0], groups)
+    return list(map(np.insert, table, repeat(places), [groups, *map(calculate, origin)]))

@@ -73,7 +73,6 @@ def _deal(cases: Cases, packing: Packing) -> list[tuple[int, Callable[[], Cases]
             group=joined(dealt_group) - first if sizes[b] > 1 else np.broadcast_to(0, counts[b]),
             groups=int(sizes[b]),
             slots=cases.slots[groups],
-            thresholds=None if cases.thresholds is None else cases.thresholds[groups],
         )
 
     return [(count, partial(gather, b)) for b, count in enumerate(counts)]

@@ -2,19 +2,19 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 
 from frame_eval.engines.local.cases.codes import compact
-from frame_eval.engines.local.sweep.groupings import Runs, Scattered
+from frame_eval.engines.local.sweep.groupings import REDUCERS, Runs, Scattered
 from frame_eval.engines.local.sweep.table import Outside, SweepTable, Ties
 from frame_eval.formula.as_numpy import Array, Calculator
 from frame_eval.formula.columns import LABEL, POS, SCORE, WEIGHT
-from frame_eval.formula.term import ONE, WINDOWS, Rows, Term
+from frame_eval.formula.term import ONE, WINDOWS, Rows, Term, vanishes_without
 
 BIN_BITS = 32
-_FACTORS = 16
 
 
 @dataclass(frozen=True, eq=False)
@@ -25,17 +25,26 @@ class Piece:
     grouping: Runs | Scattered
     is_sorted: bool
     outside: Outside = field(default_factory=Outside)
-    # For each window term, the best value in the pieces that it looks on to.
+    # Whether scores that hold no weight get a row of the sweep.
+    keeps_weightless: bool = False
+    # For each window term, its aggregate over the other pieces that the window covers.
     carried: dict[Term, Array] = field(default_factory=dict)
     # Resamples share the ties that they find. Other pieces keep none, to stay small.
     shared_ties: dict[bool, Ties] | None = None
+
+    @cached_property
+    def swept_rows(self) -> Array | None:
+        """The cases that the sweep is made of; None for all."""
+        weight = self.columns.get(WEIGHT)
+        if weight is None or weight.ndim == 2 or self.keeps_weightless or weight.all():
+            return None
+        return np.flatnonzero(weight)
 
     def sweep(self, positives_only: bool) -> SweepTable:
         runs = self.grouping
         assert isinstance(runs, Runs)
         score, label, weight = self.columns[SCORE], self.columns[LABEL], self.columns.get(WEIGHT)
-        if weight is not None and weight.ndim == 1 and not weight.all():
-            rows = np.flatnonzero(weight)
+        if weight is not None and (rows := self.swept_rows) is not None:
             score, label, weight, runs = score[rows], label[rows], weight[rows], runs.among(rows)
         found = {} if self.shared_ties is None else self.shared_ties
         if positives_only not in found:
@@ -47,9 +56,7 @@ class PieceCalculator(Calculator):
     """Computes terms on a piece's cases, and on its sweep."""
 
     def __init__(self, piece: Piece, settled: Calculator, positives_only: bool = False) -> None:
-        self._groupings: dict[Any, Any] = {**settled.groupings, Rows.CASES: piece.grouping}
-        known = {**settled.known, ONE: np.ones(()), **piece.columns}
-        super().__init__(known, self._groupings, settled.precision)
+        super().__init__({ONE: np.ones(()), **piece.columns}, {}, settled.precision)
         self._piece, self._settled, self._positives_only = piece, settled, positives_only
         self.used_once = settled.used_once
         self._table: SweepTable | None = None
@@ -57,23 +64,38 @@ class PieceCalculator(Calculator):
         self._bins: dict[Term, tuple[Array, Runs | Scattered]] = {}
 
     def grouping(self, rows: object) -> Any:
-        return self._sweep().ties.runs if rows is Rows.SWEEP else self._groupings[rows]
+        if rows is Rows.SWEEP:
+            return self._sweep().ties.runs
+        return self._piece.grouping if rows is Rows.CASES else self._settled.grouping(rows)
 
     def compute(self, term: Term) -> Any:
+        if term.rows is None:
+            return self._settled(term)
         if term.op == "column" and term.rows is Rows.SWEEP:
             return self._sweep()[term.value]
         if term.op == "at_own_score":
-            return np.repeat(self(term.args[0]), self._sweep().ties.sizes())
+            return self._at_own_score(self(term.args[0]))
         if term.op in WINDOWS:
-            runs, backward = self._sweep().ties.runs, term.op == "best_ahead"
-            best = runs.accumulate("max", self(term.args[0]), backward=backward)
-            return np.fmax(best, self._piece.carried.get(term, np.nan))
+            (op, looks_ahead), values = WINDOWS[term.op], self(term.args[0])
+            values = np.where(np.isnan(values), 0, values) if op == "sum" else values
+            own = self._sweep().ties.runs.accumulate(op, values, backward=looks_ahead)
+            carried = self._piece.carried
+            return REDUCERS[op](own, carried[term]) if term in carried else own
         return super().compute(term)
+
+    def _at_own_score(self, per_score: Array) -> Array:
+        ties, rows = self._sweep().ties, self._piece.swept_rows
+        values = per_score if ties.bounds is None else np.repeat(per_score, ties.sizes())
+        if rows is None:
+            return values
+        per_case = np.full(len(self._piece.columns[SCORE]), np.nan)
+        per_case[rows] = values
+        return per_case
 
     def partial(self, term: Term) -> Array:
         """An aggregate over this piece alone, for each group or each of `bins(index)`."""
         operand, cases = term.args[0], self._piece.grouping
-        op = "max" if term.op in WINDOWS else term.op
+        op = WINDOWS[term.op][0] if term.op in WINDOWS else term.op
         if term in self._piece.columns:  # tallied: the rows hold partial results already
             values = self._piece.columns[term]
         elif operand is term.rows:  # a bin's own index
@@ -81,11 +103,14 @@ class PieceCalculator(Calculator):
         elif operand is ONE and op == "sum":
             counted = cases if term.rows is None else self.bins(term.args[1])[1]
             return counted.sizes.astype(float)
-        elif op == "sum" and term.rows is None and not self._positives_only and _needs_pos(operand):
+        elif (
+            term.op == "sum"
+            and term.rows is None
+            and not self._positives_only
+            and _needs_pos(operand)
+        ):
             self._sparse = self._sparse or PieceCalculator(self._piece, self._settled, True)
             return self._sparse.partial(term)
-        elif _sums_bounded_logs(term) and isinstance(cases, Runs) and cases.are_long:
-            return cases.each(_sum_of_logs, self(operand.args[0]))
         else:
             values = self(operand)
         if operand.rows is Rows.SWEEP and not self._positives_only:
@@ -126,34 +151,9 @@ class PieceCalculator(Calculator):
         return self._table
 
 
-def _sums_bounded_logs(term: Term) -> bool:
-    """Whether it sums, by group, logs of values of which `_FACTORS` multiply with no underflow."""
-    if term.op != "sum" or term.rows is not None:
-        return False
-    log = term.args[0]
-    if log.rows is not Rows.CASES or log.op != "log" or log.args[0].op != "clip":
-        return False
-    bounds = log.args[0].args[1:]
-    return all(b.op == "constant" and 2.0 ** (-1000 / _FACTORS) < b.value <= 1 for b in bounds)
-
-
-def _sum_of_logs(values: Array) -> Any:
-    """A logarithm costs ten products, so take one for every few values."""
-    whole = values.size - values.size % _FACTORS
-    products = values[:whole].reshape(_FACTORS, -1).prod(axis=0)
-    total = np.log(np.append(products, values[whole:])).sum()
-    return np.nansum(np.log(values)) if np.isnan(total) else total
-
-
 def _needs_pos(term: Term) -> bool:
     """Whether a sweep term adds nothing at a score with no positive, and looks at no other."""
-    return _vanishes(term) and not _has_window(term)
-
-
-def _vanishes(term: Term) -> bool:
-    if term.op == "mul":
-        return any(map(_vanishes, term.args))
-    return _vanishes(term.args[0]) if term.op == "div" else term is POS
+    return vanishes_without(term, POS) and not _has_window(term)
 
 
 def _has_window(term: Term) -> bool:

@@ -1,6 +1,5 @@
 """Where scores repeat, counting the cases of each kind leaves little to sort."""
 
-from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -9,10 +8,10 @@ import polars as pl
 from frame_eval import threads
 from frame_eval.engines.local.cases.frequent import Guesser, frequent_values
 from frame_eval.engines.local.cases.problems import Cases
-from frame_eval.engines.local.sweep.part import Plan
+from frame_eval.engines.local.sweep.plan import Plan
 from frame_eval.formula.as_numpy import Array
 from frame_eval.formula.columns import LABEL, SCORE, WEIGHT
-from frame_eval.formula.term import Rows, Term, walk
+from frame_eval.formula.term import CROSSINGS, Rows, Term, aggregate, rewrite
 
 _LEAST_ROWS_PER_KIND = 8
 
@@ -28,7 +27,8 @@ def merge_repeats(cases: Cases, plan: Plan) -> tuple[Cases, Plan]:
     most_kinds = len(cases.group) // _LEAST_ROWS_PER_KIND
     if frequent is None or len(frequent) * cases.groups * 2 > most_kinds:
         return cases, plan
-    return _counted(cases, frequent.to_numpy()), Plan(_with_weights(plan.terms))
+    weighted = [rewrite(term, _with_weight, CROSSINGS) for term in plan.terms]
+    return _counted(cases, frequent.to_numpy()), Plan(weighted, plan.given)
 
 
 def _counted(cases: Cases, scores: Array) -> Cases:
@@ -60,12 +60,8 @@ def _counted(cases: Cases, scores: Array) -> Cases:
     return replace(cases, columns=columns, group=np.append(group, cases.group[singles]))
 
 
-def _with_weights(terms: Sequence[Term]) -> list[Term]:
-    """The sweep reads weights of itself; sums over the cases must be told to."""
-    new: dict[object, Term] = {}
-    for term in walk(terms):
-        args = [new[arg] for arg in term.args]
-        if term.op == "sum" and args[0].rows is Rows.CASES:
-            args[0] *= WEIGHT
-        new[term] = Term(term.op, tuple(args), new.get(term.rows, term.rows), term.value)
-    return [new[term] for term in terms]
+def _with_weight(term: Term) -> Term:
+    """A sum over the cases must now multiply by their weights. The sweep always does."""
+    if term.op != "sum" or term.args[0].rows is not Rows.CASES:
+        return term
+    return aggregate("sum", term.args[0] * WEIGHT, *term.args[1:])

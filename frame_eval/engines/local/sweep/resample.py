@@ -3,8 +3,9 @@
 from typing import Protocol
 
 from frame_eval import threads
-from frame_eval.engines.local.sweep.part import Plan, balanced, given_values
+from frame_eval.engines.local.sweep.part import balanced, given_values
 from frame_eval.engines.local.sweep.piece import Piece, PieceCalculator
+from frame_eval.engines.local.sweep.plan import Plan
 from frame_eval.engines.local.sweep.sort import SortedCases
 from frame_eval.engines.local.sweep.table import Ties
 from frame_eval.formula.as_numpy import Array
@@ -30,7 +31,9 @@ class Resampler:
     def __init__(self, cases: SortedCases, plan: Plan, draws: Draws) -> None:
         self._draws, self._runs = draws, cases.runs
         self._ties: dict[bool, Ties] = {}
-        calculate = PieceCalculator(Piece(cases.columns, self._runs, True), given_values(cases))
+        calculate = PieceCalculator(
+            Piece(cases.columns, self._runs, True), given_values(cases, plan)
+        )
         self._columns = {term: calculate(term) for term in _unweighted(plan)} | cases.columns
         at_once = max(threads.CHUNK_ROWS // max(cases.runs.offsets[-1], cases.runs.count, 1), 1)
         self.batches = threads.chunks(draws.resamples, at_once)

@@ -28,7 +28,6 @@ class SortedCases:
     runs: Runs
     slots: Array
     precision: Any
-    thresholds: Array | None
 
 
 def sorted_parts(cases: Cases) -> list[tuple[int, Callable[[], SortedCases]]]:
@@ -51,14 +50,13 @@ def sorted_parts(cases: Cases) -> list[tuple[int, Callable[[], SortedCases]]]:
 
 def _joined(buckets: list[Cases]) -> SortedCases:
     """The buckets' columns are in order. Their `group` is not, and only tells the sizes."""
-    first, thresholds = buckets[0], [b.thresholds for b in buckets if b.thresholds is not None]
+    first = buckets[0]
     sizes = join([Runs.of(b.group, b.groups).sizes for b in buckets])
     return SortedCases(
         {term: join([b.columns[term] for b in buckets]) for term in first.columns},
         Runs(np.append(0, sizes.cumsum())),
         join([b.slots for b in buckets]),
         first.precision,
-        join(thresholds) if thresholds else None,
     )
 
 

@@ -1,6 +1,7 @@
 """The sweep of sorted cases: a row per distinct score, with the running cells."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -71,9 +72,18 @@ class SweepTable:
             self._columns[name] = self._compute(name)
         return self._columns[name]
 
+    @cached_property
+    def _squared(self) -> "SweepTable":
+        assert self.weight is not None
+        return SweepTable(self.ties, self.weight * self.weight, self.outside)
+
     def _compute(self, name: str) -> Any:
         if name == "threshold":
             return self.ties.score.take(self.ties.ends() - 1) + 0.0
+        if name.endswith("_squares"):
+            return self._squared[name.removesuffix("_squares")]
+        if name == "case_count":
+            return np.broadcast_to(self.ties.sizes(), self.ties.runs.offsets[-1]).astype(float)
         if name == "isotonic_block":
             return isotonic_blocks(self["pos"], self["neg"], self.ties.runs)
         if name in ("tp", "fp", "fn", "tn"):

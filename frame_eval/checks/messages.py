@@ -1,9 +1,12 @@
 """What bad data is told, on every engine. Findings come as text, so SQL can fill them in."""
 
+from collections.abc import Iterable
+
+from frame_eval.errors import listing
+
 MAX_EXACT_INTEGER = 2**53
 # Formulas multiply two sums of weights, and the product must stay within Float64.
 WEIGHT_RANGE = (1e-100, 1e100)
-SUM_TOLERANCE = 0.05
 
 
 def missing(column: str, rows: str) -> str:
@@ -13,39 +16,44 @@ def missing(column: str, rows: str) -> str:
     )
 
 
-def no_inferred_positive(column: str, values: str) -> str:
-    return (
-        f"{column!r} holds labels such as {values}. The positive one is inferred only for"
-        " Booleans, {0, 1} and {-1, 1}: with two labels, name it with pos_label=. More classes need"
-        " a score for each, or classes= or average= beside prediction."
-    )
-
-
-def third_label(column: str, pos_label: object, values: str) -> str:
+def too_many_labels(column: str, pos_label: object, values: str) -> str:
+    if pos_label is None:
+        return (
+            f"{column!r} holds labels such as {values}. The positive one is inferred only for"
+            " Booleans, {0, 1} and {-1, 1}: with two labels, name it with pos_label=. More classes"
+            " need a score for each, or classes= or average= beside prediction."
+        )
     return (
         f"{column!r} holds {values} besides pos_label={pos_label!r}, and a binary problem has two"
         " labels. Check pos_label and the labels' spelling, or give a score for each class."
     )
 
 
-def continuous_labels(column: str, values: str) -> str:
+def two_vocabularies(column: str, labels: str, predictions: str) -> str:
+    return (
+        f"No prediction is a label that {column!r} holds. Its labels are such as {labels}, and the"
+        f" predictions such as {predictions}. Map one onto the other, or list all in classes=."
+    )
+
+
+def continuous(column: str, values: str) -> str:
     return (
         f"{column!r} holds continuous values, such as {values}, where labels belong. Are label and"
         " score swapped? Scores go in score=, not in label= or prediction=."
     )
 
 
-def several_spellings(column: str, values: str) -> str:
+def spellings(column: str, values: str) -> str:
     return (
         f"{column!r} spells one label in several ways: {values}. Clean the column, or list the"
         " labels in classes= if they really differ."
     )
 
 
-def unknown_class(column: str, values: str, classes: str) -> str:
+def unknown_class(column: str, classes: Iterable[object], values: str) -> str:
     return (
-        f"{column!r} holds {values}, not among the classes ({classes}). Add the class, or filter"
-        " those rows out."
+        f"{column!r} holds {values}, not among the classes ({listing(classes)}). Add the class,"
+        " or filter those rows out."
     )
 
 
@@ -60,7 +68,7 @@ def extreme_weight(column: str, value: str) -> str:
     )
 
 
-def out_of_range(column: str, low: str, high: str, reason: str) -> str:
+def out_of_range(column: str, reason: str, low: str, high: str) -> str:
     return f"{column!r} runs from {low} to {high}, and {reason}"
 
 
@@ -71,7 +79,7 @@ def inexact_integer(column: str, value: str) -> str:
     )
 
 
-def not_summing_to_one(model: str, rows: str, example: str, needed_by: str) -> str:
+def not_summing_to_one(model: str, needed_by: str, rows: str, example: str) -> str:
     return (
         f"The class probabilities of {model!r} do not sum to 1 in {rows} row(s), such as"
         f" {example}, and {needed_by} needs them to. Normalise them, or pass"

@@ -53,7 +53,7 @@ def canonical_units(sides: Sequence[Problems]) -> tuple[Array, Array]:
     first = sides[0]
     content = [first.group]
     for side in sides:
-        content += [*side.examples.columns.values(), *side.examples.labels, *side.examples.scores]
+        content += side.examples.columns.values()
     frame = pl.DataFrame({str(i): np.ascontiguousarray(v) for i, v in enumerate(content)})
     order = frame.select(pl.arg_sort_by(frame.columns)).to_series().to_numpy()
     group = first.group[order].astype(np.int64)

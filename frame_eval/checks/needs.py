@@ -28,7 +28,10 @@ DEFAULT_THRESHOLD_RANGE = ScoreRange(
 
 
 def probabilities_for(what: str) -> ScoreRange:
-    way_out = "Convert the scores (percentages: divide by 100), or ask only for ranking metrics."
+    way_out = (
+        "Convert the scores (divide percentages by 100; clip what is off only by rounding), or ask"
+        " only for ranking metrics."
+    )
     return ScoreRange(0, 1, f"{what} needs probabilities within [0, 1]. {way_out}")
 
 

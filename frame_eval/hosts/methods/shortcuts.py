@@ -1,27 +1,17 @@
 """The shortcuts: `metrics`, for one metric, with the same options."""
 
-from abc import ABC, abstractmethod
-from typing import Any, Generic, TypeVar, Unpack
+from typing import Any, Unpack
 
 from frame_eval.errors import EvalError
+from frame_eval.hosts.methods.base import Frame
+from frame_eval.hosts.methods.summaries import Summaries
 from frame_eval.metrics.ranking import average_precision, interpolated_ap
-from frame_eval.metrics.registry import Metric, MetricsLike
-from frame_eval.request.options import SummaryOptions, check_names
-
-Frame = TypeVar("Frame")
+from frame_eval.metrics.registry import Metric
+from frame_eval.request.options import SummaryOptions, takes_options
 
 
-class Shortcuts(ABC, Generic[Frame]):
-    @abstractmethod
-    def metrics(
-        self,
-        label: Any,
-        score: Any = None,
-        *,
-        metrics: MetricsLike | None = None,
-        **options: Unpack[SummaryOptions],
-    ) -> Frame: ...
-
+class Shortcuts(Summaries[Frame]):
+    @takes_options
     def roc_auc(self, label: Any, score: Any = None, **options: Unpack[SummaryOptions]) -> Frame:
         """The area under the ROC.
 
@@ -29,8 +19,9 @@ class Shortcuts(ABC, Generic[Frame]):
         >>> df.eval.roc_auc("y", "p")["roc_auc"].round(3).item()
         0.75
         """
-        return self._only("roc_auc", label, score, options)
+        return self.metrics(label, score, metrics="roc_auc", **options)
 
+    @takes_options
     def average_precision(
         self,
         label: Any,
@@ -47,8 +38,9 @@ class Shortcuts(ABC, Generic[Frame]):
         0.833
         """
         name, metric = _ap(interpolated, points)
-        return self._only({name: metric}, label, score, options)
+        return self.metrics(label, score, metrics={name: metric}, **options)
 
+    @takes_options
     def mean_average_precision(
         self,
         label: Any,
@@ -65,8 +57,9 @@ class Shortcuts(ABC, Generic[Frame]):
         (3, 2)
         """
         name, metric = _ap(interpolated, points)
-        return self._only({f"mean_{name}": metric}, label, score, options)
+        return self.metrics(label, score, metrics={f"mean_{name}": metric}, **options)
 
+    @takes_options
     def eer(self, label: Any, score: Any = None, **options: Unpack[SummaryOptions]) -> Frame:
         """The equal error rate.
 
@@ -74,8 +67,9 @@ class Shortcuts(ABC, Generic[Frame]):
         >>> df.eval.eer("y", "p")["eer"].round(3).item()
         0.5
         """
-        return self._only("eer", label, score, options)
+        return self.metrics(label, score, metrics="eer", **options)
 
+    @takes_options
     def log_loss(self, label: Any, score: Any = None, **options: Unpack[SummaryOptions]) -> Frame:
         """The mean log loss, in nats.
 
@@ -83,8 +77,9 @@ class Shortcuts(ABC, Generic[Frame]):
         >>> df.eval.log_loss("y", "p")["log_loss"].round(3).item()
         0.511
         """
-        return self._only("log_loss", label, score, options)
+        return self.metrics(label, score, metrics="log_loss", **options)
 
+    @takes_options
     def brier(self, label: Any, score: Any = None, **options: Unpack[SummaryOptions]) -> Frame:
         """The Brier score.
 
@@ -92,8 +87,9 @@ class Shortcuts(ABC, Generic[Frame]):
         >>> df.eval.brier("y", "p")["brier"].round(3).item()
         0.185
         """
-        return self._only("brier", label, score, options)
+        return self.metrics(label, score, metrics="brier", **options)
 
+    @takes_options
     def ece(self, label: Any, score: Any = None, **options: Unpack[SummaryOptions]) -> Frame:
         """The expected calibration error over ten equal bins.
 
@@ -101,8 +97,9 @@ class Shortcuts(ABC, Generic[Frame]):
         >>> df.eval.ece("y", "p")["ece"].round(3).item()
         0.35
         """
-        return self._only("ece", label, score, options)
+        return self.metrics(label, score, metrics="ece", **options)
 
+    @takes_options
     def accuracy(self, label: Any, score: Any = None, **options: Unpack[SummaryOptions]) -> Frame:
         """The share of predictions that are right.
 
@@ -110,8 +107,9 @@ class Shortcuts(ABC, Generic[Frame]):
         >>> df.eval.accuracy("y", "p")["accuracy"].round(3).item()
         0.5
         """
-        return self._only("accuracy", label, score, options)
+        return self.metrics(label, score, metrics="accuracy", **options)
 
+    @takes_options
     def precision(self, label: Any, score: Any = None, **options: Unpack[SummaryOptions]) -> Frame:
         """The share of flagged rows that are positive.
 
@@ -119,8 +117,9 @@ class Shortcuts(ABC, Generic[Frame]):
         >>> df.eval.precision("y", "p")["precision"].round(3).item()
         0.5
         """
-        return self._only("precision", label, score, options)
+        return self.metrics(label, score, metrics="precision", **options)
 
+    @takes_options
     def recall(self, label: Any, score: Any = None, **options: Unpack[SummaryOptions]) -> Frame:
         """The share of positives that are flagged.
 
@@ -128,8 +127,9 @@ class Shortcuts(ABC, Generic[Frame]):
         >>> df.eval.recall("y", "p")["recall"].round(3).item()
         0.5
         """
-        return self._only("recall", label, score, options)
+        return self.metrics(label, score, metrics="recall", **options)
 
+    @takes_options
     def specificity(
         self, label: Any, score: Any = None, **options: Unpack[SummaryOptions]
     ) -> Frame:
@@ -139,8 +139,9 @@ class Shortcuts(ABC, Generic[Frame]):
         >>> df.eval.specificity("y", "p")["specificity"].round(3).item()
         0.5
         """
-        return self._only("specificity", label, score, options)
+        return self.metrics(label, score, metrics="specificity", **options)
 
+    @takes_options
     def f1(self, label: Any, score: Any = None, **options: Unpack[SummaryOptions]) -> Frame:
         """The harmonic mean of precision and recall.
 
@@ -148,11 +149,7 @@ class Shortcuts(ABC, Generic[Frame]):
         >>> df.eval.f1("y", "p")["f1"].round(3).item()
         0.5
         """
-        return self._only("f1", label, score, options)
-
-    def _only(self, metric: MetricsLike, label: Any, score: Any, options: SummaryOptions) -> Frame:
-        check_names(options, SummaryOptions)
-        return self.metrics(label, score, metrics=metric, **options)
+        return self.metrics(label, score, metrics="f1", **options)
 
 
 def _ap(interpolated: bool, points: int | None) -> tuple[str, Metric]:

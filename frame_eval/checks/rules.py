@@ -1,0 +1,194 @@
+"""The rules. Their findings are sums, minima and maxima, which every engine can merge in parts."""
+
+import math
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from functools import partial
+
+import polars as pl
+
+from frame_eval.checks import messages
+from frame_eval.checks.messages import MAX_EXACT_INTEGER, WEIGHT_RANGE
+from frame_eval.checks.needs import Needs
+from frame_eval.formula.columns import PREDICTED
+from frame_eval.formula.term import Rows, Term, apply, column, defined
+from frame_eval.reading import inputs
+from frame_eval.reading.examples import class_columns, is_kept, is_positive, required_columns
+from frame_eval.reading.inputs import folded, literal
+from frame_eval.request.layout import Kind, Model
+from frame_eval.request.request import Request
+from frame_eval.request.source import Column
+
+SUM_TOLERANCE = 0.05
+
+# The table of the classes that the data holds, for the rules of `class_rules`.
+CLASS_LABEL = column("class_key", Rows.CLASSES)
+# The first in sorted order of the classes that differ from this one only in case or spaces.
+FIRST_SPELLING = column("first_spelling", Rows.CLASSES)
+IS_ACTUAL = column("is_actual", Rows.CLASSES, flag=True)
+
+
+def is_predicted_by(model: int) -> Term:
+    return column(f"is_predicted_by_{model}", Rows.CLASSES, flag=True)
+
+
+@dataclass(frozen=True, eq=False)
+class Labels:
+    """Two labels for a message, which shows one where they are equal."""
+
+    first: Term
+    second: Term
+    are_text: bool
+
+
+@dataclass(frozen=True, eq=False)
+class Rule:
+    is_broken: Term
+    # Takes the findings as text, so that SQL can fill them in.
+    message: Callable[..., str]
+    findings: Sequence[Term | Labels] = ()
+
+    @property
+    def shown(self) -> list[Term]:
+        pairs = ((f.first, f.second) if isinstance(f, Labels) else (f,) for f in self.findings)
+        return [term for pair in pairs for term in pair]
+
+
+class RowRules:
+    """The rules for one model's rows, in the order that they are told."""
+
+    def __init__(self, request: Request, model: Model, needs: Needs, kept: Term | None) -> None:
+        """With `kept`, the other rows are not looked at."""
+        self._request, self._kept = request, kept
+        # The label that is not positive, or null where the rows do not show it.
+        self.negative_label: Term | None = None
+        self.rules = list(self._all(model, needs))
+
+    @classmethod
+    def of_input(cls, request: Request, model: Model, needs: Needs) -> "RowRules":
+        """For an engine that checks the rows before it drops any."""
+        return cls(request, model, needs, is_kept(request, [model]))
+
+    def _all(self, model: Model, needs: Needs) -> Iterator[Rule]:
+        request, layout = self._request, self._request.layout
+        if not request.drops_missing:
+            yield from map(self._missing, required_columns(request, [model]))
+        two_valued = [c for c in layout.two_valued(model) if c.dtype != pl.Boolean]
+        for alike in [[c] for c in two_valued] if layout.kind is Kind.MULTILABEL else [two_valued]:
+            yield from self._two_labels(alike)
+        if request.weight is not None:
+            yield from self._weights(request.weight)
+        for score in () if layout.predicted else model.columns:
+            yield from self._scores(score, needs)
+        for labels in class_columns(request, model).values():
+            yield from self._classes(labels)
+        if needs.sum_to_one:
+            yield self._sums(model, needs.sum_to_one)
+
+    def _count(self, condition: Term) -> Term:
+        return (condition if self._kept is None else self._kept & condition).sum()
+
+    def _ends(self, values: Term) -> tuple[Term, Term]:
+        kept = values if self._kept is None else values.filter(self._kept)
+        return kept.min(), kept.max()
+
+    def _missing(self, column: Column) -> Rule:
+        rows = self._count(inputs.is_missing(column))
+        return Rule(rows > 0, partial(messages.missing, column.name), [rows])
+
+    def _two_labels(self, columns: list[Column]) -> Iterator[Rule]:
+        """There are two labels at most if the least and the greatest negative one agree."""
+        pos_label, ends = self._request.pos_label, list[Term]()
+        for labels in columns:
+            name, label = labels.name, inputs.label(labels)
+            is_text = inputs.holds_text(labels, pos_label)
+            is_number = inputs.holds_numbers(labels, pos_label)
+            too_many = partial(messages.too_many_labels, name, pos_label)
+            if labels.dtype == pl.Null and is_number:  # of unknown type, so it may hold text
+                words = self._ends(inputs.text(labels).filter(~defined(label)))
+                yield Rule(defined(words[0]), too_many, [Labels(*words, True)])
+            ends += self._ends(label.filter(~is_positive(labels, pos_label)))
+            low, high = ends if len(ends) == 2 else (apply(f, *ends) for f in ("least", "greatest"))
+            self.negative_label, is_broken = low, low != high
+            if pos_label is None:
+                is_broken |= (low != 0) & (low != -1)
+            if is_number and not labels.dtype.is_integer():
+                is_fraction = (low != low.floor()) | (high != high.floor())
+                found = Labels(low, high, False)
+                yield Rule(is_broken & is_fraction, partial(messages.continuous, name), [found])
+            if is_text:
+                for a, b in ((literal(pos_label), low), (literal(pos_label), high), (low, high)):
+                    is_twin = (a != b) & (folded(a) == folded(b))
+                    yield Rule(is_twin, partial(messages.spellings, name), [Labels(a, b, True)])
+            yield Rule(is_broken, too_many, [Labels(low, high, is_text)])
+
+    def _weights(self, weight: Column) -> Iterator[Rule]:
+        low, high = self._ends(inputs.number(weight))
+        yield Rule(low < 0, partial(messages.bad_weight, weight.name), [low])
+        yield Rule(high == math.inf, partial(messages.bad_weight, weight.name), [high])
+        is_extreme = (high > 0) & ((high < WEIGHT_RANGE[0]) | (high > WEIGHT_RANGE[1]))
+        yield Rule(is_extreme, partial(messages.extreme_weight, weight.name), [high])
+
+    def _scores(self, score: Column, needs: Needs) -> Iterator[Rule]:
+        if not (score.dtype.is_float() or score.dtype == pl.Boolean):
+            # A column of unknown type is compared as floats, which round the limit + 1 down.
+            limit = MAX_EXACT_INTEGER - 1 if score.dtype == pl.Null else MAX_EXACT_INTEGER
+            low, high = self._ends(inputs.exact(score))
+            yield Rule(low < literal(-limit), partial(messages.inexact_integer, score.name), [low])
+            yield Rule(high > literal(limit), partial(messages.inexact_integer, score.name), [high])
+        values = inputs.number(score)
+        for allowed in needs.ranges:
+            least, greatest = (inputs.rounded_as(score, end) for end in (allowed.low, allowed.high))
+            rows = self._count((values < least) | (values > greatest))
+            message = partial(messages.out_of_range, score.name, allowed.reason)
+            yield Rule(rows > 0, message, self._ends(values))
+
+    def _classes(self, labels: Column) -> Iterator[Rule]:
+        classes, label = self._request.layout.classes, inputs.label(labels)
+        is_stranger = defined(label) if classes is None else ~inputs.is_a_class(labels)
+        if labels.dtype.is_float() or labels.dtype.is_decimal():
+            is_fraction = is_stranger & (inputs.number(labels) != inputs.number(labels).floor())
+            found = Labels(*self._ends(label.filter(is_fraction)), False)
+            yield Rule(
+                self._count(is_fraction) > 0, partial(messages.continuous, labels.name), [found]
+            )
+        if classes is not None:
+            found = Labels(*self._ends(inputs.text(labels).filter(is_stranger)), labels.is_text)
+            message = partial(messages.unknown_class, labels.name, classes)
+            yield Rule(self._count(is_stranger) > 0, message, [found])
+
+    def _sums(self, model: Model, needed_by: str) -> Rule:
+        total = apply("total", *map(inputs.number, model.columns))
+        is_off = (total - 1).abs() > SUM_TOLERANCE + 1e-9
+        rows, (example, _) = self._count(is_off), self._ends(total.filter(is_off))
+        return Rule(
+            rows > 0, partial(messages.not_summing_to_one, model.name, needed_by), [rows, example]
+        )
+
+
+def class_rules(request: Request) -> Iterator[Rule]:
+    """The rules for classes that the call did not list, and so are read from the data."""
+    layout = request.layout
+    if layout.kind is Kind.BINARY or layout.classes is not None:
+        return
+    first, *_ = class_columns(request, layout.models[0]).values()
+    if first.is_text:
+        is_twin = CLASS_LABEL != FIRST_SPELLING
+        twin = CLASS_LABEL.filter(is_twin).min()
+        found = Labels(FIRST_SPELLING.filter(CLASS_LABEL == twin).min(), twin, True)
+        yield Rule(defined(twin), partial(messages.spellings, first.name), [found])
+    for model in range(len(layout.models)) if layout.predicted else ():
+        sides = IS_ACTUAL, is_predicted_by(model)
+        # With two classes in all, a model may simply be wrong every time.
+        is_apart = ((sides[0] & sides[1]).sum() == 0) & ((sides[0] | sides[1]).sum() > 2)
+        labels = [CLASS_LABEL.filter(side) for side in sides]
+        both = [Labels(side.min(), side.max(), first.is_text) for side in labels]
+        yield Rule(is_apart, partial(messages.two_vocabularies, first.name), both)
+
+
+def class_sources(request: Request) -> Iterator[tuple[Column, Term | None, Term]]:
+    """Where unlisted classes are read: a column, the rows that count, and the flag that it sets."""
+    for number, model in enumerate(request.layout.models):
+        for role, labels in class_columns(request, model).items():
+            flag = is_predicted_by(number) if role is PREDICTED else IS_ACTUAL
+            yield labels, is_kept(request, [model]), flag

@@ -1,0 +1,121 @@
+"""Each shape of result, for one model's problems at one level of grouping."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from frame_eval.engines.local.bootstrap import Bootstrap
+from frame_eval.engines.local.cases.problems import Problems, require_few_cells
+from frame_eval.engines.local.sweep.given import tabulate_at
+from frame_eval.engines.local.sweep.measure import tabulate
+from frame_eval.engines.local.sweep.summarise import on_rows, summarise
+from frame_eval.formula.as_numpy import Array
+from frame_eval.formula.columns import ACTUAL, WEIGHT
+from frame_eval.formula.term import Term
+from frame_eval.queries.query import Query
+from frame_eval.queries.shapes import PerBin, PerCell, PerGroup, PerThreshold
+from frame_eval.reading.views import predicted_class
+from frame_eval.request.layout import Kind
+
+# Each row's slot (its group, where classes are averaged), and the query's own columns. A slot's
+# rows come in their final order.
+Table = tuple[Array, Mapping[str, Array | pl.Series]]
+
+
+def table(query: Query, problems: Problems, classes: pl.Series, bootstrap: Bootstrap) -> Table:
+    match shape := query.shape:
+        case PerGroup():
+            return _per_group(query, shape, problems, bootstrap)
+        case PerThreshold():
+            return _per_threshold(query, shape, problems)
+        case PerBin():
+            return _per_bin(query, shape, problems, bootstrap)
+    assert isinstance(shape, PerCell)
+    return _per_cell(query, shape, problems, classes)
+
+
+def _per_group(query: Query, shape: PerGroup, problems: Problems, bootstrap: Bootstrap) -> Table:
+    terms, size = query.every_term, problems.size(query.per_class)
+    found = summarise(problems, terms, known=bootstrap.values(problems, terms))
+    values = {
+        t: on_rows(problems, query.per_class, t, v) for t, v in zip(terms, found, strict=True)
+    }
+    columns: dict[str, Array | pl.Series] = {}
+    for name, _, value in query.outputs:
+        if isinstance(value, Term):
+            columns[name] = (
+                np.repeat(values[value], shape.rows) if shape.rows > 1 else values[value]
+            )
+        elif value is not None and isinstance(value[0], Term):
+            columns[name] = np.stack([values[term] for term in value], axis=1).ravel()  # type: ignore[index]
+        elif value is not None:
+            texts = pl.Series(value, dtype=pl.String)
+            columns[name] = texts.gather(np.tile(np.arange(shape.rows), size))
+    return np.repeat(np.arange(size), shape.rows), columns
+
+
+def _per_threshold(query: Query, shape: PerThreshold, problems: Problems) -> Table:
+    terms = list(query.terms.values())
+    if shape.thresholds is not None:
+        slots, columns = tabulate_at(problems, shape.thresholds, terms, shape.keep)
+    else:
+        origin = [shape.origin[name] for name in query.terms] if shape.origin else []
+        slots, columns = tabulate(problems, terms, shape.keep, origin)
+    return slots, dict(zip(query.terms, columns, strict=True))
+
+
+def _per_bin(query: Query, shape: PerBin, problems: Problems, bootstrap: Bootstrap) -> Table:
+    terms = list(query.terms.values())
+    slots, values = tabulate(
+        problems, [*terms, shape.resampled[1]] if shape.resampled else terms, shape.keep
+    )
+    rising = np.lexsort((-np.arange(len(slots)), slots))
+    slots, values = slots[rising], [column[rising] for column in values]
+    columns = dict(zip(query.terms, values, strict=False))
+    if shape.resampled:
+        ends = bootstrap.observed(problems, slots, values[-1], shape.resampled[0])
+        columns["observed_low"], columns["observed_high"] = ends
+    step = -1 if shape.falling else 1
+    return slots[::step], {name: column[::step] for name, column in columns.items()}
+
+
+def _per_cell(query: Query, shape: PerCell, problems: Problems, classes: pl.Series) -> Table:
+    if shape.cells is None:
+        labels, counts = classes, _square(problems)
+    else:
+        labels, counts = _four_cells(query, shape.cells, shape.labels, problems)
+    owner, actual, predicted = np.indices(counts.shape).reshape(3, -1)
+    columns: dict[str, Array | pl.Series] = {
+        "actual": labels.gather(actual),
+        "predicted": labels.gather(predicted),
+        "count": counts.ravel(),
+    }
+    if "share" in query.schema:
+        axes = tuple(
+            k for k, name in ((1, "actual"), (2, "predicted")) if name not in shape.share_within
+        )
+        total = counts.sum(axes, keepdims=True)
+        columns["share"] = (counts / np.where(total > 0, total, np.nan)).ravel()
+    return owner, columns
+
+
+def _four_cells(
+    query: Query, cells: Sequence[Term], labels: tuple[Any, Any], problems: Problems
+) -> tuple[pl.Series, Array]:
+    negative = problems.examples.negative_label
+    if negative is not None and query.request.layout.kind is Kind.BINARY:
+        labels = negative, labels[1]
+    pair = pl.Series(labels, strict=False).cast(query.schema["actual"], strict=False)
+    counts = np.stack(summarise(problems, cells), axis=1).reshape(-1, 2, 2)
+    order = pair.arg_sort(nulls_last=True).to_numpy()
+    return pair.gather(order), counts[:, order][:, :, order]
+
+
+def _square(problems: Problems) -> Array:
+    groups, size, columns = problems.groups, problems.classes, problems.examples.columns
+    require_few_cells(f"{groups:,} groups x {size:,} x {size:,} classes", groups * size * size)
+    predicted = problems.calculator([])(predicted_class(problems.examples.layout))
+    cell = (problems.group * np.int64(size) + columns[ACTUAL]) * size + predicted
+    return np.bincount(cell, columns.get(WEIGHT), groups * size * size).reshape(groups, size, size)

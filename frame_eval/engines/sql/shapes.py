@@ -1,0 +1,160 @@
+"""Each shape of result, before its rows are labelled and sorted."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import product
+
+import polars as pl
+
+from frame_eval.engines.sql import nodes as n
+from frame_eval.engines.sql.adjust import adjusted
+from frame_eval.engines.sql.cases import CLASS_KEY, Frame
+from frame_eval.engines.sql.checks import Checks
+from frame_eval.engines.sql.nodes import Columns, Node
+from frame_eval.engines.sql.slots import Slots
+from frame_eval.engines.sql.sweep import sweep_at
+from frame_eval.engines.sql.table import Table
+from frame_eval.engines.sql.values import typed
+from frame_eval.formula.classes import Scope, View
+from frame_eval.formula.columns import FN, TN
+from frame_eval.formula.term import Rows, Term
+from frame_eval.queries.query import Query
+from frame_eval.queries.shapes import PerBin, PerCell, PerGroup, PerThreshold
+from frame_eval.request.layout import Kind
+
+_OWN = Scope(View.OWN)
+SIDES = ("actual", "predicted")
+
+
+@dataclass(frozen=True, eq=False)
+class Result:
+    """A step with the keys, the query's columns as expressions over it, and a slot's order."""
+
+    name: str
+    values: Columns
+    order: Sequence[tuple[str, bool]] = ()  # a column, and whether it falls
+    where: Node = n.TRUE
+
+
+def result(query: Query, frame: Frame, checks: Checks) -> Result:
+    match shape := query.shape:
+        case PerGroup():
+            return _per_group(query, shape, frame)
+        case PerThreshold():
+            return _per_threshold(query, shape, frame)
+        case PerBin():
+            return _per_bin(query, shape, frame)
+    assert isinstance(shape, PerCell)
+    return _per_cell(query, shape, frame, checks)
+
+
+def _per_group(query: Query, shape: PerGroup, frame: Frame) -> Result:
+    found, script = Slots(frame).values(query.every_term, query.per_class), frame.script
+    if len(query.terms) == len(query.outputs):
+        return Result(found.name, {k: n.column(found.columns[t]) for k, t in query.terms.items()})
+
+    def cell(value: Term | str | None) -> Node:
+        if isinstance(value, Term):
+            return n.column(found.columns[value])
+        return n.as_text(n.NULL) if value is None else script.dialect.text(value)
+
+    filled = {name: value for name, _, value in query.outputs if value is not None}
+    names = {name: script.new_column("value") for name in filled}
+    rows = [
+        {"place": n.integer(k)}
+        | {names[name]: cell(v if isinstance(v, Term) else v[k]) for name, v in filled.items()}
+        for k in range(shape.rows)
+    ]
+    step = script.fan_out("each_row", found.name, n.columns(frame.keys_of(query.per_class)), rows)
+    values = {name: n.column(column) for name, column in names.items()}
+    if "p_adjusted" in query.schema:
+        table = Table(script, step, [])
+        values["p_adjusted"] = adjusted(table, values["p_value"], query.adjust)
+        step = table.settled()
+    return Result(step, values, [("place", False)])
+
+
+def _per_threshold(query: Query, shape: PerThreshold, frame: Frame) -> Result:
+    slots = Slots(frame)
+    if shape.thresholds is None:
+        translate = slots.problems(_OWN, True).table(Rows.SWEEP, query.every_term)
+    else:
+        cases = frame.cases(_OWN, per_class=True)
+        translate = sweep_at(cases, frame.parts, slots.every_slot(), shape.thresholds)
+    values = {name: translate.number(term) for name, term in query.terms.items()}
+    keep = n.TRUE if shape.keep is None else translate.condition(shape.keep)
+    if shape.origin is None:
+        return Result(translate.table.settled(), values, [("score", True)], keep)
+
+    # Each point is written twice, and only the last one's twin is kept: as the origin.
+    names = {name: frame.script.new_column("point") for name in values}
+    origin = {names[name]: translate.number(term) for name, term in shape.origin.items()}
+    rows = [
+        {"is_origin": n.TRUE, "is_point": translate(FN + TN == 0), **origin},
+        {"is_origin": n.FALSE, "is_point": keep, **{names[k]: v for k, v in values.items()}},
+    ]
+    shared = n.columns([*translate.table.keys, "score"])
+    step = frame.script.fan_out("with_origin", translate.table.settled(), shared, rows)
+    values = {name: n.column(column) for name, column in names.items()}
+    return Result(step, values, [("is_origin", True), ("score", True)], n.column("is_point"))
+
+
+def _per_bin(query: Query, shape: PerBin, frame: Frame) -> Result:
+    translate = Slots(frame).problems(_OWN, True).table(shape.index, query.every_term)
+    values = {name: translate.number(term) for name, term in query.terms.items()}
+    keep, table = translate.condition(shape.keep), translate.table
+    return Result(table.settled(), values, [(table.order, shape.falling)], keep)
+
+
+def _per_cell(query: Query, shape: PerCell, frame: Frame, checks: Checks) -> Result:
+    values = n.columns(SIDES)
+    if shape.cells is None:
+        cells, values = (
+            _square(frame),
+            {k: frame.reader().class_label(v) for k, v in values.items()},
+        )
+    else:
+        cells = _four_cells(shape.cells, _two_labels(query, shape, frame, checks), frame)
+    values["count"] = count = n.column("cell")
+    table = Table(frame.script, cells, [*frame.keys_of(query.per_class), *shape.share_within])
+    if "share" in query.schema:
+        values["share"] = n.div(count, table.overall("sum", count))
+    return Result(table.settled(), values, [(side, False) for side in SIDES])
+
+
+def _four_cells(cells: Sequence[Term], labels: Columns, frame: Frame) -> str:
+    found = Slots(frame).values(cells, per_class=True)
+    rows = [
+        {
+            "actual": n.column(actual),
+            "predicted": n.column(predicted),
+            "cell": n.column(found.columns[term]),
+        }
+        for (actual, predicted), term in zip(product(labels, repeat=2), cells, strict=True)
+    ]
+    labelled = frame.script.step("labelled", n.select(labels, found.name, star=True))
+    return frame.script.fan_out("cells", labelled, n.columns(frame.keys_of(per_class=True)), rows)
+
+
+def _two_labels(query: Query, shape: PerCell, frame: Frame, checks: Checks) -> Columns:
+    dtype = query.schema["actual"]
+    negative, positive = (
+        frame.script.dialect.literal(int(label) if type(label) is bool else label)
+        for label in shape.labels
+    )
+    if query.request.layout.kind is Kind.BINARY and dtype != pl.Boolean:
+        negative = n.call("coalesce", checks.negative_label(), negative)
+    labels = {"negative": negative, "positive": positive}
+    return {name: typed(label, dtype, n.try_cast) for name, label in labels.items()}
+
+
+def _square(frame: Frame) -> str:
+    script, keys, member = frame.script, n.columns(frame.keys), n.column(CLASS_KEY)
+    actual = script.step("actuals", n.select({**keys, "actual": member}, Slots(frame).every_slot()))
+    pair = {**keys, **n.columns(SIDES)}
+    zeros = n.select({**pair, "predicted": member, "cell": n.double(0)}, actual)
+    found = n.select({**pair, "cell": n.column("cell")}, frame.outcomes())
+    both = script.step("every_cell", n.stacked([found, n.joined(zeros, frame.classes)]))
+    return Table(script, both, list(pair)).aggregate(
+        "cells", {"cell": n.call("sum", n.column("cell"))}
+    )

@@ -1,0 +1,107 @@
+"""From a number to a choice: of a model, of a threshold, or of where to look."""
+
+from collections.abc import Mapping
+from typing import Any, Literal, Unpack
+
+from frame_eval.hosts.methods.base import Frame, Methods
+from frame_eval.inference.slices import slices
+from frame_eval.metrics.registry import MetricLike, MetricsLike, resolve
+from frame_eval.queries import measures
+from frame_eval.queries.choose_threshold import choose_threshold
+from frame_eval.queries.compare import compare
+from frame_eval.queries.query import Query, require_per_class
+from frame_eval.request.options import (
+    Restated,
+    TestOptions,
+    takes_options,
+)
+from frame_eval.request.request import Request
+from frame_eval.uncertainty.options import Uncertainty
+
+
+class Decisions(Methods[Frame]):
+    @takes_options
+    def compare(
+        self,
+        label: Any,
+        score: Any = None,
+        *,
+        baseline: Any = None,
+        metrics: MetricsLike | None = None,
+        ci: float = 0.95,
+        adjust: Literal["holm", "bh"] | None = "holm",
+        **options: Unpack[TestOptions],
+    ) -> Frame:
+        """Each model against the baseline (the first, by default), paired on the same rows.
+
+        >>> df = pl.DataFrame({"y": [0, 0, 1, 1], "old": [1, 3, 2, 4], "new": [1, 2, 3, 4]})
+        >>> result = df.eval.compare("y", ["old", "new"], metrics="roc_auc")
+        >>> result.select("model", "diff", pl.col("p_value").round(2), "method").row(0)
+        ('new', 0.25, 0.48, 'delong')
+        """
+        chosen = measures.choose(metrics, options.get("prediction") is not None)
+        uncertainty = Uncertainty.parse(options, ci)
+
+        def query(request: Request) -> Query:
+            return compare(request, chosen, baseline, adjust, uncertainty)
+
+        return self._run(label, score, options, query, measures.take_any_classes(chosen))
+
+    @takes_options
+    def choose_threshold(
+        self,
+        label: Any,
+        score: Any,
+        *,
+        maximize: MetricLike | None = None,
+        minimize: MetricLike | None = None,
+        at_least: Mapping[Any, float] | None = None,
+        at_most: Mapping[Any, float] | None = None,
+        **options: Unpack[Restated],
+    ) -> Frame:
+        """Each group's best threshold for a count metric, under bounds on others.
+
+        The result can be passed as `threshold=` on other rows, also after saving it.
+
+        >>> df = pl.DataFrame({"y": [0, 0, 1, 1], "p": [0.1, 0.6, 0.4, 0.9]})
+        >>> floor = {"precision": 0.9}
+        >>> best = df.eval.choose_threshold("y", "p", maximize="recall", at_least=floor)
+        >>> best.select("threshold", "feasible", "recall").row(0)
+        (0.9, True, 0.5)
+        """
+        require_per_class("choose_threshold", options)
+
+        def query(request: Request) -> Query:
+            return choose_threshold(request, maximize, minimize, at_least, at_most)
+
+        return self._run(label, score, options, query)
+
+    @takes_options
+    def slices(
+        self,
+        label: Any,
+        score: Any = None,
+        *,
+        over: Any,
+        depth: int = 2,
+        metric: MetricLike = "roc_auc",
+        min_class_count: int = 10,
+        alpha: float = 0.05,
+        **options: Unpack[TestOptions],
+    ) -> Frame:
+        """Search the values of the `over` columns, `depth` at a time, for where a metric is worse.
+
+        A slice is tested against the remaining rows when both hold `min_class_count` of each
+        class. False discoveries are held to `alpha`.
+
+        >>> df = pl.DataFrame({"y": [0, 1] * 40, "p": [1, 2] * 20 + [2, 1] * 20})
+        >>> df = df.with_columns(plan=pl.Series(["paid"] * 40 + ["free"] * 40))
+        >>> df.eval.slices("y", "p", over="plan").select("slice", "verdict").rows()
+        [('plan = free', 'worse'), ('plan = paid', 'no evidence')]
+        """
+        chosen, uncertainty = resolve(metric)[1], Uncertainty.parse(options, 0.95)
+
+        def query(request: Request) -> Query:
+            return slices(request, chosen, depth, min_class_count, alpha, uncertainty)
+
+        return self._run(label, score, {**options, "over": over}, query)

@@ -1,0 +1,63 @@
+"""A row for each group, or for each cell of its matrix."""
+
+from typing import Any, Literal, Unpack
+
+from frame_eval.hosts.methods.base import Frame, Methods
+from frame_eval.metrics.registry import MetricsLike
+from frame_eval.queries import measures
+from frame_eval.queries.confusion import confusion
+from frame_eval.queries.query import Query, require_per_class
+from frame_eval.queries.summary import summary
+from frame_eval.request.options import (
+    Predictions,
+    SummaryOptions,
+    takes_options,
+)
+from frame_eval.request.request import Request
+from frame_eval.uncertainty.options import Uncertainty
+
+
+class Summaries(Methods[Frame]):
+    @takes_options
+    def metrics(
+        self,
+        label: Any,
+        score: Any = None,
+        *,
+        metrics: MetricsLike | None = None,
+        **options: Unpack[SummaryOptions],
+    ) -> Frame:
+        """A row for each group, with a column for each metric.
+
+        `metrics` takes names, metric objects, or a mapping from output column to either.
+
+        >>> df = pl.DataFrame({"y": [0, 0, 1, 1], "p": [0.1, 0.6, 0.4, 0.9]})
+        >>> df.eval.metrics("y", "p", metrics=["roc_auc", "recall"], threshold=0.3).to_dicts()
+        [{'n': 4, 'n_pos': 2, 'roc_auc': 0.75, 'recall': 1.0}]
+        """
+        chosen = measures.choose(metrics, options.get("prediction") is not None)
+        ci, any_classes = Uncertainty.if_asked(options), measures.take_any_classes(chosen)
+        return self._run(label, score, options, lambda r: summary(r, chosen, ci), any_classes)
+
+    @takes_options
+    def confusion(
+        self,
+        label: Any,
+        score: Any = None,
+        *,
+        normalize: Literal["actual", "predicted", "all"] | None = None,
+        **options: Unpack[Predictions],
+    ) -> Frame:
+        """A row for each cell of the confusion matrix, empty ones too. `normalize` adds `share`.
+
+        >>> df = pl.DataFrame({"y": [0, 0, 1, 1], "p": [0.1, 0.6, 0.4, 0.9]})
+        >>> df.eval.confusion("y", "p", threshold=0.3).rows()
+        [(0, 0, 1), (0, 1, 1), (1, 0, 0), (1, 1, 2)]
+        """
+
+        def query(request: Request) -> Query:
+            if not request.classes.single_label:
+                require_per_class("confusion", options)
+            return confusion(request, normalize)
+
+        return self._run(label, score, options, query, any_classes=True)

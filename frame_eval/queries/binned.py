@@ -1,0 +1,41 @@
+"""The terms of a table of bins."""
+
+from frame_eval.formula.bins import Binning
+from frame_eval.formula.columns import CASE_COUNT, NEG, POS, SCORE
+from frame_eval.formula.term import ONE, Term, aggregate, apply, defined, in_bin_below
+from frame_eval.request.request import Request
+
+
+class Binned:
+    def __init__(self, request: Request, binning: Binning) -> None:
+        s = request.binary.sweep()
+        self.index = index = binning.index(s.passed / s.n)
+        has_weight = POS + NEG > 0
+        is_weighted = request.weight is not None
+        if binning.strategy == "quantile" and is_weighted:
+            # Cases of no weight above all the others count in the highest bin that has some.
+            self.index = index = index.clip(0, index.filter(has_weight).max().fill_null(0))
+        self.sums = request.binary.bins(binning, index)
+        self.position = aggregate("max", index, index)
+        self.mean_score = self.sums.score_sum / self.sums.weight
+        self.observed = (self.sums.pos / self.sums.weight).clip(0, 1)
+        if binning.edges:
+            self.rows = aggregate("sum", ONE, index)
+            self.least, self.greatest = (aggregate(op, SCORE, index) for op in ("min", "max"))
+            self.lower, self.upper = (_edge(binning, self.position + k) for k in (0, 1))
+        else:
+            scores = s.threshold.filter(has_weight) if is_weighted else s.threshold
+            self.rows = aggregate("sum", CASE_COUNT if is_weighted else POS + NEG, index)
+            self.least, self.greatest = (aggregate(op, scores, index) for op in ("min", "max"))
+            self.lower, self.upper = (
+                in_bin_below(self.greatest).fill_null(self.least),
+                self.greatest,
+            )
+            self.mean_score = self.mean_score.clip(self.least, self.greatest)
+        self.is_listed = self.rows > 0 if binning.edges else defined(self.greatest)
+
+
+def _edge(binning: Binning, position: Term) -> Term:
+    if binning.given_edges:
+        return apply("edge_at", position, value=binning.given_edges)
+    return position / binning.count

@@ -1,0 +1,86 @@
+"""`choose_threshold`: each group's best threshold under floors and ceilings."""
+
+import math
+from collections.abc import Callable, Mapping
+from dataclasses import replace
+from typing import Any
+
+import polars as pl
+
+from frame_eval.checks.needs import Needs, probabilities_for
+from frame_eval.errors import EvalError, number
+from frame_eval.formula.binary import CELL_NAMES, Cells, Sweep
+from frame_eval.formula.classes import each
+from frame_eval.formula.term import Term, defined, where
+from frame_eval.metrics.counts import net_benefit
+from frame_eval.metrics.ranking import at_least, at_most
+from frame_eval.metrics.registry import Metric, MetricLike, resolve, resolve_all
+from frame_eval.queries.curves import at_threshold
+from frame_eval.queries.measures import require_counts
+from frame_eval.queries.query import Output, Query
+from frame_eval.queries.shapes import PerGroup
+from frame_eval.request.request import Request
+
+Bounds = Mapping[Any, float] | None
+
+
+def choose_threshold(
+    request: Request,
+    maximize: MetricLike | None,
+    minimize: MetricLike | None,
+    floors: Bounds,
+    ceilings: Bounds,
+) -> Query:
+    if (maximize is None) == (minimize is None):
+        raise EvalError('Pass one of maximize= and minimize=, such as maximize="f1".')
+    goal = minimize if maximize is None else maximize
+    objective = resolve(goal)[1]
+    lower, upper = _bounds("at_least", floors), _bounds("at_most", ceilings)
+    named = resolve_all([goal, *(floors or {}), *(ceilings or {})])  # type: ignore[list-item]
+    require_counts("choose_threshold", named)
+
+    def merit(cells: Cells) -> Term:
+        """The objective, higher being better, and null where a bound is broken."""
+        value = objective.on(cells) if minimize is None else -objective.on(cells)
+        for metric, floor in lower:
+            value = value.filter(at_least(metric.on(cells), floor))
+        for metric, ceiling in upper:
+            value = value.filter(at_most(metric.on(cells), ceiling))
+        return value
+
+    best = _best(request.binary.sweep(), merit, 1e-15 if objective.upper <= 1 else 0)
+    threshold, *others = at_threshold(request, best, named)
+    outputs = [threshold, Output("feasible", pl.Boolean, defined(best.threshold)), *others]
+    of_classes = [Output(name, dtype, each(value)) for name, dtype, value in outputs]  # type: ignore[arg-type]
+    # Net benefit is undefined outside [0, 1), which would leave only flagging nothing to choose.
+    if any(metric.formula is net_benefit.formula for metric in named.values()):
+        return Query(request, PerGroup(), of_classes, Needs((probabilities_for("net_benefit"),)))
+    return Query(request, PerGroup(), of_classes)
+
+
+def _best(s: Sweep, merit: Callable[[Cells], Term], rounding: float) -> Cells:
+    """The cells of the best threshold, which may be the one that flags nothing."""
+    nothing = replace(s.flagging_nothing(), fn=s.positives.max(), tn=s.negatives.max())
+    of_scores, of_nothing = merit(s), merit(nothing).filter(s.threshold.max() < math.inf)
+    best = where(of_nothing > of_scores.max(), of_nothing, of_scores.max().fill_null(of_nothing))
+    # Optima that differ only by rounding are equal, and then the highest threshold wins.
+    good_enough = best - 1e-13 * best.abs() - rounding
+    chosen = s.threshold.filter(of_scores >= good_enough).max()
+
+    def at_best(name: str) -> Term:
+        at_chosen = getattr(s, name).filter(s.threshold == chosen).max()
+        return where(of_nothing >= good_enough, getattr(nothing, name), at_chosen)
+
+    tp, fp, fn, tn, threshold = map(at_best, (*CELL_NAMES, "threshold"))
+    return Cells(tp, fp, fn, tn, threshold, s.weighted)
+
+
+def _bounds(argument: str, bounds: Bounds) -> list[tuple[Metric, float]]:
+    if not isinstance(bounds, Mapping | None):
+        raise EvalError(
+            f'{argument} maps metrics to bounds, as in {{"precision": 0.9}}, not {bounds!r}.'
+        )
+    named = [(*resolve(key), bound) for key, bound in (bounds or {}).items()]
+    return [
+        (m, number(f"The bound on {name}", bound, m.lower, m.upper)) for name, m, bound in named
+    ]

@@ -1,0 +1,64 @@
+"""What a row of a result stands for. Each engine implements each shape once."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from frame_eval.formula.term import Term
+from frame_eval.uncertainty.options import Uncertainty
+
+
+@dataclass(frozen=True, eq=False)
+class PerGroup:
+    """`rows` rows for each group, or for each of its classes. The terms are over classes."""
+
+    rows: int = 1
+
+
+@dataclass(frozen=True, eq=False)
+class PerThreshold:
+    """A row for each distinct score, or each given threshold, falling. Terms are of the sweep."""
+
+    keep: Term | None = None
+    thresholds: Sequence[float] | None = None
+    # Each column's value in one more row at the top. Any row of the sweep must give the same.
+    origin: Mapping[str, Term] | None = None
+
+
+@dataclass(frozen=True, eq=False)
+class PerBin:
+    """A row for each bin that holds a case, where `keep` holds. The terms are per bin."""
+
+    index: Term
+    keep: Term
+    falling: bool = False
+    # With this, the bootstrap gives `observed_low` and `observed_high`. It needs each bin's
+    # greatest score.
+    resampled: tuple[Uncertainty, Term] | None = None
+
+
+@dataclass(frozen=True, eq=False)
+class PerCell:
+    """A row for each actual and predicted class: `actual`, `predicted`, `count` and `share`."""
+
+    # For two classes: tn, fp, fn and tp. None for the square of a single-label problem.
+    cells: Sequence[Term] | None
+    # For two classes: the negative label, where the rows do not show it, and the positive one.
+    labels: tuple[Any, Any]
+    # The columns that the cells have in common whose shares sum to 1.
+    share_within: Sequence[str]
+
+
+@dataclass(frozen=True, eq=False)
+class Procedure:
+    """Rows that are no formula, found by Python from the local engine's data."""
+
+    # What the user called, for an engine that must refuse it.
+    name: str
+    # From the query and its `Data`: a `Found` for each model, and within it for each level.
+    find: Callable[..., Any]
+    # A last step over the whole result, as a dict of Series.
+    finish: Callable[[dict[str, Any]], dict[str, Any]] = dict
+
+
+Shape = PerGroup | PerThreshold | PerBin | PerCell | Procedure

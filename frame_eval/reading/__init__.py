@@ -1,0 +1,1 @@
+"""How users' columns become examples, and examples become cases. Terms, for every engine."""

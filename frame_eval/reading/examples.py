@@ -1,0 +1,82 @@
+"""One model's examples: each of their columns, as a term of the user's."""
+
+from collections.abc import Iterable
+from typing import Any
+
+import polars as pl
+
+from frame_eval.formula.columns import (
+    ACTUAL,
+    CLASS,
+    LABEL,
+    PREDICTED,
+    ROW_THRESHOLD,
+    SCORE,
+    UNIT,
+    WEIGHT,
+    label_of,
+    score_of,
+)
+from frame_eval.formula.term import Rows, Term, any_of
+from frame_eval.reading import inputs
+from frame_eval.request.layout import Kind, Model
+from frame_eval.request.request import Request
+from frame_eval.request.source import Column
+
+
+def example_columns(request: Request, model: Model) -> dict[Term, Term]:
+    """A seed's resamples follow the order of these columns, so it must not change."""
+    layout = request.layout
+    optional = {WEIGHT: request.weight, ROW_THRESHOLD: request.threshold}
+    columns = {term: inputs.number(c) for term, c in optional.items() if isinstance(c, Column)}
+    if layout.kind in (Kind.BINARY, Kind.LONG):
+        columns[LABEL] = is_positive(layout.labels[0], request.pos_label)
+        columns[SCORE] = _score(request, model.columns[0])
+    columns |= {term: inputs.class_of(c) for term, c in class_columns(request, model).items()}
+    if request.cluster is not None:
+        columns[UNIT] = inputs.unit_of(request.cluster)
+    if layout.kind is Kind.MULTILABEL:
+        for k, column in enumerate(layout.labels):
+            columns[label_of(k)] = is_positive(column, request.pos_label)
+    if SCORE not in columns and PREDICTED not in columns:
+        columns |= {score_of(k): _score(request, c) for k, c in enumerate(model.columns)}
+    return columns
+
+
+def class_columns(request: Request, model: Model) -> dict[Term, Column]:
+    """The columns whose values are classes."""
+    layout = request.layout
+    if layout.kind is not Kind.SINGLE_LABEL:
+        return {} if layout.class_col is None else {CLASS: layout.class_col}
+    if layout.predicted:
+        return {ACTUAL: layout.labels[0], PREDICTED: model.columns[0]}
+    return {ACTUAL: layout.labels[0]}
+
+
+def required_columns(request: Request, models: Iterable[Model]) -> list[Column]:
+    """The columns in which a row must have a value."""
+    optional = request.weight, request.layout.class_col, request.cluster, request.threshold
+    columns = [*request.layout.labels, *(column for model in models for column in model.columns)]
+    return [*columns, *(column for column in optional if isinstance(column, Column))]
+
+
+def is_kept(request: Request, models: Iterable[Model]) -> Term | None:
+    """Which rows become examples of these models; None where all do."""
+    if not request.drops_missing:
+        return None
+    return ~any_of(map(inputs.is_missing, required_columns(request, models)))
+
+
+def is_positive(column: Column, pos_label: Any) -> Term:
+    positive = 1 if column.is_membership else inputs.positive_label(pos_label)
+    if column.dtype == pl.Boolean:
+        is_true = Term("flag", (), Rows.INPUT, column)
+        return is_true if positive else ~is_true
+    return inputs.label(column) == inputs.literal(positive)
+
+
+def _score(request: Request, column: Column) -> Term:
+    """A predicted label is a score of 0 or 1."""
+    if request.layout.predicted:
+        return is_positive(column, request.pos_label)
+    return inputs.number(column)

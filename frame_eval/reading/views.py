@@ -1,0 +1,78 @@
+"""The cases that each view makes of an example."""
+
+from collections.abc import Container, Mapping
+from dataclasses import dataclass
+
+from frame_eval.formula.classes import View
+from frame_eval.formula.columns import (
+    ACTUAL,
+    CLASS,
+    LABEL,
+    PREDICTED,
+    ROW_THRESHOLD,
+    SCORE,
+    label_of,
+    score_of,
+    threshold_of,
+)
+from frame_eval.formula.term import UNITY, Term, apply, as_term
+from frame_eval.request.layout import Kind, Layout
+
+_TRUE = UNITY > 0
+
+
+@dataclass(frozen=True, eq=False)
+class Recipe:
+    """One case from each example, as terms of the example. Its other columns carry over."""
+
+    columns: Mapping[Term, Term]
+    only_if: Term | None = None
+    # Whether it is followed once for each class, which its terms read as `CLASS`.
+    for_every_class: bool = False
+
+
+def recipes(view: View, layout: Layout, columns: Container[Term]) -> list[Recipe]:
+    """`columns` are those that the examples have."""
+    if view in (View.EXAMPLES, View.DROPPED) or layout.kind in (Kind.BINARY, Kind.LONG):
+        return [Recipe({})]
+    scores = _scores(layout)
+    if view is View.CHOICES:
+        # A positive case for the example's class, and a false positive for a mistake.
+        chosen = predicted_class(layout)
+        return [
+            Recipe({CLASS: ACTUAL, LABEL: _TRUE, SCORE: chosen == ACTUAL}),
+            Recipe({CLASS: chosen, LABEL: ~_TRUE, SCORE: UNITY}, only_if=chosen != ACTUAL),
+        ]
+    if view is View.DECISIONS:
+        decision = {LABEL: ACTUAL == CLASS, SCORE: predicted_class(layout) == CLASS}
+        return [Recipe(decision, for_every_class=True)]
+    if view is View.TOP:
+        is_right = predicted_class(layout) == ACTUAL
+        return [Recipe({LABEL: is_right, SCORE: apply("greatest", *scores)})]
+    if view in (View.TRUTH, View.RANK):
+        truth = apply("pick", ACTUAL, *scores)
+        return [
+            Recipe({LABEL: _TRUE, SCORE: truth if view is View.TRUTH else _rank(truth, scores)})
+        ]
+    return [_of_class(k, columns) for k in range(len(scores))]
+
+
+def _of_class(k: int, columns: Container[Term]) -> Recipe:
+    label = label_of(k) if label_of(k) in columns else ACTUAL == k
+    own = {ROW_THRESHOLD: threshold_of(k)} if threshold_of(k) in columns else {}
+    return Recipe({CLASS: as_term(k), SCORE: score_of(k), LABEL: label, **own})
+
+
+def predicted_class(layout: Layout) -> Term:
+    """The prediction, or else the class with the top score: the first on a tie."""
+    return PREDICTED if layout.predicted else apply("position_of_greatest", *_scores(layout))
+
+
+def _scores(layout: Layout) -> list[Term]:
+    return [score_of(k) for k in range(len(layout.models[0].columns))]
+
+
+def _rank(truth: Term, scores: list[Term]) -> Term:
+    """How many classes come before the true one."""
+    ahead = ((s > truth) | ((s == truth) & (ACTUAL > k)) for k, s in enumerate(scores))
+    return apply("total", *ahead)

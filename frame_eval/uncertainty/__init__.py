@@ -1,0 +1,1 @@
+"""Intervals and tests as terms, so that every engine computes them."""

@@ -1,0 +1,40 @@
+"""The options of intervals and tests."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any, Self
+
+from frame_eval.errors import EvalError, number, whole_number
+
+MAX_RESAMPLES = 1_000_000
+
+
+@dataclass(frozen=True)
+class Uncertainty:
+    level: float
+    resamples: int
+    seed: int
+    progress: bool
+
+    @classmethod
+    def parse(cls, options: Mapping[str, Any], level: float | None = None) -> Self:
+        return cls(
+            number("ci", options.get("ci") if level is None else level, 0, 1, ends=False),
+            whole_number("resamples", options.get("resamples", 1000), 2, MAX_RESAMPLES),
+            whole_number("seed", options.get("seed", 0), 0),
+            bool(options.get("progress", True)),
+        )
+
+    @classmethod
+    def if_asked(cls, options: Mapping[str, Any]) -> Self | None:
+        if options.get("ci") is not None:
+            return cls.parse(options)
+        if options.get("cluster") is not None:
+            raise EvalError("cluster only changes intervals. Ask for them with ci=0.95.")
+        return None
+
+    @property
+    def z(self) -> float:
+        from scipy.special import ndtri
+
+        return float(ndtri((1 + self.level) / 2))
