@@ -93,9 +93,9 @@ def test_bad_classes(engine, columns, score, options):
 
 
 REFUSED = {
-    "ci=": lambda e: e.roc_auc("y", "p", ci=0.95),
-    "compare": lambda e: e.compare("y", ["p", "w"]),
-    "choose_threshold": lambda e: e.choose_threshold("y", "p", maximize="f1"),
+    "the bootstrap": lambda e: e.average_precision("y", "p", ci=0.95, resamples=10),
+    "ci= on these bins": lambda e: e.calibration("y", "p", weight="w", ci=0.95, resamples=10),
+    "diff_low": lambda e: e.compare("y", ["p", "w"], metrics="f1", resamples=10),
     "slices": lambda e: e.slices("y", "p", over=["g"]),
     "isotonic": lambda e: e.calibration("y", "p", strategy="isotonic"),
     "brier_mcb": lambda e: e.metrics("y", "p", metrics=["brier_mcb"]),
