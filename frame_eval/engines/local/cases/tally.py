@@ -1,7 +1,7 @@
 """Streaming: sums that need no order are taken in Polars, before any row is held in memory."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import polars as pl
@@ -23,7 +23,11 @@ _ROW_COUNT = ONE.sum()
 
 @dataclass(frozen=True, eq=False)
 class Tally:
-    """A frame with a row per group and bin, which stands in for the cases."""
+    """A frame of sums with a row for each group and bin, which stands in for the cases.
+
+    Models usually have columns of their own in it. Models with bins are stacked instead, and have
+    rows of their own: side by side they would need a row for every combination of their bins.
+    """
 
     request: Request
     needs: Needs
@@ -47,9 +51,12 @@ class Tally:
         return cls(request, needs, summed, list(indexes))
 
     def plan(self, rows: pl.LazyFrame) -> pl.LazyFrame:
+        keys = [key.id for key in self.request.keys.columns]
+        if self._is_stacked:
+            rows, keys = self._stack(rows), [*keys, "model"]
         bins: dict[str, pl.Expr] = {}
         sums: dict[str, pl.Expr] = {}
-        for m, model in enumerate(self.request.layout.models):
+        for m, model in dict(map(self._as_tallied, self.request.layout.models)).items():
             read, dtype = Reader(), model.columns[0].dtype
             columns = {
                 name: read(term) if name.is_flag else read.number(term)
@@ -66,11 +73,15 @@ class Tally:
                 sums[f"finding_{m}_{i}"] = finding(term, read)
             if kept is not None:
                 sums[f"dropped_{m}"] = (~kept).sum()
-        keys = [*(key.id for key in self.request.keys.columns), *bins]
+        keys += bins
         return rows.with_columns(**bins).group_by(keys).agg(**sums) if keys else rows.select(**sums)
 
     def examples(self, tallied: pl.DataFrame, model: Model) -> Examples:
-        m = self.request.layout.models.index(model)
+        rows = None
+        if self._is_stacked:
+            is_own = tallied["model"] == self.request.layout.models.index(model)
+            tallied, rows = tallied.filter(is_own), is_own.arg_true().to_numpy()
+        m, model = self._as_tallied(model)
         rules, findings = self._rules(model)
         merged = [getattr(pl.col(f"finding_{m}_{i}"), t.op)() for i, t in enumerate(findings)]
         found = dict(zip(findings, tallied.select(merged).row(0) if merged else (), strict=True))
@@ -85,8 +96,41 @@ class Tally:
             columns[index] = np.nan_to_num(array(f"bin_{m}_{i}")).clip(0, 2**20)
         layout, dropped = self.request.layout, None
         if self.request.drops_missing:
-            dropped = Examples(layout, None, {_ROW_COUNT: array(f"dropped_{m}")})
-        return Examples(layout, None, columns, dropped=dropped, negative_label=negative)
+            dropped = Examples(layout, rows, {_ROW_COUNT: array(f"dropped_{m}")})
+        return Examples(layout, rows, columns, dropped=dropped, negative_label=negative)
+
+    @property
+    def _is_stacked(self) -> bool:
+        return bool(self.bin_indexes) and len(self.request.layout.models) > 1
+
+    def _as_tallied(self, model: Model) -> tuple[int, Model]:
+        """The number in the names of the model's sums, and the model as those sums read it.
+
+        Stacked models of one dtype share a column of scores, and so share their columns of sums.
+        """
+        models, score = self.request.layout.models, model.columns[0]
+        if not self._is_stacked:
+            return models.index(model), model
+        m = [other.columns[0].dtype for other in models].index(score.dtype)
+        return m, replace(model, columns=(replace(score, id=f"stacked_{m}"),))
+
+    def _stack(self, rows: pl.LazyFrame) -> pl.LazyFrame:
+        """Each row once for each model, with its score in the column for that dtype.
+
+        `unpivot` gives a batch's rows one model after another. That matters, since Polars 1 holds
+        on to the rows when more than a few thousand keys take turns.
+        """
+        models = self.request.layout.models
+        shared = [model.columns[0] for model in dict(map(self._as_tallied, models)).values()]
+        entries = {}
+        for m, model in enumerate(models):
+            own = model.columns[0]
+            scores = {
+                c.id: own.expr if c.dtype == own.dtype else pl.lit(None, c.dtype) for c in shared
+            }
+            entries[own.id] = pl.struct(model=pl.lit(m, pl.UInt32), **scores)
+        others = pl.selectors.exclude(list(entries))
+        return rows.with_columns(**entries).unpivot(list(entries), index=others).unnest("value")
 
     def _rules(self, model: Model) -> tuple[RowRules, list[Term]]:
         """The rules, and their findings, which are taken in the same pass as the sums."""
