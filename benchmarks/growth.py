@@ -4,8 +4,10 @@ import os
 import subprocess
 import sys
 import tempfile
+from collections.abc import Callable
 from pathlib import Path
 
+import numpy as np
 import polars as pl
 
 import frame_eval as fe
@@ -14,6 +16,7 @@ from benchmarks.contenders import AUC, Run
 from benchmarks.data import Shape
 from benchmarks.harness import print_row, print_table_head, timed
 
+MODELS = [f"model_{m}" for m in range(12)]
 IMPORT_TIME = """
 import time, pandas, polars
 start = time.perf_counter()
@@ -34,12 +37,35 @@ def with_delong() -> Run:
     return lambda: fe.evaluate(frame).roc_auc("y", "p", ci=0.95).height
 
 
-def streaming() -> tuple[str, str]:
+def streamed_models(files: list[Path]) -> Run:
+    plan = fe.evaluate(pl.scan_parquet(files)).ece("y", MODELS, by="g")
+    return lambda: plan.collect(engine="streaming").height
+
+
+def many_models(seed: int) -> pl.DataFrame:
+    frame, rng = Shape(2_000_000, 100).make(seed), np.random.default_rng(seed)
+    return frame.with_columns(**{name: rng.random(frame.height) for name in MODELS})
+
+
+def cube_of_f1() -> Run:
+    frame, rng = Shape(1_000_000).make(), np.random.default_rng(1)
+    keys = {f"key_{k}": rng.integers(2, size=frame.height) for k in range(8)}
+    frame = frame.with_columns(**keys)
+    return lambda: fe.evaluate(frame).f1("y", "p", by=fe.cube(*keys)).height
+
+
+def cube() -> tuple[str, str]:
+    return f"{timed(cube_of_f1, cap=60).peak / 1e9:.2f} GB", "under 0.5 GB"
+
+
+def streaming(
+    call: Callable[[list[Path]], Run], make: Callable[[int], pl.DataFrame]
+) -> tuple[str, str]:
     with tempfile.TemporaryDirectory() as folder:
         files = [Path(folder, f"{seed}.parquet") for seed in range(10)]
         for seed, file in enumerate(files):
-            Shape(20_000_000, 100).make(seed).write_parquet(file, compression="lz4")
-        small, large = (timed(streamed, files[:count], cap=120) for count in (1, 10))
+            make(seed).write_parquet(file, compression="lz4")
+        small, large = (timed(call, files[:count], cap=120) for count in (1, 10))
     whole = f"{small.process_peak / 1e6:.0f} and {large.process_peak / 1e6:.0f} MB"
     own = f"{small.peak / 1e6:.0f} and {large.peak / 1e6:.0f} MB above the idle process"
     return f"{large.process_peak / small.process_peak:.2f}x ({whole}; {own})", "at most 1.5x"
@@ -76,7 +102,13 @@ def importing() -> tuple[str, str]:
 
 
 CHECKS = {
-    "peak memory from Parquet, F1 + log loss + ECE: 200 against 20 million rows": streaming,
+    "peak memory from Parquet, F1 + log loss + ECE: 200 against 20 million rows": lambda: streaming(
+        streamed, Shape(20_000_000, 100).make
+    ),
+    "peak memory from Parquet, ECE of 12 models: 20 against 2 million rows": lambda: streaming(
+        streamed_models, many_models
+    ),
+    "memory above the input, F1 of a million rows in a cube of 8 two-valued keys": cube,
     "AUC time, no groups: 100 against 10 million rows": lambda: rows(1),
     "AUC time, 100 groups: 100 against 10 million rows": lambda: rows(100),
     "memory above the input, mAP of 50,000 rows x 1,000 classes": many_classes,

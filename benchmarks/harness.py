@@ -90,3 +90,15 @@ def print_row(*cells: object) -> None:
 
 def seconds(value: float) -> str:
     return "capped" if value == math.inf else f"{value:.3g}"
+
+
+def verdict(ours: Timing, peers: dict[str, Timing], tolerance: float = 1e-6) -> str:
+    """What to print about the values. Only peers that finished can agree or differ."""
+    finished = {name: peer.values for name, peer in peers.items() if peer.values is not None}
+    if ours.values is None or not finished:
+        notes = ["not compared"]
+    else:
+        others = [name for name in finished if not agree(ours.values, finished[name], tolerance)]
+        notes = [f"{name} DIFFERS" for name in others] or ["agree"]
+    failures = [f"{name} fails" for name, peer in peers.items() if math.isnan(peer.seconds)]
+    return ", ".join(notes + failures)

@@ -11,7 +11,7 @@ import polars as pl
 import frame_eval as fe
 from benchmarks.contenders import Run
 from benchmarks.data import Shape
-from benchmarks.harness import agree, print_row, print_table_head, seconds, timed
+from benchmarks.harness import print_row, print_table_head, seconds, timed, verdict
 
 GROUPED = Shape(groups=100)
 
@@ -172,17 +172,18 @@ def run(only: str) -> None:
     for name, (our_call, peers, target, tolerance) in JOBS.items():
         if only not in name:
             continue
-        ours, best, best_seconds, agreed = timed(our_call), "all capped", math.inf, True
+        ours, best, best_seconds, tried = timed(our_call), "all capped", math.inf, {}
         for peer in peers:
-            theirs = timed(peer, cap=min(1.5 * best_seconds, 90))
-            agreed &= theirs.values is None or agree(ours.values, theirs.values, tolerance)
+            tried[peer.__name__] = theirs = timed(peer, cap=min(1.5 * best_seconds, 90))
             if theirs.seconds < best_seconds:
                 best, best_seconds = peer.__name__, theirs.seconds
         ratio = best_seconds / ours.seconds
-        verdict = (
-            f"{target}x" + (" MISSED" if ratio < target else ""),
-            "agree" if agreed else "DIFFER",
-        )
         print_row(
-            name, seconds(ours.seconds), best, seconds(best_seconds), f"{ratio:.1f}x", *verdict
+            name,
+            seconds(ours.seconds),
+            best,
+            seconds(best_seconds),
+            f"{ratio:.1f}x",
+            f"{target}x" + (" MISSED" if ratio < target else ""),
+            verdict(ours, tried, tolerance),
         )

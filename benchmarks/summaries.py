@@ -6,7 +6,7 @@ from typing import Any
 from benchmarks import contenders
 from benchmarks.contenders import AUC, FIVE, LACK_LOSSES, PEERS, can_do
 from benchmarks.data import Shape
-from benchmarks.harness import CAP_SECONDS, agree, print_row, print_table_head, seconds, timed
+from benchmarks.harness import CAP_SECONDS, print_row, print_table_head, seconds, timed, verdict
 
 # Each workload's targets for AUC and for the five, as multiples of the best peer's speed.
 WORKLOADS = {
@@ -41,17 +41,14 @@ def run(only: str) -> None:
 
 
 def _race(shape: Shape, metrics: list[str], one_sort: float, target: float) -> list[str]:
-    ours, faults = timed(contenders.frame_eval, shape, metrics), []
+    ours, tried = timed(contenders.frame_eval, shape, metrics), {}
 
     def fastest(peers: list[Any]) -> tuple[str, float]:
         best, best_seconds = "all capped", math.inf
         for peer in (peer for peer in peers if can_do(peer, shape)):
             # A peer whose first run has taken twice the best time so far cannot win.
             theirs = timed(peer, shape, metrics, cap=2 * min(best_seconds, CAP_SECONDS))
-            if math.isnan(theirs.seconds):
-                faults.append(f"{peer.__name__} fails")
-            elif theirs.values is not None and not agree(ours.values, theirs.values):
-                faults.append(f"{peer.__name__} differs")
+            tried[peer.__name__] = theirs
             if theirs.seconds < best_seconds:
                 best, best_seconds = peer.__name__, theirs.seconds
         return best, best_seconds
@@ -69,5 +66,5 @@ def _race(shape: Shape, metrics: list[str], one_sort: float, target: float) -> l
         f"{ratio:.1f}x",
         f"{target}x" + (" MISSED" if ratio < target else ""),
         f"{with_numpy / ours.seconds:.1f}x" if with_numpy < math.inf else "",
-        ", ".join(faults) or "agree",
+        verdict(ours, tried),
     ]

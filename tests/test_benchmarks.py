@@ -1,12 +1,13 @@
 """The benchmarks' own check of values can fail."""
 
 import runpy
-from math import nan
+from math import inf, nan
 
 import pytest
 from frames import ROOT
 
-agree = runpy.run_path(str(ROOT / "benchmarks" / "harness.py"))["agree"]
+harness = runpy.run_path(str(ROOT / "benchmarks" / "harness.py"))
+agree, verdict, Timing = harness["agree"], harness["verdict"], harness["Timing"]
 
 
 @pytest.mark.parametrize(
@@ -25,3 +26,17 @@ agree = runpy.run_path(str(ROOT / "benchmarks" / "harness.py"))["agree"]
 )
 def test_agree(ours, theirs, expected):
     assert agree(ours, theirs) == expected
+
+
+@pytest.mark.parametrize(
+    ("peers", "expected"),
+    [
+        ({}, "not compared"),
+        ({"a": Timing(inf)}, "not compared"),
+        ({"a": Timing(nan)}, "not compared, a fails"),
+        ({"a": Timing(inf), "b": Timing(1, values=0.7)}, "agree"),
+        ({"a": Timing(1, values=0.7), "b": Timing(1, values=0.6)}, "b DIFFERS"),
+    ],
+)
+def test_only_a_peer_that_finished_can_agree(peers, expected):
+    assert verdict(Timing(1, values=0.7), peers) == expected
