@@ -32,13 +32,14 @@ class PoissonDraws:
         )
 
 
-# Odd and far from a power of two: a congruential stream repeats its low bits at such strides.
+# The distance between resamples in the random stream. It is odd and far from a power of two,
+# because the generator's low bits repeat at distances that are powers of two.
 _STRETCH = 0x9E37_79B9_7F4A_7C15_F39C_C061
 
 
 @functools.cache
 def _poisson_quantiles() -> Array:
-    """A table makes a Poisson(1) count of 16 random bits, many times faster than sampling one."""
+    """A table from 16 random bits to a Poisson(1) count. It is much faster than sampling."""
     from scipy.special import pdtr
 
     levels = (np.arange(2**16) + 0.5) / 2**16

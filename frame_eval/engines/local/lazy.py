@@ -9,7 +9,10 @@ from frame_eval.queries.query import Query
 
 
 def answer_lazily(query: Query, rows: pl.LazyFrame, windows: bool = False) -> pl.LazyFrame:
-    """`rows` holds the request's columns by id; with `windows`, in a list for each group."""
+    """`rows` holds the request's columns, named by their ids.
+
+    With `windows`, each of its rows is a whole group, and holds that group's values in lists.
+    """
     tally = None if windows else tally_for(query)
 
     def step(frame: pl.DataFrame) -> pl.DataFrame:

@@ -16,7 +16,7 @@ from frame_eval.formula.term import Term, outer_aggregates
 # Gives the values of some aggregates.
 Finder = Callable[[list[Term]], Sequence[Any]]
 
-# On one value each, of any type. With a null operand these give null, which counts as false.
+# These take single Python values of any type. A null operand gives null, which counts as false.
 _OPERATIONS: dict[str, Callable[..., Any]] = {
     "lt": operator.lt,
     "le": operator.le,
@@ -45,7 +45,7 @@ def audit(rules: Iterable[Rule], find: Finder, also: Term | None = None) -> Any:
     learn([rule.is_broken for rule in rules])
     for rule in rules:
         if _value(rule.is_broken, known):
-            learn(rule.shown)  # what only a message needs is not paid for by good data
+            learn(rule.shown)  # found only now, so that good data does not pay for them
             raise EvalError(rule.message(*(_shown(f, known) for f in rule.findings)))
     return None if also is None else _value(also, known)
 
@@ -58,7 +58,7 @@ def audit_rows(rules: RowRules, frame: pl.DataFrame, translate: Translator) -> A
 def finder(frame: pl.DataFrame, translate: Translator) -> Finder:
     def find(terms: list[Term]) -> Sequence[Any]:
         found = [finding(term, translate).alias(str(i)) for i, term in enumerate(terms)]
-        # Streaming keeps a long column's temporaries in cache, and costs a short one its start-up.
+        # Streaming is faster on a long frame, but too slow to start for a short one.
         if frame.height > threads.CHUNK_ROWS:
             return frame.lazy().select(found).collect(engine="streaming").row(0)
         return frame.select(found).row(0)
@@ -73,7 +73,7 @@ def finding(aggregate: Term, translate: Translator) -> pl.Expr:
 
 
 def check_exact(name: str, *ends: Any) -> None:
-    """For integers that become floats before the rules can see them."""
+    """Refuses integers too large for a float, where they are cast before the rules run."""
     for value in ends:
         if abs(value) > messages.MAX_EXACT_INTEGER:
             raise EvalError(messages.inexact_integer(name, str(value)))

@@ -122,7 +122,7 @@ def _scores(name: str, lists: pl.Series, classes: pl.Series) -> Array:
     values = (flat if flat.dtype.is_float() else flat.cast(pl.Float64)).to_numpy()
     by_row = values.reshape(len(lists), len(classes))
     by_class = np.empty(by_row.shape[::-1], values.dtype)
-    for start in range(0, len(lists), 256):  # a band at a time stays in cache
+    for start in range(0, len(lists), 256):  # transposing 256 rows at a time stays in cache
         by_class[:, start : start + 256] = by_row[start : start + 256].T
     return by_class
 

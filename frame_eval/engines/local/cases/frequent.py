@@ -20,7 +20,8 @@ def frequent_values(values: pl.Series) -> pl.Series | None:
         return None
     sample = values.gather(np.random.default_rng(0).integers(rows, size=8 * math.isqrt(rows)))
     distinct, counts = sample.rename("value").value_counts()
-    # Good and Turing: the values that a sample lacks fill as many rows as those it holds once.
+    # The share of the sample that is seen only once estimates the share of rows whose value the
+    # sample lacks (the Good-Turing estimate).
     if (counts == 1).sum() > _MOST_UNSEEN * len(sample):
         return None
     return distinct.sort(nulls_last=True)
@@ -36,7 +37,7 @@ class Guesser:
         self._positions[self._slots(fingerprints)] = np.arange(len(fingerprints))
 
     def __call__(self, fingerprints: Array) -> Array:
-        """Where each of these 64-bit values may stand among those that it was made from."""
+        """A guess at each fingerprint's position among those that the table was built from."""
         return self._positions[self._slots(fingerprints)]
 
     def _slots(self, fingerprints: Array) -> Array:

@@ -1,4 +1,4 @@
-"""A model's examples as binary problems. A class is one more group."""
+"""A model's examples as binary problems: one for each class of each group."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
@@ -48,7 +48,10 @@ class Cases:
 
 @dataclass(frozen=True, eq=False)
 class Problems:
-    """One slot for each class of each group, ordered by group and then by class."""
+    """The problems of one model. A slot is a problem's position in an array of results.
+
+    Slots are ordered by group, and then by class.
+    """
 
     examples: Examples
     # The group of every row of the frame, and of every example.
@@ -58,7 +61,7 @@ class Problems:
     classes: int
     group_of_slot: Array
     class_of_slot: Array
-    # Where only some classes of a group have a slot: each example's, by its column of classes.
+    # For each column of classes, every example's slot. It is empty if every class has a slot.
     slot: dict[Term, Array] = field(default_factory=dict)
     thresholds: Array | None = None
     # The model that this one is paired with. It has the same rows and slots.
@@ -80,7 +83,10 @@ class Problems:
             if are_named:
                 require_few_cells(f"{groups:,} groups x {classes:,} classes", groups * classes)
             used = np.arange(groups * classes)
-        owner, member = np.divmod(used, max(classes, 1)) if classes != 1 else (used, used * 0)
+        if classes == 1:  # the usual case, which needs no division
+            owner, member = used, np.zeros_like(used)
+        else:
+            owner, member = np.divmod(used, max(classes, 1))
         return cls(examples, frame_group, group, groups, classes, owner, member, slot)
 
     @property
@@ -107,7 +113,7 @@ class Problems:
         ]
 
     def calculator(self, terms: Sequence[Term]) -> Calculator:
-        """For terms of an example. It keeps few results, since there may be one for each class."""
+        """Computes terms of the examples. It caches little, as each class may have its own."""
         calculate = Calculator(self.examples.columns, {})
         calculate.used_once = {term for term in walk(terms) if term.op not in ACROSS}
         return calculate
@@ -122,6 +128,8 @@ class Problems:
         return slots
 
     def _together(self, found: Sequence[Recipe], view: View, per_class: bool) -> Cases:
+        """The cases of all the recipes, in one block."""
+
         def problem(recipe: Recipe, calculate: Calculator) -> Array:
             return (
                 self.slot_of(recipe.columns.get(CLASS, CLASS), calculate)
@@ -163,7 +171,7 @@ class Problems:
             rows = (
                 slice(None) if recipe.only_if is None else np.flatnonzero(calculate(recipe.only_if))
             )
-            # Resamples sort every view, so one with no score gets zeros.
+            # Resampling sorts the cases by score, so a view that has no scores is given zeros.
             columns = {**carried, **recipe.columns}
             columns.setdefault(SCORE, as_term(0))
             parts.append(

@@ -1,4 +1,4 @@
-"""The sweep at given thresholds. Counting into the gaps between them needs no sort."""
+"""The sweep at given thresholds. It needs no sort: cases are counted into the gaps between them."""
 
 from collections.abc import Sequence
 
@@ -27,7 +27,7 @@ from frame_eval.formula.term import Rows, Term, walk
 def tabulate_at(
     problems: Problems, falling: Sequence[float], terms: Sequence[Term], keep: Term | None
 ) -> tuple[Array, list[Array]]:
-    """As `tabulate`, with a row for every slot and threshold."""
+    """A row for each slot and threshold where `keep` holds: its slot, and each term's value."""
     count = len(falling)
     require_few_cells(f"{problems.slots:,} curves x {count:,} thresholds", problems.slots * count)
     known = {THRESHOLD: np.tile(falling, problems.slots), **_cells(problems, falling, 1)}
@@ -41,7 +41,7 @@ def tabulate_at(
 
 
 def _cells(problems: Problems, falling: Sequence[float], power: int) -> dict[Term, Array]:
-    """The sweep's sums of the weights to this power."""
+    """The sweep's columns at each threshold, with every weight raised to this power."""
     # One more gap holds the scores below every threshold.
     width = len(falling) + 1
     gaps = np.empty((problems.slots, width, 2))

@@ -24,7 +24,7 @@ class Runs:
         self.offsets = offsets
         self.sizes = offsets[1:] - offsets[:-1]
         self.count = len(self.sizes)
-        # Whether a call for each run costs less than one call that must mind their bounds.
+        # When runs are long, a NumPy call for each is faster than one `reduceat` over them all.
         self.are_long = (self.count - 1) * threads.CHUNK_ROWS <= _LONG_RUNS_A_CHUNK * offsets[-1]
 
     @classmethod
@@ -62,7 +62,7 @@ class Runs:
         return result
 
     def count_up(self, counts: Array) -> Array:
-        """Running sums of whole numbers, which are exact however the groups are offset."""
+        """Running sums of whole numbers. They are exact, so one pass can serve all groups."""
         running = np.zeros((*counts.shape[:-1], counts.shape[-1] + 1), np.int64)
         running[..., 1:] = counts
         running.cumsum(axis=-1, out=running)
@@ -74,11 +74,10 @@ class Runs:
         """Where each group's running sum ends."""
         if not running.shape[-1]:
             return np.zeros((*running.shape[:-1], self.count))
-        totals: Array = running.take(self.offsets[1:] - 1, axis=-1) * (self.sizes > 0)
-        return totals
+        return np.where(self.sizes > 0, running.take(self.offsets[1:] - 1, axis=-1), 0)
 
     def accumulate(self, op: str, per_row: Array, *, backward: bool = False) -> Array:
-        """Running sums or maxima, each group from scratch: a heavy one costs the next no digits."""
+        """Running sums or extremes. Each group starts afresh, so no other can round it off."""
         if backward:
             mirrored = Runs(self.offsets[-1] - self.offsets[::-1])
             return mirrored.accumulate(op, per_row[..., ::-1])[..., ::-1]
@@ -87,7 +86,7 @@ class Runs:
         for g in np.flatnonzero(is_long):
             rows = slice(self.offsets[g], self.offsets[g + 1])
             ufunc.accumulate(per_row[..., rows], axis=-1, out=result[..., rows])
-        # Short groups of one size make a matrix, a group to each of its rows.
+        # Short groups of the same size are done in one call, as the rows of a matrix.
         for size in np.flatnonzero(np.bincount(self.sizes[~is_long])[1:]) + 1:
             matrix = self.offsets[:-1][self.sizes == size, None] + np.arange(size)
             result[..., matrix] = ufunc.accumulate(per_row[..., matrix], axis=-1)

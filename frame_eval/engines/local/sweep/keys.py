@@ -38,7 +38,11 @@ def _by_polars(keys: Array, _: bool) -> None:
 
 @cache
 def _faster_sort() -> Callable[[Array, bool], None]:
-    """NumPy's sort takes half the time of Polars', or thrice it on AMD's Zen 4 or with no SIMD."""
+    """Times both sorts once, since the processor decides which is faster.
+
+    NumPy's usually takes half as long as Polars'. On AMD's Zen 4, or without SIMD, it takes three
+    times as long.
+    """
     if (chosen := os.environ.get("FRAME_EVAL_SORT")) is not None:
         sorts = {"numpy": _by_numpy, "polars": _by_polars}
         return sorts[one_of("FRAME_EVAL_SORT", chosen, list(sorts))]

@@ -22,7 +22,7 @@ from frame_eval.formula.term import Term
 
 Result = TypeVar("Result")
 
-# A part of more chunks than this is worth all the threads to itself.
+# A part with more chunks than this is split among the threads. Smaller parts get one thread each.
 _LARGE_PART = 4
 
 
@@ -33,7 +33,11 @@ def measure(
     draws: Draws | None = None,
     share: float = 1,
 ) -> list[Array]:
-    """The plan's terms, for each problem. Resamples lie on axis 0; `share` is of their work."""
+    """The value of each of the plan's terms, for each problem.
+
+    With `draws`, axis 0 has a value for each resample, and this call advances the progress bar by
+    `share` of a whole bootstrap.
+    """
     shape, terms = (problems,) if draws is None else (draws.resamples, problems), plan.terms
     results = [np.empty(shape) for _ in terms]
 

@@ -10,14 +10,15 @@ from frame_eval.formula.term import Rows, Term, column
 
 KEY = column("key", Rows.CASES)
 
-# NumPy sorts floats faster than integers. Keys between these are normal floats, in like order.
+# NumPy sorts floats faster than integers. Keys between these two bounds can be read as normal
+# floats without changing their order.
 LEAST_FLOAT = 0x0010_0000_0000_0000
 _INFINITY = 0x7FF0_0000_0000_0000
 _ONE = np.uint64(1)
 
 
 class Packing:
-    """A score with no sign leaves a bit for its label, so one column holds both."""
+    """Makes the keys. If no score is negative, the sign bit is free, and keys hold labels too."""
 
     def __init__(self, columns: dict[Term, Array]) -> None:
         self._score = columns[SCORE]
@@ -48,7 +49,7 @@ class Packing:
         return {KEY: keys, **self.other_columns}
 
     def unpack(self, keys: Array) -> dict[Term, Array]:
-        """The columns that these keys hold. The scores take the keys' memory."""
+        """The columns that these keys hold. The scores overwrite the keys."""
         spans = threads.chunks(len(keys))
         if self._label is None:
             threads.parallel(lambda rows: _flip(keys[rows], keys[rows]), spans)
@@ -65,7 +66,10 @@ class Packing:
 
 
 def _flip(bits: Array, out: Array | None = None) -> Array:
-    """Negative floats' bits rise as they fall; this makes the others' do so. It undoes itself."""
+    """Turns the bits of floats into integers that rise as the floats fall, or turns them back.
+
+    The bits of negative floats are in that order already, so only the others are inverted.
+    """
     mask = bits >> np.uint64(63)
     mask -= _ONE
     mask >>= _ONE

@@ -13,7 +13,7 @@ from frame_eval.formula.as_numpy import Array
 
 _MOST_EVEN_BUCKETS = 255
 _SAMPLES_PER_BUCKET = 256
-# A group is worth a bucket of its own from this share of a full bucket, and of all the rows.
+# A group gets a bucket of its own if it has both this share of a bucket and this share of all rows.
 _LARGE_OF_BUCKET = 1 / 16
 _LARGE_OF_ALL = 1 / 400
 

@@ -1,4 +1,4 @@
-"""Where scores repeat, counting the cases of each kind leaves little to sort."""
+"""Merging cases with the same score, group and label, so that few are left to sort."""
 
 from dataclasses import replace
 
@@ -32,7 +32,7 @@ def merge_repeats(cases: Cases, plan: Plan) -> tuple[Cases, Plan]:
 
 
 def _counted(cases: Cases, scores: Array) -> Cases:
-    """A case for each score, group and label that meet. Those of other scores stay single."""
+    """One weighted case for each of these scores, by group and label. Other cases weigh 1."""
     score, label = cases.columns[SCORE], cases.columns[LABEL]
     guess, kinds = Guesser(scores), len(scores) * cases.groups * 2
 

@@ -22,11 +22,11 @@ class Draws(Protocol):
     def counts(self, resamples: slice, units: Array) -> Array: ...
 
     def done(self, share: float, /) -> object:
-        """Told as each share of the work ends."""
+        """Called with the share of the work that has just ended, to show progress."""
 
 
 class Resampler:
-    """What no weight changes is found once: the order, the ties, and each case's own values."""
+    """Resamples differ only in weights, so the order, ties and unweighted terms are shared."""
 
     def __init__(self, cases: SortedCases, plan: Plan, draws: Draws) -> None:
         self._draws, self._runs = draws, cases.runs
@@ -46,7 +46,7 @@ class Resampler:
 
 
 def _unweighted(plan: Plan) -> list[Term]:
-    """The terms of the cases that meet a weight, and are made of none."""
+    """The terms of the cases that depend on no weight, but are operands of terms that do."""
     weighted = {WEIGHT}
     for term in plan.parts:
         if term.op in AGGREGATES or not weighted.isdisjoint(term.args):

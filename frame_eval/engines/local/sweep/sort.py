@@ -49,7 +49,7 @@ def sorted_parts(cases: Cases) -> list[tuple[int, Callable[[], SortedCases]]]:
 
 
 def _joined(buckets: list[Cases]) -> SortedCases:
-    """The buckets' columns are in order. Their `group` is not, and only tells the sizes."""
+    """Joins buckets whose columns are sorted. Their `group` is unsorted, and gives only sizes."""
     first = buckets[0]
     sizes = join([Runs.of(b.group, b.groups).sizes for b in buckets])
     return SortedCases(
@@ -61,7 +61,10 @@ def _joined(buckets: list[Cases]) -> SortedCases:
 
 
 def _sort_indexed(bucket: Cases, packing: Packing) -> dict[Term, Array]:
-    """What is sorted is the group, as many leading bits of the key as fit, and the row's number."""
+    """The bucket's columns in order, found by sorting one 64-bit value for each row.
+
+    That value holds the group, then as many leading bits of the key as fit, then the row's number.
+    """
     count = len(bucket.group)
     row_bits = (count - 1).bit_length()
     key_bits = _KEY_BITS - row_bits - (bucket.groups - 1).bit_length()
@@ -96,7 +99,7 @@ def _sort_indexed(bucket: Cases, packing: Packing) -> dict[Term, Array]:
 
 
 def _misplaced(index: Array, row_bits: int, score: Array) -> tuple[Array, Array]:
-    """Rows that tie for want of the key's last bits and are out of order, and their true order."""
+    """The rows left out of order because the key's last bits were cut, and their true order."""
     rising = np.flatnonzero(score[1:] > score[:-1])
     prefix = index[rising] >> row_bits
     prefix = np.unique(prefix[prefix == index[rising + 1] >> row_bits])

@@ -22,7 +22,10 @@ class Outside:
 
 
 class Ties:
-    """Where the distinct scores lie among sorted cases; on request, only those with a positive."""
+    """Where each distinct score lies among sorted cases.
+
+    With `positives_only`, only the scores that a positive case has are chosen as rows.
+    """
 
     def __init__(self, score: Array, label: Array, cases: Runs, positives_only: bool) -> None:
         self.score, self.label, self.cases = score, label, cases
@@ -113,7 +116,7 @@ class SweepTable:
                 return runs.spread(ties.cases.sizes - self["positives"]) - self["own_fp"]
 
     def _drawn(self, name: str, draws: Array) -> Any:
-        """Whole weights, as resamples have, are exact too, and can be counted."""
+        """A column under whole weights, as in resamples. Their sums are exact, like counts."""
         ties = self.ties
         match name:
             case "every_fp":
@@ -127,7 +130,8 @@ class SweepTable:
         return self._weighed(name, draws)
 
     def _weighed(self, name: str, weight: Array) -> Any:
-        # What lies below a score is summed from the bottom: a total less the top would lose it.
+        # Weight below a score is summed from the bottom. Subtracting from the total would round
+        # a small remainder away.
         ties = self.ties
         match name:
             case "pos":
