@@ -231,3 +231,13 @@ def test_class_scores_that_do_not_sum_to_one_on_duckdb(read):
     words = read(fe.evaluate(rows).report("y", {0: "a", 1: "b"}))
     assert "do not sum to 1" in words
     assert "Brier" not in words
+
+
+@pytest.mark.parametrize("off", [0, 0.3])
+def test_single_rows_that_do_not_sum_to_one_on_duckdb(duckdb, read, off):
+    # Two rows are off in opposite ways, so the totals show nothing.
+    a, b = [0.6 + off, 0.4 - off, 0.3, 0.8], [0.4, 0.6, 0.7, 0.2]
+    rows = duckdb.load(pl.DataFrame({"y": list("abba"), "a": a, "b": b}))
+    report = fe.evaluate(rows).report("y", {"a": "a", "b": "b"})
+    assert ("do not sum to 1" in read(report)) == bool(off)
+    assert ("brier" in report.tables["overall"].columns) != bool(off)

@@ -54,6 +54,7 @@ BAD_DATA = {
     "swapped": Bad({"y": CLEAN["p"], "p": CLEAN["y"]}, {}, ["continuous", "swapped"]),
     "huge integers": Bad({"p": [2**53 + 1, 0, 1, 0]}, {}, ["'p'", "beyond 2^53"]),
     "logits": Bad({"p": [-2.5, 1, 0, 3.5]}, {}, ["-2.5", "3.5", "needs probabilities"], "log_loss"),
+    "just over one": Bad({"p": [0.1, 1.00001, 0, 1]}, {}, ["1.00001", "clip"], "log_loss"),
     "no default threshold": Bad({"p": [0.5, 0.5, 7.5, 0]}, {}, ["7.5", "Pass threshold="], "f1"),
     "scores outside the bins": Bad({}, {}, ["bins only cover"], fe.metrics.ece([0.2, 1])),
     "text scores": Bad({"p": ["73%"] * 4}, {}, ["'p' holds text", "not numbers"], is_of_type=True),

@@ -7,7 +7,7 @@ from functools import partial
 
 import pytest
 from databases import DuckDB, Postgres, Spark, on_expressions, on_frame, on_relation, on_table
-from frames import KINDS
+from frames import KINDS, call, columns_of
 
 
 def installed(module, extra):
@@ -86,3 +86,12 @@ def measure(way, request):
         return on_expressions
     connection = request.getfixturevalue(way.removesuffix("-sql"))
     return partial(on_table if way.endswith("-sql") else on_relation, connection)
+
+
+@pytest.fixture(params=[*KINDS, "duckdb", "spark"])
+def ask(request):
+    """Calls any method, on each kind of frame that has methods. Gives a dict of lists."""
+    if request.param in KINDS:
+        return lambda data, *args, **options: call(data, request.param, *args, **options)
+    engine = request.getfixturevalue(request.param)
+    return lambda *args, **options: columns_of(engine.call(*args, **options))
