@@ -60,7 +60,8 @@ class SparkFrame(SqlSource):
         text = write(query, "spark", [table], ids, _numbered(len(query.schema)))
         # PySpark fills the frame in with str.format, which would read any other brace too.
         template = text.replace("{", "{{").replace("}", "}}").replace(f"`{table}`", "{rows}")
-        # It also drops its view of the frame, and with it the cache of any plan that is the same.
+        # PySpark then drops its view of the frame, which uncaches any equal plan. An extra column
+        # keeps the user's cache safe.
         rows = numbered.select(used).selectExpr("*", "0 AS unlike_any_cached_plan")
         result = self._frame.sparkSession.sql(template, rows=rows)
         return result.toDF(*query.schema)

@@ -118,7 +118,7 @@ class _Batch:
         if (filled := self.sizes > 0).all():
             return lists
         empty = pl.Series([[]], dtype=dtype)
-        return pl.concat([empty, lists]).gather(filled.cumsum() * filled)
+        return pl.concat([empty, lists]).gather(np.where(filled, filled.cumsum(), 0))
 
     def _flat(self, argument: str, lists: pl.Series) -> pl.Series:
         values = lists.explode(empty_as_null=False, keep_nulls=False)

@@ -11,7 +11,7 @@ def adjusted(table: Table, p_value: Node, method: str | None) -> Node:
         return p_value
     table.order = table.column_for("p", p_value)
     tests, rank = table.overall("count", p_value), table.running("count", p_value, falling=False)
-    # Equal p-values rank in any order, so the next window follows the ranks.
+    # Equal p-values get their ranks in any order. Sorting by rank keeps the next window to it.
     table.order = rank.name
     if method == "holm":
         bound = n.mul(p_value, n.add(n.sub(tests, rank), n.integer(1)))

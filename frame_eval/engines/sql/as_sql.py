@@ -31,7 +31,7 @@ _OPERATIONS: dict[str, Callable[..., Node]] = {
     "exp": lambda value: n.call("exp", value),
     "fill_null": lambda value, fill: n.call("coalesce", value, fill),
 }
-# An expression of more nodes becomes a column, so that sharing in a formula stays sharing in SQL.
+# An expression of more nodes becomes a column. It is then written once, however often it is used.
 _LARGE = 80
 # What Float32 rounds to zero, and to infinity. DuckDB and PostgreSQL refuse such a cast.
 _FLOAT32_LIMITS = 2.0**-150, 2.0**128 - 2.0**103

@@ -103,11 +103,9 @@ class Frame:
         return [{key: row[key] for key in self.keys if key in row} for row in found]
 
     def keys_of(self, per_class: bool) -> list[str]:
-        return (
-            [*self.keys, CLASS_KEY]
-            if per_class and self._layout.kind is not Kind.BINARY
-            else self.keys
-        )
+        if per_class and self._layout.kind is not Kind.BINARY:
+            return [*self.keys, CLASS_KEY]
+        return self.keys
 
     def cases(self, scope: Scope, per_class: bool) -> CaseStep:
         if scope not in self._steps:
@@ -180,15 +178,13 @@ class Frame:
             every = n.select({}, name, star=True)
             name = self.script.step("every_class", n.joined(every, self.classes))
         example = self._translator(name)
-        rows = [
-            self._case(recipe, example, any(r.only_if is not None for r in found))
-            for recipe in found
-        ]
+        is_filtered = any(recipe.only_if is not None for recipe in found)
+        rows = [self._case(recipe, example, is_filtered) for recipe in found]
         carried = [t.value for t in self._names if t in CARRIED and t.value not in rows[0]]
         name = self.script.fan_out(
             hint, example.table.settled(), n.columns([*self.keys, *carried]), rows
         )
-        return self._filtered(hint, name, n.column(_KEPT)) if _KEPT in rows[0] else name
+        return self._filtered(hint, name, n.column(_KEPT)) if is_filtered else name
 
     def _case(self, recipe: Recipe, example: Translator, is_filtered: bool) -> Columns:
         row = {

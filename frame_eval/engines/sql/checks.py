@@ -50,14 +50,14 @@ class Checks:
         return Translator(Table(self._script, step, []), {t: n.column(c) for t, c in names.items()})
 
     def _first_broken(self, wanted: Sequence[Rule], findings: Translator) -> Node:
-        # Models share the rules of the label, and the first message stands.
+        # Several models repeat the label's rules. Each is written once, with its first message.
         distinct = {rule.is_broken: rule for rule in reversed(wanted)}
         order = dict.fromkeys(rule.is_broken for rule in wanted)
         branches = [(findings(t), self._message(distinct[t], findings)) for t in order]
         return n.first_of(branches) if branches else n.as_text(n.NULL)
 
     def _message(self, rule: Rule, findings: Translator) -> Node:
-        # A message holds users' text only as its repr, and so holds no NUL of theirs.
+        # NUL marks where each finding goes. Users' text is quoted by repr, so it holds no NUL.
         marked = rule.message(*(f"\0{k}" for k in range(len(rule.findings))))
         parts = [
             self._shown(rule.findings[int(piece)], findings) if k % 2 else self._text(piece)

@@ -80,7 +80,9 @@ def _binding(kind: type[Node]) -> int:
 
 def _operand(value: Node, of: type[Node], *, chains: bool = False) -> Node:
     """Bracketed, unless it binds tighter than its operator or, in a chain, as tightly."""
-    return value if _binding(type(value)) + chains > _binding(of) else exp.Paren(this=value)
+    inner, outer = _binding(type(value)), _binding(of)
+    needs_none = inner >= outer if chains else inner > outer
+    return value if needs_none else exp.Paren(this=value)
 
 
 def _infix(kind: type[Node], *, chains: bool = False) -> Callable[[Node, Node], Node]:

@@ -8,7 +8,7 @@ from functools import cached_property
 from frame_eval.engines.sql import nodes as n
 from frame_eval.engines.sql.as_sql import Translator, aggregated
 from frame_eval.engines.sql.cases import CaseStep
-from frame_eval.engines.sql.sweep import sweep
+from frame_eval.engines.sql.sweep import over_sweep, sweep
 from frame_eval.engines.sql.table import Table
 from frame_eval.formula.term import AGGREGATES, CROSSINGS, Rows, Term, outer_aggregates
 
@@ -32,21 +32,29 @@ class ProblemTables:
         self._found: dict[Term, tuple[str, str]] = {}
 
     def aggregate(self, terms: Iterable[Term]) -> list[Totals]:
-        """The aggregates that these terms are made of. Each is written once for the statement."""
+        """The aggregates that these terms are made of, in one step for each table.
+
+        Spark writes a step out again wherever it is read. So an aggregate that another one holds
+        is taken again beside it, which is free, and its own step is read once.
+        """
         wanted = outer_aggregates(terms)
-        # Those that need no other table come first: the others are likely to need them.
-        for needs_others in (False, True):
-            by_table: dict[Rows | Term | None, list[Term]] = defaultdict(list)
-            for term in wanted:
-                rows = term.args[0].rows
-                if term not in self._found and bool(_foreign(term.args, rows)) == needs_others:
-                    by_table[rows].append(term)
-            for rows, aggregates in by_table.items():
-                translate = self.table(rows, [term.args[0] for term in aggregates])
-                names = {term: self._script.new_column(term.op) for term in aggregates}
-                values = {name: translate.aggregate(term) for term, name in names.items()}
-                step = translate.table.aggregate(f"{_hint(rows)}_totals", values)
-                self._found |= {term: (step, name) for term, name in names.items()}
+        by_table: dict[Rows | Term | None, list[Term]] = defaultdict(list)
+        for term in wanted:
+            by_table[term.args[0].rows].append(term)
+
+        def needs_others(rows: Rows | Term | None) -> bool:
+            return bool(_foreign((term.args[0] for term in by_table[rows]), rows))
+
+        # The tables that need no other come first, since the others are likely to need them.
+        for rows in sorted(by_table, key=needs_others):
+            aggregates = by_table[rows]
+            if all(term in self._found for term in aggregates):
+                continue
+            translate = self.table(rows, [term.args[0] for term in aggregates])
+            names = {term: self._script.new_column(term.op) for term in aggregates}
+            values = {name: translate.aggregate(term) for term, name in names.items()}
+            step = translate.table.aggregate(f"{_hint(rows)}_totals", values)
+            self._found |= {term: (step, name) for term, name in names.items()}
         steps: dict[str, dict[Term, str]] = defaultdict(dict)
         for term in wanted:
             steps[self._found[term][0]][term] = self._found[term][1]
@@ -56,8 +64,11 @@ class ProblemTables:
         """The cases, the sweep, or the bins of an index, with all that these terms need."""
         if isinstance(rows, Term):
             translate = self._bins(rows, terms)
+        elif rows is Rows.SWEEP:
+            # Each use starts from the bare sweep, so that it inherits no other's joins.
+            translate = over_sweep(self._cases, self._sweep)
         else:
-            translate = self._sweep if rows is Rows.SWEEP else self._cases.translator()
+            translate = self._cases.translator()
         foreign = [term for term in _foreign(terms, rows) if term not in translate.known]
         keys = self._cases.keys
         for totals in self.aggregate(term for term in foreign if term.op in AGGREGATES):
@@ -77,7 +88,7 @@ class ProblemTables:
         return translate
 
     @cached_property
-    def _sweep(self) -> Translator:
+    def _sweep(self) -> str:
         return sweep(self._cases, self._parts)
 
     def _bins(self, index: Term, terms: Sequence[Term]) -> Translator:

@@ -32,7 +32,7 @@ class SplitTable(Table):
 
     def __init__(self, script: Script, name: str, keys: Sequence[str]) -> None:
         super().__init__(script, name, keys)
-        # For each column that is a window over the ranges' own totals: a step to take them from.
+        # The columns made from the ranges' totals, each with the step to total. None is this table.
         self._across: dict[str, str | None] = {}
 
     def overall(self, op: str, value: Node) -> Node:
@@ -55,23 +55,17 @@ class SplitTable(Table):
     def across(
         self, op: str, total: Node, *, falling: bool | None = None, source: str | None = None
     ) -> Node:
-        """`total`, an aggregate of each range, merged over all ranges or those before this one."""
+        """Merges `total`, an aggregate of each range, over all ranges or those before this one."""
         order = None if falling is None else n.ordered(n.column(RANGE), falling=falling)
-        merged = self.define(
-            f"{op}_of_ranges", n.window(n.call(op, total), self.keys, order, inclusive=False)
-        )
+        window = n.window(n.call(op, total), self.keys, order, inclusive=False)
+        merged = self.define(f"{op}_of_ranges", window, needs_join=True)
         self._across[merged.name] = source
         return merged
 
     def _widened(self, values: Columns) -> Node:
-        across = {name: value for name, value in values.items() if name in self._across}
-        if not across:
+        if self._across.keys().isdisjoint(values):
             return super()._widened(values)
-        (source,) = {self._across[name] or self._name for name in across}
+        (source,) = {self._across[name] or self._name for name in values}
         keys = [*self.keys, RANGE]
-        totals = n.select({**n.columns(keys), **across}, source, group_by=keys)
-        ranges = self.script.step("ranges", totals)
-        rows = self._name
-        if own := {name: value for name, value in values.items() if name not in across}:
-            rows = self.script.step("within_ranges", super()._widened(own))
-        return joined(rows, ranges, across, keys)
+        totals = n.select({**n.columns(keys), **values}, source, group_by=keys)
+        return joined(self._name, self.script.step("ranges", totals), values, keys)

@@ -86,7 +86,7 @@ def _per_threshold(query: Query, shape: PerThreshold, frame: Frame) -> Result:
     if shape.origin is None:
         return Result(translate.table.settled(), values, [("score", True)], keep)
 
-    # Each point is written twice, and only the last one's twin is kept: as the origin.
+    # Each row of the sweep gives its point and an origin. Only the last row's origin is kept.
     names = {name: frame.script.new_column("point") for name in values}
     origin = {names[name]: translate.number(term) for name, term in shape.origin.items()}
     rows = [
@@ -109,10 +109,8 @@ def _per_bin(query: Query, shape: PerBin, frame: Frame) -> Result:
 def _per_cell(query: Query, shape: PerCell, frame: Frame, checks: Checks) -> Result:
     values = n.columns(SIDES)
     if shape.cells is None:
-        cells, values = (
-            _square(frame),
-            {k: frame.reader().class_label(v) for k, v in values.items()},
-        )
+        cells = _square(frame)
+        values = {side: frame.reader().class_label(value) for side, value in values.items()}
     else:
         cells = _four_cells(shape.cells, _two_labels(query, shape, frame, checks), frame)
     values["count"] = count = n.column("cell")

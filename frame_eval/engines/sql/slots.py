@@ -1,6 +1,7 @@
 """Terms over classes, on a table with a slot for each class of each group.
 
-Steps meet by UNION ALL and GROUP BY: null keys then match, and a step may lack a group.
+Steps are merged by UNION ALL and GROUP BY, not by joins. That way null keys match, and a step may
+lack a group.
 """
 
 from collections.abc import Iterable, Sequence
@@ -42,7 +43,7 @@ class Slots:
         if per_class:
             kept = n.columns(self._frame.keys_of(per_class)[len(self._frame.keys) :])
             return Totals(translate.table.select("slot_values", kept | values), names)
-        # An average stands alike on all the slots of its group.
+        # All the slots of a group hold the same average, so any one of them will do.
         averages = {name: n.call("max", value) for name, value in values.items()}
         return Totals(translate.table.aggregate("averages", averages), names)
 

@@ -25,8 +25,8 @@ _RUNNING = {"pos": ("tp", "fn"), "neg": ("fp", "tn")}
 _RUNNING |= {f"{k}_squares": (f"{a}_squares", f"{b}_squares") for k, (a, b) in _RUNNING.items()}
 
 
-def sweep(cases: CaseStep, parts: Container[Term]) -> Translator:
-    """A row for each distinct score that holds any weight, with the columns among `parts`."""
+def sweep(cases: CaseStep, parts: Container[Term]) -> str:
+    """A step with a row for each score that holds any weight, and the columns among `parts`."""
     script, keys, translate = cases.script, cases.keys, cases.translator()
     score, source = translate(SCORE), cases.name
     if cases.is_weighted and CASE_COUNT not in parts:
@@ -48,8 +48,13 @@ def sweep(cases: CaseStep, parts: Container[Term]) -> Translator:
         cells = _cells(table, sums, cases.is_weighted)
     threshold = n.add(score, n.double(0))  # -0.0 becomes 0.0
     values = {"threshold": threshold, **n.columns(["score", *sums, *extra]), **cells}
-    name = table.select("sweep", values)
-    return Translator((SplitTable if splits else Table)(script, name, keys), _COLUMNS)
+    return table.select("sweep", values)
+
+
+def over_sweep(cases: CaseStep, step: str) -> Translator:
+    """For terms of the step that `sweep` made."""
+    kind = SplitTable if cases.script.dialect.splits_sweep else Table
+    return Translator(kind(cases.script, step, cases.keys), _COLUMNS)
 
 
 def sweep_at(
@@ -58,10 +63,8 @@ def sweep_at(
     """A row for each slot and given threshold. Counting into their gaps needs no sort."""
     script, keys, translate = cases.script, cases.keys, cases.translator()
     above = [n.lt(translate(SCORE), edge(threshold, cases.is_float32)) for threshold in falling]
-    gap, sums = (
-        translate.table.column_for("gap", n.leading_true(above)),
-        _sums(cases, translate, parts),
-    )
+    gap = translate.table.column_for("gap", n.leading_true(above))
+    sums = _sums(cases, translate, parts)
     counted = translate.table.aggregate("gaps", sums, [gap])
     rows = [{gap: n.integer(k), "threshold": n.double(t)} for k, t in enumerate(falling)]
     given = script.step("thresholds", n.listed(rows))

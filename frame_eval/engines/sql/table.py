@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from itertools import count
+from typing import NamedTuple
 
 from sqlglot import exp
 
@@ -42,6 +43,13 @@ class Script:
         return self.dialect.write(last)
 
 
+class _Layer(NamedTuple):
+    """The step that a new column goes in: after this many joins, and this many steps since."""
+
+    joins: int = 0
+    steps: int = 0
+
+
 class Table:
     """Rows in groups. New columns wait, so that those which need no other share a step."""
 
@@ -51,18 +59,23 @@ class Table:
         """`order` is the column that running totals follow."""
         self.script, self.keys, self.order = script, list(keys), order
         self._hint = self._name = name
-        self._waiting: dict[str, tuple[int, Node]] = {}
+        self._waiting: dict[str, tuple[_Layer, Node]] = {}
 
-    def define(self, hint: str, value: Node) -> Node:
-        """The value as a column, to be written once however often it is used."""
+    def define(self, hint: str, value: Node, *, needs_join: bool = False) -> Node:
+        """The value as a column, to be written once however often it is used.
+
+        Each join doubles Spark's plan, so the columns that need one share as few as they can.
+        """
         if isinstance(value, exp.Column | exp.Literal):
             return value
         for name, (_, earlier) in self._waiting.items():
             if earlier == value:
                 return n.column(name)
         used = (c.name for c in value.find_all(exp.Column) if c.name in self._waiting)
+        last = max((self._waiting[name][0] for name in used), default=_Layer())
+        layer = _Layer(last.joins + 1) if needs_join else _Layer(last.joins, last.steps + 1)
         name = self.script.new_column(hint)
-        self._waiting[name] = max((self._waiting[u][0] + 1 for u in used), default=0), value
+        self._waiting[name] = layer, value
         return n.column(name)
 
     def column_for(self, hint: str, value: Node) -> str:
@@ -95,12 +108,12 @@ class Table:
 
     def settled(self) -> str:
         """The name of a step that has every column defined so far."""
-        layers: dict[int, dict[str, Node]] = defaultdict(dict)
-        for name, (depth, value) in self._waiting.items():
-            layers[depth][name] = value
+        layers: dict[_Layer, dict[str, Node]] = defaultdict(dict)
+        for name, (layer, value) in self._waiting.items():
+            layers[layer][name] = value
         self._waiting = {}
-        for depth in sorted(layers):
-            self._name = self.script.step(f"{self._hint}_plus", self._widened(layers[depth]))
+        for layer in sorted(layers):
+            self._name = self.script.step(f"{self._hint}_plus", self._widened(layers[layer]))
         return self._name
 
     def select(self, hint: str, values: Columns, where: Node = n.TRUE) -> str:

@@ -1,4 +1,4 @@
-"""Users' columns as SQL: what `reading.inputs` asks of an engine. Null may be any dtype."""
+"""Users' columns as SQL: what `reading.inputs` asks of an engine. A dtype of Null is unknown."""
 
 from collections.abc import Callable, Iterable
 from typing import Any
@@ -107,11 +107,9 @@ class Reader(Translator):
             may_be_nan, value = inputs.holds_numbers(column, self._request.pos_label), inputs.label
         else:
             may_be_nan, value = column.dtype.is_float() or column.dtype == pl.Null, inputs.number
-        return (
-            n.any_of(is_absent, self._dialect.is_nan(self(value(column))))
-            if may_be_nan
-            else is_absent
-        )
+        if not may_be_nan:
+            return is_absent
+        return n.any_of(is_absent, self._dialect.is_nan(self(value(column))))
 
     def _class_of(self, column: Column) -> Node:
         """The class's position where the classes are given, and otherwise the class itself."""
