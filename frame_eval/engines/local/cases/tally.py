@@ -125,10 +125,11 @@ class Tally:
         entries = {}
         for m, model in enumerate(models):
             own = model.columns[0]
-            scores = {
-                c.id: own.expr if c.dtype == own.dtype else pl.lit(None, c.dtype) for c in shared
-            }
-            entries[own.id] = pl.struct(model=pl.lit(m, pl.UInt32), **scores)
+            scores = [
+                (own.expr if c.dtype == own.dtype else pl.lit(None, c.dtype)).alias(c.id)
+                for c in shared
+            ]
+            entries[own.id] = pl.struct(scores, model=pl.lit(m, pl.UInt32))
         others = pl.selectors.exclude(list(entries))
         return rows.with_columns(**entries).unpivot(list(entries), index=others).unnest("value")
 
