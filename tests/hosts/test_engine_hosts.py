@@ -196,7 +196,7 @@ def test_a_read_only_database(stored):
     with stored(read_only=True) as database:
         assert database.sql(fe.to_sql("t", "y", "p", metrics="auc")).fetchall() == [(2, 1, 1.0)]
         evaluator = fe.evaluate(database.table("t"))
-        if __version__.startswith("1.4."):
+        if __version__.startswith(("1.4.", "1.5.0")):
             with pytest.raises(fe.EvalError, match="ATTACH"):
                 evaluator.roc_auc("y", "p")
         else:
