@@ -28,7 +28,7 @@ _DTYPES: dict[str, Any] = {
 
 
 class SparkFrame(SqlSource):
-    """Columns go in and come out by position, since Spark reads much into a name."""
+    """Columns go in by position, since Spark reads much into a name."""
 
     def __init__(self, frame: Any) -> None:
         self._frame = frame
@@ -57,14 +57,17 @@ class SparkFrame(SqlSource):
                 values = collate(values, "UTF8_BINARY")
             used.append(values.alias(column.id))
         table, ids = f"frame_eval_{uuid.uuid4().hex}", {column: [column.id] for column in paths}
-        text = write(query, "spark", [table], ids, _numbered(len(query.schema)))
+        # Renaming the result makes Spark analyse its plan again, so only a name that Spark would
+        # read as a variable is put in afterwards.
+        stand_ins = _numbered(len(query.schema)) if any("${" in k for k in query.schema) else None
+        text = write(query, "spark", [table], ids, stand_ins)
         # PySpark fills the frame in with str.format, which would read any other brace too.
         template = text.replace("{", "{{").replace("}", "}}").replace(f"`{table}`", "{rows}")
         # PySpark then drops its view of the frame, which uncaches any equal plan. An extra column
         # keeps the user's cache safe.
         rows = numbered.select(used).selectExpr("*", "0 AS unlike_any_cached_plan")
         result = self._frame.sparkSession.sql(template, rows=rows)
-        return result.toDF(*query.schema)
+        return result if stand_ins is None else result.toDF(*query.schema)
 
     def collect(self, result: Any) -> pl.DataFrame:
         schema = {name: None if t == pl.Object else t for name, t in _schema(result.schema).items()}
