@@ -3,6 +3,7 @@
 import pandas as pd
 import polars as pl
 import pytest
+from frames import KINDS
 
 import frame_eval as fe
 
@@ -55,6 +56,8 @@ def test_boolean_classes_written_as_text(ask, names):
     assert ask(data, "roc_auc", "y", scores)["roc_auc"] == [0.75]
 
 
+# Spark is slow to plan a comparison, and the tests of intervals on engines check its count.
+@pytest.mark.parametrize("ask", [*KINDS, "duckdb"], indirect=True)
 def test_compare_counts_the_rows_that_either_model_lacks(ask):
     data = pl.DataFrame(
         {
