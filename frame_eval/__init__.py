@@ -8,10 +8,12 @@ from frame_eval.hosts.to_sql import to_sql
 from frame_eval.metrics.registry import list_metrics
 from frame_eval.request.keys import cube, grouping_sets, rollup
 from frame_eval.request.layout import models
+from frame_eval.request.weights import counts
 
 __all__ = [
     "EvalError",
     "EvalWarning",
+    "counts",
     "cube",
     "evaluate",
     "grouping_sets",

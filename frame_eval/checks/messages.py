@@ -61,6 +61,13 @@ def bad_weight(column: str, value: str) -> str:
     return f"The weight {column!r} holds {value}. Weights cannot be negative or infinite."
 
 
+def bad_count(column: str, value: str) -> str:
+    return (
+        f"fe.counts takes whole numbers of rows up to 2^53, and {column!r} holds {value}. For"
+        " sampling weights, pass the column itself as weight=."
+    )
+
+
 def extreme_weight(column: str, value: str) -> str:
     low, high = WEIGHT_RANGE
     return (

@@ -126,6 +126,11 @@ class RowRules:
         low, high = self._ends(inputs.number(weight))
         yield Rule(low < 0, partial(messages.bad_weight, weight.name), [low])
         yield Rule(high == math.inf, partial(messages.bad_weight, weight.name), [high])
+        if self._request.has_counts:
+            counts = inputs.number(weight)
+            is_odd = (counts != counts.floor()) | (counts > MAX_EXACT_INTEGER)
+            example, _ = self._ends(counts.filter(is_odd))
+            yield Rule(self._count(is_odd) > 0, partial(messages.bad_count, weight.name), [example])
         is_extreme = (high > 0) & ((high < WEIGHT_RANGE[0]) | (high > WEIGHT_RANGE[1]))
         yield Rule(is_extreme, partial(messages.extreme_weight, weight.name), [high])
 

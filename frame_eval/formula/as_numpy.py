@@ -71,6 +71,18 @@ def _t_tail(t: Array, freedom: Array) -> Any:
     return 2 * np.where(freedom >= NORMAL, ndtr(-np.abs(t)), stdtr(freedom, -np.abs(t)))
 
 
+def _t_quantile(probability: Array, freedom: Array) -> Any:
+    from scipy.special import stdtrit
+
+    return stdtrit(freedom, probability)
+
+
+def _sign_test(wins: Array, losses: Array) -> Any:
+    from scipy.stats import binom
+
+    return np.minimum(2 * binom.cdf(np.minimum(wins, losses), wins + losses, 0.5), 1)
+
+
 # These take any number of operands, and hold one of them at a time.
 ACROSS: dict[str, Callable[[Iterator[Array]], Any]] = {
     "total": lambda columns: sum(columns, 0.0),
@@ -96,6 +108,8 @@ _OPERATIONS: dict[str, Callable[..., Any]] = {
     "eq": np.equal,
     "ne": lambda a, b: (a < b) | (a > b),
     "t_tail": _t_tail,
+    "t_quantile": _t_quantile,
+    "sign_test": _sign_test,
     "fill_null": lambda values, fill: np.where(np.isnan(values), fill, values),
 }
 _LOGICAL: dict[str, Any] = {"and": np.logical_and, "or": np.logical_or, "not": np.logical_not}

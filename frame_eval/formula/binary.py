@@ -1,7 +1,8 @@
 """What the formulas of a binary problem receive: cells, the sweep, or scores and their bins."""
 
 import math
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, replace
 
 from frame_eval.formula.bins import Binning
 from frame_eval.formula.columns import (
@@ -12,6 +13,7 @@ from frame_eval.formula.columns import (
     NEG,
     POS,
     SCORE,
+    SQUARES,
     THRESHOLD,
     TN,
     TP,
@@ -25,6 +27,7 @@ from frame_eval.formula.term import (
     as_term,
     at_score_precision,
     defined,
+    greatest,
 )
 
 CELL_NAMES = ("tp", "fp", "fn", "tn")
@@ -70,6 +73,20 @@ class Cells:
         """
         return self.n if self.weighted else UNITY
 
+    @property
+    def four(self) -> tuple[Term, Term, Term, Term]:
+        return self.tp, self.fp, self.fn, self.tn
+
+    def with_four(self, cells: Iterable[Term]) -> "Cells":
+        tp, fp, fn, tn = cells
+        return Cells(tp, fp, fn, tn, self.threshold, self.weighted)
+
+    def restated(self, prevalence: float | None) -> "Cells":
+        if prevalence is None:
+            return self
+        up, down = _restate(prevalence, self.positives, self.negatives)
+        return self.with_four((self.tp * up, self.fp * down, self.fn * up, self.tn * down))
+
     def flagging_nothing(self) -> "Cells":
         zero = as_term(0)
         return Cells(zero, zero, self.positives, self.negatives, as_term(math.inf), self.weighted)
@@ -102,9 +119,46 @@ class Binary:
     threshold: Term = DEFAULT_THRESHOLD
     # Whether a case's threshold may be null. Its problem then has no cells.
     may_lack_threshold: bool = False
+    # Whether the weights count identical rows. Otherwise a row is one draw, whatever it weighs.
+    are_counts: bool = False
+    # Whether totals are of the squared weights.
+    squared: bool = False
 
     label = LABEL
     score = SCORE
+
+    @property
+    def is_sampled(self) -> bool:
+        """Whether the rows have sampling weights."""
+        return self.weighted and not self.are_counts
+
+    @property
+    def raw(self) -> "Binary":
+        """The problem at its own prevalence."""
+        return replace(self, prevalence=None)
+
+    @property
+    def rows(self) -> "Binary":
+        """The problem whose totals count rows."""
+        return replace(self.raw, weighted=self.weighted and self.are_counts)
+
+    @property
+    def squares(self) -> "Binary":
+        """The problem whose totals add up each row's squared weight."""
+        return replace(self.raw, squared=self.is_sampled)
+
+    def class_totals(self) -> tuple[Term, Term]:
+        return self.total(LABEL), self.total(~LABEL)
+
+    def row_weights(self) -> tuple[Term, Term]:
+        """What one more positive row, and one more negative row, is taken to weigh."""
+        weights = UNITY, UNITY
+        if self.is_sampled:
+            weights = row_weights(*(p.class_totals() for p in (self.rows, self.raw, self.squares)))
+        if self.prevalence is None:
+            return weights
+        up, down = _restate(self.prevalence, *self.raw.class_totals())
+        return weights[0] * up, weights[1] * down
 
     def total(self, term: Term, within: Term | None = None) -> Term:
         """The weighted sum of a term over each group's cases, or over each bin's."""
@@ -126,14 +180,17 @@ class Binary:
             totals = [total.filter((~defined(self.threshold)).sum() == 0) for total in totals]
         tp, fp, fn, tn = totals
         threshold = self.threshold if self.threshold.rows is None else sole(self.threshold)
-        return Cells(tp, fp, fn, tn, threshold, self.weighted)
+        return Cells(tp, fp, fn, tn, threshold, self.is_sampled)
 
     def sweep(self) -> Sweep:
+        if self.squared:
+            tp, fp, fn, tn, pos, neg = (SQUARES[term] for term in (TP, FP, FN, TN, POS, NEG))
+            return Sweep(tp, fp, fn, tn, THRESHOLD, True, pos, neg)
         if self.prevalence is None:
-            return Sweep(TP, FP, FN, TN, THRESHOLD, self.weighted, POS, NEG)
+            return Sweep(TP, FP, FN, TN, THRESHOLD, self.is_sampled, POS, NEG)
         up, down = _restate(self.prevalence, TP + FN, FP + TN)
         cells = TP * up, FP * down, FN * up, TN * down
-        return Sweep(*cells, THRESHOLD, self.weighted, POS * up, NEG * down)
+        return Sweep(*cells, THRESHOLD, self.is_sampled, POS * up, NEG * down)
 
     def bins(self, binning: Binning, index: Term | None = None) -> Bins:
         """`index` stands in for the binning's own."""
@@ -145,8 +202,38 @@ class Binary:
         sums = (aggregate("sum", term, index) for term in (weight, s.pos, weight * s.threshold))
         return Bins(index, *sums)
 
+    def bin_total(self, binning: Binning, term: Callable[[Term, Term], Term]) -> Term:
+        """Each bin's weighted sum of a term, which is given a case's label and score."""
+        s = self.sweep()
+        index = binning.index(s.passed / s.n)
+        if binning.strategy == "uniform":
+            return self.total(term(LABEL, SCORE), index)
+        at_score = s.pos * term(UNITY, s.threshold) + s.neg * term(as_term(0), s.threshold)
+        return aggregate("sum", at_score, index)
+
     def _sum(self, term: Term, within: Term | None = None) -> Term:
-        return aggregate("sum", term * WEIGHT if self.weighted else term, within)
+        term = term * WEIGHT if self.weighted else term
+        return aggregate("sum", term * WEIGHT if self.squared else term, within)
+
+
+def effective_size(total: Term, squares: Term) -> Term:
+    """Kish's: how many rows of equal weight would say as much. Null if the squares underflow."""
+    return total / (squares.filter(squares > 1e-290) / total)
+
+
+def row_weights(
+    rows: tuple[Term, Term], totals: tuple[Term, Term], squares: tuple[Term, Term]
+) -> tuple[Term, Term]:
+    """From each class's rows, weight and squared weights: its mean weight, raised for their spread.
+
+    A rare class shows too little of that spread, so both take the larger. An empty class takes the
+    other's weight.
+    """
+    spread = greatest(
+        *(n / effective_size(w, s) for n, w, s in zip(rows, totals, squares, strict=True))
+    )
+    up, down = (spread * total / count for total, count in zip(totals, rows, strict=True))
+    return up.filter(up > 0).fill_null(down), down.filter(down > 0).fill_null(up)
 
 
 def sole(term: Term) -> Term:

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 
+from frame_eval.formula.columns import GROUP_THRESHOLD
 from frame_eval.formula.term import AGGREGATES, CROSSINGS, UNITY, Rows, Term, defined, walk, where
 
 # From an operation's value and operands, its slope in each operand. None is no slope. An
@@ -24,25 +25,25 @@ _SLOPES: dict[str, Callable[..., list[Term | None]]] = {
 
 
 def gradient(value: Term) -> dict[Term, Term]:
-    """The slope of a value in each of the sums, or of the classes' values, that it is made of."""
+    """The slope of a value in each sum, column or value of a class that it is made of."""
     parts = _parts(value)
     varies: set[Term] = set()
     for term in parts:
         if _is_input(term) or (term.op in _SLOPES and not varies.isdisjoint(term.args)):
             varies.add(term)
     slopes = {value: UNITY} if value in varies else {}
+    has_branches = any(term.op in ("where", "fill_null") for term in varies)
     for term in reversed(parts):
         if term not in slopes or _is_input(term):
             continue
         for arg, slope in zip(term.args, _SLOPES[term.op](term, *term.args), strict=True):
             if slope is None or arg not in varies:
                 continue
-            # A class whose value is null drops out of an average, and so moves nothing.
-            step = (
-                (slopes[term] * slope).fill_null(0)
-                if arg.rows is not None
-                else slopes[term] * slope
-            )
+            step = slopes[term] * slope
+            if arg.rows is not None:  # a class whose value is null drops out of an average
+                step = step.fill_null(0)
+            elif has_branches:  # a branch that is not taken may have no slope
+                step = where(slopes[term] == 0, 0, step)
             if arg.rows is None and term.rows is Rows.CLASSES:
                 step = (step + 0 * defined(term)).sum()  # one value serves all the classes
             slopes[arg] = slopes[arg] + step if arg in slopes else step
@@ -50,6 +51,8 @@ def gradient(value: Term) -> dict[Term, Term]:
 
 
 def _is_input(term: Term) -> bool:
+    if term.op == "column":
+        return term is not GROUP_THRESHOLD
     return term.op in CROSSINGS or (term.op == "sum" and term.args[0].rows is not Rows.CLASSES)
 
 

@@ -108,7 +108,8 @@ class Term:
         return apply("div", other, self)
 
     def __pow__(self, other: Operand) -> Term:
-        return apply("pow", self, other)
+        is_square = isinstance(other, int) and other == 2
+        return self * self if is_square else apply("pow", self, other)
 
     def __rpow__(self, other: Operand) -> Term:
         return apply("pow", other, self)
@@ -213,6 +214,20 @@ def aggregate(op: str, term: Term, within: Term | None = None) -> Term:
 
 def where(condition: Term, then: Operand, otherwise: Operand) -> Term:
     return apply("where", condition, then, otherwise)
+
+
+def fixed(term: Term) -> Term:
+    """The same value, with no slope."""
+    return greatest(term)
+
+
+def greatest(*values: Operand) -> Term:
+    """The greatest of those that are not null."""
+    return apply("greatest", *values)
+
+
+def least(*values: Operand) -> Term:
+    return apply("least", *values)
 
 
 def any_of(conditions: Iterable[Term]) -> Term:

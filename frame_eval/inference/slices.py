@@ -16,10 +16,11 @@ from frame_eval.engines.local.cases.problems import Problems
 from frame_eval.engines.local.result import Found, each_problem, place
 from frame_eval.engines.local.sweep.summarise import summarise
 from frame_eval.errors import EvalError, number, whole_number
-from frame_eval.formula.as_numpy import Array
+from frame_eval.formula.as_numpy import Array, Calculator
 from frame_eval.formula.binary import Binary
 from frame_eval.formula.classes import each
 from frame_eval.formula.columns import LABEL, SCORE, UNIT, WEIGHT
+from frame_eval.formula.term import Term, column
 from frame_eval.inference.slicing import Slicing, count_slicings, require_few_slices, slicings
 from frame_eval.metrics.averaging import trials_of
 from frame_eval.metrics.registry import Metric
@@ -28,8 +29,10 @@ from frame_eval.queries.query import Output, Query
 from frame_eval.queries.shapes import Procedure
 from frame_eval.request.layout import Kind
 from frame_eval.request.request import Request
-from frame_eval.uncertainty.intervals import delong_variance
+from frame_eval.uncertainty import groups
+from frame_eval.uncertainty.intervals import interval
 from frame_eval.uncertainty.methods import Method, interval_method
+from frame_eval.uncertainty.of_rankings import OfAuc
 from frame_eval.uncertainty.options import Uncertainty
 from frame_eval.uncertainty.resampling import reweighted
 
@@ -84,7 +87,7 @@ class _Search:
         self.measures = Measures(request, {"value": metric})
         self.value, self.reweighted = self.measures.terms["value"], reweighted(metric, request)
         self.method = interval_method(metric, request, options)
-        is_exact = self.method is Method.WILSON
+        is_exact = self.method is Method.WILSON and options.is_classic
         self.trials = trials_of(metric, request.classes, request.average) if is_exact else None
 
     def find(self, query: Query, data: Data) -> Iterator[Found]:
@@ -93,7 +96,7 @@ class _Search:
         with Bootstrap(tables * (len(every) + 1)) as bootstrap:
             for model, level, problems in each_problem(query, data):
                 require_few_slices(sum(len(_cells(problems, one)[2]) for one in every))
-                overall = None if self.trials is not None else self._variance(problems, bootstrap)
+                overall = None if self.trials is not None else self._spread(problems, bootstrap)
                 found = [self._test(problems, one, overall, bootstrap) for one in every]
                 table = pl.concat(found).sort(
                     "group", "p_value", nulls_last=True, maintain_order=True
@@ -103,7 +106,10 @@ class _Search:
                 )
 
     def finish(self, result: dict[str, pl.Series]) -> dict[str, pl.Series]:
-        p = adjusted(result["p_value"], "bh")
+        # A slice is large enough partly by its outcome, so those that are not must count too.
+        tested = result["p_value"]
+        p = adjusted(tested if self.options.is_classic else tested.fill_null(1), "bh")
+        p = p.set(tested.is_null(), None)
         verdict = (p <= self.alpha).replace_strict(
             {True: "worse", False: "no evidence"}, default="too small", return_dtype=pl.String
         )
@@ -129,31 +135,41 @@ class _Search:
             if overall is None:
                 p_value = self._exact_test(whole, sliced, group)
             else:
-                # A slice that happens to vary little is still no surer than its size allows.
-                floor = overall[group] * np.fmin(*(total / inside))
-                variance = np.maximum(self._variance(sliced, bootstrap), floor)
-                of_rest = overall[group] * np.fmax(*(total / (total - inside)))
-                # That scaling holds while the rest is most of both classes; else measure it.
-                for big in np.unique(which[is_large & (2 * inside > total).any(axis=0)]):
-                    others = _regrouped(
-                        whole, np.flatnonzero(own != big), whole.group, np.arange(whole.groups)
-                    )
-                    measured = self._variance(others, bootstrap, 0)[group]
-                    of_rest = np.where(
-                        (which == big) & (2 * inside > total).any(axis=0), measured, of_rest
-                    )
-                p_value = _one_sided(worse, variance + of_rest)
+                own_spread = self._spread(sliced, bootstrap)
+                # The rest is much like the whole group, with fewer rows.
+                of_rest = overall[:, group] * np.fmax(*(total / (total - inside)))
+                # That holds while the rest is most of both classes. Otherwise it is measured.
+                is_most = (2 * inside > total).any(axis=0)
+                for big in np.unique(which[is_large & is_most]):
+                    rows = np.flatnonzero(own != big)
+                    others = _regrouped(whole, rows, whole.group, np.arange(whole.groups))
+                    measured = self._spread(others, bootstrap, 0)[:, group]
+                    of_rest = np.where((which == big) & is_most, measured, of_rest)
+                if self.options.is_classic:
+                    # A slice that happens to vary little is still no surer than its size allows.
+                    floor = overall[0, group] * np.fmin(*(total / inside))
+                    p_value = _one_sided(worse, np.maximum(own_spread[0], floor) + of_rest[0])
+                else:
+                    p_value = _two_sided((value, own_spread), (rest, of_rest), self.options.z) / 2
+                    p_value = np.where(worse > 0, p_value, 1 - p_value)
         p_value = np.where(is_large & ~np.isnan(worse), p_value, np.nan)
         columns: dict[str, Any] = {"group": group, "slice": slicing.names.gather(which)}
         columns |= {"n": inside.sum(axis=0), "n_pos": inside[0], "verdict": columns["slice"]}
         columns |= zip(_NUMBERS, (value, rest, value - rest, p_value, p_value), strict=True)
         return pl.DataFrame(columns, nan_to_null=True)
 
-    def _variance(self, problems: Problems, bootstrap: Bootstrap, share: float = 1) -> Array:
+    def _spread(self, problems: Problems, bootstrap: Bootstrap, share: float = 1) -> Array:
+        """The squared reach of the interval below the value and above it; or else the variance."""
+        if not self.options.is_classic:
+            terms = [self.value, *interval(self.metric, self.request, self.options)]
+            value, *ends = summarise(
+                problems, terms, known=bootstrap.values(problems, terms, share)
+            )
+            return np.square([end - value for end in ends])
         if self.method is Method.DELONG:
-            return summarise(problems, [delong_variance(self.metric, self.request)])[0]
-        variance: Array = bootstrap.run(problems, [self.reweighted], self.options, share)[0][2]
-        return variance
+            variance, _ = OfAuc(self.metric, self.request, self.options).variance_and_quantile()
+            return np.array(summarise(problems, [variance]))
+        return bootstrap.run(problems, [self.reweighted], self.options, share)[0][2:]
 
     def _exact_test(self, whole: Problems, sliced: Problems, group: Array) -> Array:
         """Fisher's test: the chance of a count this bad in trials drawn at random."""
@@ -171,6 +187,16 @@ def _one_sided(worse: Array, variance: Array) -> Array:
     from scipy.special import ndtr
 
     return np.where(worse == 0, 0.5, ndtr(-worse / np.sqrt(variance)))
+
+
+def _two_sided(own: tuple[Array, Array], rest: tuple[Array, Array], z: float) -> Array:
+    known, sides = dict[Term, Array](), []
+    for name, (value, (below, above)) in (("own", own), ("rest", rest)):
+        sides.append(groups.Side(*(column(f"{name}_{part}", None) for part in groups.Side._fields)))
+        known.update(
+            zip(sides[-1], (value, value - np.sqrt(below), value + np.sqrt(above)), strict=True)
+        )
+    return Calculator(known, {})(groups.p_value(sides[0], sides[1], z))
 
 
 def _cells(problems: Problems, slicing: Slicing) -> Sequence[Array]:

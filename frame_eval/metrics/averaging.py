@@ -4,7 +4,7 @@ from dataclasses import replace
 
 from frame_eval.formula.binary import CELL_NAMES, Cells, sole
 from frame_eval.formula.classes import Classes, View, each, whole
-from frame_eval.formula.term import Term, defined
+from frame_eval.formula.term import UNITY, Term, defined
 from frame_eval.metrics.registry import REGISTRY, Metric
 
 
@@ -26,15 +26,28 @@ def averaged(metric: Metric, classes: Classes, average: str | None) -> Term:
         return replace(metric, formula=metric.whole or metric.formula).on(classes)
     if average == "micro" or is_cell(metric):
         if metric.family == "count":
-            return metric.on(_pooled(classes.cells()))
+            return metric.on(pooled(classes.cells()))
         return whole(metric.of(classes.binary), View.POOLED)
-    value = _per_class(metric, classes)
-    if metric.if_undefined is not None:
-        value = value.fill_null(metric.if_undefined).filter(defined(classes.cells().tp))
+    value = _for_average(metric, classes)
     if average == "macro":
         return classes.macro(value)
     support = classes.support().filter(defined(value) & (classes.support() > 0))
     return (value * support).sum() / support.sum()
+
+
+def class_shares(metric: Metric, classes: Classes, average: str) -> Term:
+    """Each class's share of a macro or weighted average; null for one that is left out."""
+    support = classes.support()
+    counts = defined(_for_average(metric, classes)) & (support > 0)
+    weight = (UNITY if average == "macro" else support).filter(counts)
+    return weight / weight.sum()
+
+
+def _for_average(metric: Metric, classes: Classes) -> Term:
+    value = _per_class(metric, classes)
+    if metric.if_undefined is None:
+        return value
+    return value.fill_null(metric.if_undefined).filter(defined(classes.cells().tp))
 
 
 def trials_of(metric: Metric, classes: Classes, average: str | None) -> Term:
@@ -51,7 +64,7 @@ def _per_class(metric: Metric, classes: Classes) -> Term:
     return each(metric.of(classes.binary))
 
 
-def _pooled(c: Cells) -> Cells:
+def pooled(c: Cells) -> Cells:
     # A class with no threshold has no cells, and a sum without it would pass for the total.
     complete = (~defined(c.tp)).sum() == 0
     tp, fp, fn, tn = (cell.sum().filter(complete) for cell in (c.tp, c.fp, c.fn, c.tn))

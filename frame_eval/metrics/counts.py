@@ -212,7 +212,7 @@ def _whole_balanced_accuracy(k: Classes) -> Term:
     return k.macro(recall.on(k.cells())).filter((k.support() > 0).sum() > 1)
 
 
-@metric("count", whole=_whole_balanced_accuracy)
+@metric("count", whole=_whole_balanced_accuracy, macro_of=recall)
 def balanced_accuracy(c: Cells) -> Term:
     """The mean of the classes' recalls.
 

@@ -66,15 +66,44 @@ def mean_score(p: Binary) -> Term:
     return p.mean(p.score)
 
 
-@metric("probability", higher_is_better=False, biased=True, whole=_seen_as(View.TOP, "ece"))
+@metric(
+    "probability",
+    higher_is_better=False,
+    biased=True,
+    whole=_seen_as(View.TOP, "ece"),
+    interval="ece",
+)
 def ece(p: Binary, bins: int | Iterable[float] = 10, strategy: str = "uniform") -> Term:
     """Expected calibration error: the bins' mean gap between forecast and outcome.
 
     Formula: Σ bin share · abs(observed - mean score)
-    Use: A summary of the reliability diagram. It is biased upward in small groups.
+    Use: A summary of the reliability diagram. Noise raises it: see `ece_floor`.
     """
     b = p.bins(Binning.parse(bins, strategy))
     return (b.pos - b.score_sum).abs().sum() / b.weight.sum()
+
+
+def noise_if_calibrated(p: Binary, binning: Binning) -> Term:
+    """The variance of each bin's positives less its summed scores, were the scores calibrated."""
+    if not p.is_sampled and p.prevalence is None:
+        return p.bin_total(binning, lambda _, score: score * (1 - score))
+    up, down = p.row_weights()
+    of_positives = p.bin_total(binning, lambda _, score: score * (1 - score) * (1 - score))
+    return up * of_positives + down * p.bin_total(
+        binning, lambda _, score: score * score * (1 - score)
+    )
+
+
+@metric("probability", higher_is_better=None, biased=True, whole=_seen_as(View.TOP, "ece_floor"))
+def ece_floor(p: Binary, bins: int | Iterable[float] = 10, strategy: str = "uniform") -> Term:
+    """The ECE that noise alone would give, if the scores were calibrated.
+
+    Formula: √(2 / π) Σ over the bins of √(Σ p (1 - p)) / n
+    Use: Beside `ece`: one near its floor shows no miscalibration. Rows are taken as independent.
+    """
+    binning = Binning.parse(bins, strategy)
+    noise = noise_if_calibrated(p, binning).sqrt().sum()
+    return math.sqrt(2 / math.pi) * noise / p.bins(binning).weight.sum()
 
 
 @metric("probability", higher_is_better=False, biased=True, whole=_seen_as(View.TOP, "mce"))

@@ -5,7 +5,7 @@ import math
 from frame_eval.errors import number, whole_number
 from frame_eval.formula.binary import Sweep
 from frame_eval.formula.bins import MAX_BINS, steps_reached
-from frame_eval.formula.term import Term, best_ahead
+from frame_eval.formula.term import Term, best_ahead, sum_ahead
 from frame_eval.metrics.counts import fnr, fpr, precision, recall
 from frame_eval.metrics.registry import metric
 
@@ -27,7 +27,7 @@ def _auc_slopes(s: Sweep) -> tuple[Term, Term]:
     )
 
 
-@metric("ranking", aliases=("auc",), slopes=_auc_slopes)
+@metric("ranking", aliases=("auc",), slopes=_auc_slopes, interval="auc")
 def roc_auc(s: Sweep) -> Term:
     """The chance that a positive outranks a negative, a tie counting half.
 
@@ -38,7 +38,7 @@ def roc_auc(s: Sweep) -> Term:
     return (s.pos * (_negatives_beaten(s) / s.scale)).sum() / _pairs(s)
 
 
-@metric("ranking", lower=-1)
+@metric("ranking", lower=-1, rescales=roc_auc)
 def gini(s: Sweep) -> Term:
     """ROC AUC rescaled so that guessing scores 0.
 
@@ -49,7 +49,7 @@ def gini(s: Sweep) -> Term:
     return 2 * roc_auc.on(s) - 1
 
 
-@metric("ranking")
+@metric("ranking", interval="ks")
 def ks(s: Sweep) -> Term:
     """Kolmogorov-Smirnov: the widest gap between the two classes' score distributions.
 
@@ -60,7 +60,7 @@ def ks(s: Sweep) -> Term:
     return (recall.on(s) - fpr.on(s)).abs().max()
 
 
-@metric("ranking", higher_is_better=False)
+@metric("ranking", higher_is_better=False, interval="eer")
 def eer(s: Sweep) -> Term:
     """Equal error rate: where the ROC, drawn with straight lines, has FPR = FNR.
 
@@ -86,7 +86,15 @@ def eer_threshold(s: Sweep) -> Term:
     return s.threshold.filter(gap <= gap.min() + 1e-14).max()
 
 
-@metric("ranking", aliases=("ap",))
+def _ap_slopes(s: Sweep) -> tuple[Term, Term]:
+    # A case is flagged with every positive at or below its score, and moves that one's precision.
+    share = s.pos / s.flagged
+    diluted = sum_ahead(share * precision.on(s))
+    own = precision.on(s) - average_precision.on(s)
+    return (own + sum_ahead(share) - diluted) / s.positives, -diluted / s.positives
+
+
+@metric("ranking", aliases=("ap",), slopes=_ap_slopes, interval="ap")
 def average_precision(s: Sweep) -> Term:
     """The mean precision at the positives: the area under the stepped PR curve.
 

@@ -38,6 +38,12 @@ class Metric:
     trials: Callable[[Any], Term] | None = None
     # How much the value moves for a little more weight of positives, and of negatives, at a score.
     slopes: Callable[[Sweep], tuple[Term, Term]] | None = None
+    # The interval that is made for this metric, by its name in `uncertainty.methods.Method`.
+    interval: str | None = None
+    # The metric that this one restates on its own range, and whose interval it takes.
+    rescales: Metric | None = None
+    # The metric whose macro average this one is, for a single-label problem as a whole.
+    macro_of: Metric | None = None
     # Whether resampling shifts the value, so that a bootstrap interval would mislead.
     biased: bool = False
     arguments: Mapping[str, Any] = field(default_factory=dict)

@@ -57,7 +57,9 @@ def with_intervals(
         return None, notes
     # A metric marked as biased gets a null interval, and is never resampled.
     quick = {
-        n: replace(m, biased=True) if methods[n] is Method.BOOTSTRAP else m
+        n: replace(m, biased=True, interval=None, rescales=None)
+        if methods[n] is Method.BOOTSTRAP
+        else m
         for n, m in metrics.items()
     }
     return table(metrics=quick, ci=level, **resampling), notes

@@ -1,9 +1,12 @@
 """The terms of a table of bins."""
 
+from frame_eval.formula.binary import Binary
 from frame_eval.formula.bins import Binning
 from frame_eval.formula.columns import CASE_COUNT, NEG, POS, SCORE
 from frame_eval.formula.term import ONE, Term, aggregate, apply, defined, in_bin_below
 from frame_eval.request.request import Request
+from frame_eval.uncertainty.proportions import mixed_trials
+from frame_eval.uncertainty.wilson import Ends, wilson
 
 
 class Binned:
@@ -11,7 +14,7 @@ class Binned:
         s = request.binary.sweep()
         self.index = index = binning.index(s.passed / s.n)
         has_weight = POS + NEG > 0
-        is_weighted = request.weight is not None
+        is_weighted = request.binary.is_sampled
         if binning.strategy == "quantile" and is_weighted:
             # Cases of no weight above all the others count in the highest bin that has some.
             self.index = index = index.clip(0, index.filter(has_weight).max().fill_null(0))
@@ -20,7 +23,7 @@ class Binned:
         self.mean_score = self.sums.score_sum / self.sums.weight
         self.observed = (self.sums.pos / self.sums.weight).clip(0, 1)
         if binning.edges:
-            self.rows = aggregate("sum", ONE, index)
+            self.rows = request.binary.rows.total(ONE, index)
             self.least, self.greatest = (aggregate(op, SCORE, index) for op in ("min", "max"))
             self.lower, self.upper = (_edge(binning, self.position + k) for k in (0, 1))
         else:
@@ -33,6 +36,15 @@ class Binned:
             )
             self.mean_score = self.mean_score.clip(self.least, self.greatest)
         self.is_listed = self.rows > 0 if binning.edges else defined(self.greatest)
+
+    def observed_ends(self, binary: Binary, z: float) -> Ends:
+        """Wilson's interval for the share of positives, at an effective size with weights."""
+        trials = (
+            mixed_trials(self.observed, self.sums.weight, *binary.row_weights())
+            if binary.is_sampled
+            else self.rows
+        )
+        return wilson(self.observed, trials, z)
 
 
 def _edge(binning: Binning, position: Term) -> Term:

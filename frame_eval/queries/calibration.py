@@ -9,7 +9,6 @@ from frame_eval.queries.binned import Binned
 from frame_eval.queries.query import Output, Query, ends_of
 from frame_eval.queries.shapes import PerBin
 from frame_eval.request.request import Request
-from frame_eval.uncertainty.intervals import wilson
 from frame_eval.uncertainty.methods import Method, bin_method
 from frame_eval.uncertainty.options import Uncertainty
 
@@ -22,7 +21,7 @@ def calibration(request: Request, binning: Binning, ci: Uncertainty | None) -> Q
         Output("upper", pl.Float64, b.upper),
         Output("n", pl.Int64, b.rows),
     ]
-    if request.weight is not None:
+    if request.binary.is_sampled:
         outputs.append(Output("weight_sum", pl.Float64, b.sums.weight))
     outputs += [
         Output("mean_score", pl.Float64, b.mean_score),
@@ -37,7 +36,7 @@ def calibration(request: Request, binning: Binning, ci: Uncertainty | None) -> Q
         if bin_method(request, ci) is Method.BOOTSTRAP:
             resampled = ci, b.greatest
         outputs += ends_of(
-            "observed", (None, None) if resampled else wilson(b.observed, b.rows, ci.z)
+            "observed", (None, None) if resampled else b.observed_ends(request.binary, ci.z)
         )
     needs = Needs((probabilities_for("calibration"), *covered_by_edges([b.index])))
     return Query(

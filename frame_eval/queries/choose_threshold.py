@@ -9,7 +9,7 @@ import polars as pl
 
 from frame_eval.checks.needs import Needs, probabilities_for
 from frame_eval.errors import EvalError, number
-from frame_eval.formula.binary import CELL_NAMES, Cells, Sweep
+from frame_eval.formula.binary import CELL_NAMES, Binary, Cells
 from frame_eval.formula.classes import each
 from frame_eval.formula.term import Term, defined, where
 from frame_eval.metrics.counts import net_benefit
@@ -20,8 +20,11 @@ from frame_eval.queries.measures import require_counts
 from frame_eval.queries.query import Output, Query
 from frame_eval.queries.shapes import PerGroup
 from frame_eval.request.request import Request
+from frame_eval.uncertainty.proportions import Counted, roles_of
+from frame_eval.uncertainty.wilson import Ends
 
 Bounds = Mapping[Any, float] | None
+CellsOf = Callable[[Binary], Cells]
 
 
 def choose_threshold(
@@ -30,6 +33,7 @@ def choose_threshold(
     minimize: MetricLike | None,
     floors: Bounds,
     ceilings: Bounds,
+    confidence: float | None,
 ) -> Query:
     if (maximize is None) == (minimize is None):
         raise EvalError('Pass one of maximize= and minimize=, such as maximize="f1".')
@@ -39,16 +43,26 @@ def choose_threshold(
     named = resolve_all([goal, *(floors or {}), *(ceilings or {})])  # type: ignore[list-item]
     require_counts("choose_threshold", named)
 
-    def merit(cells: Cells) -> Term:
+    z = None if confidence is None else _quantile(confidence, [m for m, _ in (*lower, *upper)])
+
+    def merit(cells_of: CellsOf) -> Term:
         """The objective, higher being better, and null where a bound is broken."""
+        cells = cells_of(request.binary)
+
+        def ends(metric: Metric) -> Ends:
+            # Flagging nothing gives a recall or an alert rate of 0 on any data.
+            if z is None or (cells_of is _nothing and roles_of(metric).is_monotone):
+                return metric.on(cells), metric.on(cells)
+            return Counted.on_curve(request.binary, cells_of).sure_ends(metric, z)
+
         value = objective.on(cells) if minimize is None else -objective.on(cells)
         for metric, floor in lower:
-            value = value.filter(at_least(metric.on(cells), floor))
+            value = value.filter(at_least(ends(metric)[0], floor))
         for metric, ceiling in upper:
-            value = value.filter(at_most(metric.on(cells), ceiling))
+            value = value.filter(at_most(ends(metric)[1], ceiling))
         return value
 
-    best = _best(request.binary.sweep(), merit, 1e-15 if objective.upper <= 1 else 0)
+    best = _best(request.binary, merit, 1e-15 if objective.upper <= 1 else 0)
     threshold, *others = at_threshold(request, best, named)
     outputs = [threshold, Output("feasible", pl.Boolean, defined(best.threshold)), *others]
     of_classes = [Output(name, dtype, each(value)) for name, dtype, value in outputs]  # type: ignore[arg-type]
@@ -58,10 +72,29 @@ def choose_threshold(
     return Query(request, PerGroup(), of_classes)
 
 
-def _best(s: Sweep, merit: Callable[[Cells], Term], rounding: float) -> Cells:
+def _nothing(binary: Binary) -> Cells:
+    s = binary.sweep()
+    return replace(s.flagging_nothing(), fn=s.positives.max(), tn=s.negatives.max())
+
+
+def _quantile(confidence: float, bounded: list[Metric]) -> float:
+    from scipy.special import ndtri
+
+    if not bounded:
+        raise EvalError("confidence is for the bounds in at_least and at_most. Pass one of those.")
+    if others := [metric.name for metric in bounded if metric.trials is None]:
+        raise EvalError(
+            f"confidence holds bounds on proportions, such as precision, recall or fpr, and"
+            f" {others[0]} is none. Bound a proportion, or leave confidence out."
+        )
+    return float(ndtri(number("confidence", confidence, 0.5, 1, ends=False)))
+
+
+def _best(binary: Binary, merit: Callable[[CellsOf], Term], rounding: float) -> Cells:
     """The cells of the best threshold, which may be the one that flags nothing."""
-    nothing = replace(s.flagging_nothing(), fn=s.positives.max(), tn=s.negatives.max())
-    of_scores, of_nothing = merit(s), merit(nothing).filter(s.threshold.max() < math.inf)
+    s, nothing = binary.sweep(), _nothing(binary)
+    of_scores = merit(Binary.sweep)
+    of_nothing = merit(_nothing).filter(s.threshold.max() < math.inf)
     best = where(of_nothing > of_scores.max(), of_nothing, of_scores.max().fill_null(of_nothing))
     # Optima that differ only by rounding are equal, and then the highest threshold wins.
     good_enough = best - 1e-13 * best.abs() - rounding

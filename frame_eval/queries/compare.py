@@ -13,7 +13,7 @@ from frame_eval.queries.query import Output, Query
 from frame_eval.queries.shapes import PerGroup
 from frame_eval.request.request import Request
 from frame_eval.uncertainty.differences import paired
-from frame_eval.uncertainty.methods import paired_method
+from frame_eval.uncertainty.methods import Method, paired_method
 from frame_eval.uncertainty.options import Uncertainty
 
 _NUMBERS = ["baseline_value", "value", "diff", "diff_low", "diff_high", "p_value"]
@@ -37,6 +37,7 @@ def compare(
     for name, new in measures.terms.items():
         old = of_baseline(new)
         rows.append((old, new, new - old, *paired(metrics[name], new - old, request, options)))
+    methods = [paired_method(metric, request, options) for metric in metrics.values()]
     n, *dropped = measures.row_counts()
     outputs = [
         Output("metric", pl.String, list(metrics)),
@@ -46,7 +47,7 @@ def compare(
         Output(
             "method",
             pl.String,
-            [paired_method(m, request, options).value for m in metrics.values()],
+            [None if m is Method.NONE else m.value for m in methods],
         ),
         *dropped,
     ]

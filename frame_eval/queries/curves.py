@@ -1,6 +1,6 @@
 """`sweep`, `roc` and `pr`: a row for each threshold."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 
 import polars as pl
 
@@ -12,34 +12,37 @@ from frame_eval.metrics import counts
 from frame_eval.metrics.averaging import is_cell
 from frame_eval.metrics.registry import Metric
 from frame_eval.queries.measures import require_counts
-from frame_eval.queries.query import Output, Query, cell_dtype
+from frame_eval.queries.query import Output, Query, cell_dtype, ends_of
 from frame_eval.queries.shapes import PerThreshold
 from frame_eval.request.request import Request
+from frame_eval.uncertainty.options import Uncertainty
+from frame_eval.uncertainty.proportions import Counted
 
 
-def roc_curve(request: Request, max_points: int | None) -> Query:
-    def point(cells: Cells) -> dict[str, Term]:
-        rates = {"fpr": counts.fpr.on(cells), "tpr": counts.recall.on(cells)}
-        return {"threshold": cells.threshold, **rates}
+def roc_curve(request: Request, max_points: int | None, ci: Uncertainty | None) -> Query:
+    def point(cells_of: Callable[[Binary], Cells]) -> list[Output]:
+        rates = _rates(request, cells_of, {"fpr": counts.fpr, "tpr": counts.recall}, ci)
+        return [Output("threshold", pl.Float64, cells_of(request.binary).threshold), *rates]
 
+    origin = {name: value for name, _, value in point(lambda p: p.sweep().flagging_nothing())}
+    shape = PerThreshold(_thinned(max_points, has_origin=True), origin=origin)  # type: ignore[arg-type]
+    return Query(request, shape, point(Binary.sweep), every_class=False)
+
+
+def pr_curve(request: Request, max_points: int | None, ci: Uncertainty | None) -> Query:
     s = request.binary.sweep()
-    shape = PerThreshold(_thinned(max_points, has_origin=True), origin=point(s.flagging_nothing()))
-    return Query(request, shape, _floats(point(s)), every_class=False)
-
-
-def pr_curve(request: Request, max_points: int | None) -> Query:
-    s = request.binary.sweep()
-    precision = counts.precision.on(s)
     # Scores with no positive keep the recall of the last one that had some, and so its precision.
     at_same_recall = s.tp / (s.tp + best_behind(s.fp.filter(s.pos > 0)))
-    terms = {
-        "threshold": s.threshold,
-        "recall": counts.recall.on(s),
-        "precision": precision,
-        "interpolated_precision": best_ahead(precision).clip(at_same_recall.fill_null(0)),
-        "baseline": counts.prevalence.on(s).max(),
-    }
-    return Query(request, PerThreshold(_thinned(max_points)), _floats(terms), every_class=False)
+    envelope = best_ahead(counts.precision.on(s)).clip(at_same_recall.fill_null(0))
+    outputs = [
+        Output("threshold", pl.Float64, s.threshold),
+        *_rates(
+            request, Binary.sweep, {"recall": counts.recall, "precision": counts.precision}, ci
+        ),
+        Output("interpolated_precision", pl.Float64, envelope),
+        Output("baseline", pl.Float64, counts.prevalence.on(s).max()),
+    ]
+    return Query(request, PerThreshold(_thinned(max_points)), outputs, every_class=False)
 
 
 def sweep_curve(
@@ -47,10 +50,17 @@ def sweep_curve(
     metrics: Mapping[str, Metric],
     thresholds: Iterable[float] | float | None,
     max_points: int | None,
+    ci: Uncertainty | None,
 ) -> Query:
     require_counts("sweep", metrics)
     shape = PerThreshold(_thinned(max_points), None if thresholds is None else _falling(thresholds))
-    outputs = at_threshold(request, request.binary.sweep(), metrics)
+    outputs = []
+    for output in at_threshold(request, request.binary.sweep(), metrics):
+        outputs.append(output)
+        if ci is not None and output.name in metrics:
+            outputs += _band(
+                output.name, metrics[output.name], Counted.on_curve(request.binary), ci
+            )
     return Query(request, shape, outputs, every_class=thresholds is not None)
 
 
@@ -65,8 +75,23 @@ def at_threshold(request: Request, cells: Cells, metrics: Mapping[str, Metric]) 
     return outputs
 
 
-def _floats(terms: Mapping[str, Term]) -> list[Output]:
-    return [Output(name, pl.Float64, term) for name, term in terms.items()]
+def _rates(
+    request: Request,
+    cells_of: Callable[[Binary], Cells],
+    rates: Mapping[str, Metric],
+    ci: Uncertainty | None,
+) -> list[Output]:
+    outputs = []
+    for name, rate in rates.items():
+        outputs.append(Output(name, pl.Float64, rate.on(cells_of(request.binary))))
+        if ci is not None:
+            outputs += _band(name, rate, Counted.on_curve(request.binary, cells_of), ci)
+    return outputs
+
+
+def _band(name: str, metric: Metric, counted: Counted, ci: Uncertainty) -> list[Output]:
+    low, high = counted.band(metric, ci.z)
+    return ends_of(name, (metric.in_range(low), metric.in_range(high)))
 
 
 def _falling(thresholds: Iterable[float] | float) -> Sequence[float]:

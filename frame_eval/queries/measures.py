@@ -6,7 +6,6 @@ import polars as pl
 
 from frame_eval.checks.needs import Needs, ranges_for
 from frame_eval.errors import EvalError
-from frame_eval.formula.term import ONE
 from frame_eval.metrics.averaging import averaged, is_cell, is_whole
 from frame_eval.metrics.registry import Metric, MetricsLike, resolve_all
 from frame_eval.queries.query import Output
@@ -78,9 +77,9 @@ class Measures:
     def row_counts(self) -> list[Output]:
         """`n`, and `n_dropped` where rows may be dropped."""
         request = self.request
-        counts = [Output("n", pl.Int64, request.over_rows(ONE.sum()))]
+        counts = [Output("n", pl.Int64, request.row_count())]
         if request.drops_missing:
-            counts.append(Output("n_dropped", pl.Int64, request.over_rows(ONE.sum(), dropped=True)))
+            counts.append(Output("n_dropped", pl.Int64, request.row_count(dropped=True)))
         return counts
 
 

@@ -8,7 +8,7 @@ import polars as pl
 
 from frame_eval.checks.needs import Needs
 from frame_eval.errors import EvalError
-from frame_eval.formula.term import Term
+from frame_eval.formula.term import Term, walk
 from frame_eval.queries.shapes import PerBin, PerCell, PerThreshold, Shape
 from frame_eval.request.layout import Kind
 from frame_eval.request.request import Request
@@ -80,6 +80,11 @@ class Query:
         elif isinstance(self.shape, PerCell):
             found += self.shape.cells or []
         return [term for term in found if isinstance(term, Term)]
+
+    @property
+    def is_resampled(self) -> bool:
+        has_resampled_bins = isinstance(self.shape, PerBin) and self.shape.resampled is not None
+        return has_resampled_bins or any(term.op == "resampled" for term in walk(self.every_term))
 
 
 def require_per_class(method: str, options: Mapping[str, Any]) -> None:

@@ -34,10 +34,10 @@ def summary(
 def _sizes(request: Request) -> list[Output]:
     classes, sizes = request.classes, []
     if request.average is None:
-        sizes.append(Output("n_pos", pl.Int64, classes.total_of_positives(Binary())))
+        sizes.append(Output("n_pos", pl.Int64, classes.total_of_positives(request.binary.rows)))
     elif request.declares_classes:
         sizes.append(Output("n_classes", pl.Int64, (classes.support() > 0).sum()))
-    if request.weight is not None:
+    if request.binary.is_sampled:
         weight = request.over_rows(Binary(weighted=True).total(ONE))
         sizes.append(Output("weight_sum", pl.Float64, weight))
     return sizes

@@ -17,7 +17,7 @@ from frame_eval.formula.columns import (
     label_of,
     score_of,
 )
-from frame_eval.formula.term import Rows, Term, any_of
+from frame_eval.formula.term import Rows, Term, any_of, where
 from frame_eval.reading import inputs
 from frame_eval.request.layout import Kind, Model
 from frame_eval.request.request import Request
@@ -29,6 +29,9 @@ def example_columns(request: Request, model: Model) -> dict[Term, Term]:
     layout = request.layout
     optional = {WEIGHT: request.weight, ROW_THRESHOLD: request.threshold}
     columns = {term: inputs.number(c) for term, c in optional.items() if isinstance(c, Column)}
+    if request.weight is not None and request.has_counts and request.drops_missing:
+        # A row that is dropped for having no count is one dropped row.
+        columns[WEIGHT] = where(inputs.is_missing(request.weight), 1, columns[WEIGHT])
     if layout.kind in (Kind.BINARY, Kind.LONG):
         columns[LABEL] = is_positive(layout.labels[0], request.pos_label)
         columns[SCORE] = _score(request, model.columns[0])
@@ -58,6 +61,13 @@ def required_columns(request: Request, models: Iterable[Model]) -> list[Column]:
     optional = request.weight, request.layout.class_col, request.cluster, request.threshold
     columns = [*request.layout.labels, *(column for model in models for column in model.columns)]
     return [*columns, *(column for column in optional if isinstance(column, Column))]
+
+
+def is_absent(request: Request) -> Term | None:
+    """Which rows are as if the frame did not have them: those that are counted no times."""
+    if request.weight is None or not request.has_counts:
+        return None
+    return inputs.number(request.weight) == 0
 
 
 def is_kept(request: Request, models: Iterable[Model]) -> Term | None:

@@ -13,7 +13,7 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 
 class Shared(TypedDict, total=False):
     by: Annotated[Any, None, "Group keys, or `fe.rollup`, `fe.cube` or `fe.grouping_sets` of them."]
-    weight: Annotated[Any, None, "A column of weights."]
+    weight: Annotated[Any, None, "A column of sampling weights, or `fe.counts` of one."]
     pos_label: Annotated[Any, None, "The positive label. Inferred for Booleans, 0 / 1 and -1 / 1."]
     missing: Annotated[
         Literal["raise", "drop"], "raise", 'For a null or NaN: "raise", or "drop" the row.'
@@ -40,7 +40,15 @@ class Predictions(Restated, total=False):
     ]
 
 
-class Resampling(TypedDict, total=False):
+class IntervalMethod(TypedDict, total=False):
+    interval: Annotated[
+        Literal["auto", "classic"] | None,
+        None,
+        '"auto", or "classic" for Wilson, DeLong and the bootstrap, as with `resamples` or `seed`.',
+    ]
+
+
+class Resampling(IntervalMethod, total=False):
     cluster: Annotated[Any, None, "A column, such as a user, whose rows were sampled together."]
     resamples: Annotated[int, 1000, "How many resamples the bootstrap draws."]
     seed: Annotated[int, 0, "The bootstrap's seed."]
@@ -49,6 +57,10 @@ class Resampling(TypedDict, total=False):
 
 class Level(TypedDict, total=False):
     ci: Annotated[float | None, None, "A level, such as 0.95. Adds `_low` and `_high` columns."]
+
+
+class CurveOptions(Restated, Level, IntervalMethod, total=False):
+    pass
 
 
 class SummaryOptions(Predictions, Level, Resampling, total=False):

@@ -8,7 +8,7 @@ from frame_eval.errors import EvalError, number, one_of
 from frame_eval.formula.binary import DEFAULT_THRESHOLD, Binary
 from frame_eval.formula.classes import Classes, View, each, whole
 from frame_eval.formula.columns import GROUP_THRESHOLD, ROW_THRESHOLD
-from frame_eval.formula.term import Term, as_term
+from frame_eval.formula.term import ONE, Term, as_term
 from frame_eval.request.keys import Keys, distinct_keys
 from frame_eval.request.labels import check_pos_label, plain, shared_dtype
 from frame_eval.request.layout import Kind, Layout, parse_layout
@@ -21,6 +21,7 @@ from frame_eval.request.source import (
     require_numbers,
 )
 from frame_eval.request.threshold import Lookup, Threshold, parse_threshold
+from frame_eval.request.weights import Counts
 
 
 @dataclass(frozen=True, eq=False)
@@ -40,6 +41,8 @@ class Request:
     declares_classes: bool
     # The columns whose values make slices.
     over: tuple[Column, ...] = ()
+    # Whether the weights count identical rows.
+    has_counts: bool = False
 
     @classmethod
     def parse(
@@ -62,9 +65,13 @@ class Request:
                 shared_dtype(source, [layout.labels[0], column])
             check_pos_label(source, column, pos_label)
         keys = Keys.parse(source, options.get("by"))
+        given = options.get("weight")
+        references = {
+            "weight": given.reference if isinstance(given, Counts) else given,
+            "cluster": options.get("cluster"),
+        }
         weight, cluster = (
-            None if options.get(name) is None else one_column(source, name, options[name])
-            for name in ("weight", "cluster")
+            None if r is None else one_column(source, k, r) for k, r in references.items()
         )
         prevalence = options.get("prevalence")
         over = as_list(source, options.get("over"))
@@ -81,13 +88,20 @@ class Request:
             None if layout.kind is Kind.BINARY else "macro" if average == "auto" else average,
             layout.kind is not Kind.BINARY and not (only_allows and layout.classes is None),
             distinct_keys([c for item in over for c in source.columns(item)]),
+            isinstance(given, Counts) and weight is not None,
         )
 
     @property
     def binary(self) -> Binary:
         """The binary problem, for formulas."""
         is_looked_up = isinstance(self.threshold, Lookup)
-        return Binary(self.weight is not None, self.prevalence, self._threshold_term, is_looked_up)
+        return Binary(
+            self.weight is not None,
+            self.prevalence,
+            self._threshold_term,
+            is_looked_up,
+            self.has_counts,
+        )
 
     @property
     def classes(self) -> Classes:
@@ -97,7 +111,15 @@ class Request:
     @property
     def counts_rows(self) -> bool:
         """Whether the four cells are whole counts rather than sums of weights."""
-        return self.weight is None and self.prevalence is None
+        return not self.binary.is_sampled and self.prevalence is None
+
+    @property
+    def is_plain(self) -> bool:
+        """Whether each row is an independent draw of equal weight."""
+        return not self.binary.is_sampled and self.cluster is None
+
+    def row_count(self, *, dropped: bool = False) -> Term:
+        return self.over_rows(self.binary.rows.total(ONE), dropped=dropped)
 
     def over_rows(self, total: Term, *, dropped: bool = False) -> Term:
         """A total over the frame's rows, of which a row counts once however many classes it has."""

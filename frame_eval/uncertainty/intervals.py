@@ -1,52 +1,66 @@
 """A metric's interval."""
 
-from frame_eval.formula.classes import each
-from frame_eval.formula.term import NULL, Term, defined, where
-from frame_eval.metrics.averaging import averaged, trials_of
+from dataclasses import replace
+
+from frame_eval.formula.term import NULL, defined
+from frame_eval.metrics.averaging import averaged, is_whole, trials_of
 from frame_eval.metrics.registry import Metric
 from frame_eval.request.request import Request
+from frame_eval.uncertainty.estimates import Estimate
 from frame_eval.uncertainty.methods import Method, interval_method
+from frame_eval.uncertainty.of_averages import OfAverage
+from frame_eval.uncertainty.of_counts import OfCells, OfWholeProblem
+from frame_eval.uncertainty.of_probabilities import OfEce, OfMean
+from frame_eval.uncertainty.of_rankings import OfAuc, OfAveragePrecision, OfEer, OfKs
 from frame_eval.uncertainty.options import Uncertainty
 from frame_eval.uncertainty.resampling import resampled, reweighted
+from frame_eval.uncertainty.wilson import Ends, wilson, with_width
 
-Ends = tuple[Term, Term]
+_ESTIMATES: dict[Method, type[Estimate]] = {
+    Method.CELLS: OfCells,
+    Method.AUC: OfAuc,
+    Method.DELONG: OfAuc,
+    Method.AP: OfAveragePrecision,
+    Method.KS: OfKs,
+    Method.EER: OfEer,
+    Method.ECE: OfEce,
+    Method.MEAN: OfMean,
+    Method.WHOLE: OfWholeProblem,
+    Method.AVERAGE: OfAverage,
+}
 
 
 def interval(metric: Metric, request: Request, options: Uncertainty) -> Ends:
-    value = averaged(metric, request.classes, request.average)
+    value = metric.in_range(averaged(metric, request.classes, request.average))
     match interval_method(metric, request, options):
-        case Method.WILSON:
-            ends = wilson(value, trials_of(metric, request.classes, request.average), options.z)
-        case Method.DELONG:
-            reach = options.z * delong_variance(metric, request).sqrt()
-            ends = value - reach, value + reach
-        case Method.BOOTSTRAP:
-            ends = resampled(reweighted(metric, request), options)[:2]
-        case _:
+        case Method.NONE:
             return NULL, NULL
-    low, high = (metric.in_range(end).filter(defined(value)) for end in ends)
-    return with_width(low, high)
+        case Method.BOOTSTRAP:
+            low, high, _ = resampled(reweighted(metric, request), options)
+        case Method.WILSON:
+            low, high = wilson(
+                value, trials_of(metric, request.classes, request.average), options.z
+            )
+        case Method.DELONG:
+            low, high = OfAuc(metric, request, options).delong()
+        case _:
+            low, high = estimate(metric, request, options).ends()
+            if metric.rescales is not None:
+                low, high = (metric.lower + stretch(metric) * end for end in (low, high))
+            low, high = low.clip(upper_bound=value), high.clip(lower_bound=value)
+    return with_width(*(metric.in_range(end).filter(defined(value)) for end in (low, high)))
 
 
-def with_width(low: Term, high: Term) -> Ends:
-    """An interval with no width beyond rounding would claim certainty, so it is null."""
-    has_width = (low < high) & ~(high - low < 1e-12 * high.abs())
-    return low.filter(has_width), high.filter(has_width)
+def estimate(metric: Metric, request: Request, options: Uncertainty) -> Estimate:
+    """For a metric that rescales another, it is that one's."""
+    method = interval_method(metric, request, options)
+    if method is Method.WILSON:
+        method = Method.CELLS if request.average is None else Method.WHOLE
+    if metric.macro_of is not None and is_whole(metric, request.classes, request.average):
+        metric, request = metric.macro_of, replace(request, average="macro")
+    return _ESTIMATES[method](metric.rescales or metric, request, options)
 
 
-def wilson(share: Term, trials: Term, z: float) -> Ends:
-    centre = share + z * z / (2 * trials)
-    reach = z * (share * (1 - share) / trials + z * z / (4 * trials * trials)).sqrt()
-    scale = 1 + z * z / trials
-    low, high = (centre - reach) / scale, (centre + reach) / scale
-    return where(share == 0, 0, low), where(share == 1, 1, high)
-
-
-def delong_variance(metric: Metric, request: Request) -> Term:
-    assert metric.slopes is not None
-    s = request.binary.sweep()
-    of_positives, of_negatives = (
-        (count * (slope * slope)).sum() * count.sum() / (count.sum() - 1)
-        for count, slope in zip((s.pos, s.neg), metric.slopes(s), strict=True)
-    )
-    return each(of_positives + of_negatives)
+def stretch(metric: Metric) -> float:
+    """How many times wider the metric's range is than that of its estimate."""
+    return 1 if metric.rescales is None else metric.upper - metric.lower

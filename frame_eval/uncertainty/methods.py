@@ -2,39 +2,82 @@
 
 from enum import Enum
 
-from frame_eval.metrics.averaging import is_whole
+from frame_eval.metrics.averaging import is_cell, is_whole
 from frame_eval.metrics.registry import Metric
 from frame_eval.request.request import Request
 from frame_eval.uncertainty.options import Uncertainty
+from frame_eval.uncertainty.proportions import roles_of
 
 
 class Method(Enum):
-    NONE = None
+    NONE = "none"
+    BOOTSTRAP = "bootstrap"
     WILSON = "wilson"
     DELONG = "delong"
-    BOOTSTRAP = "bootstrap"
+    # These are `interval="auto"` alone. The manual's table says what each does.
+    CELLS = "cells"
+    AUC = "auc"
+    AP = "ap"
+    KS = "ks"
+    EER = "eer"
+    ECE = "ece"
+    MEAN = "mean"
+    WHOLE = "whole"
+    AVERAGE = "average"
+    # These test a difference.
+    DELTA = "delta"
+    MCNEMAR = "mcnemar"
 
 
 def interval_method(metric: Metric, request: Request, options: Uncertainty) -> Method:
+    metric = metric if options.is_classic else metric.rescales or metric
+    own, average = Method(metric.interval or "none"), request.average
+    is_whole_problem = is_whole(metric, request.classes, average)
+    is_one_problem = average is None or is_whole_problem
     if metric.biased:
-        return Method.NONE
-    if request.counts_rows and request.cluster is None:
-        is_plain = request.average is None or is_whole(metric, request.classes, request.average)
-        if metric.trials is not None and is_plain:
+        return own if is_one_problem and not options.is_classic else Method.NONE
+    if request.is_plain and request.prevalence is None:
+        if metric.trials is not None and is_one_problem:
             return Method.WILSON
-        if metric.slopes is not None and request.average is None:
+        if own is Method.AUC and average is None and options.is_classic:
             return Method.DELONG
-    return Method.BOOTSTRAP
+    # The bootstrap of KS, a maximum, is far off. So that one is not kept as a classic.
+    if own is Method.KS or (own is Method.EER and not options.is_classic):
+        return own if average is None and request.cluster is None else Method.BOOTSTRAP
+    # The sweep, like a pair of classes, can be differentiated only where a metric says how.
+    is_smooth = metric.family in ("count", "probability") or metric.slopes or metric.trials
+    if options.is_classic or not is_smooth:
+        return Method.BOOTSTRAP
+    if metric.family == "probability":
+        return Method.MEAN
+    if is_whole_problem:
+        return Method.WHOLE if metric.macro_of is None else Method.AVERAGE
+    if average in (None, "micro") or is_cell(metric):
+        return Method.CELLS if metric.family == "count" else own
+    return Method.AVERAGE
 
 
 def paired_method(metric: Metric, request: Request, options: Uncertainty) -> Method:
     """For the difference of two models on the same rows."""
     method = interval_method(metric, request, options)
-    return Method.BOOTSTRAP if method is Method.WILSON else method
+    if metric.biased:
+        return Method.NONE
+    if method is Method.DELONG or (
+        method is Method.AUC and request.is_plain and request.average is None
+    ):
+        return Method.DELONG
+    if options.is_classic or method in (Method.BOOTSTRAP, Method.KS, Method.EER):
+        return Method.BOOTSTRAP
+    if method is Method.WILSON and (
+        request.average is not None or roles_of(metric).has_fixed_trials
+    ):
+        return Method.MCNEMAR
+    return Method.DELTA
 
 
 def bin_method(request: Request, options: Uncertainty) -> Method:
     """For the share of positives in a bin."""
     if request.prevalence is not None:
         return Method.NONE
-    return Method.WILSON if request.counts_rows and request.cluster is None else Method.BOOTSTRAP
+    is_closed = request.is_plain or (request.cluster is None and not options.is_classic)
+    return Method.WILSON if is_closed else Method.BOOTSTRAP

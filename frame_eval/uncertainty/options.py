@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any, Self
 
-from frame_eval.errors import EvalError, number, whole_number
+from frame_eval.errors import EvalError, number, one_of, whole_number
 
 MAX_RESAMPLES = 1_000_000
 
@@ -15,22 +15,26 @@ class Uncertainty:
     resamples: int
     seed: int
     progress: bool
+    is_classic: bool
 
     @classmethod
     def parse(cls, options: Mapping[str, Any], level: float | None = None) -> Self:
+        asked = one_of("interval", options.get("interval"), [None, "auto", "classic"])
         return cls(
             number("ci", options.get("ci") if level is None else level, 0, 1, ends=False),
             whole_number("resamples", options.get("resamples", 1000), 2, MAX_RESAMPLES),
             whole_number("seed", options.get("seed", 0), 0),
             bool(options.get("progress", True)),
+            asked == "classic" or (asked is None and ("resamples" in options or "seed" in options)),
         )
 
     @classmethod
     def if_asked(cls, options: Mapping[str, Any]) -> Self | None:
         if options.get("ci") is not None:
             return cls.parse(options)
-        if options.get("cluster") is not None:
-            raise EvalError("cluster only changes intervals. Ask for them with ci=0.95.")
+        for name in ("cluster", "interval"):
+            if options.get(name) is not None:
+                raise EvalError(f"{name} only changes intervals. Ask for them with ci=0.95.")
         return None
 
     @property

@@ -147,7 +147,9 @@ def test_weighted_bins_are_resampled_as_groups():
     ids=["perfect", "one positive", "one cluster"],
 )
 def test_null_where_the_data_cannot_support_an_interval(frame, options):
-    found = frame.eval.metrics("y", "p", metrics=["auc", "ap", "ece"], ci=0.95, **options)
+    found = frame.eval.metrics(
+        "y", "p", metrics=["auc", "ap", "ece"], ci=0.95, interval="classic", **options
+    )
     assert {end for name in ("auc", "ap", "ece") for end in ends(found, name)} == {None}
 
 

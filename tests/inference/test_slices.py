@@ -35,8 +35,10 @@ def test_values_are_those_of_the_slice_and_the_rest_of_its_group():
     assert (row["n"], row["n_pos"]) == (inside.height, inside["y"].sum())
 
 
-def test_a_proportion_gets_fishers_test():
-    table = PLANTED.eval.slices("y", "p", over="g", metric="fnr").filter(slice="g = south")
+def test_the_classic_test_of_a_proportion_is_fishers():
+    table = PLANTED.eval.slices("y", "p", over="g", metric="fnr", interval="classic").filter(
+        slice="g = south"
+    )
     cells = PLANTED.eval.metrics("y", "p", by=pl.col("g") == "south", metrics=["tp", "fn"])
     expected = stats.fisher_exact(cells.select("tp", "fn").to_numpy(), "greater").pvalue
     assert table["p_value"].item() == pytest.approx(expected)

@@ -35,13 +35,17 @@ class Bootstrap(ExitStack):
         self._steps = steps
         self._bar: Any = None
 
-    def values(self, problems: Problems, terms: Iterable[Term]) -> dict[Term, Array]:
+    def values(
+        self, problems: Problems, terms: Iterable[Term], share: float = 1
+    ) -> dict[Term, Array]:
         """The values of the terms that `resampled` made, among the parts of these."""
         wanted = [term for term in walk(terms, {"resampled"}) if term.op == "resampled"]
         if not wanted:
             return {}
         operands = list(dict.fromkeys(term.args[0] for term in wanted))
-        found = dict(zip(operands, self.run(problems, operands, wanted[0].value[1]), strict=True))
+        found = dict(
+            zip(operands, self.run(problems, operands, wanted[0].value[1], share), strict=True)
+        )
         return {term: found[term.args[0]][term.value[0]] for term in wanted}
 
     def observed(

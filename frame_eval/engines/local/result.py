@@ -53,7 +53,7 @@ def place(query: Query, model: int, level: Level, problems: Problems, table: sha
 
 def tally_for(query: Query) -> Tally | None:
     """The sums that can stand in for the rows, if the query needs nothing more."""
-    if query.baseline is not None or any(local_needs(query)):
+    if query.baseline is not None or query.request.has_counts or any(local_needs(query)):
         return None
     return Tally.of(query.request, query.needs, query.every_term)
 
@@ -79,7 +79,8 @@ def answer(
 ) -> pl.DataFrame:
     """With `tally`, the frame holds its sums in place of the rows."""
     request = query.request
-    data = Data(frame, request, query.needs, tally=tally, windows=windows)
+    repeat = request.has_counts and (isinstance(query.shape, Procedure) or query.is_resampled)
+    data = Data(frame, request, query.needs, tally=tally, windows=windows, repeat=repeat)
     found = _find(query, data)
     keys, ranks = _keys(query, found)
     group = join(ranks)

@@ -10,7 +10,7 @@ from frame_eval.engines.sql import nodes as n
 from frame_eval.engines.sql.dialects import NAN
 from frame_eval.engines.sql.nodes import Node
 from frame_eval.engines.sql.table import Table
-from frame_eval.engines.sql.tails import t_tail_by_quadrature
+from frame_eval.engines.sql.tails import DISTRIBUTIONS
 from frame_eval.formula.as_numpy import round_to
 from frame_eval.formula.columns import LABEL
 from frame_eval.formula.infinity import may_be_infinite
@@ -92,8 +92,8 @@ class Translator:
                 return n.first_of((n.eq(self(s), top), n.integer(k)) for k, s in enumerate(args))
             case "edge_at":
                 return n.pick(n.cast(self(args[0]), "int"), list(map(n.double, term.value)))
-            case "t_tail":
-                return self(t_tail_by_quadrature(*args))
+            case op if op in DISTRIBUTIONS:
+                return self(DISTRIBUTIONS[op](*args))
             case "eq" if args[0] is args[1]:
                 return n.is_present(self(args[0]))
             case "and":

@@ -11,10 +11,12 @@ from frame_eval.engines.sql.cases import CLASS_KEY, LEVEL, MODEL, Frame
 from frame_eval.engines.sql.checks import Checks
 from frame_eval.engines.sql.dialects import DIALECTS, Dialect
 from frame_eval.engines.sql.nodes import Node
-from frame_eval.engines.sql.table import Script
+from frame_eval.engines.sql.table import Script, Table
+from frame_eval.engines.sql.values import Reader
 from frame_eval.errors import EvalError
 from frame_eval.queries.local_needs import local_needs
 from frame_eval.queries.query import Query
+from frame_eval.reading.examples import is_absent
 from frame_eval.request.source import Column
 
 
@@ -32,6 +34,9 @@ def statement(
     script = Script(dialect, reserved=table)
     used = _input(dialect, table, paths)
     rows = script.step("input_rows", used, materialized=dialect.materializes_input)
+    if (absent := is_absent(query.request)) is not None:
+        present = Reader(Table(script, rows, []), query.request)(~absent)
+        rows = script.step("present_rows", n.select({}, rows, star=True, where=present))
     frame = Frame(script, query, rows, [column.id for column in paths])
     checks = Checks(frame, query.needs)
     # The checks filter both ends. An optimiser may skip the last filter when no row reaches it,

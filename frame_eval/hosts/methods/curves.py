@@ -8,9 +8,10 @@ from frame_eval.metrics.registry import MetricsLike, resolve_all
 from frame_eval.queries.curves import pr_curve, roc_curve, sweep_curve
 from frame_eval.queries.query import require_per_class
 from frame_eval.request.options import (
-    Restated,
+    CurveOptions,
     takes_options,
 )
+from frame_eval.uncertainty.options import Uncertainty
 
 
 class Curves(Methods[Frame]):
@@ -23,7 +24,7 @@ class Curves(Methods[Frame]):
         metrics: MetricsLike | None = None,
         thresholds: Iterable[float] | None = None,
         max_points: int | None = None,
-        **options: Unpack[Restated],
+        **options: Unpack[CurveOptions],
     ) -> Frame:
         """The four cells and any count metrics at each distinct score, or at given thresholds.
 
@@ -32,14 +33,20 @@ class Curves(Methods[Frame]):
         [(0.7, 1, 0, 1, 2, 0.5), (0.3, 2, 1, 0, 1, 1.0)]
         """
         require_per_class("sweep", options)
+        ci = Uncertainty.if_asked(options)
         chosen = resolve_all(() if metrics is None else metrics)
         return self._run(
-            label, score, options, lambda r: sweep_curve(r, chosen, thresholds, max_points)
+            label, score, options, lambda r: sweep_curve(r, chosen, thresholds, max_points, ci)
         )
 
     @takes_options
     def roc(
-        self, label: Any, score: Any, *, max_points: int | None = None, **options: Unpack[Restated]
+        self,
+        label: Any,
+        score: Any,
+        *,
+        max_points: int | None = None,
+        **options: Unpack[CurveOptions],
     ) -> Frame:
         """The ROC: `fpr` and `tpr` at each distinct score, after an origin at threshold `inf`.
 
@@ -48,11 +55,17 @@ class Curves(Methods[Frame]):
         [(inf, 0.0, 0.0), (0.9, 0.0, 0.5), (0.6, 0.5, 0.5), (0.4, 0.5, 1.0), (0.1, 1.0, 1.0)]
         """
         require_per_class("roc", options)
-        return self._run(label, score, options, lambda r: roc_curve(r, max_points))
+        ci = Uncertainty.if_asked(options)
+        return self._run(label, score, options, lambda r: roc_curve(r, max_points, ci))
 
     @takes_options
     def pr(
-        self, label: Any, score: Any, *, max_points: int | None = None, **options: Unpack[Restated]
+        self,
+        label: Any,
+        score: Any,
+        *,
+        max_points: int | None = None,
+        **options: Unpack[CurveOptions],
     ) -> Frame:
         """The precision-recall curve, with its interpolated envelope and the prevalence.
 
@@ -61,4 +74,5 @@ class Curves(Methods[Frame]):
         [(0.5, 1.0), (0.5, 0.5)]
         """
         require_per_class("pr", options)
-        return self._run(label, score, options, lambda r: pr_curve(r, max_points))
+        ci = Uncertainty.if_asked(options)
+        return self._run(label, score, options, lambda r: pr_curve(r, max_points, ci))

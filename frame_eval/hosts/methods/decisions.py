@@ -34,6 +34,9 @@ class Decisions(Methods[Frame]):
     ) -> Frame:
         """Each model against the baseline (the first, by default), paired on the same rows.
 
+        `ci` is the level of each difference's interval. `adjust` corrects the p-values for their
+        number.
+
         >>> df = pl.DataFrame({"y": [0, 0, 1, 1], "old": [1, 3, 2, 4], "new": [1, 2, 3, 4]})
         >>> result = df.eval.compare("y", ["old", "new"], metrics="roc_auc")
         >>> result.select("model", "diff", pl.col("p_value").round(2), "method").row(0)
@@ -57,10 +60,12 @@ class Decisions(Methods[Frame]):
         minimize: MetricLike | None = None,
         at_least: Mapping[Any, float] | None = None,
         at_most: Mapping[Any, float] | None = None,
+        confidence: float | None = None,
         **options: Unpack[Restated],
     ) -> Frame:
         """Each group's best threshold for a count metric, under bounds on others.
 
+        With `confidence=0.95`, each bound must hold on new data with that confidence.
         The result can be passed as `threshold=` on other rows, also after saving it.
 
         >>> df = pl.DataFrame({"y": [0, 0, 1, 1], "p": [0.1, 0.6, 0.4, 0.9]})
@@ -72,7 +77,7 @@ class Decisions(Methods[Frame]):
         require_per_class("choose_threshold", options)
 
         def query(request: Request) -> Query:
-            return choose_threshold(request, maximize, minimize, at_least, at_most)
+            return choose_threshold(request, maximize, minimize, at_least, at_most, confidence)
 
         return self._run(label, score, options, query)
 

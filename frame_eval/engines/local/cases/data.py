@@ -8,6 +8,7 @@ import polars as pl
 
 from frame_eval.checks.needs import Needs
 from frame_eval.engines.local.cases.classes import find_classes, unpack
+from frame_eval.engines.local.cases.counts import counted_rows
 from frame_eval.engines.local.cases.examples import Examples, read_examples
 from frame_eval.engines.local.cases.groups import Groups
 from frame_eval.engines.local.cases.problems import Problems
@@ -36,13 +37,21 @@ class Data:
         *,
         tally: Tally | None = None,
         windows: bool = False,
+        repeat: bool = False,
     ) -> None:
-        """With `windows`, each row of the frame is a group, and holds its rows in lists."""
-        keys = [frame[key.id] for key in request.keys.columns]
+        """With `windows`, each row of the frame is a group, and holds its rows in lists.
+
+        With `repeat`, a row is written out as many times as `fe.counts` says.
+        """
+        ids, groups = [key.id for key in request.keys.columns], None
         if windows:
-            frame, self.groups = _unroll(frame.drop(key.name for key in keys), keys)
-        else:
-            self.groups = Groups.of(keys, frame.height)
+            frame, groups = _unroll(frame.drop(ids), [frame[key] for key in ids])
+        frame, origin = (frame, None) if tally else counted_rows(frame, request, repeat=repeat)
+        if groups is None:
+            groups = Groups.of([frame[key] for key in ids], frame.height)
+        elif origin is not None:
+            groups = replace(groups, codes=groups.codes[origin])
+        self.groups = groups
         self.frame, self.request = (frame, request) if tally else unpack(frame, request)
         self.classes = find_classes(self.frame, self.request)
         self._needs, self._tally = needs, tally

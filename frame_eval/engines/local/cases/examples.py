@@ -14,7 +14,7 @@ from frame_eval.engines.local.cases.classes import class_codes
 from frame_eval.engines.local.cases.codes import encode
 from frame_eval.engines.local.cases.values import Reader, precision_of
 from frame_eval.formula.as_numpy import Array
-from frame_eval.formula.columns import CLASS
+from frame_eval.formula.columns import CLASS, WEIGHT
 from frame_eval.formula.term import Term
 from frame_eval.reading.examples import example_columns, is_kept
 from frame_eval.request.layout import Layout, Model
@@ -55,6 +55,9 @@ def read_examples(
         if layout.class_col is not None:
             codes = class_codes(frame[layout.class_col.id].filter(~kept), classes)
             dropped = dropped.with_column(CLASS, codes)
+        if request.has_counts:
+            counts = read(example_columns(request, models[0])[WEIGHT]).filter(~read(condition))
+            dropped = dropped.with_column(WEIGHT, frame.select(counts).to_series().to_numpy())
         if not kept.all():
             frame, rows = frame.filter(kept), kept.arg_true().to_numpy()
     found = []

@@ -1,0 +1,104 @@
+"""What the interval methods share: a metric's value, its units, and its spread."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
+
+from frame_eval.formula.binary import Binary, effective_size
+from frame_eval.formula.classes import View, each, whole
+from frame_eval.formula.term import ONE, Operand, Term, as_term
+from frame_eval.metrics.averaging import averaged
+from frame_eval.metrics.registry import Metric
+from frame_eval.request.request import Request
+from frame_eval.uncertainty.influence import Influence, Spread, Units, influence_on, t_quantile
+from frame_eval.uncertainty.options import Uncertainty
+from frame_eval.uncertainty.wilson import Ends
+
+
+@dataclass(eq=False)
+class Estimate(ABC):
+    """One method, applied to one metric of a request. Its constants were set by simulation."""
+
+    metric: Metric
+    request: Request
+    options: Uncertainty
+
+    @abstractmethod
+    def ends(self) -> Ends: ...
+
+    def bases(self) -> list[Influence]:
+        """The totals that the value rests on. A unit with much of one has much say in the value."""
+        return [self.influence(self.request.over_rows(self.binary.raw.total(ONE)))]
+
+    def doubt(self) -> Term:
+        """What each model adds to a difference's variance, since a few rows can agree by luck."""
+        return as_term(0)
+
+    def freedom(self, spread: Spread) -> Term:
+        """The degrees of freedom of a test."""
+        return spread.freedom
+
+    @cached_property
+    def value(self) -> Term:
+        return averaged(self.metric, self.request.classes, self.request.average)
+
+    @property
+    def binary(self) -> Binary:
+        return self.request.binary
+
+    @property
+    def view(self) -> View:
+        """The view in which the metric's problems have a case for every example."""
+        return View.OWN if self.request.average is None else View.POOLED
+
+    def spread(self, *, is_paired: bool = False) -> Spread:
+        units = Units(self.request, self.view, is_paired)
+        return Spread(units, self.influence(self.smooth_value()), self.bases())
+
+    def smooth_value(self) -> Term:
+        """The value, in the form that is differentiated."""
+        return self.value
+
+    def influence(self, value: Term) -> Influence:
+        return influence_on(value, self.metric, self.binary)
+
+    def quantile(self, spread: Spread) -> Operand:
+        if self.request.cluster is None:
+            return self.options.z
+        return t_quantile(self.options.level, spread.freedom)
+
+    def of_problem(self, term: Term) -> Term:
+        """A binary problem's term, as one over classes."""
+        return (each if self.request.average is None else whole)(term, self.view)
+
+    def of_both_classes(self) -> list[Influence]:
+        return [self.influence(self.of_problem(total)) for total in self.binary.raw.class_totals()]
+
+    def size(self, total: Callable[[Binary], Term]) -> Term:
+        """The effective number of rows in a total, which is a term over classes."""
+        if not self.binary.is_sampled:
+            return total(self.binary.raw)
+        return effective_size(total(self.binary.raw), total(self.binary.squares))
+
+    @property
+    def class_sizes(self) -> tuple[Term, Term]:
+        """The effective numbers of positives and of negatives."""
+        return (
+            self.size(lambda p: self.of_problem(p.class_totals()[0])),
+            self.size(lambda p: self.of_problem(p.class_totals()[1])),
+        )
+
+    @property
+    def rows(self) -> Term:
+        return self.size(lambda p: self.request.over_rows(p.total(ONE)))
+
+    def to_unit_range(self, value: Term) -> Term:
+        return (value - self.metric.lower) / self.span
+
+    def from_unit_range(self, ends: Ends) -> Ends:
+        return self.metric.lower + self.span * ends[0], self.metric.lower + self.span * ends[1]
+
+    @property
+    def span(self) -> float:
+        return self.metric.upper - self.metric.lower

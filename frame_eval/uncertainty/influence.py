@@ -1,0 +1,155 @@
+"""How much each unit (a cluster, or else a row) moves a value, and the variance that follows."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+
+from frame_eval.formula.binary import Binary
+from frame_eval.formula.classes import View, each, given, of_baseline, per_unit, whole
+from frame_eval.formula.columns import FN, FP, LABEL, SCORE, TN, TP, WEIGHT
+from frame_eval.formula.derivative import gradient
+from frame_eval.formula.term import (
+    ONE,
+    UNITY,
+    Term,
+    apply,
+    at_own_score,
+    greatest,
+    least,
+    walk,
+    where,
+)
+from frame_eval.metrics.registry import Metric
+from frame_eval.request.request import Request
+
+# What each case adds to a value: a term of the cases, for each view that the value reads and for
+# whether that has a problem per class.
+Influence = dict[tuple[View, bool], Term]
+
+
+def influence_on(value: Term, metric: Metric, binary: Binary) -> Influence:
+    """`value` is a term over classes. Its sums over the sweep must be those of `metric`."""
+    found: Influence = {}
+    for problem, slope in gradient(value).items():
+        inner = problem.args[0]
+        if metric.slopes is not None and inner is metric.of(binary):
+            own = where(LABEL, *map(at_own_score, slopes_of(metric, binary)))
+            own = own * WEIGHT if binary.weighted else own
+        elif parts := [s.fill_null(0) * total.args[0] for total, s in gradient(inner).items()]:
+            own = _total(parts)
+        else:
+            continue
+        key, own = (problem.value.view, problem.op == "each"), given(slope) * own
+        found[key] = found[key].fill_null(0) + own.fill_null(0) if key in found else own
+    return found
+
+
+def slopes_of(metric: Metric, binary: Binary) -> tuple[Term, Term]:
+    """A ranking metric's slopes, in the weights as they are before any `prevalence`."""
+    assert metric.slopes is not None
+    s = binary.sweep()
+    up, down = metric.slopes(s)
+    if binary.prevalence is None:
+        return up, down
+    # More weight in a class then takes as much from the rest of that class.
+    up, down = up - (s.pos * up).sum() / s.positives, down - (s.neg * down).sum() / s.negatives
+    return up * s.positives / (TP + FN), down * s.negatives / (FP + TN)
+
+
+@dataclass(frozen=True, eq=False)
+class Units:
+    """The units of each row of a result."""
+
+    request: Request
+    # The view that has one case for each example and class.
+    view: View
+    is_paired: bool
+
+    @property
+    def are_cases(self) -> bool:
+        """Whether each unit is one case of one problem, so that nothing need be gathered."""
+        request = self.request
+        return request.cluster is None and request.average is None and not self.is_paired
+
+    def gather(self, influence: Influence) -> Term:
+        """What each unit adds. For one that stands for identical rows, what each of those adds."""
+        total = (
+            _total(
+                term if self.are_cases else per_unit(term, view, by_class=by_class)
+                for (view, by_class), term in influence.items()
+            )
+            if influence
+            else 0 * self.gather({self._rows: ONE})
+        )
+        return total if self._copies is None else total / self._copies
+
+    def total(self, term: Term) -> Term:
+        """The sum over the units, for use in another term of the units."""
+        return (term if self._copies is None else term * self._copies).sum()
+
+    def sum(self, term: Term) -> Term:
+        """The sum over the units, as a term over classes."""
+        view = self.view if self.are_cases else View.UNITS
+        return (each if self.request.average is None else whole)(self.total(term), view)
+
+    @property
+    def _rows(self) -> tuple[View, bool]:
+        return (self.view, True) if self.request.average is None else (View.EXAMPLES, False)
+
+    @property
+    def _copies(self) -> Term | None:
+        """How many identical rows each unit stands for. SQL merges those that are alike."""
+        has_counts, (view, by_class) = self.request.has_counts, self._rows
+        if self.request.cluster is not None or (self.are_cases and not has_counts):
+            return None
+        copies = WEIGHT if has_counts else ONE
+        return copies if self.are_cases else per_unit(copies, view, by_class=by_class)
+
+
+class Spread:
+    """The variance of a value or, with paired units, of its difference from the baseline's."""
+
+    def __init__(self, units: Units, influence: Influence, bases: Sequence[Influence]) -> None:
+        """`bases` are the totals that the value rests on, such as the weight of its denominator."""
+        own = units.gather(influence)
+        totals = list(map(units.gather, bases))
+        if units.is_paired:
+            own = own - of_baseline(own)
+            totals += [of_baseline(total) for total in totals if SCORE in set(walk([total]))]
+        self._square = own * own
+        self.uncorrected = units.sum(self._square)
+        # A unit pulls the value toward itself by its share of a base, and so shows too little of
+        # its own influence. Dividing by 1 less that share is Bell and McCaffrey's correction.
+        if units.request.is_plain and units.request.average is None and len(bases) == 1:
+            self._count = least(*map(units.sum, totals))  # every row has the same share
+            self._leverage = 1 / self._count
+            correction = 1 / (1 - self._leverage)
+        else:
+            shares = [total / units.total(total) for total in totals]
+            self._square /= (1 - greatest(*shares)).clip(1e-9)
+            self._count = units.sum(greatest(*shares) > 0)
+            self._leverage = greatest(*(units.sum(share * share) for share in shares))
+            correction = UNITY
+        self._fourth = units.sum(self._square * self._square) * correction * correction
+        # Nothing shows the spread if one unit holds all of a base.
+        self.variance = (units.sum(self._square) * correction).filter(self._leverage < 1 - 1e-9)
+
+    @property
+    def freedom(self) -> Term:
+        """The degrees of freedom: one less than the effective number of units."""
+        return (1 / self._leverage - 1).clip(1)
+
+    @property
+    def freedom_of_tails(self) -> Term:
+        """Satterthwaite's: fewer still, where a few units make most of the variance."""
+        square = self.variance * self.variance
+        excess = self._fourth - square / self._count
+        return least(self.freedom, 2 * square / excess.filter(excess > 0)).clip(1)
+
+
+def t_quantile(level: float, freedom: Term) -> Term:
+    return apply("t_quantile", (1 + level) / 2, freedom)
+
+
+def _total(terms: Iterable[Term]) -> Term:
+    first, *others = terms
+    return sum(others, first)

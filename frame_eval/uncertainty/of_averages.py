@@ -1,0 +1,66 @@
+"""Intervals of macro and weighted averages."""
+
+import math
+from functools import cached_property
+
+from frame_eval.formula.binary import Binary
+from frame_eval.formula.classes import Classes
+from frame_eval.formula.term import Term, defined, fixed, greatest
+from frame_eval.metrics.averaging import class_shares
+from frame_eval.uncertainty.estimates import Estimate
+from frame_eval.uncertainty.influence import Influence
+from frame_eval.uncertainty.of_rankings import lowered_ap
+from frame_eval.uncertainty.wilson import Ends, wilson
+
+# Below this harmonic mean of the classes' positives, an average is too biased for any interval.
+LEAST_POSITIVES = 8
+
+
+class OfAverage(Estimate):
+    def ends(self) -> Ends:
+        spread = self.spread()
+        variance, quantile = spread.variance + 0 * self.doubt(), self.quantile(spread)
+        if math.isinf(self.span):
+            return self.value - quantile * variance.sqrt(), self.value + quantile * variance.sqrt()
+        share, per_row = self.to_unit_range(self.value).clip(0, 1), self._per_row
+        added = (0.25 if self.metric.interval == "auc" else 0.5) * (per_row * per_row).sum()
+        trials = (share * (1 - share) + 0.5 * (self._shares * per_row).sum()) / (
+            variance / self.span**2 + added
+        )
+        lowered = lowered_ap(self.metric, self.request) if self.metric.interval == "ap" else share
+        # A rare class pulls down what divides by its predictions, as precision and F1 do.
+        is_low = self.metric.family == "count" and (
+            self.metric.trials is None or self.metric.if_undefined is not None
+        )
+        raised = (share + 0.25 * per_row.sum()).clip(0, 1) if is_low else share
+        return self.from_unit_range(
+            (wilson(lowered, trials, quantile)[0], wilson(raised, trials, quantile)[1])
+        )
+
+    def bases(self) -> list[Influence]:
+        total = self._base(self.binary)
+        return [self.influence((fixed(self._shares / total) * total).sum())]
+
+    def doubt(self) -> Term:
+        """Null where the classes are too rare."""
+        rows = self.request.classes.total_of_positives(self.binary.rows).filter(
+            defined(self._shares)
+        )
+        are_common = defined(rows).sum() / (1 / rows).sum() >= LEAST_POSITIVES - 1e-9
+        weight = 0.0625 if self.metric.interval == "auc" else 0.25
+        return (weight * (self._per_row * self._per_row).sum()).filter(are_common)
+
+    @cached_property
+    def _shares(self) -> Term:
+        return class_shares(self.metric, self.request.classes, str(self.request.average))
+
+    @cached_property
+    def _per_row(self) -> Term:
+        """How much one row of each class can move the average."""
+        return self._shares / greatest(self.size(self._base), 1)
+
+    def _base(self, binary: Binary) -> Term:
+        """Each class's trials, or else its positives."""
+        classes = Classes(binary, self.request.classes.single_label)
+        trials = self.metric.trials
+        return classes.support() if trials is None else trials(classes.cells())

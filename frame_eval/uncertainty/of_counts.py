@@ -1,0 +1,82 @@
+"""Intervals of count metrics."""
+
+from functools import cached_property
+
+from frame_eval.formula.binary import Binary, Cells
+from frame_eval.formula.classes import Classes, View
+from frame_eval.formula.term import Term, fixed
+from frame_eval.metrics.averaging import pooled
+from frame_eval.uncertainty.estimates import Estimate
+from frame_eval.uncertainty.influence import Influence
+from frame_eval.uncertainty.proportions import Counted
+from frame_eval.uncertainty.wilson import Ends, trials_for, wilson
+
+
+class OfCells(Estimate):
+    """Any metric of one table of four cells: a class's, or the classes' pooled."""
+
+    @cached_property
+    def counted(self) -> Counted:
+        return Counted.of(self.binary, self._cells)
+
+    def ends(self) -> Ends:
+        metric, counted, request = self.metric, self.counted, self.request
+        are_independent = request.cluster is None and request.average is None
+        if are_independent and not self.binary.is_sampled:
+            return counted.band(metric, self.options.z)
+        spread = self.spread()
+        variance = counted.variance(metric) if are_independent else spread.variance
+        if not counted.is_proportion(metric):
+            return counted.by_moving_cells(metric, self.quantile(spread), variance)
+        most = counted.trials(metric)
+        trials = trials_for(self.value, variance, most, most).clip(0, most)
+        return wilson(self.value, trials, self.quantile(spread))
+
+    @property
+    def view(self) -> View:
+        return View.DECISIONS if self.request.classes.single_label else View.OWN
+
+    def smooth_value(self) -> Term:
+        # A total is that of a fixed number of rows, so it is differentiated as their mean.
+        counted = self.counted
+        if self.request.average is not None:
+            return self.metric.on(self._at_fixed_total(counted.cells))
+        cells = self._at_fixed_total(self.binary.raw.cells()).restated(self.binary.prevalence)
+        return self.of_problem(self.metric.on(cells))
+
+    def bases(self) -> list[Influence]:
+        is_pooled, trials = self.request.average is not None, self.metric.trials
+        cells = self.counted.cells if is_pooled else self.binary.raw.cells()
+        if trials is None and not is_pooled:
+            return self.of_both_classes()
+        totals = [cells.positives, cells.negatives] if trials is None else [trials(cells)]
+        return [self.influence(t if is_pooled else self.of_problem(t)) for t in totals]
+
+    def doubt(self) -> Term:
+        if self.counted.is_proportion(self.metric):
+            return 0.25 / self.counted.trials(self.metric) ** 2
+        one_row = tuple(weight * weight for weight in self.counted.cell_weights)
+        return 0.25 * self.counted.variance(self.metric, one_row)
+
+    def _cells(self, binary: Binary) -> Cells:
+        cells = Classes(binary, self.request.classes.single_label).cells()
+        return cells if self.request.average is None else pooled(cells)
+
+    def _at_fixed_total(self, cells: Cells) -> Cells:
+        if self.metric.upper <= 1 or self.metric.trials is not None:  # such a metric is no total
+            return cells
+        return cells.with_four(cell * (fixed(cells.n) / cells.n) for cell in cells.four)
+
+
+class OfWholeProblem(Estimate):
+    """A bounded metric of a single-label problem as a whole, such as accuracy or kappa."""
+
+    def ends(self) -> Ends:
+        spread, share = self.spread(), self.to_unit_range(self.value).clip(0, 1)
+        trials = trials_for(share, spread.variance / self.span**2, self.rows, self.rows)
+        if self.metric.trials is not None:
+            trials = trials.clip(0, self.rows)
+        return self.from_unit_range(wilson(share, trials, self.quantile(spread)))
+
+    def doubt(self) -> Term:
+        return 0.25 / self.rows**2

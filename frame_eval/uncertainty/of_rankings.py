@@ -1,0 +1,130 @@
+"""Intervals of ranking metrics."""
+
+from dataclasses import replace
+
+from frame_eval.formula.binary import Sweep, effective_size
+from frame_eval.formula.classes import each
+from frame_eval.formula.columns import NEG, POS
+from frame_eval.formula.term import Operand, Term, greatest, least, where
+from frame_eval.metrics.averaging import averaged
+from frame_eval.metrics.counts import fnr, fpr, recall
+from frame_eval.metrics.registry import Metric
+from frame_eval.request.request import Request
+from frame_eval.uncertainty.estimates import Estimate
+from frame_eval.uncertainty.influence import Influence, Spread, slopes_of
+from frame_eval.uncertainty.proportions import hypotenuse
+from frame_eval.uncertainty.wilson import Ends, trials_for, wilson
+
+# DeLong's interval holds from this many of the rarer class on the rarer side of the ranking.
+_ENOUGH_FOR_DELONG = 5
+
+
+class _FromSlopes(Estimate):
+    def variance_and_quantile(self) -> tuple[Term, Operand]:
+        if not self.request.is_plain or self.request.average is not None:
+            return self.spread().variance, self.quantile(self.spread())
+        # Plain rows with one score and label are alike, so the sweep has the sum. It is DeLong's.
+        up, down = slopes_of(self.metric, self.binary)
+        m, k = self.binary.raw.class_totals()
+        of_negatives = (NEG * (down * down)).sum()
+        if len(self.bases()) > 1:
+            of_negatives = of_negatives * k / (k - 1)
+        return each((POS * (up * up)).sum() * m / (m - 1) + of_negatives), self.options.z
+
+
+class OfAuc(_FromSlopes):
+    def ends(self) -> Ends:
+        (variance, quantile), (m, k), auc = (
+            self.variance_and_quantile(),
+            self.class_sizes,
+            self.value.clip(0, 1),
+        )
+        ends = wilson(auc, trials_for(auc, variance, m, 2 * m * k / (m + k)), quantile)
+        if not self.request.is_plain or self.request.average is not None:
+            return ends
+        holds = least(m, k) * least(auc, 1 - auc) >= _ENOUGH_FOR_DELONG - 1e-9
+        low, high = self.delong()
+        return where(holds, low, ends[0]), where(holds, high, ends[1])
+
+    def delong(self) -> Ends:
+        reach = self.options.z * self.variance_and_quantile()[0].sqrt()
+        return self.value - reach, self.value + reach
+
+    def bases(self) -> list[Influence]:
+        return self.of_both_classes()
+
+    def doubt(self) -> Term:
+        return 0.0625 / least(*self.class_sizes) ** 2
+
+
+class OfAveragePrecision(_FromSlopes):
+    def ends(self) -> Ends:
+        (variance, quantile), ap, m = (
+            self.variance_and_quantile(),
+            self.value.clip(0, 1),
+            self.class_sizes[0],
+        )
+        trials = trials_for(ap, variance, m, m, prior=0.1)
+        return wilson(lowered_ap(self.metric, self.request), trials, quantile)[0], wilson(
+            ap, trials, quantile
+        )[1]
+
+    def bases(self) -> list[Influence]:
+        return self.of_both_classes()[:1]
+
+    def doubt(self) -> Term:
+        bias = self.value - lowered_ap(self.metric, self.request)
+        return 0.25 / self.class_sizes[0] ** 2 + 0.25 * bias * bias
+
+    def freedom(self, spread: Spread) -> Term:
+        return spread.freedom_of_tails
+
+
+def lowered_ap(ap: Metric, request: Request) -> Term:
+    """AP with half a negative row above all others. A sample tends to lack those, and flatters."""
+    unseen = 0.5 * request.binary.row_weights()[1]
+
+    def formula(s: Sweep) -> Term:
+        return (s.pos * (s.tp / (s.flagged + unseen))).sum() / s.pos.sum()
+
+    return averaged(replace(ap, formula=formula), request.classes, request.average)
+
+
+class _FromRates(Estimate):
+    def sizes(self) -> list[Term]:
+        """The effective numbers of positives and of negatives, within the problem."""
+        totals, squares = self.binary.raw.class_totals(), self.binary.squares.class_totals()
+        return list(map(effective_size, totals, squares))
+
+
+class OfKs(_FromRates):
+    def ends(self) -> Ends:
+        """Newcombe's, for the two rates at the best cut. That cut flatters, so both ends sink."""
+        s, z, (m, k) = self.binary.raw.sweep(), self.options.z, self.sizes()
+        gap = (recall.on(s) - fpr.on(s)).abs()
+        cut = s.threshold.filter(gap >= gap.max() - 1e-12).max()
+        hits, alarms = (
+            rate.on(s).filter(s.threshold == cut).max().clip(0, 1) for rate in (recall, fpr)
+        )
+
+        def reach(quantile: float, *, widens: bool) -> Term:
+            (hits_low, hits_high), (alarms_low, alarms_high) = (
+                wilson(hits, m, quantile),
+                wilson(alarms, k, quantile),
+            )
+            apart = hypotenuse(hits_high - hits, alarms - alarms_low)
+            closer = hypotenuse(hits - hits_low, alarms_high - alarms)
+            return where(hits >= alarms, *((apart, closer) if widens else (closer, apart)))
+
+        below, above = reach(z + 0.3, widens=False), reach(max(z - 0.3, z / 2), widens=True)
+        return self.value - each(below), self.value + each(above)
+
+
+class OfEer(_FromRates):
+    def ends(self) -> Ends:
+        """Where the bands of the two error rates cross."""
+        s, (m, k) = self.binary.raw.sweep(), self.sizes()
+        z = self.options.z * (1 / m + 1 / k).sqrt() / (1 / m.sqrt() + 1 / k.sqrt())
+        misses, alarms = wilson(fnr.on(s).clip(0, 1), m, z), wilson(fpr.on(s).clip(0, 1), k, z)
+        low, high = least(misses[0], alarms[0]).max(), greatest(misses[1], alarms[1]).min()
+        return each(low), each(high)

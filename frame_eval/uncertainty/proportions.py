@@ -1,0 +1,186 @@
+"""Intervals from the four cells alone. They serve a summary, and every threshold of a curve."""
+
+import functools
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import NamedTuple, Self
+
+from frame_eval.formula.as_numpy import Calculator
+from frame_eval.formula.binary import CELL_NAMES, Binary, Cells, effective_size, row_weights
+from frame_eval.formula.derivative import gradient
+from frame_eval.formula.term import (
+    NULL,
+    UNITY,
+    Operand,
+    Term,
+    apply,
+    as_term,
+    column,
+    greatest,
+    least,
+    walk,
+)
+from frame_eval.metrics.registry import Metric
+from frame_eval.uncertainty.wilson import Ends, wilson
+
+_POSITIVE_CELLS, _FLAGGED_CELLS = {"tp", "fn"}, {"tp", "fp"}
+
+
+class Roles(NamedTuple):
+    """Which cells are a proportion's successes, and which its failures."""
+
+    successes: set[str]
+    failures: set[str]
+
+    @property
+    def has_fixed_trials(self) -> bool:
+        """Whether the trials are the same rows at every threshold, and for every model."""
+        trials = self.successes | self.failures
+        return ("tp" in trials) == ("fn" in trials) and ("fp" in trials) == ("tn" in trials)
+
+    @property
+    def is_monotone(self) -> bool:
+        """Whether it moves only one way as the threshold falls, as recall does."""
+        return self.has_fixed_trials and _FLAGGED_CELLS.issuperset(
+            self.successes
+        ) != _FLAGGED_CELLS.issuperset(self.failures)
+
+
+@functools.lru_cache
+def roles_of(metric: Metric) -> Roles:
+    """A table with one case in one cell has a proportion of 1, of 0, or none."""
+    value = {}
+    for name in CELL_NAMES:
+        tp, fp, fn, tn = (as_term(float(name == other)) for other in CELL_NAMES)
+        value[name] = Calculator({}, {})(metric.on(Cells(tp, fp, fn, tn, NULL, False)))
+    return Roles(*({name for name in CELL_NAMES if value[name] == kind} for kind in (1, 0)))
+
+
+@dataclass(frozen=True, eq=False)
+class Counted:
+    """The cells before any `prevalence`, with what is known of their rows' weights."""
+
+    binary: Binary
+    cells: Cells
+    squares: Cells
+    # What one more positive row, and one more negative row, is taken to weigh.
+    weights: tuple[Term, Term]
+
+    @classmethod
+    def of(cls, binary: Binary, cells_of: Callable[[Binary], Cells]) -> Self:
+        tables = list(map(cells_of, (binary.rows, binary.raw, binary.squares)))
+        weights = row_weights(*((c.positives, c.negatives) for c in tables))
+        return cls(binary, tables[1], tables[2], weights if binary.is_sampled else (UNITY, UNITY))
+
+    @classmethod
+    def on_curve(cls, binary: Binary, cells_of: Callable[[Binary], Cells] = Binary.sweep) -> Self:
+        """The sweep does not count a class's rows, so their effective number stands in."""
+        c, s = cells_of(binary.raw), cells_of(binary.squares)
+        up, down = s.positives / c.positives, s.negatives / c.negatives
+        weights = (up.fill_null(down), down.fill_null(up)) if binary.is_sampled else (UNITY, UNITY)
+        return cls(binary, c, s, weights)
+
+    def value(self, metric: Metric, cells: Cells) -> Term:
+        """The metric of other cells. They are scaled to the same total, which a total needs."""
+        return metric.on(_scaled_to(self.cells.n, cells).restated(self.binary.prevalence))
+
+    def is_proportion(self, metric: Metric) -> bool:
+        return metric.trials is not None and self.binary.prevalence is None
+
+    def trials(self, metric: Metric) -> Term:
+        """A proportion's effective number of trials."""
+        assert metric.trials is not None
+        total, roles, share = metric.trials(self.cells), roles_of(metric), metric.on(self.cells)
+        if not self.binary.is_sampled:
+            return total
+        if roles.successes <= _POSITIVE_CELLS and not roles.failures & _POSITIVE_CELLS:
+            return mixed_trials(share, total, *self.weights)
+        if roles.failures <= _POSITIVE_CELLS and not roles.successes & _POSITIVE_CELLS:
+            return mixed_trials(1 - share, total, *self.weights)
+        return effective_size(total, metric.trials(self.squares))
+
+    def slopes(self, metric: Metric) -> list[Term]:
+        """The metric's slope in each cell."""
+        symbols = [column(name, None) for name in (*CELL_NAMES, "total", "threshold")]
+        tp, fp, fn, tn, total, threshold = symbols
+        cells = _scaled_to(total, Cells(tp, fp, fn, tn, threshold, self.cells.weighted))
+        found = gradient(metric.on(cells.restated(self.binary.prevalence)))
+        actual = dict(
+            zip(symbols, (*self.cells.four, self.cells.n, self.cells.threshold), strict=True)
+        )
+        for term in walk(found.values()):
+            if term not in actual:
+                args = (actual[arg] for arg in term.args)
+                actual[term] = apply(term.op, *args, value=term.value) if term.args else term
+        return [actual[found[cell]] if cell in found else as_term(0) for cell in symbols[:4]]
+
+    def variance(self, metric: Metric, squares: tuple[Term, ...] | None = None) -> Term:
+        """The variance of the metric on independent rows, given each cell's squared weights."""
+        parts = zip(self.slopes(metric), squares or self.squares.four, strict=True)
+        return apply("total", *((slope * slope * square).fill_null(0) for slope, square in parts))
+
+    @property
+    def cell_weights(self) -> tuple[Term, ...]:
+        return self.weights * 2
+
+    def by_moving_cells(
+        self, metric: Metric, quantile: Operand, variance: Term | None = None
+    ) -> Ends:
+        """Moves each cell to the ends of its own Poisson interval, and adds the squared changes.
+
+        `variance` widens the moves, where it is more than independent rows would give.
+        """
+        four, value = self.cells.four, metric.on(self.cells.restated(self.binary.prevalence))
+        square = as_term(quantile * quantile)
+        if variance is not None:
+            alike = tuple(
+                cell * weight for cell, weight in zip(four, self.cell_weights, strict=True)
+            )
+            square = square * greatest(variance / self.variance(metric, alike), 1) + 0 * variance
+        falls, rises = [], []
+        for k, (cell, weight) in enumerate(zip(four, self.cell_weights, strict=True)):
+            shift = square * weight / 2
+            reach = shift * (2 * cell / shift + 1).sqrt()
+            moved = (
+                (*four[:k], (cell + shift + step).clip(0), *four[k + 1 :])
+                for step in (-reach, reach)
+            )
+            changes = [self.value(metric, self.cells.with_four(cells)) - value for cells in moved]
+            falls.append(least(*changes, 0 * shift))
+            rises.append(greatest(*changes, 0 * shift))
+        return value - hypotenuse(*falls), value + hypotenuse(*rises)
+
+    def band(self, metric: Metric, z: float) -> Ends:
+        """The interval at one threshold of a curve."""
+        if self.is_proportion(metric):
+            return wilson(metric.on(self.cells), self.trials(metric), z)
+        return self.by_moving_cells(metric, z)
+
+    def sure_ends(self, metric: Metric, z: float) -> Ends:
+        """Ends that each hold with the one-sided confidence of `z`, at a chosen threshold."""
+        quantile = as_term(z)
+        if not roles_of(metric).is_monotone:
+            # The search has many tries to get lucky. Their number was found by simulation.
+            c, s = self.cells, self.squares
+            rarer = least(
+                effective_size(c.positives, s.positives), effective_size(c.negatives, s.negatives)
+            )
+            quantile = (z * z + 1.7 * greatest(rarer.sqrt() / 4, 1).log()).sqrt()
+        if not self.is_proportion(metric):
+            return self.by_moving_cells(metric, quantile)
+        share, trials = metric.on(self.cells), self.trials(metric)
+        lowered, raised = (share - 0.5 / trials).clip(0), (share + 0.5 / trials).clip(0, 1)
+        return wilson(lowered, trials, quantile)[0], wilson(raised, trials, quantile)[1]
+
+
+def mixed_trials(share: Term, total: Term, of_positive: Term, of_negative: Term) -> Term:
+    """The effective trials behind a share of positives, when the two classes weigh differently."""
+    return total / ((1 - share) * of_positive + share * of_negative)
+
+
+def hypotenuse(*sides: Term) -> Term:
+    return apply("total", *(side * side for side in sides)).sqrt()
+
+
+def _scaled_to(total: Term, cells: Cells) -> Cells:
+    return cells.with_four(cell * (total / cells.n) for cell in cells.four)
