@@ -120,7 +120,7 @@ def by_name() -> dict[str, Metric]:
 
 def resolve(wanted: object) -> tuple[str, Metric]:
     """A metric that is ready to use, and the name of its column."""
-    found = by_name().get(wanted) if isinstance(wanted, str) else wanted
+    found = (REGISTRY.get(wanted) or by_name().get(wanted)) if isinstance(wanted, str) else wanted
     if not isinstance(found, Metric):
         raise unknown("metric", wanted, by_name())
     ready = found if found.arguments or not found.parameters.parameters else found()

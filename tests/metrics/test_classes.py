@@ -229,7 +229,7 @@ def test_bad_input(change, arguments, words, kind):
 
 
 def test_a_vast_confusion_table_is_refused():
-    with pytest.raises(fe.EvalError, match="limit of 50,000,000"):
+    with pytest.raises(fe.EvalError, match="limit of 20,000,000"):
         pl.DataFrame({"id": range(10_000)}).eval.confusion("id", prediction="id")
 
 

@@ -13,6 +13,7 @@ from frame_eval.engines.local.cases.data import Data, Level
 from frame_eval.engines.local.cases.groups import Groups
 from frame_eval.engines.local.cases.problems import Problems
 from frame_eval.engines.local.cases.tally import Tally
+from frame_eval.engines.local.limits import require_small_result
 from frame_eval.formula.as_numpy import Array, join
 from frame_eval.queries.local_needs import local_needs
 from frame_eval.queries.query import Query
@@ -81,6 +82,7 @@ def answer(
     request = query.request
     repeat = request.has_counts and (isinstance(query.shape, Procedure) or query.is_resampled)
     data = Data(frame, request, query.needs, tally=tally, windows=windows, repeat=repeat)
+    require_small_result(query, data)
     found = _find(query, data)
     keys, ranks = _keys(query, found)
     group = join(ranks)
@@ -131,6 +133,7 @@ def _keys(query: Query, found: Sequence[Found]) -> tuple[Sequence[pl.Series], li
 
 
 def _series(values: Array | pl.Series, dtype: pl.DataType) -> pl.Series:
-    if isinstance(values, pl.Series):
-        return values.cast(dtype)
-    return pl.Series(np.ascontiguousarray(values), nan_to_null=True).cast(dtype)
+    if not isinstance(values, pl.Series):
+        values = pl.Series(np.ascontiguousarray(values), nan_to_null=True)
+    # Even a cast that changes nothing is slow enough to show on a small frame.
+    return values if values.dtype == dtype else values.cast(dtype)

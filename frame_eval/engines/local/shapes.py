@@ -7,7 +7,7 @@ import numpy as np
 import polars as pl
 
 from frame_eval.engines.local.bootstrap import Bootstrap
-from frame_eval.engines.local.cases.problems import Problems, require_few_cells
+from frame_eval.engines.local.cases.problems import Problems
 from frame_eval.engines.local.sweep.given import tabulate_at
 from frame_eval.engines.local.sweep.measure import tabulate
 from frame_eval.engines.local.sweep.summarise import on_rows, summarise
@@ -115,7 +115,6 @@ def _four_cells(
 
 def _square(problems: Problems) -> Array:
     groups, size, columns = problems.groups, problems.classes, problems.examples.columns
-    require_few_cells(f"{groups:,} groups x {size:,} x {size:,} classes", groups * size * size)
     predicted = problems.calculator([])(predicted_class(problems.examples.layout))
     cell = (problems.group * np.int64(size) + columns[ACTUAL]) * size + predicted
     return np.bincount(cell, columns.get(WEIGHT), groups * size * size).reshape(groups, size, size)

@@ -1,5 +1,6 @@
 """A model's examples as binary problems: one for each class of each group."""
 
+import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from functools import partial
@@ -23,14 +24,17 @@ from frame_eval.formula.columns import (
 from frame_eval.formula.term import Term, as_term, rewrite, walk
 from frame_eval.reading.views import Recipe, recipes
 
-MAX_CELLS = 50_000_000
+# A few GB at the peak. The limits in docs/methods.md give the measurements.
+MAX_CELLS = 10_000_000
 
 
-def require_few_cells(what: str, cells: int) -> None:
-    if cells > MAX_CELLS:
+def require_few_cells(factors: Sequence[tuple[int, str]], limit: int = MAX_CELLS) -> None:
+    """The cells are the product of the factors, each a count and what it counts."""
+    if (cells := math.prod(count for count, _ in factors)) > limit:
+        product = " x ".join(f"{count:,} {what}" for count, what in factors if count > 1)
         raise EvalError(
-            f"This call needs {cells:,} cells ({what}), past the limit of {MAX_CELLS:,}. Use fewer"
-            " groups or classes, and check that neither is really a column of identifiers."
+            f"This call needs {cells:,} cells ({product}), past the limit of {limit:,}. Split it"
+            " into smaller calls, and check that no key or label is really a column of identifiers."
         )
 
 
@@ -81,7 +85,7 @@ class Problems:
             slot = dict(zip(named, np.split(codes, len(named)), strict=True))
         else:
             if are_named:
-                require_few_cells(f"{groups:,} groups x {classes:,} classes", groups * classes)
+                require_few_cells([(groups, "groups"), (classes, "classes")])
             used = np.arange(groups * classes)
         if classes == 1:  # the usual case, which needs no division
             owner, member = used, np.zeros_like(used)

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from frame_eval.engines.local.cases.problems import Problems, require_few_cells
+from frame_eval.engines.local.cases.problems import Problems
 from frame_eval.engines.local.sweep.groupings import Runs
 from frame_eval.formula.as_numpy import Array, Calculator, round_to
 from frame_eval.formula.classes import View
@@ -29,7 +29,6 @@ def tabulate_at(
 ) -> tuple[Array, list[Array]]:
     """A row for each slot and threshold where `keep` holds: its slot, and each term's value."""
     count = len(falling)
-    require_few_cells(f"{problems.slots:,} curves x {count:,} thresholds", problems.slots * count)
     known = {THRESHOLD: np.tile(falling, problems.slots), **_cells(problems, falling, 1)}
     if not set(SQUARES.values()).isdisjoint(walk(terms)):
         known |= {SQUARES[term]: v for term, v in _cells(problems, falling, 2).items()}
