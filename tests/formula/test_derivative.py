@@ -20,6 +20,8 @@ FORMULAS = {
     "clips": lambda c: c.tp.clip(0, c.fp) + c.fn.clip(c.tn, 99) * c.fp.clip(0, 99),
     "choices": lambda c: where(c.tp > c.fp, c.tn * c.tp, c.fn) + where(c.tp < 0, c.tn, c.fp),
     "fills": lambda c: (c.tp / c.fp).fill_null(c.tn) + c.fn.filter(c.tp < 0).fill_null(c.tn),
+    "a branch not taken": lambda c: where(c.tp > 0, c.tp, (c.fp - c.tp).sqrt()),
+    "a null that is filled": lambda c: (c.fp - c.tp).sqrt().fill_null(0) + c.tp,
     "steps": lambda c: (c.tp / 2).floor() * c.fp + (c.fn < c.tn),
 }
 METRICS = registered("count") | {k: fe.metrics.from_counts(k, f) for k, f in FORMULAS.items()}

@@ -15,7 +15,7 @@ NAMES = {"tp": TP, "fp": FP, "fn": FN, "where": where, "sum_ahead": sum_ahead}
         "tp - fp - fn",
         "tp - (fp - fn)",
         "2 * tp / (fp * fn)",
-        "(tp ** 2) ** fp",
+        "(tp ** 3) ** fp",
         "(-2) ** tp",
         "(tp < 1) & ~(fp == 0) | (fn <= 0.5)",
         "(tp + 1).sqrt().clip(0, 1).sum()",

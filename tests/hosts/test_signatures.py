@@ -27,8 +27,6 @@ def assert_documented(owner):
             wanted.append("ci")
         for option in wanted:
             assert option in parameters, (name, option)
-            if (name, option) == ("compare", "ci"):  # its own parameter, not a shared option
-                continue
             assert re.search(rf"^ *{option}: \w+ .*\.$|`{option}`", page, re.MULTILINE), (
                 name,
                 option,

@@ -4,7 +4,16 @@ import numpy as np
 import polars as pl
 import pytest
 from animals import CLASSES, LABELS, SCORES, animals, long_form
-from frames import as_kind, assert_same, binary_metrics, call, columns_of, registered, tiny_chunks
+from frames import (
+    as_kind,
+    assert_same,
+    binary_metrics,
+    call,
+    columns_of,
+    registered,
+    tiny_chunks,
+    weighing_copies,
+)
 from hypothesis import given
 from hypothesis import strategies as st
 from sklearn import metrics as sk
@@ -93,7 +102,12 @@ def test_the_first_class_wins_a_tie():
 
 @pytest.mark.parametrize("average", ["macro", "micro"])
 def test_every_single_label_layout_gives_the_same(average, kind):
-    options = {"by": "g", "weight": "w", "average": average, "metrics": SINGLE_LABEL}
+    options = {
+        "by": "g",
+        "weight": "w",
+        "average": average,
+        "metrics": weighing_copies(SINGLE_LABEL),
+    }
     expected = call(FRAME, "polars", "metrics", "y", SCORES, **options)
     arrays = FRAME.with_columns(pl.col("probs").list.to_array(4), pl.col("y").cast(pl.Categorical))
     copies = FRAME[[row for row, w in enumerate(FRAME["w"]) for _ in range(w)]].with_columns(w=1)

@@ -7,7 +7,15 @@ import brute_force as brute
 import numpy as np
 import polars as pl
 import pytest
-from frames import assert_same, binary_metrics, call, predictions, registered, tiny_chunks
+from frames import (
+    assert_same,
+    binary_metrics,
+    call,
+    predictions,
+    registered,
+    tiny_chunks,
+    weighing_copies,
+)
 from generated import POSITIVE, PROBABILITIES, REALS, frames, rows_by_group
 from hypothesis import given
 from hypothesis import strategies as st
@@ -49,7 +57,8 @@ def test_ranking_and_count_metrics(frame, threshold, weight, chunks):
 @weighings
 @given(frame=frames())
 def test_probability_metrics(frame, weight, chunks):
-    check(frame, weight, chunks, PROBABILITY, brute.probability_metrics)
+    metrics = weighing_copies(PROBABILITY) if weight else PROBABILITY
+    check(frame, weight, chunks, metrics, brute.probability_metrics)
 
 
 @weighings

@@ -3,7 +3,7 @@
 import polars as pl
 import pytest
 from databases import on_frame, on_relation
-from frames import KINDS, assert_same, binary_metrics, predictions, registered
+from frames import KINDS, assert_same, binary_metrics, predictions, registered, weighing_copies
 from samples import CLASSES, EVERY_METRIC, several
 
 import frame_eval as fe
@@ -63,7 +63,7 @@ def assert_alike_in_both_units(found, metrics):
 
 @pytest.mark.parametrize("way", [*KINDS, "duckdb", "duckdb-sql", "postgres-sql"])
 def test_tiny_weights_beside_plain_ones(measure, way):
-    metrics = binary_metrics() if way in KINDS else EVERY_METRIC
+    metrics = weighing_copies(binary_metrics() if way in KINDS else EVERY_METRIC)
     data = in_two_units(predictions(60).with_columns(pl.col("p").round(1)))
     found = measure(data, "y", "p", weight="w", by="unit", metrics=metrics)
     assert_alike_in_both_units(found, metrics)
@@ -71,7 +71,9 @@ def test_tiny_weights_beside_plain_ones(measure, way):
 
 @pytest.mark.parametrize("average", ["macro", "weighted", "micro"])
 def test_tiny_weights_over_classes(duckdb, average):
-    metrics = {name: m for name, m in EVERY_METRIC.items() if name != "net_benefit"}
+    metrics = {
+        name: m for name, m in weighing_copies(EVERY_METRIC).items() if name != "net_benefit"
+    }
     metrics |= {"top_k": fe.metrics.top_k_accuracy(2)}
     data, options = in_two_units(several()), {"weight": "w", "by": "unit", "average": average}
     found = on_relation(duckdb, data, "animal", CLASSES, metrics=metrics, **options)

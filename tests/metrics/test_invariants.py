@@ -47,7 +47,8 @@ def test_a_group_gets_what_it_would_alone(frame):
 @given(frame=frames())
 def test_whole_weights_are_copies(frame):
     copies = frame[[row for row, w in enumerate(frame["w"]) for _ in range(int(w))]]
-    assert_same(measured(frame, weight="w"), measured(copies))
+    assert_same(measured(frame, weight="w"), weighing_copies(measured(copies)))
+    assert_same(measured(frame, weight=fe.counts("w")), measured(copies))
     for curve in ("roc", "pr", "sweep"):
         assert_same(
             call(frame, "polars", curve, "y", "p", weight="w"),
@@ -67,7 +68,10 @@ def test_prevalence_is_a_reweighting(frame, prevalence):
     restated = both.with_columns(
         w=pl.col("w") * share * pl.col("w").sum() / pl.col("w").sum().over("y")
     )
-    assert_same(measured(both, weight="w", prevalence=prevalence), measured(restated, weight="w"))
+    assert_same(
+        measured(both, weight="w", prevalence=prevalence),
+        weighing_copies(measured(restated, weight="w")),
+    )
     for method in ("pr", "calibration", "confusion"):
         expected = call(restated, "polars", method, "y", "p", weight="w")
         assert_same(

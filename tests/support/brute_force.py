@@ -202,6 +202,11 @@ def probability_metrics(rows):
     def with_own_rates(blocks):
         return brier([(y, mean(b, lambda y, _: y), w) for b in blocks for y, _, w in b])
 
+    def noise():
+        return sum(
+            math.sqrt(sum(w * p * (1 - p) for _, p, w in b)) for b in binned(rows, tenths).values()
+        )
+
     tenths = [k / 10 for k in range(11)]
     return defined(
         {
@@ -211,6 +216,7 @@ def probability_metrics(rows):
             "mean_score": lambda: mean(rows, lambda _, p: p),
             "ece": lambda: sum(share * gap for share, gap in gaps(tenths)) + 0 * brier(),
             "ece_4_quantile": lambda: sum(s * gap for s, gap in gaps(quantile_edges(rows, 4))),
+            "ece_floor": lambda: noise() * math.sqrt(2 / math.pi) / sum(w for *_, w in rows),
             "mce": lambda: max(gap for _, gap in gaps(tenths)),
             "brier_mcb": lambda: brier() - with_own_rates(pooled(rows)),
             "brier_dsc": lambda: with_own_rates([rows]) - with_own_rates(pooled(rows)),

@@ -44,6 +44,11 @@ def binary_metrics():
     return registered("count", "ranking", "probability")
 
 
+def weighing_copies(metrics):
+    """Those for which a weight is so many copies. Noise depends on how rows were sampled."""
+    return {name: metric for name, metric in metrics.items() if name != "ece_floor"}
+
+
 def as_kind(frame, kind):
     """A Polars frame, or a dict of columns, as that kind of frame. Needs no pyarrow."""
     frame = pl.DataFrame(frame, strict=False) if isinstance(frame, dict) else frame
