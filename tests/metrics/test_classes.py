@@ -119,7 +119,7 @@ def test_every_single_label_layout_gives_the_same(average, kind):
     assert_same(call(arrays, kind, "metrics", "y", "probs", classes=CLASSES, **options), expected)
     assert_same(
         call(copies, kind, "metrics", "y", SCORES, **options),
-        {m: expected[m] for m in SINGLE_LABEL},
+        {m: expected[m] for m in weighing_copies(SINGLE_LABEL)},
     )
     predicted = call(FRAME, kind, "metrics", "y", prediction="guess", **options | {"metrics": None})
     assert_same(expected, predicted)

@@ -15,10 +15,13 @@ from frames import (
     predictions,
     registered,
     tiny_chunks,
+    weighing_copies,
 )
 from generated import REALS, frames, shuffled
 from hypothesis import given
 from hypothesis import strategies as st
+
+import frame_eval as fe
 
 ALL = binary_metrics()
 

@@ -112,8 +112,12 @@ class Table:
         for name, (layer, value) in self._waiting.items():
             layers[layer][name] = value
         self._waiting = {}
+        # DuckDB writes a chain of steps into a filter or an aggregate as one formula, which doubles
+        # in size with each step. It cannot see through a step that is materialized.
+        needs_barrier = len(layers) > 2 and self.script.dialect.materializes_input
         for layer in sorted(layers):
-            self._name = self.script.step(f"{self._hint}_plus", self._widened(layers[layer]))
+            is_barrier, query = needs_barrier and layer == max(layers), self._widened(layers[layer])
+            self._name = self.script.step(f"{self._hint}_plus", query, materialized=is_barrier)
         return self._name
 
     def select(self, hint: str, values: Columns, where: Node = n.TRUE) -> str:
