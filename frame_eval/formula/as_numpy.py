@@ -160,6 +160,9 @@ class Calculator:
         if term.op == "in_bin_below":  # a group's bins run from the highest down
             is_lowest = np.diff(self.grouping(term.rows).group, append=-1) != 0
             return np.where(is_lowest, np.nan, np.roll(args[0], -1))
+        if term.op == "sum_from_top_bin":
+            bins: Any = self.grouping(term.rows)
+            return bins.accumulate("sum", np.where(np.isnan(args[0]), 0, args[0]))
         if term.op == "at_score_precision":
             return round_to(self.precision, args[0])
         if term.op == "edge_at":

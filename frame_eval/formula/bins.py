@@ -1,5 +1,6 @@
 """Binning: which bin of (lower, upper] a score falls in."""
 
+import math
 from collections.abc import Iterable
 from dataclasses import dataclass
 from itertools import pairwise
@@ -25,7 +26,10 @@ class Binning:
     given_edges: tuple[float, ...] = ()
 
     @classmethod
-    def parse(cls, bins: int | Iterable[float], strategy: str) -> Self:
+    def parse(
+        cls, bins: int | Iterable[float], strategy: str, span: tuple[float, float] = (0, 1)
+    ) -> Self:
+        """`span` is where edges may lie."""
         one_of("strategy", strategy, ["uniform", "quantile", "isotonic"])
         if strategy == "isotonic" and not (isinstance(bins, int) and bins == DEFAULT_BINS):
             raise EvalError("Isotonic regression chooses its own bins: leave bins out.")
@@ -33,10 +37,16 @@ class Binning:
             return cls(strategy, whole_number("bins", bins, 1, MAX_BINS))
         if strategy != "uniform":
             raise EvalError(f"strategy={strategy!r} finds its own edges: give bins as a count.")
-        edges = tuple(number("Each edge in bins", edge, 0, 1) for edge in bins)
+        edges = tuple(number("Each edge in bins", edge, *span) for edge in bins)
         if len(edges) < 2 or any(low >= high for low, high in pairwise(edges)):
             raise EvalError(f"bins needs two or more rising edges, not [{listing(edges)}].")
         return cls(strategy, whole_number("bins", len(edges) - 1, 1, MAX_BINS), edges)
+
+    @classmethod
+    def of_any_score(cls, bins: int | Iterable[float]) -> Self:
+        """A count of bands of equal weight, or edges anywhere."""
+        are_edges = isinstance(bins, Iterable) and not isinstance(bins, str)
+        return cls.parse(bins, "uniform" if are_edges else "quantile", (-math.inf, math.inf))
 
     @property
     def edges(self) -> tuple[float, ...]:

@@ -29,6 +29,8 @@ TN = column("tn", Rows.SWEEP)
 ISOTONIC_BLOCK = column("isotonic_block", Rows.SWEEP)
 # How many cases have the score. Where this is asked for, scores of no weight get a row too.
 CASE_COUNT = column("case_count", Rows.SWEEP)
+# How many of those cases are positive.
+POSITIVE_COUNT = column("positive_count", Rows.SWEEP)
 # Each of these again, with every weight squared. They give the effective size of weighted cells.
 SQUARES = {term: column(f"{term.value}_squares", Rows.SWEEP) for term in (POS, NEG, TP, FP, FN, TN)}
 

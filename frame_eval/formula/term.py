@@ -266,6 +266,11 @@ def in_bin_below(term: Term) -> Term:
     return apply("in_bin_below", term)
 
 
+def sum_from_top_bin(term: Term) -> Term:
+    """The sum of a value per bin, over this bin and all higher ones."""
+    return apply("sum_from_top_bin", term)
+
+
 def at_own_score(term: Term) -> Term:
     """For each case, a sweep term's value at that case's score."""
     return Term("at_own_score", (term,), Rows.CASES)

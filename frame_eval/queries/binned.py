@@ -1,17 +1,25 @@
 """The terms of a table of bins."""
 
+import polars as pl
+
+from frame_eval.checks.needs import Needs
+from frame_eval.errors import EvalError
 from frame_eval.formula.binary import Binary
 from frame_eval.formula.bins import Binning
-from frame_eval.formula.columns import CASE_COUNT, NEG, POS, SCORE
+from frame_eval.formula.columns import CASE_COUNT, LABEL, NEG, POS, POSITIVE_COUNT, SCORE
 from frame_eval.formula.term import ONE, Term, aggregate, apply, defined, in_bin_below
+from frame_eval.queries.query import Output, Query, ends_of
+from frame_eval.queries.shapes import PerBin
 from frame_eval.request.request import Request
+from frame_eval.uncertainty.methods import Method, bin_method
+from frame_eval.uncertainty.options import Uncertainty
 from frame_eval.uncertainty.proportions import mixed_trials
 from frame_eval.uncertainty.wilson import Ends, wilson
 
 
 class Binned:
     def __init__(self, request: Request, binning: Binning) -> None:
-        s = request.binary.sweep()
+        self._request, s = request, request.binary.sweep()
         self.index = index = binning.index(s.passed / s.n)
         has_weight = POS + NEG > 0
         is_weighted = request.binary.is_sampled
@@ -24,11 +32,15 @@ class Binned:
         self.observed = (self.sums.pos / self.sums.weight).clip(0, 1)
         if binning.edges:
             self.rows = request.binary.rows.total(ONE, index)
+            self.positive_rows = request.binary.rows.total(LABEL, index)
+            self.neg = request.binary.total(~LABEL, index)
             self.least, self.greatest = (aggregate(op, SCORE, index) for op in ("min", "max"))
             self.lower, self.upper = (_edge(binning, self.position + k) for k in (0, 1))
         else:
             scores = s.threshold.filter(has_weight) if is_weighted else s.threshold
             self.rows = aggregate("sum", CASE_COUNT if is_weighted else POS + NEG, index)
+            self.positive_rows = aggregate("sum", POSITIVE_COUNT if is_weighted else POS, index)
+            self.neg = aggregate("sum", s.neg, index)
             self.least, self.greatest = (aggregate(op, scores, index) for op in ("min", "max"))
             self.lower, self.upper = (
                 in_bin_below(self.greatest).fill_null(self.least),
@@ -36,6 +48,26 @@ class Binned:
             )
             self.mean_score = self.mean_score.clip(self.least, self.greatest)
         self.is_listed = self.rows > 0 if binning.edges else defined(self.greatest)
+
+    def weight_sum(self) -> list[Output]:
+        if not self._request.binary.is_sampled:
+            return []
+        return [Output("weight_sum", pl.Float64, self.sums.weight)]
+
+    def query(
+        self, outputs: list[Output], needs: Needs, ci: Uncertainty | None, *, falling: bool = False
+    ) -> Query:
+        """These columns for each listed bin. With `ci`, the interval of `observed` follows them."""
+        request, resampled = self._request, None
+        if ci is not None:
+            if bin_method(request, ci) is Method.NONE:
+                raise EvalError("Bins have no interval at another prevalence. Drop one of the two.")
+            if bin_method(request, ci) is Method.BOOTSTRAP:
+                resampled = ci, self.greatest
+            ends = (None, None) if resampled else self.observed_ends(request.binary, ci.z)
+            outputs = [*outputs, *ends_of("observed", ends)]
+        shape = PerBin(self.index, self.is_listed, falling, resampled)
+        return Query(request, shape, outputs, needs, every_class=False)
 
     def observed_ends(self, binary: Binary, z: float) -> Ends:
         """Wilson's interval for the share of positives, at an effective size with weights."""

@@ -85,6 +85,8 @@ class Translator:
                 return n.or_zero(total) if merge == "sum" else total
             case "in_bin_below":
                 return self.table.previous(self.number(args[0]))
+            case "sum_from_top_bin":
+                return n.or_zero(self.table.running("sum", self.number(args[0]), falling=True))
             case "literal":
                 return self._dialect.literal(term.value[0])
             case "position_of_greatest":

@@ -12,6 +12,7 @@ from frame_eval.formula.binary import Binary
 from frame_eval.formula.columns import (
     CASE_COUNT,
     LABEL,
+    POSITIVE_COUNT,
     SCORE,
     SQUARES,
     THRESHOLD,
@@ -19,7 +20,8 @@ from frame_eval.formula.columns import (
 )
 from frame_eval.formula.term import ONE, Term
 
-_COLUMNS = {t: n.column(t.value) for t in (THRESHOLD, CASE_COUNT, *SQUARES, *SQUARES.values())}
+_COUNTS = {CASE_COUNT: ONE.sum(), POSITIVE_COUNT: LABEL.sum()}
+_COLUMNS = {t: n.column(t.value) for t in (THRESHOLD, *_COUNTS, *SQUARES, *SQUARES.values())}
 # For each sum at a score: the names of its totals at or above the score, and below it.
 _RUNNING = {"pos": ("tp", "fn"), "neg": ("fp", "tn")}
 _RUNNING |= {f"{k}_squares": (f"{a}_squares", f"{b}_squares") for k, (a, b) in _RUNNING.items()}
@@ -33,7 +35,7 @@ def sweep(cases: CaseStep, parts: Container[Term]) -> str:
         has_weight = n.differ(translate(WEIGHT), n.double(0))
         source = script.step("weighty", n.select({}, source, star=True, where=has_weight))
     sums = _sums(cases, translate, parts)
-    extra = {"case_count": translate.aggregate(ONE.sum())} if CASE_COUNT in parts else {}
+    extra = {t.value: translate.aggregate(count) for t, count in _COUNTS.items() if t in parts}
     if splits := script.dialect.splits_sweep:
         extra[RANGE] = range_of(score)
     ties = Table(script, source, keys).aggregate("ties", sums | extra, ["score"])

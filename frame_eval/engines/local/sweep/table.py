@@ -87,6 +87,8 @@ class SweepTable:
             return self._squared[name.removesuffix("_squares")]
         if name == "case_count":
             return np.broadcast_to(self.ties.sizes(), self.ties.runs.offsets[-1]).astype(float)
+        if name == "positive_count":
+            return self._counted("pos")
         if name == "isotonic_block":
             return isotonic_blocks(self["pos"], self["neg"], self.ties.runs)
         if name in ("tp", "fp", "fn", "tn"):
