@@ -26,11 +26,13 @@ class OfCells(Estimate):
             return counted.band(metric, self.options.z)
         spread = self.spread()
         variance = counted.variance(metric) if are_independent else spread.variance
-        if not counted.is_proportion(metric):
-            return counted.by_moving_cells(metric, self.quantile(spread), variance)
-        most = counted.trials(metric)
-        trials = trials_for(self.value, variance, most, most).clip(0, most)
-        return wilson(self.value, trials, self.quantile(spread))
+        if counted.is_proportion(metric):
+            trials = counted.trials(metric)
+            effect = trials / trials_for(self.value, variance, trials, trials)
+        else:
+            effect = (variance / counted.variance_if_alike(metric)).fill_null(1 + 0 * variance)
+        # Weights and clusters may widen the interval of independent rows, and never narrow it.
+        return counted.band(metric, (self.quantile(spread) * effect.sqrt()).clip(self.options.z))
 
     @property
     def view(self) -> View:

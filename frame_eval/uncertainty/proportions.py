@@ -123,20 +123,15 @@ class Counted:
     def cell_weights(self) -> tuple[Term, ...]:
         return self.weights * 2
 
-    def by_moving_cells(
-        self, metric: Metric, quantile: Operand, variance: Term | None = None
-    ) -> Ends:
-        """Moves each cell to the ends of its own Poisson interval, and adds the squared changes.
+    def variance_if_alike(self, metric: Metric) -> Term:
+        """The variance, were the rows independent and each class's of one weight."""
+        cells = zip(self.cells.four, self.cell_weights, strict=True)
+        return self.variance(metric, tuple(cell * weight for cell, weight in cells))
 
-        `variance` widens the moves, where it is more than independent rows would give.
-        """
+    def by_moving_cells(self, metric: Metric, quantile: Operand) -> Ends:
+        """Moves each cell to the ends of its own Poisson interval, and adds the squared changes."""
         four, value = self.cells.four, metric.on(self.cells.restated(self.binary.prevalence))
         square = as_term(quantile * quantile)
-        if variance is not None:
-            alike = tuple(
-                cell * weight for cell, weight in zip(four, self.cell_weights, strict=True)
-            )
-            square = square * greatest(variance / self.variance(metric, alike), 1) + 0 * variance
         falls, rises = [], []
         for k, (cell, weight) in enumerate(zip(four, self.cell_weights, strict=True)):
             shift = square * weight / 2
@@ -150,8 +145,8 @@ class Counted:
             rises.append(greatest(*changes, 0 * shift))
         return value - hypotenuse(*falls), value + hypotenuse(*rises)
 
-    def band(self, metric: Metric, z: float) -> Ends:
-        """The interval at one threshold of a curve."""
+    def band(self, metric: Metric, z: Operand) -> Ends:
+        """The interval of independent rows, as at one threshold of a curve."""
         if self.is_proportion(metric):
             return wilson(metric.on(self.cells), self.trials(metric), z)
         return self.by_moving_cells(metric, z)

@@ -134,16 +134,16 @@ def on_table(database, data, *args, **options):
     return columns_of(database.query(data, *args, **options))
 
 
-def assert_as_on_polars(found, data, method, *args, **options):
+def assert_as_on_polars(found, data, method, *args, tolerance=1e-9, **options):
     expected = getattr(fe.evaluate(data), method)(*args, **options)
     assert found.schema == expected.schema
-    assert_same(found.to_dict(as_series=False), expected.to_dict(as_series=False))
+    assert_same(found.to_dict(as_series=False), expected.to_dict(as_series=False), tolerance)
 
 
-def check(engine, data, method, *args, **options):
+def check(engine, data, method, *args, tolerance=1e-9, **options):
     """The same columns, dtypes, rows and order as on Polars."""
     found = engine.call(data, method, *args, **options)
-    assert_as_on_polars(found, data, method, *args, **options)
+    assert_as_on_polars(found, data, method, *args, tolerance=tolerance, **options)
     return found
 
 

@@ -14,6 +14,7 @@ from frame_eval.formula.columns import ROW_THRESHOLD
 from frame_eval.formula.term import as_term
 from frame_eval.metrics.averaging import is_cell
 from frame_eval.metrics.registry import Metric
+from frame_eval.request.weights import Counts
 
 
 def metric_expression(
@@ -28,6 +29,8 @@ def metric_expression(
     """The metric of each group's rows, under the score's name."""
     options = {"pos_label": pos_label, "missing": one_of("missing", missing, ["raise", "drop"])}
     inputs = {"score": score, "label": _as_expression("label", label)}
+    if are_counts := isinstance(weight, Counts):
+        weight = weight.reference
     if weighted := weight is not None:
         inputs["weight"] = _as_expression("weight", weight)
     if threshold is None:
@@ -37,7 +40,7 @@ def metric_expression(
     else:
         cut, inputs["threshold"] = ROW_THRESHOLD, _as_expression("threshold", threshold)
 
-    formula = metric.in_range(metric.of(Binary(weighted, threshold=cut)))
+    formula = metric.in_range(metric.of(Binary(weighted, threshold=cut, are_counts=are_counts)))
     needed = "several classes" if metric.family == "multiclass" else formulas.obstacle(formula)
     if needed:
         raise EvalError(
@@ -45,9 +48,11 @@ def metric_expression(
             " for it, with .eval.metrics(...)."
         )
     ranges = ranges_for({metric.name: metric}, [formula], default_threshold=threshold is None)
-    cases = checked_cases(inputs, options, ranges, formulas.columns_read(formula, weighted))
+    cases = checked_cases(
+        inputs, options, are_counts, ranges, formulas.columns_read(formula, weighted)
+    )
     value = formulas.value(formula, cases, weighted)
-    return value.cast(pl.Int64) if is_cell(metric) and not weighted else value
+    return value.cast(pl.Int64) if is_cell(metric) and (are_counts or not weighted) else value
 
 
 def _as_expression(argument: str, reference: Any) -> pl.Expr:

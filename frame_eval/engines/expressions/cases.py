@@ -18,9 +18,10 @@ from frame_eval.engines.local.cases.values import Reader, precision_of
 from frame_eval.errors import EvalError
 from frame_eval.formula.term import Rows, Term, column
 from frame_eval.reading import inputs
-from frame_eval.reading.examples import example_columns, is_kept, is_positive
+from frame_eval.reading.examples import example_columns, is_absent, is_kept, is_positive
 from frame_eval.request.request import Request
 from frame_eval.request.source import Column, telling_values
+from frame_eval.request.weights import Counts
 
 # The width in bits of the float type that the scores came in.
 SCORE_BITS = column("score_bits", Rows.CASES)
@@ -31,6 +32,7 @@ _GROUP = "group"
 def checked_cases(
     arguments: Mapping[str, pl.Expr],
     options: Mapping[str, Any],
+    has_counts: bool,
     ranges: Sequence[ScoreRange],
     columns: Sequence[Term],
 ) -> pl.Expr:
@@ -38,7 +40,7 @@ def checked_cases(
     names = {
         key: expr.meta.output_name(raise_if_undetermined=False) for key, expr in arguments.items()
     }
-    make = _CaseMaker(names, options, ranges, columns)
+    make = _CaseMaker(names, options, has_counts, ranges, columns)
     lists = [expr.implode() for expr in arguments.values()]
     return pl.map_batches(lists, make, make.dtype, is_elementwise=True)
 
@@ -48,6 +50,7 @@ class _CaseMaker:
     # None where a selector leaves the name open.
     names: Mapping[str, str | None]
     options: Mapping[str, Any]
+    has_counts: bool
     ranges: Sequence[ScoreRange]
     columns: Sequence[Term]
 
@@ -58,9 +61,13 @@ class _CaseMaker:
     def __call__(self, lists: Sequence[pl.Series]) -> pl.Series:
         batch = _Batch(dict(zip(self.names, lists, strict=True)), self.names)
         options = {**self.options, **batch.given}
+        if self.has_counts:
+            options["weight"] = Counts(options["weight"])
         request = Request.parse(batch, options.pop("label"), options.pop("score"), options)
         model = request.layout.models[0]
         read = Reader()
+        if (absent := is_absent(request)) is not None:
+            batch.keep(read(~absent))
         if (kept := is_kept(request, [model])) is not None:
             batch.keep(read(kept))
         _judge(RowRules(request, model, Needs(tuple(self.ranges)), None), batch, request)

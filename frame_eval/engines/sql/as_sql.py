@@ -83,6 +83,8 @@ class Translator:
                 merge, looks_ahead = WINDOWS[op]
                 total = self.table.running(merge, self.number(args[0]), falling=not looks_ahead)
                 return n.or_zero(total) if merge == "sum" else total
+            case "greatest" | "least" if len(args) == 1:
+                return self.number(args[0])
             case "in_bin_below":
                 return self.table.previous(self.number(args[0]))
             case "sum_from_top_bin":

@@ -9,14 +9,14 @@ import numpy as np
 
 from frame_eval.formula.term import NORMAL, UNITY, Term, apply, as_term, least, where
 
-_NODES = 24
+_NODES = 32
 _DEGREE = 12
 # Up to this many of the rarer outcome, the sign test sums its terms one by one.
 _MOST_SUMMED = 30
 
 
 def _t_tail(t: Term, freedom: Term) -> Term:
-    """The two-sided tail of Student's t, to about six digits.
+    """The two-sided tail of Student's t, to about five digits.
 
     It is Craig's integral of (1 + t² / (freedom sin² x))^(-freedom / 2) over a quarter turn. The
     nodes crowd toward x = 0, where a small t makes the integrand steep.

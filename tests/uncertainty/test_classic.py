@@ -1,4 +1,4 @@
-"""Intervals and model comparison."""
+"""`interval="classic"`: Wilson, DeLong and the bootstrap."""
 
 import io
 import sys
