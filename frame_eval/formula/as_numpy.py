@@ -7,6 +7,7 @@ from typing import Any, Protocol, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
+from frame_eval.formula.ranks import summed_discounts
 from frame_eval.formula.term import AGGREGATES, NORMAL, Term
 
 Array: TypeAlias = NDArray[Any]
@@ -167,6 +168,9 @@ class Calculator:
             return round_to(self.precision, args[0])
         if term.op == "edge_at":
             return np.take(term.value, args[0].astype(int), mode="clip")
+        if term.op == "discounts_up_to":
+            sums = summed_discounts(term.value).take(args[0].astype(int), mode="clip")
+            return np.where(np.isnan(args[0]), np.nan, sums)
         if term.op == "bin_among":
             return np.searchsorted(round_to(self.precision, term.value[1:-1]), args[0])
         return _OPERATIONS[term.op](*args)

@@ -234,7 +234,7 @@ def _require_testable(request: Request, metric: Metric) -> None:
         raise EvalError("slices needs over=: the columns whose values make the slices.")
     if metric.higher_is_better is None:
         raise EvalError(f"{metric.name} has no better or worse. Pass a metric that has.")
-    if metric.biased or _grows_with_rows(metric, request):
+    if metric.biased or metric.needs_whole_rows or _grows_with_rows(metric, request):
         raise EvalError(
             f"{metric.name} changes with the number of rows, so small slices would differ for that"
             " reason alone. Pass a rate, a ranking metric, log_loss or brier."

@@ -46,6 +46,8 @@ class Metric:
     macro_of: Metric | None = None
     # Whether resampling shifts the value, so that a bootstrap interval would mislead.
     biased: bool = False
+    # Whether it reads a row's rank, which only whole numbers of rows give.
+    needs_whole_rows: bool = False
     arguments: Mapping[str, Any] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
@@ -87,6 +89,11 @@ class Metric:
         return self.formula(inputs, **self.arguments)
 
     def of(self, problem: Binary) -> Term:
+        if self.needs_whole_rows and (problem.is_sampled or problem.prevalence is not None):
+            raise EvalError(
+                f"{self.name} reads each row's rank, which sampling weights and prevalence leave"
+                " undefined. Leave them out. For identical rows, pass weight=fe.counts(column)."
+            )
         if self.family == "count":
             return self.on(problem.cells())
         if self.family == "ranking":

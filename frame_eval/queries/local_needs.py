@@ -41,6 +41,8 @@ def _needs_of(terms: Iterable[Term]) -> Iterator[str]:
     for term in walk(terms):
         if term is ISOTONIC_BLOCK:
             yield "isotonic regression"
+        elif term.op == "discounts_up_to":
+            yield "a table of discounts"
         elif term.op == "resampled":
             yield "the bootstrap"
         elif isinstance(term.value, Scope) and term.value.view is View.BALANCED:

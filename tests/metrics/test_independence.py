@@ -10,7 +10,7 @@ import frame_eval as fe
 
 TINY = 1e-162  # its square is below the smallest float
 # These are in the unit of the weights, or take a parameter that is.
-IN_UNITS = {"tp", "fp", "fn", "tn", "cost", "precision_at_k", "recall_at_k"}
+IN_UNITS = {"tp", "fp", "fn", "tn", "cost", "precision_at_k", "recall_at_k", "ap_at_k"}
 
 
 def test_balanced_accuracy_of_one_class_is_null_beside_any_metric(ask):

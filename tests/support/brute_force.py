@@ -147,7 +147,45 @@ def ranking_metrics(rows):
             "precision_at_recall": lambda: best_precision(exact("recall")),
             "precision_at_k": precision_at_k,
         }
-    )
+    ) | retrieval_metrics(rows)
+
+
+def retrieval_metrics(rows, k=ARGUMENTS["k"]):
+    """A score of None was never retrieved."""
+    positives = sum((Fraction(w) for y, _, w in rows if y), Fraction())
+    listed = [row for row in rows if row[1] is not None]
+    # The weight of the positives, and of all rows, at each score from the top.
+    ties = [
+        [sum(Fraction(w) for y, p, w in listed if p == t and y >= least) for least in (1, 0)]
+        for t in thresholds(listed)
+    ]
+
+    def top():
+        """For each tie in the top k: the hits that it adds, and the precision after it."""
+        hits = taken = 0
+        for pos, size in ties:
+            if room := min(size, k - taken):
+                hits, taken = hits + pos * room / size, taken + room
+                yield pos * room / size, hits / taken
+
+    def reciprocal_rank():
+        order = sorted((-p, y) for y, p, w in listed for _ in range(int(w)))
+        return next((1 / (r + 1) for r, (_, y) in enumerate(order) if y), 0) + 0 / positives
+
+    def dcg(gains):
+        return sum(gain / math.log2(rank + 2) for rank, gain in enumerate(gains[:k]))
+
+    def ndcg():
+        gains = [pos / size for pos, size in ties for _ in range(int(min(size, k)))]
+        return dcg(gains) / dcg([1] * int(min(positives, k)))
+
+    formulas = {
+        "recall_at_k": lambda: sum(hits for hits, _ in top()) / positives,
+        "ap_at_k": lambda: sum(hits * precision for hits, precision in top()) / positives,
+    }
+    if all(w == int(w) < 1000 for *_, w in rows):
+        formulas |= {"reciprocal_rank": reciprocal_rank, "ndcg_at_k": ndcg}
+    return defined(formulas)
 
 
 def mean(rows, function):

@@ -31,12 +31,12 @@ ARGUMENTS = {
 }
 
 
-def registered(*families):
-    """Every registered metric of these families, ready to use, by name."""
+def registered(*families, weighable=True):
+    """Every registered metric of these families that takes weights, or that does not, by name."""
     return {
         name: m(**{p: ARGUMENTS[p] for p in m.parameters.parameters if p in ARGUMENTS})
         for name, m in REGISTRY.items()
-        if m.family in families
+        if m.family in families and m.needs_whole_rows != weighable
     }
 
 

@@ -13,6 +13,7 @@ from frame_eval.formula.as_numpy import round_to
 from frame_eval.formula.as_polars import Translator
 from frame_eval.formula.columns import ISOTONIC_BLOCK, LABEL, POS, SCORE, WEIGHT
 from frame_eval.formula.infinity import may_be_infinite
+from frame_eval.formula.ranks import summed_discounts
 from frame_eval.formula.term import AGGREGATES, ONE, WINDOWS, Rows, Term, walk
 
 _ROW_COUNT = ONE.sum()
@@ -123,6 +124,10 @@ class _InList(Translator):
                 return _by_precision(
                     lambda _, kind: pl.lit(pl.Series(round_to(kind, inner))).search_sorted(score)
                 )
+            case "discounts_up_to":
+                sums = pl.Series(summed_discounts(term.value))
+                ranks = pl.int_range(len(sums), eager=True)
+                return self(term.args[0]).cast(pl.Int64).replace_strict(ranks, sums)
             case "log" if _is_clipped_above_zero(term.args[0]):
                 return self(term.args[0]).log()
             case "add" | "sub" | "mul" | "div" | "sum" if may_be_infinite(term):
