@@ -8,6 +8,7 @@ from frame_eval.hosts.to_sql import to_sql
 from frame_eval.metrics.registry import list_metrics
 from frame_eval.request.keys import cube, grouping_sets, rollup
 from frame_eval.request.layout import models
+from frame_eval.request.soft import soft
 from frame_eval.request.weights import counts
 
 __all__ = [
@@ -21,6 +22,7 @@ __all__ = [
     "metrics",
     "models",
     "rollup",
+    "soft",
     "to_sql",
 ]
 

@@ -39,7 +39,8 @@ def two_vocabularies(column: str, labels: str, predictions: str) -> str:
 def continuous(column: str, values: str) -> str:
     return (
         f"{column!r} holds continuous values, such as {values}, where labels belong. Are label and"
-        " score swapped? Scores go in score=, not in label= or prediction=."
+        " score swapped? Scores go in score=, not in label= or prediction=. A label that is a"
+        " share goes in fe.soft(...)."
     )
 
 

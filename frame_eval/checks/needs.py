@@ -1,4 +1,4 @@
-"""What the metrics of a call demand of the scores."""
+"""What the metrics of a call demand of the data."""
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
@@ -20,6 +20,8 @@ class Needs:
     ranges: tuple[ScoreRange, ...] = ()
     # What it is that needs each example's scores to sum to 1.
     sum_to_one: str | None = None
+    # Whether the result depends on the labels. Only one that does not takes `label=None`.
+    labels: bool = True
 
 
 DEFAULT_THRESHOLD_RANGE = ScoreRange(

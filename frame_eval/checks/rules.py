@@ -76,6 +76,8 @@ class RowRules:
         two_valued = [c for c in layout.two_valued(model) if c.dtype != pl.Boolean]
         for alike in [[c] for c in two_valued] if layout.kind is Kind.MULTILABEL else [two_valued]:
             yield from self._two_labels(alike)
+        if layout.is_soft:
+            yield self._shares(layout.labels[0])
         if request.weight is not None:
             yield from self._weights(request.weight)
         for score in () if layout.predicted else model.columns:
@@ -121,6 +123,12 @@ class RowRules:
                     is_twin = (a != b) & (folded(a) == folded(b))
                     yield Rule(is_twin, partial(messages.spellings, name), [Labels(a, b, True)])
             yield Rule(is_broken, too_many, [Labels(low, high, is_text)])
+
+    def _shares(self, label: Column) -> Rule:
+        low, high = self._ends(inputs.number(label))
+        reason = "fe.soft takes shares within [0, 1]. Divide votes by their number."
+        message = partial(messages.out_of_range, label.name, reason)
+        return Rule((low < 0) | (high > 1), message, [low, high])
 
     def _weights(self, weight: Column) -> Iterator[Rule]:
         low, high = self._ends(inputs.number(weight))

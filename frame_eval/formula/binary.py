@@ -13,6 +13,7 @@ from frame_eval.formula.columns import (
     NEG,
     POS,
     SCORE,
+    SHARE,
     SQUARES,
     THRESHOLD,
     TN,
@@ -123,6 +124,8 @@ class Binary:
     are_counts: bool = False
     # Whether totals are of the squared weights.
     squared: bool = False
+    # Whether each row is two cases, a positive and a negative, which share its weight.
+    soft: bool = False
 
     label = LABEL
     score = SCORE
@@ -146,6 +149,14 @@ class Binary:
     def squares(self) -> "Binary":
         """The problem whose totals add up each row's squared weight."""
         return replace(self.raw, squared=self.is_sampled)
+
+    def row_count(self, within: Term | None = None) -> Term:
+        """The number of rows in each group, or in each bin."""
+        return self.whole_rows(self.rows.total(ONE, within))
+
+    def whole_rows(self, rows: Term) -> Term:
+        """Shares of rows add up to a whole number only to within rounding."""
+        return (rows + 0.5).floor() if self.soft else rows
 
     def class_totals(self) -> tuple[Term, Term]:
         return self.total(LABEL), self.total(~LABEL)
@@ -212,7 +223,12 @@ class Binary:
         return aggregate("sum", at_score, index)
 
     def _sum(self, term: Term, within: Term | None = None) -> Term:
-        term = term * WEIGHT if self.weighted else term
+        if self.weighted:
+            term = term * WEIGHT
+        elif self.soft:
+            term = term * SHARE
+        if self.squared and self.soft:  # the weight holds the share, which is not to be squared
+            term = term / SHARE
         return aggregate("sum", term * WEIGHT if self.squared else term, within)
 
 

@@ -9,8 +9,10 @@ WEIGHT = column("weight", Rows.CASES)
 ROW_THRESHOLD = column("row_threshold", Rows.CASES)
 # The cases of one unit were sampled together: an example's classes, or a cluster's rows.
 UNIT = column("unit", Rows.CASES)
+# With a soft label: the share of an example that is positive, or of its row that a case holds.
+SHARE = column("share", Rows.CASES)
 # The columns that an example hands on to its cases.
-CARRIED = frozenset({LABEL, SCORE, WEIGHT, ROW_THRESHOLD, UNIT})
+CARRIED = frozenset({LABEL, SCORE, WEIGHT, ROW_THRESHOLD, UNIT, SHARE})
 # Classes, as positions in the frame's list of them.
 ACTUAL = column("actual", Rows.CASES)
 PREDICTED = column("predicted", Rows.CASES)

@@ -55,4 +55,5 @@ def to_sql(
         "missing": missing,
     }
     request = Request.parse(source, label, score, options)
-    return write(summary(request, measures.choose(metrics, False)), dialect, parts, source.paths)
+    chosen = measures.choose(metrics, False, label is not None)
+    return write(summary(request, chosen), dialect, parts, source.paths)

@@ -29,6 +29,7 @@ from frame_eval.queries.query import Output, Query
 from frame_eval.queries.shapes import Procedure
 from frame_eval.request.layout import Kind
 from frame_eval.request.request import Request
+from frame_eval.request.soft import no_intervals
 from frame_eval.uncertainty import groups
 from frame_eval.uncertainty.intervals import interval
 from frame_eval.uncertainty.methods import Method, interval_method
@@ -230,6 +231,10 @@ def _class_counts(problems: Problems) -> Array:
 def _require_testable(request: Request, metric: Metric) -> None:
     if request.layout.kind is not Kind.BINARY:
         raise EvalError("slices takes a binary problem. Search one class against the rest.")
+    if not request.layout.labels:
+        raise EvalError("slices needs labels, and label is None. See compare_groups.")
+    if request.layout.is_soft:
+        raise no_intervals("The tests of slices")
     if not request.over:
         raise EvalError("slices needs over=: the columns whose values make the slices.")
     if metric.higher_is_better is None:

@@ -7,7 +7,7 @@ from frame_eval.errors import EvalError
 from frame_eval.formula.binary import Binary
 from frame_eval.formula.bins import Binning
 from frame_eval.formula.columns import CASE_COUNT, LABEL, NEG, POS, POSITIVE_COUNT, SCORE
-from frame_eval.formula.term import ONE, Term, aggregate, apply, defined, in_bin_below
+from frame_eval.formula.term import Term, aggregate, apply, defined, in_bin_below
 from frame_eval.queries.query import Output, Query, ends_of
 from frame_eval.queries.shapes import PerBin
 from frame_eval.request.request import Request
@@ -31,14 +31,16 @@ class Binned:
         self.mean_score = self.sums.score_sum / self.sums.weight
         self.observed = (self.sums.pos / self.sums.weight).clip(0, 1)
         if binning.edges:
-            self.rows = request.binary.rows.total(ONE, index)
+            self.rows = request.binary.row_count(index)
             self.positive_rows = request.binary.rows.total(LABEL, index)
             self.neg = request.binary.total(~LABEL, index)
             self.least, self.greatest = (aggregate(op, SCORE, index) for op in ("min", "max"))
             self.lower, self.upper = (_edge(binning, self.position + k) for k in (0, 1))
         else:
             scores = s.threshold.filter(has_weight) if is_weighted else s.threshold
-            self.rows = aggregate("sum", CASE_COUNT if is_weighted else POS + NEG, index)
+            cases = CASE_COUNT / 2 if request.layout.is_soft else CASE_COUNT
+            rows = aggregate("sum", cases if is_weighted else POS + NEG, index)
+            self.rows = request.binary.whole_rows(rows)
             self.positive_rows = aggregate("sum", POSITIVE_COUNT if is_weighted else POS, index)
             self.neg = aggregate("sum", s.neg, index)
             self.least, self.greatest = (aggregate(op, scores, index) for op in ("min", "max"))

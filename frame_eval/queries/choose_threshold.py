@@ -20,6 +20,7 @@ from frame_eval.queries.measures import require_counts
 from frame_eval.queries.query import Output, Query
 from frame_eval.queries.shapes import PerGroup
 from frame_eval.request.request import Request
+from frame_eval.request.soft import no_intervals
 from frame_eval.uncertainty.proportions import Counted, roles_of
 from frame_eval.uncertainty.wilson import Ends
 
@@ -43,6 +44,8 @@ def choose_threshold(
     named = resolve_all([goal, *(floors or {}), *(ceilings or {})])  # type: ignore[list-item]
     require_counts("choose_threshold", named)
 
+    if confidence is not None and request.layout.is_soft:
+        raise no_intervals("confidence")
     z = None if confidence is None else _quantile(confidence, [m for m, _ in (*lower, *upper)])
 
     def merit(cells_of: CellsOf) -> Term:
@@ -69,7 +72,7 @@ def choose_threshold(
     # Net benefit is undefined outside [0, 1), which would leave only flagging nothing to choose.
     if any(metric.formula is net_benefit.formula for metric in named.values()):
         return Query(request, PerGroup(), of_classes, Needs((probabilities_for("net_benefit"),)))
-    return Query(request, PerGroup(), of_classes)
+    return Query(request, PerGroup(), of_classes, Needs(labels=False))
 
 
 def _nothing(binary: Binary) -> Cells:

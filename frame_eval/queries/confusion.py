@@ -18,7 +18,8 @@ _SHARE_WITHIN = {None: [], "actual": ["actual"], "predicted": ["predicted"], "al
 def confusion(request: Request, normalize: str | None) -> Query:
     within = _SHARE_WITHIN[one_of("normalize", normalize, list(_SHARE_WITHIN))]
     layout = request.layout
-    dtypes = {Kind.BINARY: layout.labels[0].dtype, Kind.SINGLE_LABEL: layout.class_dtype}
+    named = [column.dtype for column in layout.two_valued()] or [pl.Boolean()]
+    dtypes = {Kind.BINARY: named[0], Kind.SINGLE_LABEL: layout.class_dtype}
     dtype = dtypes.get(layout.kind, pl.Boolean())
     dtype = pl.Int64() if dtype == pl.Null else dtype
     outputs = [Output("actual", dtype), Output("predicted", dtype)]

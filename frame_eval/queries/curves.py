@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 
 import polars as pl
 
+from frame_eval.checks.needs import Needs
 from frame_eval.errors import EvalError, number, whole_number
 from frame_eval.formula.binary import CELL_NAMES, Binary, Cells
 from frame_eval.formula.bins import steps_reached
@@ -11,7 +12,7 @@ from frame_eval.formula.term import Term, best_ahead, best_behind, defined
 from frame_eval.metrics import counts
 from frame_eval.metrics.averaging import is_cell
 from frame_eval.metrics.registry import Metric
-from frame_eval.queries.measures import require_counts
+from frame_eval.queries.measures import require_counts, require_labels
 from frame_eval.queries.query import Output, Query, cell_dtype, ends_of
 from frame_eval.queries.shapes import PerThreshold
 from frame_eval.request.request import Request
@@ -61,12 +62,13 @@ def sweep_curve(
             outputs += _band(
                 output.name, metrics[output.name], Counted.on_curve(request.binary), ci
             )
-    return Query(request, shape, outputs, every_class=thresholds is not None)
+    return Query(request, shape, outputs, Needs(labels=False), every_class=thresholds is not None)
 
 
 def at_threshold(request: Request, cells: Cells, metrics: Mapping[str, Metric]) -> list[Output]:
     """The threshold, the four cells, and then those metrics that do not repeat a cell."""
-    named = [(name, getattr(counts, name)) for name in CELL_NAMES]
+    require_labels(request, metrics.values())
+    named = [(name, getattr(counts, name)) for name in CELL_NAMES if request.layout.labels]
     named += [(name, m) for name, m in metrics.items() if not (is_cell(m) and name == m.name)]
     outputs = [Output("threshold", pl.Float64, cells.threshold)]
     for name, metric in named:

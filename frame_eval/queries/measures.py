@@ -1,13 +1,13 @@
 """The metrics of a call: which they are, whether they fit its layout, and their terms."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 
 import polars as pl
 
 from frame_eval.checks.needs import Needs, ranges_for
 from frame_eval.errors import EvalError
 from frame_eval.metrics.averaging import averaged, is_cell, is_whole
-from frame_eval.metrics.registry import Metric, MetricsLike, resolve_all
+from frame_eval.metrics.registry import REGISTRY, Metric, MetricsLike, resolve_all
 from frame_eval.queries.query import Output
 from frame_eval.request.request import Request
 
@@ -20,11 +20,25 @@ DEFAULT_METRICS = (
     "brier",
     "ece",
 )
+WITHOUT_LABELS = ("alert_rate", "mean_score")
 
 
-def choose(wanted: MetricsLike | None, predicted: bool) -> dict[str, Metric]:
-    default = DEFAULT_COUNT_METRICS if predicted else DEFAULT_METRICS
-    return resolve_all(default if wanted is None else wanted)
+def choose(wanted: MetricsLike | None, predicted: bool, labelled: bool = True) -> dict[str, Metric]:
+    if wanted is not None:
+        return resolve_all(wanted)
+    if not labelled:
+        return resolve_all("alert_rate" if predicted else WITHOUT_LABELS)
+    return resolve_all(DEFAULT_COUNT_METRICS if predicted else DEFAULT_METRICS)
+
+
+def require_labels(request: Request, metrics: Iterable[Metric]) -> None:
+    """Refuses a metric that reads the labels, if there are none."""
+    for metric in () if request.layout.labels else metrics:
+        if not any(metric.formula is REGISTRY[name].formula for name in WITHOUT_LABELS):
+            raise EvalError(
+                f"{metric.name} needs labels, and label=None gives only alert_rate and mean_score."
+                " To estimate it from calibrated scores, pass label=fe.soft(score)."
+            )
 
 
 def take_any_classes(metrics: Mapping[str, Metric]) -> bool:
@@ -44,6 +58,7 @@ def require_counts(argument: str, metrics: Mapping[str, Metric]) -> None:
 class Measures:
     def __init__(self, request: Request, metrics: Mapping[str, Metric]) -> None:
         self.request, self.metrics = request, metrics
+        require_labels(request, metrics.values())
         for metric in metrics.values():
             _require_fit(request, metric)
         self.terms = {
@@ -61,7 +76,7 @@ class Measures:
             if metric.family == "probability" and is_whole(metric, classes, request.average)
         ]
         ranges = ranges_for(self.metrics, self.terms.values(), default_threshold)
-        return Needs(ranges, ", ".join(whole_losses) or None)
+        return Needs(ranges, ", ".join(whole_losses) or None, labels=False)
 
     @property
     def every_class(self) -> bool:

@@ -39,6 +39,11 @@ class Query:
 
     def __post_init__(self) -> None:
         layout, keys = self.request.layout, self.request.keys
+        if self.needs.labels and not layout.labels:
+            raise EvalError(
+                "This method needs labels. With label=None, ask metrics, sweep or choose_threshold"
+                " for alert_rate. To estimate the rest from calibrated scores, see fe.soft."
+            )
         leading = [Output(key.name, key.dtype) for key in keys.columns]
         if keys.has_subtotals:
             leading.append(Output("grouping_id", pl.Int64))
@@ -99,3 +104,9 @@ def cell_dtype(request: Request) -> type[pl.DataType]:
 def ends_of(name: str, ends: tuple[Term, Term] | tuple[None, None]) -> list[Output]:
     """The columns of a value's interval."""
     return [Output(f"{name}_low", pl.Float64, ends[0]), Output(f"{name}_high", pl.Float64, ends[1])]
+
+
+def positives(request: Request, rows: Term) -> list[Output]:
+    """`n_pos`, where there are labels. Soft ones make it a sum of shares."""
+    dtype = pl.Float64 if request.layout.is_soft else pl.Int64
+    return [Output("n_pos", dtype, rows)] if request.layout.labels else []

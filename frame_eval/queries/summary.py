@@ -9,7 +9,7 @@ from frame_eval.formula.term import ONE
 from frame_eval.metrics.averaging import is_cell
 from frame_eval.metrics.registry import Metric
 from frame_eval.queries.measures import Measures
-from frame_eval.queries.query import Output, Query, cell_dtype, ends_of
+from frame_eval.queries.query import Output, Query, cell_dtype, ends_of, positives
 from frame_eval.queries.shapes import PerGroup
 from frame_eval.request.request import Request
 from frame_eval.uncertainty.intervals import interval
@@ -34,7 +34,7 @@ def summary(
 def _sizes(request: Request) -> list[Output]:
     classes, sizes = request.classes, []
     if request.average is None:
-        sizes.append(Output("n_pos", pl.Int64, classes.total_of_positives(request.binary.rows)))
+        sizes += positives(request, classes.total_of_positives(request.binary.rows))
     elif request.declares_classes:
         sizes.append(Output("n_classes", pl.Int64, (classes.support() > 0).sum()))
     if request.binary.is_sampled:

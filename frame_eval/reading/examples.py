@@ -12,12 +12,13 @@ from frame_eval.formula.columns import (
     PREDICTED,
     ROW_THRESHOLD,
     SCORE,
+    SHARE,
     UNIT,
     WEIGHT,
     label_of,
     score_of,
 )
-from frame_eval.formula.term import Rows, Term, any_of, where
+from frame_eval.formula.term import UNITY, Rows, Term, any_of, as_term, where
 from frame_eval.reading import inputs
 from frame_eval.request.layout import Kind, Model
 from frame_eval.request.request import Request
@@ -33,7 +34,7 @@ def example_columns(request: Request, model: Model) -> dict[Term, Term]:
         # A row that is dropped for having no count is one dropped row.
         columns[WEIGHT] = where(inputs.is_missing(request.weight), 1, columns[WEIGHT])
     if layout.kind in (Kind.BINARY, Kind.LONG):
-        columns[LABEL] = is_positive(layout.labels[0], request.pos_label)
+        columns |= _binary_label(request, columns.get(WEIGHT, UNITY))
         columns[SCORE] = _score(request, model.columns[0])
     columns |= {term: inputs.class_of(c) for term, c in class_columns(request, model).items()}
     if request.cluster is not None:
@@ -41,6 +42,8 @@ def example_columns(request: Request, model: Model) -> dict[Term, Term]:
     if layout.kind is Kind.MULTILABEL:
         for k, column in enumerate(layout.labels):
             columns[label_of(k)] = is_positive(column, request.pos_label)
+    if not layout.labels and LABEL not in columns:
+        columns.setdefault(ACTUAL, as_term(0))  # any class will do, as no term depends on it
     if SCORE not in columns and PREDICTED not in columns:
         columns |= {score_of(k): _score(request, c) for k, c in enumerate(model.columns)}
     return columns
@@ -52,8 +55,8 @@ def class_columns(request: Request, model: Model) -> dict[Term, Column]:
     if layout.kind is not Kind.SINGLE_LABEL:
         return {} if layout.class_col is None else {CLASS: layout.class_col}
     if layout.predicted:
-        return {ACTUAL: layout.labels[0], PREDICTED: model.columns[0]}
-    return {ACTUAL: layout.labels[0]}
+        return {ACTUAL: (layout.labels or model.columns)[0], PREDICTED: model.columns[0]}
+    return {ACTUAL: layout.labels[0]} if layout.labels else {}
 
 
 def required_columns(request: Request, models: Iterable[Model]) -> list[Column]:
@@ -83,6 +86,15 @@ def is_positive(column: Column, pos_label: Any) -> Term:
         is_true = Term("flag", (), Rows.INPUT, column)
         return is_true if positive else ~is_true
     return inputs.label(column) == inputs.literal(positive)
+
+
+def _binary_label(request: Request, weight: Term) -> dict[Term, Term]:
+    labels = request.layout.labels
+    if request.layout.is_soft:
+        share = inputs.number(labels[0])
+        return {LABEL: share > 0, SHARE: share, WEIGHT: weight}
+    # With no label, every row is read as a negative.
+    return {LABEL: is_positive(labels[0], request.pos_label) if labels else UNITY < 0}
 
 
 def _score(request: Request, column: Column) -> Term:

@@ -11,6 +11,8 @@ from frame_eval.formula.columns import (
     PREDICTED,
     ROW_THRESHOLD,
     SCORE,
+    SHARE,
+    WEIGHT,
     label_of,
     score_of,
     threshold_of,
@@ -33,6 +35,11 @@ class Recipe:
 
 def recipes(view: View, layout: Layout, columns: Container[Term]) -> list[Recipe]:
     """`columns` are those that the examples have."""
+    if layout.is_soft and view is View.OWN:
+        return [
+            Recipe({LABEL: label, SHARE: share, WEIGHT: WEIGHT * share})
+            for label, share in ((_TRUE, SHARE), (~_TRUE, 1 - SHARE))
+        ]
     if view in (View.EXAMPLES, View.DROPPED) or layout.kind in (Kind.BINARY, Kind.LONG):
         return [Recipe({})]
     scores = _scores(layout)

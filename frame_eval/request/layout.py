@@ -9,6 +9,7 @@ import polars as pl
 
 from frame_eval.errors import EvalError, listing
 from frame_eval.request.labels import parse_classes, plain, shared_dtype
+from frame_eval.request.soft import Soft
 from frame_eval.request.source import Column, Source, one_column, require_numbers, several
 
 
@@ -48,6 +49,7 @@ class Model:
 @dataclass(frozen=True, eq=False)
 class Layout:
     kind: Kind
+    # Empty with `label=None`.
     labels: tuple[Column, ...]
     models: tuple[Model, ...]
     names_models: bool
@@ -57,22 +59,25 @@ class Layout:
     classes: pl.Series | None = None
     class_dtype: pl.DataType | None = None
     class_col: Column | None = None
+    # Whether the label is the share of each row that is positive.
+    is_soft: bool = False
 
     @property
     def declared_order(self) -> list[str]:
         """The order of an Enum of labels. It holds even where the predictions are plain text."""
-        dtype = self.labels[0].dtype
+        dtype = self.labels[0].dtype if self.labels else None
         is_lost = (
             isinstance(dtype, pl.Enum) and self.class_dtype == pl.String and self.classes is None
         )
-        return list(dtype.categories) if is_lost and self.kind is Kind.SINGLE_LABEL else []  # type: ignore[attr-defined]
+        return list(dtype.categories) if is_lost and self.kind is Kind.SINGLE_LABEL else []  # type: ignore[union-attr]
 
     def two_valued(self, model: Model | None = None) -> list[Column]:
         """The columns that say yes or no: the labels, and one model's predictions or all."""
         if self.kind is Kind.SINGLE_LABEL:
             return []
         models = (self.models if model is None else [model]) if self.predicted else []
-        columns = [*self.labels, *(column for m in models for column in m.columns)]
+        labels = () if self.is_soft else self.labels
+        columns = [*labels, *(column for m in models for column in m.columns)]
         return [column for column in columns if not column.is_packed]
 
 
@@ -89,12 +94,15 @@ def parse_layout(
         raise EvalError("Pass either score (numbers) or prediction (labels), and not both.")
     argument = "prediction" if predicted else "score"
     named, names_models = _models(source, argument, options["prediction"] if predicted else score)
-    labels = _held(source, "label", label)
+    is_soft = isinstance(label, Soft)
+    labels = (
+        None if label is None else _held(source, "label", label.reference if is_soft else label)
+    )
     given = None if options.get("classes") is None else parse_classes(options["classes"])
     by_class = [held for held in (*named.values(), labels) if isinstance(held, dict)]
     classes = parse_classes(list(by_class[0])) if given is None and by_class else given
 
-    label_columns = _in_order(labels, classes)
+    label_columns = () if labels is None else _in_order(labels, classes)
     parsed = tuple(Model(name, _in_order(held, classes)) for name, held in named.items())
     outputs = [column for model in parsed for column in model.columns]
     for column in [] if predicted else outputs:
@@ -102,7 +110,15 @@ def parse_layout(
 
     spread = {_spans_classes(held) for held in named.values()}
     class_col = options.get("class_col")
-    multilabel = _spans_classes(labels)
+    if labels is None:  # then only a threshold, or a prediction for each class, can say so
+        multilabel = True in spread and (predicted or options.get("threshold") is not None)
+    else:
+        multilabel = _spans_classes(labels)
+    if is_soft:
+        if multilabel or True in spread or class_col is not None:
+            raise EvalError("fe.soft is for a binary problem: one column of shares, and one score.")
+        require_numbers(source, "label", label_columns[0])
+        return Layout(Kind.BINARY, label_columns, parsed, names_models, predicted, is_soft=True)
     if class_col is not None:
         if multilabel or True in spread:
             raise EvalError("With class_col, each row has one label and one score for its class.")

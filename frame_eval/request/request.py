@@ -8,10 +8,11 @@ from frame_eval.errors import EvalError, number, one_of
 from frame_eval.formula.binary import DEFAULT_THRESHOLD, Binary
 from frame_eval.formula.classes import Classes, View, each, whole
 from frame_eval.formula.columns import GROUP_THRESHOLD, ROW_THRESHOLD
-from frame_eval.formula.term import ONE, Term, as_term
+from frame_eval.formula.term import Term, as_term
 from frame_eval.request.keys import Keys, distinct_keys
 from frame_eval.request.labels import check_pos_label, plain, shared_dtype
 from frame_eval.request.layout import Kind, Layout, parse_layout
+from frame_eval.request.soft import no_intervals
 from frame_eval.request.source import (
     Column,
     Source,
@@ -59,10 +60,14 @@ class Request:
         missing = one_of("missing", options.get("missing", "raise"), ["raise", "drop"])
         layout = parse_layout(source, label, score, options, any_classes)
         _refuse_what_does_not_apply(layout, options)
+        _refuse_what_labels_rule_out(layout, options)
+        if not layout.labels:
+            average = None
         pos_label = plain(options.get("pos_label"))
         for column in layout.two_valued():
-            if layout.predicted and pos_label is None and is_number(layout.labels[0].dtype):
-                shared_dtype(source, [layout.labels[0], column])
+            first = layout.labels[0] if layout.labels else column
+            if layout.predicted and pos_label is None and is_number(first.dtype):
+                shared_dtype(source, [first, column])
             check_pos_label(source, column, pos_label)
         keys = Keys.parse(source, options.get("by"))
         given = options.get("weight")
@@ -96,11 +101,12 @@ class Request:
         """The binary problem, for formulas."""
         is_looked_up = isinstance(self.threshold, Lookup)
         return Binary(
-            self.weight is not None,
+            self.weight is not None or self.layout.is_soft,
             self.prevalence,
             self._threshold_term,
             is_looked_up,
-            self.has_counts,
+            self.has_counts or (self.layout.is_soft and self.weight is None),
+            soft=self.layout.is_soft,
         )
 
     @property
@@ -111,7 +117,7 @@ class Request:
     @property
     def counts_rows(self) -> bool:
         """Whether the four cells are whole counts rather than sums of weights."""
-        return not self.binary.is_sampled and self.prevalence is None
+        return not (self.binary.is_sampled or self.layout.is_soft) and self.prevalence is None
 
     @property
     def is_plain(self) -> bool:
@@ -119,7 +125,9 @@ class Request:
         return not self.binary.is_sampled and self.cluster is None
 
     def row_count(self, *, dropped: bool = False) -> Term:
-        return self.over_rows(self.binary.rows.total(ONE), dropped=dropped)
+        # Rows that are dropped make no cases, so a soft label does not split them.
+        rows = Binary(self.has_counts, are_counts=True) if dropped else self.binary
+        return self.over_rows(rows.row_count(), dropped=dropped)
 
     def over_rows(self, total: Term, *, dropped: bool = False) -> Term:
         """A total over the frame's rows, of which a row counts once however many classes it has."""
@@ -152,3 +160,18 @@ def _refuse_what_does_not_apply(layout: Layout, options: Mapping[str, Any]) -> N
         raise EvalError("prevalence restates a binary result, and this call has several classes.")
     elif layout.kind is Kind.SINGLE_LABEL and options.get("pos_label") is not None:
         raise EvalError("pos_label is for two classes. Here each class is positive in its turn.")
+
+
+def _refuse_what_labels_rule_out(layout: Layout, options: Mapping[str, Any]) -> None:
+    if layout.is_soft and options.get("ci") is not None:
+        raise no_intervals("ci")
+    names_labels = layout.predicted or (layout.labels and not layout.is_soft)
+    if not names_labels and options.get("pos_label") is not None:
+        raise EvalError("pos_label names one of the labels, and there are none. Leave it out.")
+    if not layout.labels and options.get("prevalence") is not None:
+        raise EvalError("prevalence reweights the two classes, and label=None has none.")
+    if not layout.labels and options.get("average", "auto") not in ("auto", None):
+        raise EvalError(
+            "An average is over the classes among the labels, and label=None has none. Leave"
+            " average out, for a row per class."
+        )

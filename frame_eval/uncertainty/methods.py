@@ -5,6 +5,7 @@ from enum import Enum
 from frame_eval.metrics.averaging import is_cell, is_whole
 from frame_eval.metrics.registry import Metric
 from frame_eval.request.request import Request
+from frame_eval.request.soft import no_intervals
 from frame_eval.uncertainty.options import Uncertainty
 from frame_eval.uncertainty.proportions import roles_of
 
@@ -30,6 +31,8 @@ class Method(Enum):
 
 
 def interval_method(metric: Metric, request: Request, options: Uncertainty) -> Method:
+    if request.layout.is_soft:
+        raise no_intervals("An interval or a test")
     metric = metric if options.is_classic else metric.rescales or metric
     own, average = Method(metric.interval or "none"), request.average
     is_whole_problem = is_whole(metric, request.classes, average)

@@ -34,7 +34,8 @@ class Curves(Methods[Frame]):
         """
         require_per_class("sweep", options)
         ci = Uncertainty.if_asked(options)
-        chosen = resolve_all(() if metrics is None else metrics)
+        default = "alert_rate" if label is None else ()
+        chosen = resolve_all(default if metrics is None else metrics)
         return self._run(
             label, score, options, lambda r: sweep_curve(r, chosen, thresholds, max_points, ci)
         )

@@ -63,7 +63,7 @@ def unpack(frame: pl.DataFrame, request: Request) -> tuple[pl.DataFrame, Request
     added: list[pl.Series] = []
 
     def spread(columns: tuple[Column, ...], holds_scores: bool) -> tuple[Column, ...]:
-        if not columns[0].is_packed:
+        if not (columns and columns[0].is_packed):
             return columns
         assert layout.classes is not None
         packed, read = columns[0], _scores if holds_scores else _memberships
@@ -78,7 +78,8 @@ def unpack(frame: pl.DataFrame, request: Request) -> tuple[pl.DataFrame, Request
         added.extend(series)
         return tuple(Column(packed.name, s.name, s.dtype, None, not holds_scores) for s in series)
 
-    _refuse_sequences(frame, layout)
+    if layout.labels:
+        _refuse_sequences(frame, layout)
     labels = spread(layout.labels, False)
     models = tuple(
         replace(m, columns=spread(m.columns, not layout.predicted)) for m in layout.models

@@ -42,6 +42,7 @@ class Tally:
         per_case = walk(arg for term in aggregates for arg in term.args)
         if (
             request.layout.kind is not Kind.BINARY
+            or request.layout.is_soft
             or any(t.rows is Rows.SWEEP or t.op in ("per_unit", "resampled") for t in parts)
             or any(t.op in (*AGGREGATES, "bin_among") or t is GROUP_THRESHOLD for t in per_case)
         ):
