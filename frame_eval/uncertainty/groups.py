@@ -1,14 +1,23 @@
-"""One group against another, from each one's value and interval alone (Zou and Donner's MOVER)."""
+"""One group against another, from each one's value and interval alone (Zou and Donner's MOVER).
 
-from typing import NamedTuple
+So it serves every metric, and never subtracts bootstrap draws, which all groups share.
+"""
 
-from frame_eval.formula.term import NORMAL, Operand, Term, apply, where
+import math
+from collections.abc import Callable
+from typing import NamedTuple, Self
+
+from frame_eval.formula.term import NORMAL, Operand, Term, apply, defined, where
+from frame_eval.uncertainty.wilson import Ends
 
 
 class Side(NamedTuple):
     value: Term
     low: Term
     high: Term
+
+    def map(self, change: Callable[[Term], Term]) -> Self:
+        return self._make(map(change, self))
 
 
 def reaches(side: Side, other: Side, correlation: Operand = 0) -> tuple[Term, Term]:
@@ -19,6 +28,25 @@ def reaches(side: Side, other: Side, correlation: Operand = 0) -> tuple[Term, Te
 
     below = combined(side.value - side.low, other.high - other.value)
     return below, combined(side.high - side.value, other.value - other.low)
+
+
+def difference_ends(side: Side, other: Side, correlation: Operand = 0) -> Ends:
+    diff, (below, above) = side.value - other.value, reaches(side, other, correlation)
+    return diff - below, diff + above
+
+
+def ratio_ends(side: Side, other: Side, correlation: Operand = 0) -> Ends:
+    """For values that are never negative. It holds 1 just when the difference's holds 0."""
+
+    def lowest(top: Side, bottom: Side) -> Term:
+        a, b = top.value - top.low, bottom.high - bottom.value
+        square, linear = bottom.value * bottom.value - b * b, top.value * bottom.value
+        linear, constant = linear - correlation * a * b, top.value * top.value - a * a
+        root = constant / (linear + (linear * linear - square * constant).clip(0).sqrt())
+        return where(constant > 0, root, 0).filter(defined(a + b))
+
+    inverse = lowest(other, side)
+    return lowest(side, other), where(inverse == 0, math.inf, 1 / inverse)
 
 
 def p_value(side: Side, other: Side, z: float, correlation: Operand = 0) -> Term:

@@ -1,0 +1,139 @@
+"""Terms of the levels of `across`, and of their pairs, for one model at one level of grouping."""
+
+from collections.abc import Iterator, Mapping, Sequence
+
+import numpy as np
+import polars as pl
+
+from frame_eval.engines.local.bootstrap import Bootstrap
+from frame_eval.engines.local.cases.levels import Levels, Split
+from frame_eval.engines.local.cases.problems import Problems, require_few_cells
+from frame_eval.engines.local.sweep.groupings import Runs
+from frame_eval.engines.local.sweep.summarise import of_units, on_rows, summarise
+from frame_eval.errors import EvalError
+from frame_eval.formula.as_numpy import Array, Calculator
+from frame_eval.formula.levels import ARE_DISTINCT, LEVEL_NAME, operands
+from frame_eval.formula.term import Rows, Term, walk
+from frame_eval.queries.query import Query
+from frame_eval.queries.shapes import FEW_LEVELS, MAX_REST_ROWS, TOO_MANY_RESTS
+
+# The rests of several levels are computed together, up to about this many rows.
+_ROWS_AT_ONCE = 2**21
+
+
+class LevelTable:
+    """A row for each slot and level, in that order. Where classes are averaged, a slot is a group."""
+
+    def __init__(
+        self, query: Query, problems: Problems, levels: Levels, bootstrap: Bootstrap
+    ) -> None:
+        self._query, self._levels, self._bootstrap = query, levels, bootstrap
+        self._split = split = Split.of(problems, levels.groups.codes, levels.groups.count)
+        self._classes = problems.classes if query.per_class else 1
+        part, member = np.divmod(np.arange(split.parts.groups * self._classes), self._classes)
+        slot = split.group_of_part[part] * self._classes + member
+        # Each row's place among the slots of the parts.
+        self._place = np.argsort(slot, kind="stable")
+        self.slot, self.level = slot[self._place], split.level_of_part[part][self._place]
+        self._runs = Runs.of(self.slot, problems.groups * self._classes)
+
+    def per_level(self) -> dict[Term, Array]:
+        terms, split = self._query.every_term, self._split
+        known = self._own()
+        wanted, shared = operands(terms, "of_reference"), operands(terms, "with_reference")
+        own_units = self._units(split.parts, shared)
+        known |= {term: np.zeros(len(self.slot)) for term in (*wanted, *shared)}
+        for reference, rows, slots, share in self._references() if wanted else ():
+            for term, values in self._values(reference, wanted, share).items():
+                known[term][rows] = values[slots]
+            if shared:
+                link = pl.DataFrame({"row": rows, "slot": self._place[rows], "other": slots})
+                both = link.join(own_units, on="slot").join(
+                    self._units(reference, shared),
+                    left_on=["other", "unit"],
+                    right_on=["slot", "unit"],
+                )
+                _add_products(both, both["row"].to_numpy(), [known[term] for term in shared])
+        calculate = Calculator(known, {Rows.LEVELS: self._runs})
+        return {t: np.broadcast_to(calculate(t), len(self.slot)) for t in terms}
+
+    def over_pairs(self) -> dict[Term, Array]:
+        """The terms are aggregates over the pairs, and have a value for each slot."""
+        terms, runs, rows = self._query.every_term, self._runs, np.arange(len(self.slot))
+        require_few_cells([(int(np.square(runs.sizes).sum()), "pairs of levels")])
+        partners, starts = runs.sizes[self.slot], runs.offsets[self.slot]
+        sides = {"first": np.repeat(rows, partners), "second": _ranges(starts, partners)}
+        rank = self._levels.names.rank("min").to_numpy()[self.level] - 1.0
+        of_levels = Calculator({**self._own(), LEVEL_NAME: rank}, {Rows.LEVELS: runs})
+        known = {ARE_DISTINCT: sides["first"] != sides["second"]}
+        for op, chosen in sides.items():
+            for term, operand in operands(terms, op).items():
+                known[term] = of_levels.on_rows(operand, Rows.LEVELS)
+                known[term] = np.broadcast_to(known[term], len(rows))[chosen]
+        if shared := operands(terms, "with_second"):
+            link = pl.DataFrame({"row": rows, "slot": self._place, "owner": self.slot})
+            units = link.join(self._units(self._split.parts, shared), on="slot")
+            both = units.join(units, on=["owner", "unit"])
+            one, other = both["row"].to_numpy(), both["row_right"].to_numpy()
+            known |= {term: np.zeros(len(sides["first"])) for term in shared}
+            pair = (partners.cumsum() - partners - starts)[one] + other
+            _add_products(both, pair, [known[term] for term in shared])
+        pairs = Runs(np.append(0, np.square(runs.sizes).cumsum()))
+        calculate = Calculator(known, {Rows.PAIRS: pairs})
+        calculate.used_once = {t for t in walk(terms) if t.rows is Rows.PAIRS}
+        return {t: np.broadcast_to(calculate(t), runs.count) for t in terms}
+
+    def _own(self) -> dict[Term, Array]:
+        terms = self._query.every_term
+        share = 0.5 if operands(terms, "of_reference") else 1
+        found = self._values(self._split.parts, operands(terms, "of_level"), share)
+        return {term: values[self._place] for term, values in found.items()}
+
+    def _values(
+        self, problems: Problems, wanted: Mapping[Term, Term], share: float
+    ) -> dict[Term, Array]:
+        terms, per_class = list(wanted.values()), self._query.per_class
+        found = summarise(problems, terms, known=self._bootstrap.values(problems, terms, share))
+        pairs = zip(wanted.items(), found, strict=True)
+        return {name: on_rows(problems, per_class, term, v) for (name, term), v in pairs}
+
+    def _units(self, problems: Problems, wanted: Mapping[Term, Term]) -> pl.DataFrame:
+        if not wanted:
+            return pl.DataFrame()
+        slot, unit, values = of_units(problems, list(wanted.values()), self._query.per_class)
+        columns = {"slot": slot.astype(np.int64), "unit": unit}
+        return pl.DataFrame(columns | {str(k): v for k, v in enumerate(values)})
+
+    def _references(self) -> Iterator[tuple[Problems, Array, Array, float]]:
+        """Problems, the rows whose reference they hold, those rows' slots there, and their share."""
+        split = self._split
+        if self._query.request.across.reference is not None:
+            chosen = self._levels.is_reference[split.level_of_part]
+            yield split.pooled(chosen), np.arange(len(self.slot)), self.slot, 0.5
+            return
+        part, group = split.parts.group, split.group_of_part
+        parts, groups = Runs.of(part, len(group)), Runs.of(split.whole.group, split.whole.groups)
+        sizes = groups.sizes[group] - parts.sizes
+        if sizes.sum() > max(MAX_REST_ROWS, FEW_LEVELS * len(part)):
+            raise EvalError(TOO_MANY_RESTS)
+        order, row_of = np.argsort(part, kind="stable"), np.argsort(self._place)
+        batch_of_part = sizes.cumsum() * split.whole.classes // _ROWS_AT_ONCE
+        for batch in np.split(np.arange(len(group)), np.flatnonzero(np.diff(batch_of_part)) + 1):
+            rows = _ranges(groups.offsets[group[batch]], sizes[batch])
+            codes = np.repeat(np.arange(len(batch)), sizes[batch])
+            # Step over the level's own rows.
+            rows += (rows >= parts.offsets[batch][codes]) * parts.sizes[batch][codes]
+            places = np.add.outer(batch * self._classes, np.arange(self._classes)).ravel()
+            rests, share = split.some(order[rows], codes, group[batch]), len(batch) / max(len(group), 1)
+            yield rests, row_of[places], np.arange(len(places)), share / 2
+
+
+def _ranges(starts: Array, sizes: Array) -> Array:
+    """Runs of whole numbers, end to end."""
+    return np.arange(sizes.sum()) + np.repeat(starts - (sizes.cumsum() - sizes), sizes)
+
+
+def _add_products(both: pl.DataFrame, places: Array, totals: Sequence[Array]) -> None:
+    for k, total in enumerate(totals):
+        products = (both[str(k)] * both[f"{k}_right"]).to_numpy()
+        total += np.bincount(places, products, len(total))

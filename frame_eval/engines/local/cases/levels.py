@@ -1,0 +1,104 @@
+"""The levels of `across`: which rows each holds, and which are the reference."""
+
+from dataclasses import dataclass, replace
+from datetime import date
+from decimal import Decimal
+from functools import cached_property
+from typing import Any, Self
+
+import numpy as np
+import polars as pl
+
+from frame_eval.engines.local.cases.codes import compact
+from frame_eval.engines.local.cases.groups import Groups
+from frame_eval.engines.local.cases.problems import Problems
+from frame_eval.engines.local.cases.saved import match_key
+from frame_eval.errors import EvalError, listing
+from frame_eval.formula.as_numpy import Array
+from frame_eval.request.across import Across, shown
+
+
+class Levels:
+    """The levels of the whole frame."""
+
+    def __init__(self, frame: pl.DataFrame, across: Across) -> None:
+        self.groups = Groups.of([frame[column.id] for column in across.columns], frame.height)
+        self._across = across
+
+    @cached_property
+    def is_reference(self) -> Array:
+        found = np.zeros(self.groups.count, bool)
+        for level in self._across.reference or ():
+            matches = np.all(list(map(_equals, self._values, level)), axis=0)
+            if not matches.any():
+                known = map(shown, zip(*self._values, strict=True))
+                known = (str(v) if isinstance(v, date) else v for v in known)
+                raise EvalError(self._across.unknown_level(level, listing(known, 20) or "none"))
+            found |= matches
+        return found
+
+    @cached_property
+    def names(self) -> pl.Series:
+        """Each level as text, as SQL would write it."""
+        parts = [
+            v.dt.to_string("%F %T%.f") if v.dtype == pl.Datetime else v.cast(pl.String)
+            for v in self._values
+        ]
+        return pl.select(pl.concat_str([p.fill_null("null") for p in parts], separator=", "))[:, 0]
+
+    @cached_property
+    def _values(self) -> list[pl.Series]:
+        pairs = zip(self._across.columns, self.groups.keys, strict=True)
+        return [(v if c.values is None else c.values().gather(v)).alias("") for c, v in pairs]
+
+
+def _equals(values: pl.Series, value: Any) -> Array:
+    if value is None:
+        return values.is_null().to_numpy()
+    # As text, a time is read in the column's own time zone.
+    if values.dtype == pl.Datetime or not isinstance(value, int | float | Decimal | date):
+        value = str(value)
+    try:
+        ours, theirs = match_key("reference", "", values, pl.Series([value]))
+    except EvalError:  # it is of another type
+        return np.zeros(len(values), bool)
+    return np.asarray((ours == theirs[0]) & values.is_not_null().to_numpy())
+
+
+@dataclass(frozen=True, eq=False)
+class Split:
+    """Each group's rows, split by level. A part is one level of one group."""
+
+    whole: Problems
+    # Their groups are the parts.
+    parts: Problems
+    group_of_part: Array
+    level_of_part: Array
+
+    @classmethod
+    def of(cls, whole: Problems, levels: Array, count: int) -> Self:
+        """`levels` holds that of each of the frame's rows, from 0 to `count`."""
+        codes = levels if whole.groups == 1 else whole.frame_group * np.int64(count) + levels
+        part, used = compact(codes, whole.groups * count)
+        group, level = np.divmod(used, max(count, 1))
+        parts = Problems.of(whole.examples, part, len(used), whole.classes, not whole.slot)
+        return cls(whole, _with_thresholds(parts, whole, group), group, level)
+
+    def some(self, rows: Array, codes: Array, parent: Array) -> Problems:
+        """Some of the examples in new groups, each with the thresholds of its `parent` group."""
+        whole = self.whole
+        found = Problems.of(
+            whole.examples.take(rows), codes, len(parent), whole.classes, not whole.slot
+        )
+        return _with_thresholds(found, whole, parent)
+
+    def pooled(self, chosen: Array) -> Problems:
+        """Each group, with only the examples of the `chosen` parts."""
+        rows = np.flatnonzero(chosen[self.parts.group])
+        return self.some(rows, self.whole.group[rows], np.arange(self.whole.groups))
+
+
+def _with_thresholds(problems: Problems, whole: Problems, parent: Array) -> Problems:
+    if whole.thresholds is None:
+        return problems
+    return replace(problems, thresholds=whole.thresholds.reshape(-1, whole.classes)[parent].ravel())

@@ -1,0 +1,195 @@
+"""Terms of the levels of `across`, and of their pairs."""
+
+import numbers
+from collections.abc import Mapping, Sequence
+from datetime import date
+from typing import Any
+
+import polars as pl
+
+from frame_eval.engines.sql import nodes as n
+from frame_eval.engines.sql.as_sql import Translator
+from frame_eval.engines.sql.cases import Frame
+from frame_eval.engines.sql.nodes import Columns, Node
+from frame_eval.engines.sql.problems import Totals
+from frame_eval.engines.sql.slots import Slots
+from frame_eval.engines.sql.table import Table, joined
+from frame_eval.engines.sql.values import raw, typed
+from frame_eval.formula.columns import UNIT
+from frame_eval.formula.levels import ARE_DISTINCT, LEVEL_NAME, operands
+from frame_eval.formula.term import Term, outer_aggregates
+from frame_eval.queries.query import Query
+from frame_eval.queries.shapes import FEW_LEVELS, MAX_REST_ROWS, TOO_MANY_RESTS
+from frame_eval.request.source import Column
+
+_LISTED = 20
+
+
+class LevelTable:
+    """A row for each slot and level."""
+
+    def __init__(self, query: Query, frame: Frame) -> None:
+        self._query, self._frame, self._script = query, frame, frame.script
+        self._across, self._terms = query.request.across, query.every_term
+        self._raw = list(map(raw, self._across.columns))
+        self._names = [f"level_{k + 1}" for k in range(len(self._raw))]
+        self._slot_keys = frame.keys_of(query.per_class)
+        self.keys = [*self._slot_keys, *self._names]
+
+    def per_level(self) -> Totals:
+        """Its step has the levels that are no reference."""
+        frame, terms = self._frame, self._terms
+        wanted, shared = operands(terms, "of_reference"), operands(terms, "with_reference")
+        if self._across.reference is not None:
+            frame.admit(self._references_exist())
+        own, translate = self._own()
+        if wanted:
+            reference, keys = self._reference()
+            found = reference.values(wanted.values(), self._query.per_class)
+            translate.table.join(found.name, list(found.columns.values()), keys)
+            translate.known |= {term: n.column(found.columns[v]) for term, v in wanted.items()}
+            if shared:
+                self._add_products(translate, shared, own, reference, keys, {})
+        names = {term: self._script.new_column("value") for term in terms}
+        values = {name: translate.number(term) for term, name in names.items()}
+        levels = n.columns(self._names)
+        matches = [self._is(level, levels.values()) for level in self._across.reference or ()]
+        kept = n.negated(n.any_of(*matches)) if matches else n.TRUE
+        return Totals(translate.table.select("contrasts", levels | values, kept), names)
+
+    def over_pairs(self) -> Totals:
+        """A row for each slot. The terms are aggregates over the pairs."""
+        script, terms, (own, levels) = self._script, self._terms, self._own()
+        levels.known[LEVEL_NAME] = self._name(n.columns(self._names).values())
+        firsts, seconds = operands(terms, "first"), operands(terms, "second")
+        names = {term: script.new_column(term.op) for term in (*firsts, *seconds)}
+        values = {name: levels.number(term.args[0]) for term, name in names.items()}
+        others = {f"other_{name}": n.column(name) for name in self._names}
+        own_values = {names[term]: values.pop(names[term]) for term in firsts}
+        step = levels.table.select("firsts", n.columns(self._names) | own_values)
+        table = Table(script, step, self._slot_keys)
+        table.join(levels.table.select("seconds", others | values), [*others, *values], table.keys)
+        known = {term: n.column(name) for term, name in names.items()}
+        known[ARE_DISTINCT] = n.any_of(*(n.differ(n.column(k), v) for k, v in others.items()))
+        pairs = Translator(table, known)
+        if shared := operands(terms, "with_second"):
+            self._add_products(pairs, shared, own, own, self._slot_keys, others)
+        names = {term: script.new_column(term.op) for term in outer_aggregates(terms)}
+        values = {name: pairs.aggregate(term) for term, name in names.items()}
+        step = table.aggregate("over_pairs", values)
+        if self._slot_keys:  # a total has its row even if the frame has none
+            slots = Slots(self._frame).values([], self._query.per_class).name
+            step = script.step("every_slot", joined(slots, step, values, self._slot_keys))
+        known = {term: n.column(name) for term, name in names.items()}
+        slots_found = Translator(Table(script, step, self._slot_keys), known)
+        names = {term: script.new_column("value") for term in terms}
+        values = {name: slots_found.number(term) for term, name in names.items()}
+        return Totals(slots_found.table.select("gaps", values), names)
+
+    def _own(self) -> tuple[Slots, Translator]:
+        frame, wanted = self._frame, operands(self._terms, "of_level")
+        slots = Slots(frame.split(frame.input, dict(zip(self._names, self._raw, strict=True))))
+        found = slots.values(wanted.values(), self._query.per_class)
+        known = {term: n.column(found.columns[operand]) for term, operand in wanted.items()}
+        return slots, Translator(Table(self._script, found.name, self._slot_keys), known)
+
+    def _reference(self) -> tuple[Slots, list[str]]:
+        """The reference's problems, and the keys in which they agree with their level's."""
+        frame, script, keys = self._frame, self._script, self._query.request.keys
+        if self._across.reference is not None:
+            chosen = n.any_of(*(self._is(level, self._raw) for level in self._across.reference))
+            rows = script.step("reference_rows", n.select({}, frame.input, star=True, where=chosen))
+            return Slots(frame.split(rows, {})), self._slot_keys
+        # Each row is written out for every other level of its widest group.
+        always = [key.id for key in keys.columns if all(key in level for level in keys.levels)]
+        levels = {f"rest_of_{k}": value for k, value in zip(self._names, self._raw, strict=True)}
+        ids = [column.id for column in self._across.columns]
+        step = Table(script, frame.input, always).aggregate("levels", {**levels, "size": n.count()}, ids)
+        sizes = {"rests": n.sub(n.count(), n.integer(1)), "size": n.call("sum", n.column("size"))}
+        groups = Table(script, step, always).aggregate("rest_sizes", sizes)
+        rows_, size = n.mul(n.as_double(n.column("rests")), n.column("size")), n.column("size")
+        most = n.mul(n.integer(FEW_LEVELS), n.call("sum", size))
+        is_large = n.gt(n.call("sum", rows_), n.call("greatest", n.integer(MAX_REST_ROWS), most))
+        problem = {"problem": n.when(is_large, script.dialect.text(TOO_MANY_RESTS))}
+        fits = script.dialect.guard(n.column("problem"), script.step("cost", n.select(problem, groups)))
+        step = script.step("few_levels", n.select({}, step, star=True, where=fits))
+        every = script.step("every_level", joined(frame.input, step, levels, always))
+        is_other = n.any_of(*(n.differ(n.column(k), value) for k, value in levels.items()))
+        rows = script.step("rest_rows", n.select({}, every, star=True, where=is_other))
+        named = dict(zip(self._names, map(n.column, levels), strict=True))
+        return Slots(frame.split(rows, named)), self.keys
+
+    def _add_products(
+        self,
+        translate: Translator,
+        wanted: Mapping[Term, Term],
+        own: Slots,
+        other: Slots,
+        on: Sequence[str],
+        kept: Columns,
+    ) -> None:
+        """Two sides' units are matched `on` these keys. `kept` are more keys, of the other's."""
+        script, unit, steps, sides = self._script, str(UNIT.value), [], []
+        for slots, more in ((own, n.columns(self._names)), (other, kept or n.columns(on))):
+            units = slots.of_units(list(wanted.values()), self._query.per_class)
+            sides.append({script.new_column("moves"): units.number(t) for t in wanted.values()})
+            values = n.columns([*self._slot_keys, unit]) | {**more, **sides[-1]}
+            steps.append(script.step("moves", n.select(values, units.table.settled())))
+        both = Table(script, steps[0], [*self.keys, *kept])
+        both.join(steps[1], [*kept, *sides[1]], [*on, unit])
+        names = {term: script.new_column("shared") for term in wanted}
+        sums = {
+            name: n.call("sum", n.mul(n.column(a), n.column(b)))
+            for name, a, b in zip(names.values(), *sides, strict=True)
+        }
+        translate.table.join(both.aggregate("shared", sums), list(sums), both.keys)
+        translate.known |= {term: n.or_zero(n.column(name)) for term, name in names.items()}
+
+    def _references_exist(self) -> Node:
+        """For a WHERE: true, or else the query fails with the levels that there are."""
+        script, text, reference = self._script, self._script.dialect.text, self._across.reference
+        assert reference is not None
+        ids = [column.id for column in self._across.columns]
+        step = Table(script, self._frame.input, ids).aggregate("levels", {})
+        table = Table(script, step, [])
+        table.order = table.column_for("name", self._name(self._raw))
+        name = n.column(table.order)
+        place = table.running("count", name, falling=False)
+        listed = [
+            n.call("max", n.when(n.eq(place, n.integer(k + 1)), name)) for k in range(_LISTED)
+        ]
+        more = n.when(n.gt(n.count(), n.integer(_LISTED)), text("and more"))
+        known = n.call("concat_ws", text(", "), *listed, more)
+        branches = []
+        for level in reference:
+            before, after = self._across.unknown_level(level, "\0").split("\0")
+            is_absent = n.eq(n.count(self._is(level, self._raw)), n.integer(0))
+            branches.append((is_absent, n.call("concat", text(before), known, text(after))))
+        found = table.aggregate("reference_checks", {"problem": n.first_of(branches)})
+        return script.dialect.guard(n.column("problem"), found)
+
+    def _is(self, level: tuple[Any, ...], values: Any) -> Node:
+        parts = zip(self._across.columns, values, level, strict=True)
+        return n.all_of(*(self._equals(*part) for part in parts))
+
+    def _equals(self, column: Column, held: Node, value: Any) -> Node:
+        """Never null."""
+        dialect, dtype = self._script.dialect, column.dtype
+        if value is None:
+            return n.is_null(held)
+        wanted = dialect.text(str(value))
+        if dtype.is_numeric() and isinstance(value, numbers.Number) and type(value) is not bool:
+            wanted = dialect.literal(value)
+            wanted = typed(wanted, dtype) if dtype.is_float() else wanted
+        elif dtype in (pl.Boolean, pl.Date):
+            wanted = typed(wanted, dtype, n.try_cast)
+        elif dtype == pl.Datetime or (isinstance(value, date) and not column.is_text):
+            wanted = n.try_cast(wanted, "timestamp")
+        else:
+            held = n.as_text(held)
+        return n.call("coalesce", n.eq(held, wanted), n.FALSE)
+
+    def _name(self, values: Any) -> Node:
+        text = self._script.dialect.text
+        parts = [n.call("coalesce", n.as_text(value), text("null")) for value in values]
+        return n.call("concat_ws", text(", "), *parts)

@@ -1,0 +1,109 @@
+"""Terms of the levels of `across`, and of pairs of them. Their operands are terms over classes."""
+
+import functools
+from collections.abc import Iterable
+
+from frame_eval.formula.classes import View
+from frame_eval.formula.term import (
+    AGGREGATES,
+    CROSSINGS,
+    Rows,
+    Term,
+    apply,
+    column,
+    walk,
+    where,
+)
+
+# The level as text. It can be compared, and its least taken.
+LEVEL_NAME = column("level_name", Rows.LEVELS)
+# Whether a pair is of two levels, and not of one with itself.
+ARE_DISTINCT = column("are_distinct", Rows.PAIRS, flag=True)
+
+
+def of_level(term: Term) -> Term:
+    """The term on each level's own rows."""
+    return Term("of_level", (term,), Rows.LEVELS)
+
+
+def of_reference(term: Term) -> Term:
+    """The term on the rows of each level's reference."""
+    return Term("of_reference", (term,), Rows.LEVELS)
+
+
+def with_reference(of_unit: Term) -> Term:
+    """The sum, over the clusters in both, of this term in the level times it in the reference."""
+    return Term("with_reference", (of_unit,), Rows.LEVELS)
+
+
+def first(term: Term) -> Term:
+    """A term of the levels, for the first of each ordered pair."""
+    return Term("first", (term,), Rows.PAIRS)
+
+
+def second(term: Term) -> Term:
+    return Term("second", (term,), Rows.PAIRS)
+
+
+def with_second(of_unit: Term) -> Term:
+    """As `with_reference`, for the two levels of a pair."""
+    return Term("with_second", (of_unit,), Rows.PAIRS)
+
+
+def operands(terms: Iterable[Term], op: str) -> dict[Term, Term]:
+    """The parts of these terms that one of the functions above made, each with its operand."""
+    return {part: part.args[0] for part in walk(terms, CROSSINGS) if part.op == op}
+
+
+def of_rest(term: Term) -> Term:
+    """`of_reference`, where that is all the other rows of the group.
+
+    A function of sums is found from the other levels' sums, and reads no row again.
+    """
+    return _from_sums(term) if _is_of_sums(term) else of_reference(term)
+
+
+def _is_of_sums(term: Term) -> bool:
+    def holds(part: Term) -> bool:
+        if part.op in ("each", "whole"):
+            is_own = part.value.view not in (View.UNITS, View.BALANCED)
+            return is_own and _is_of_sums(part.args[0])
+        if part.op in AGGREGATES:
+            return _adds_up(part)
+        return part.op not in CROSSINGS
+
+    return all(map(holds, walk([term], AGGREGATES | CROSSINGS)))
+
+
+def _adds_up(term: Term) -> bool:
+    """Whether the term on two sets of rows together is the sum of it on each."""
+    if term.op in ("add", "each", "whole") or (term.op == "sum" and term.args[0].rows is Rows.CLASSES):
+        return all(map(_adds_up, term.args))
+    if term.op != "sum" or term.rows is not None or term.args[0].rows is not Rows.CASES:
+        return False
+    return not any(
+        part.op in AGGREGATES | CROSSINGS or part.rows is Rows.SWEEP for part in walk(term.args)
+    )
+
+
+def _from_sums(term: Term) -> Term:
+    @functools.cache
+    def lifted(part: Term, within: Term | None) -> Term:
+        """`within` is the `each` or `whole` that the part stands in."""
+        if part.op in ("each", "whole"):
+            return lifted(part.args[0], part)
+        if part.op == "constant":
+            return part
+        if part.args and part.op not in (*AGGREGATES, "at_score_precision"):
+            return apply(part.op, *(lifted(arg, within) for arg in part.args), value=part.value)
+        own = part if within is None else Term(within.op, (part,), within.rows, within.value)
+        # What is no sum, such as the group's threshold, is the same for every level.
+        return _of_others(of_level(own)) if part.op == "sum" else of_level(own)
+
+    return lifted(term, None)
+
+
+def _of_others(total: Term) -> Term:
+    """The sum over the other levels. Taking away a level that is most of it would lose digits."""
+    is_most = total.abs() > 0.75 * total.abs().sum()
+    return where(is_most, total.filter(~is_most).sum(), total.sum() - total)

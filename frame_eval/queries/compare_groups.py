@@ -1,0 +1,49 @@
+"""`compare_groups`: each level of `across` against a reference, or against the rest."""
+
+from collections.abc import Mapping
+
+import polars as pl
+
+from frame_eval.errors import EvalError, one_of
+from frame_eval.formula.levels import of_level
+from frame_eval.formula.term import Term
+from frame_eval.metrics.registry import Metric
+from frame_eval.queries.measures import Measures
+from frame_eval.queries.query import Output, Query
+from frame_eval.queries.shapes import PerLevel
+from frame_eval.request.request import Request
+from frame_eval.request.threshold import Lookup
+from frame_eval.uncertainty.contrasts import Contrast, contrast, contrast_method, on_reference
+from frame_eval.uncertainty.options import Uncertainty
+
+
+def compare_groups(
+    request: Request, metrics: Mapping[str, Metric], adjust: str | None, options: Uncertainty
+) -> Query:
+    if not metrics:
+        raise EvalError("compare_groups needs a metric. See fe.list_metrics().")
+    measures, n = Measures(request, metrics), request.row_count()
+    rows = [contrast(m, measures.terms[name], request, options) for name, m in metrics.items()]
+    outputs = [
+        Output("metric", pl.String, list(metrics)),
+        Output("n", pl.Int64, of_level(n)),
+        Output("reference_n", pl.Int64, on_reference(request)(n).fill_null(0)),
+        *(Output(k, pl.Float64, [getattr(row, k) for row in rows]) for k in Contrast._fields),
+        Output("p_adjusted", pl.Float64),
+        Output(
+            "method", pl.String, [contrast_method(m, request, options) for m in metrics.values()]
+        ),
+    ]
+    for name, dtype, term in measures.row_counts()[1:]:
+        assert isinstance(term, Term)
+        outputs.append(Output(name, dtype, of_level(term)))
+    return Query(
+        request,
+        PerLevel(len(metrics)),
+        outputs,
+        measures.needs,
+        per_class=request.average is None,
+        # A level takes its group's threshold for each class.
+        every_class=measures.every_class or isinstance(request.threshold, Lookup),
+        adjust=one_of("adjust", adjust, ["holm", "bh", None]),
+    )

@@ -1,0 +1,84 @@
+"""A level's difference from its reference, and its ratio to it: their intervals and the test."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from typing import NamedTuple
+
+from frame_eval.formula.classes import View, each, whole
+from frame_eval.formula.levels import of_level, of_reference, of_rest, with_reference
+from frame_eval.formula.term import NULL, Operand, Term, defined
+from frame_eval.metrics.registry import Metric
+from frame_eval.request.request import Request
+from frame_eval.uncertainty import groups
+from frame_eval.uncertainty.groups import Side
+from frame_eval.uncertainty.influence import Units
+from frame_eval.uncertainty.intervals import estimate, interval
+from frame_eval.uncertainty.methods import Method, interval_method
+from frame_eval.uncertainty.options import Uncertainty
+
+# These have no influence for each cluster.
+_WITHOUT_INFLUENCE = (Method.NONE, Method.BOOTSTRAP, Method.KS, Method.EER, Method.ECE)
+
+
+class Contrast(NamedTuple):
+    """Terms of the levels, named as the result's columns."""
+
+    value: Term
+    reference_value: Term
+    diff: Term
+    diff_low: Term
+    diff_high: Term
+    ratio: Term
+    ratio_low: Term
+    ratio_high: Term
+    p_value: Term
+
+
+def on_reference(request: Request) -> Callable[[Term], Term]:
+    return of_rest if request.across.reference is None else of_reference
+
+
+def side_of(metric: Metric, value: Term, request: Request, options: Uncertainty) -> Side:
+    """A metric's value and interval, as terms over classes. With no row it has no value."""
+    return Side(value.filter(request.row_count() > 0), *interval(metric, request, options))
+
+
+def contrast(metric: Metric, value: Term, request: Request, options: Uncertainty) -> Contrast:
+    side = side_of(metric, value, request, options)
+    own, other = side.map(of_level), side.map(on_reference(request))
+    alike = correlation(metric, request, options, with_reference, of_level, of_reference)
+    low, high = groups.difference_ends(own, other, alike)
+    span, ratio = metric.upper - metric.lower, own.value / other.value
+    ratios = [end.filter(defined(ratio)) for end in groups.ratio_ends(own, other, alike)]
+    return Contrast(
+        own.value,
+        other.value,
+        own.value - other.value,
+        low.clip(-span),
+        high.clip(upper_bound=span),
+        *((NULL, NULL, NULL) if metric.lower < 0 else (ratio, ratios[0], ratios[1])),
+        groups.p_value(own, other, options.z, alike),
+    )
+
+
+def contrast_method(metric: Metric, request: Request, options: Uncertainty) -> str | None:
+    method = interval_method(metric, request, options)
+    return {Method.NONE: None, Method.BOOTSTRAP: "bootstrap"}.get(method, "mover")
+
+
+def correlation(
+    metric: Metric,
+    request: Request,
+    options: Uncertainty,
+    shared: Callable[[Term], Term],
+    *sides: Callable[[Term], Term],
+) -> Operand:
+    """How far the two `sides` err together, through the clusters that have rows in both."""
+    options = replace(options, is_classic=False)
+    if request.cluster is None or interval_method(metric, request, options) in _WITHOUT_INFLUENCE:
+        return 0
+    own = estimate(metric, request, options)
+    moves = Units(request, own.view, False).gather(own.influence(own.smooth_value()))
+    squares = (each if request.average is None else whole)((moves * moves).sum(), View.UNITS)
+    one, other = (side(squares).sqrt() for side in sides)
+    return (shared(moves) / one / other).clip(-1, 1).fill_null(0)
