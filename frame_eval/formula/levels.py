@@ -77,7 +77,9 @@ def _is_of_sums(term: Term) -> bool:
 
 def _adds_up(term: Term) -> bool:
     """Whether the term on two sets of rows together is the sum of it on each."""
-    if term.op in ("add", "each", "whole") or (term.op == "sum" and term.args[0].rows is Rows.CLASSES):
+    if term.op in ("add", "each", "whole") or (
+        term.op == "sum" and term.args[0].rows is Rows.CLASSES
+    ):
         return all(map(_adds_up, term.args))
     if term.op != "sum" or term.rows is not None or term.args[0].rows is not Rows.CASES:
         return False

@@ -23,6 +23,8 @@ class Rows(Enum):
     CASES = "cases"
     SWEEP = "sweep"
     CLASSES = "classes"
+    LEVELS = "levels"
+    PAIRS = "pairs"
 
     __hash__ = object.__hash__  # an Enum's own is written in Python, and slow
 

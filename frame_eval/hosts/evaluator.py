@@ -4,12 +4,18 @@ from frame_eval.hosts.methods.base import Frame
 from frame_eval.hosts.methods.calibration import Calibration
 from frame_eval.hosts.methods.curves import Curves
 from frame_eval.hosts.methods.decisions import Decisions
+from frame_eval.hosts.methods.groups import Groups
 from frame_eval.hosts.methods.shortcuts import Shortcuts
 from frame_eval.hosts.presentation import Presentation
 
 
 class Evaluator(
-    Shortcuts[Frame], Curves[Frame], Calibration[Frame], Decisions[Frame], Presentation
+    Shortcuts[Frame],
+    Curves[Frame],
+    Calibration[Frame],
+    Decisions[Frame],
+    Groups[Frame],
+    Presentation,
 ):
     """Judge the predictions in a frame. Every method returns a frame of the same kind.
 

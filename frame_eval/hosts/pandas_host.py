@@ -46,7 +46,10 @@ class PandasFrame:
         return [column]
 
     def keys(self, by: list[Any]) -> list[Column]:
-        return [self._key(reference) for reference in by]
+        return self.levels(by)
+
+    def levels(self, across: list[Any]) -> list[Column]:
+        return [self._key(reference) for reference in across]
 
     def fields(self, column: Column) -> dict[str, Column]:
         fields = self._selected[column].struct.unnest()
@@ -61,7 +64,7 @@ class PandasFrame:
     def run(self, query: Query) -> pd.DataFrame:
         # Polars would read a Series' name, such as "^x$", as a pattern.
         result = [values.alias("") for values in answer(query, self._rows())]
-        keys = query.request.keys.columns
+        keys = query.keys
         for key in keys:
             distinct = self._coded[key][1]
             if distinct.dtype.kind in "OU":
@@ -184,7 +187,8 @@ class PandasGroupBy(PandasFrame):
         rows, given = super()._rows(), self._grouped.keys
         # A lone grouper's `dropna` overrules the group-by's.
         dropna = (given if type(given) is pd.Grouper else self._grouped).dropna
-        return rows.drop_nulls([key.id for key in self._coded]) if dropna else rows
+        own = [key.id for key in self._coded if key not in self._keys.values()]
+        return rows.drop_nulls(own) if dropna else rows
 
 
 def _sorter_of(grouped: Any) -> Any:

@@ -47,7 +47,10 @@ class PolarsFrame:
         return [self._named[reference]]
 
     def keys(self, by: list[Any]) -> list[Column]:
-        return [column for reference in by for column in self.columns(reference)]
+        return self.levels(by)
+
+    def levels(self, across: list[Any]) -> list[Column]:
+        return [column for reference in across for column in self.columns(reference)]
 
     def fields(self, column: Column) -> dict[str, Column]:
         assert isinstance(column.dtype, pl.Struct)
@@ -170,4 +173,4 @@ def _answer(
 ) -> pl.DataFrame | pl.LazyFrame:
     if isinstance(rows, pl.LazyFrame):
         return answer_lazily(query, rows, windows)
-    return check_keys(query.request.keys, answer(query, rows, windows))
+    return check_keys(query.keys, answer(query, rows, windows))

@@ -9,9 +9,10 @@ import polars as pl
 from frame_eval.checks.needs import Needs
 from frame_eval.errors import EvalError
 from frame_eval.formula.term import Term, walk
-from frame_eval.queries.shapes import PerBin, PerCell, PerThreshold, Shape
+from frame_eval.queries.shapes import OverPairs, PerBin, PerCell, PerThreshold, Shape
 from frame_eval.request.layout import Kind
 from frame_eval.request.request import Request
+from frame_eval.request.source import Column
 
 
 class Output(NamedTuple):
@@ -44,7 +45,7 @@ class Query:
                 "This method needs labels. With label=None, ask metrics, sweep or choose_threshold"
                 " for alert_rate. To estimate the rest from calibrated scores, see fe.soft."
             )
-        leading = [Output(key.name, key.dtype) for key in keys.columns]
+        leading = [Output(key.name, key.dtype) for key in self.keys]
         if keys.has_subtotals:
             leading.append(Output("grouping_id", pl.Int64))
         if layout.names_models:
@@ -59,6 +60,16 @@ class Query:
                     " the metric another name with a mapping in metrics=."
                 )
             self.schema[name] = dtype
+
+    @property
+    def level_keys(self) -> tuple[Column, ...]:
+        """The columns of `across`, where its levels have rows of their own."""
+        return () if isinstance(self.shape, OverPairs) else self.request.across.columns
+
+    @property
+    def keys(self) -> tuple[Column, ...]:
+        """The result's first columns."""
+        return (*self.request.keys.columns, *self.level_keys)
 
     @property
     def has_class_label(self) -> bool:

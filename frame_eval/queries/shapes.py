@@ -16,6 +16,29 @@ class PerGroup:
 
 
 @dataclass(frozen=True, eq=False)
+class PerLevel:
+    """As `PerGroup`, for each level of `across` that is no reference. The terms are of levels."""
+
+    rows: int = 1
+
+
+@dataclass(frozen=True, eq=False)
+class OverPairs:
+    """As `PerGroup`, where the terms aggregate over the ordered pairs of a group's levels."""
+
+    rows: int = 1
+
+
+# Where sums cannot give a level's rest, its rows are read again. That is refused past both of these.
+FEW_LEVELS, MAX_REST_ROWS = 20, 100_000_000
+TOO_MANY_RESTS = (
+    f"Comparing each level with the rest would read over {MAX_REST_ROWS:,} rows, and each row over"
+    f" {FEW_LEVELS} times. Ranking metrics, ece, averages of classes and cluster= read a row once"
+    " for each other level. Name a reference, or merge rare levels."
+)
+
+
+@dataclass(frozen=True, eq=False)
 class PerThreshold:
     """A row for each distinct score, or each given threshold, falling. Terms are of the sweep."""
 
@@ -61,4 +84,4 @@ class Procedure:
     finish: Callable[[dict[str, Any]], dict[str, Any]] = dict
 
 
-Shape = PerGroup | PerThreshold | PerBin | PerCell | Procedure
+Shape = PerGroup | PerLevel | OverPairs | PerThreshold | PerBin | PerCell | Procedure

@@ -1,7 +1,7 @@
 """The arguments that every method shares."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, Self
 
 from frame_eval.errors import EvalError, number, one_of
@@ -9,6 +9,7 @@ from frame_eval.formula.binary import DEFAULT_THRESHOLD, Binary
 from frame_eval.formula.classes import Classes, View, each, whole
 from frame_eval.formula.columns import GROUP_THRESHOLD, ROW_THRESHOLD
 from frame_eval.formula.term import Term, as_term
+from frame_eval.request.across import Across
 from frame_eval.request.keys import Keys, distinct_keys
 from frame_eval.request.labels import check_pos_label, plain, shared_dtype
 from frame_eval.request.layout import Kind, Layout, parse_layout
@@ -44,6 +45,7 @@ class Request:
     over: tuple[Column, ...] = ()
     # Whether the weights count identical rows.
     has_counts: bool = False
+    across: Across = field(default_factory=Across, kw_only=True)
 
     @classmethod
     def parse(
@@ -94,6 +96,7 @@ class Request:
             layout.kind is not Kind.BINARY and not (only_allows and layout.classes is None),
             distinct_keys([c for item in over for c in source.columns(item)]),
             isinstance(given, Counts) and weight is not None,
+            across=Across.parse(source, options, keys),
         )
 
     @property

@@ -45,6 +45,9 @@ class Source(Protocol):
     def keys(self, by: list[Any]) -> list[Column]:
         """The group keys for these references, or a group-by's own."""
 
+    def levels(self, across: list[Any]) -> list[Column]:
+        """As `keys`, for what splits each group further."""
+
     def fields(self, column: Column) -> dict[str, Column]:
         """A struct column's fields."""
 

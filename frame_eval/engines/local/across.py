@@ -27,7 +27,7 @@ class LevelTable:
     def __init__(
         self, query: Query, problems: Problems, levels: Levels, bootstrap: Bootstrap
     ) -> None:
-        self._query, self._levels, self._bootstrap = query, levels, bootstrap
+        self._query, self.levels, self._bootstrap = query, levels, bootstrap
         self._split = split = Split.of(problems, levels.groups.codes, levels.groups.count)
         self._classes = problems.classes if query.per_class else 1
         part, member = np.divmod(np.arange(split.parts.groups * self._classes), self._classes)
@@ -35,7 +35,8 @@ class LevelTable:
         # Each row's place among the slots of the parts.
         self._place = np.argsort(slot, kind="stable")
         self.slot, self.level = slot[self._place], split.level_of_part[part][self._place]
-        self._runs = Runs.of(self.slot, problems.groups * self._classes)
+        self.slots = problems.groups * self._classes
+        self._runs = Runs.of(self.slot, self.slots)
 
     def per_level(self) -> dict[Term, Array]:
         terms, split = self._query.every_term, self._split
@@ -63,7 +64,7 @@ class LevelTable:
         require_few_cells([(int(np.square(runs.sizes).sum()), "pairs of levels")])
         partners, starts = runs.sizes[self.slot], runs.offsets[self.slot]
         sides = {"first": np.repeat(rows, partners), "second": _ranges(starts, partners)}
-        rank = self._levels.names.rank("min").to_numpy()[self.level] - 1.0
+        rank = self.levels.names.rank("min").to_numpy()[self.level] - 1.0
         of_levels = Calculator({**self._own(), LEVEL_NAME: rank}, {Rows.LEVELS: runs})
         known = {ARE_DISTINCT: sides["first"] != sides["second"]}
         for op, chosen in sides.items():
@@ -108,7 +109,7 @@ class LevelTable:
         """Problems, the rows whose reference they hold, those rows' slots there, and their share."""
         split = self._split
         if self._query.request.across.reference is not None:
-            chosen = self._levels.is_reference[split.level_of_part]
+            chosen = self.levels.is_reference[split.level_of_part]
             yield split.pooled(chosen), np.arange(len(self.slot)), self.slot, 0.5
             return
         part, group = split.parts.group, split.group_of_part
@@ -124,7 +125,10 @@ class LevelTable:
             # Step over the level's own rows.
             rows += (rows >= parts.offsets[batch][codes]) * parts.sizes[batch][codes]
             places = np.add.outer(batch * self._classes, np.arange(self._classes)).ravel()
-            rests, share = split.some(order[rows], codes, group[batch]), len(batch) / max(len(group), 1)
+            rests, share = (
+                split.some(order[rows], codes, group[batch]),
+                len(batch) / max(len(group), 1),
+            )
             yield rests, row_of[places], np.arange(len(places)), share / 2
 
 

@@ -17,7 +17,7 @@ def answer_lazily(query: Query, rows: pl.LazyFrame, windows: bool = False) -> pl
 
     def step(frame: pl.DataFrame) -> pl.DataFrame:
         claim_threads()
-        return check_keys(query.request.keys, answer(query, frame, windows, tally))
+        return check_keys(query.keys, answer(query, frame, windows, tally))
 
     return (tally.plan(rows) if tally else rows).map_batches(
         step,

@@ -69,7 +69,7 @@ def _find(query: Query, data: Data) -> list[Found]:
                 model,
                 level,
                 problems,
-                shapes.table(query, problems, data.classes, bootstrap),
+                shapes.table(query, problems, data, bootstrap),
             )
             for model, level, problems in each_problem(query, data)
         ]
@@ -97,6 +97,13 @@ def answer(
         member = join([f.class_index for f in found if f.class_index is not None])
 
     columns = [key.gather(group) for key in keys]
+    position = group
+    if query.level_keys:
+        level = join([np.asarray(f.columns[shapes.LEVEL]) for f in found])
+        columns[len(request.keys.columns) : len(request.keys.columns)] = [
+            key.gather(level) for key in data.across.groups.keys
+        ]
+        position = group * data.across.groups.count + level
     if request.layout.names_models:
         columns.append(names.gather(np.zeros(len(group), int) if model is None else model))
     if member is not None:
@@ -106,7 +113,7 @@ def answer(
         values = pl.concat([_series(f.columns[source], dtype) for f in found])
         columns.append(values if source == name else adjusted(values, query.adjust))
 
-    position = group if model is None else group * len(names) + model
+    position = position if model is None else position * len(names) + model
     position = position if member is None else position * len(data.classes) + member
     if (position[1:] < position[:-1]).any():
         order = np.argsort(position, kind="stable")

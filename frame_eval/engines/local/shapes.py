@@ -6,7 +6,9 @@ from typing import Any
 import numpy as np
 import polars as pl
 
+from frame_eval.engines.local.across import LevelTable
 from frame_eval.engines.local.bootstrap import Bootstrap
+from frame_eval.engines.local.cases.data import Data
 from frame_eval.engines.local.cases.problems import Problems
 from frame_eval.engines.local.sweep.given import tabulate_at
 from frame_eval.engines.local.sweep.measure import tabulate
@@ -15,25 +17,30 @@ from frame_eval.formula.as_numpy import Array
 from frame_eval.formula.columns import ACTUAL, WEIGHT
 from frame_eval.formula.term import Term
 from frame_eval.queries.query import Query
-from frame_eval.queries.shapes import PerBin, PerCell, PerGroup, PerThreshold
+from frame_eval.queries.shapes import OverPairs, PerBin, PerCell, PerGroup, PerLevel, PerThreshold
 from frame_eval.reading.views import predicted_class
 from frame_eval.request.layout import Kind
 
 # Each row's slot (its group, where classes are averaged), and the query's own columns. A slot's
-# rows come in their final order.
+# rows come in their final order. With levels, the column `LEVEL` says whose each row is.
 Table = tuple[Array, Mapping[str, Array | pl.Series]]
+LEVEL = "level of across"
 
 
-def table(query: Query, problems: Problems, classes: pl.Series, bootstrap: Bootstrap) -> Table:
+def table(query: Query, problems: Problems, data: Data, bootstrap: Bootstrap) -> Table:
     match shape := query.shape:
         case PerGroup():
             return _per_group(query, shape, problems, bootstrap)
+        case PerLevel():
+            return _per_level(query, shape, LevelTable(query, problems, data.across, bootstrap))
+        case OverPairs():
+            return _over_pairs(query, shape, LevelTable(query, problems, data.across, bootstrap))
         case PerThreshold():
             return _per_threshold(query, shape, problems)
         case PerBin():
             return _per_bin(query, shape, problems, bootstrap)
     assert isinstance(shape, PerCell)
-    return _per_cell(query, shape, problems, classes)
+    return _per_cell(query, shape, problems, data.classes)
 
 
 def _per_group(query: Query, shape: PerGroup, problems: Problems, bootstrap: Bootstrap) -> Table:
@@ -42,18 +49,38 @@ def _per_group(query: Query, shape: PerGroup, problems: Problems, bootstrap: Boo
     values = {
         t: on_rows(problems, query.per_class, t, v) for t, v in zip(terms, found, strict=True)
     }
+    return _each_row(query, shape.rows, np.arange(size), values)
+
+
+def _per_level(query: Query, shape: PerLevel, table: LevelTable) -> Table:
+    kept = ~table.levels.is_reference[table.level]
+    values = {term: found[kept] for term, found in table.per_level().items()}
+    slots, columns = _each_row(query, shape.rows, table.slot[kept], values)
+    return slots, {**columns, LEVEL: np.repeat(table.level[kept], shape.rows)}
+
+
+def _over_pairs(query: Query, shape: OverPairs, table: LevelTable) -> Table:
+    slots, found = _each_row(query, shape.rows, np.arange(table.slots), table.over_pairs())
+    names, columns = table.levels.names.sort(), dict(found)
+    for name, values in found.items():
+        # A term that gives a level's name is computed as that name's rank.
+        if query.schema[name] == pl.String and not isinstance(values, pl.Series):
+            columns[name] = names.gather(pl.Series(values, nan_to_null=True).cast(pl.UInt32))
+    return slots, columns
+
+
+def _each_row(query: Query, rows: int, slots: Array, values: Mapping[Term, Array]) -> Table:
+    """`rows` rows for each of the slots, given each term's value in each."""
     columns: dict[str, Array | pl.Series] = {}
     for name, _, value in query.outputs:
         if isinstance(value, Term):
-            columns[name] = (
-                np.repeat(values[value], shape.rows) if shape.rows > 1 else values[value]
-            )
+            columns[name] = np.repeat(values[value], rows) if rows > 1 else values[value]
         elif value is not None and isinstance(value[0], Term):
             columns[name] = np.stack([values[term] for term in value], axis=1).ravel()  # type: ignore[index]
         elif value is not None:
             texts = pl.Series(value, dtype=pl.String)
-            columns[name] = texts.gather(np.tile(np.arange(shape.rows), size))
-    return np.repeat(np.arange(size), shape.rows), columns
+            columns[name] = texts.gather(np.tile(np.arange(rows), len(slots)))
+    return np.repeat(slots, rows), columns
 
 
 def _per_threshold(query: Query, shape: PerThreshold, problems: Problems) -> Table:

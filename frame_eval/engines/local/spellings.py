@@ -9,16 +9,16 @@ from pathlib import Path
 import polars as pl
 
 from frame_eval.errors import EvalWarning, listing
-from frame_eval.request.keys import Keys
+from frame_eval.request.source import Column
 
 # Up to this many values, a Python loop is quicker than starting Polars' string functions.
 _FEW = 1000
 _PACKAGE = Path(__file__).parents[2]
 
 
-def check_keys(keys: Keys, result: pl.DataFrame) -> pl.DataFrame:
+def check_keys(keys: Iterable[Column], result: pl.DataFrame) -> pl.DataFrame:
     """The result, whose first columns are the keys."""
-    for place, key in enumerate(keys.columns):
+    for place, key in enumerate(keys):
         if key.is_text:
             values = result.to_series(place)
             check_key(key.name, (values if len(values) <= _FEW else _suspects(values)).to_list())

@@ -25,6 +25,10 @@ from frame_eval.request.source import Column
 _LISTED = 20
 
 
+def level_keys(columns: Sequence[Column]) -> list[str]:
+    return [f"level_{k + 1}" for k in range(len(columns))]
+
+
 class LevelTable:
     """A row for each slot and level."""
 
@@ -32,7 +36,7 @@ class LevelTable:
         self._query, self._frame, self._script = query, frame, frame.script
         self._across, self._terms = query.request.across, query.every_term
         self._raw = list(map(raw, self._across.columns))
-        self._names = [f"level_{k + 1}" for k in range(len(self._raw))]
+        self._names = level_keys(self._across.columns)
         self._slot_keys = frame.keys_of(query.per_class)
         self.keys = [*self._slot_keys, *self._names]
 
@@ -104,14 +108,18 @@ class LevelTable:
         always = [key.id for key in keys.columns if all(key in level for level in keys.levels)]
         levels = {f"rest_of_{k}": value for k, value in zip(self._names, self._raw, strict=True)}
         ids = [column.id for column in self._across.columns]
-        step = Table(script, frame.input, always).aggregate("levels", {**levels, "size": n.count()}, ids)
+        step = Table(script, frame.input, always).aggregate(
+            "levels", {**levels, "size": n.count()}, ids
+        )
         sizes = {"rests": n.sub(n.count(), n.integer(1)), "size": n.call("sum", n.column("size"))}
         groups = Table(script, step, always).aggregate("rest_sizes", sizes)
         rows_, size = n.mul(n.as_double(n.column("rests")), n.column("size")), n.column("size")
         most = n.mul(n.integer(FEW_LEVELS), n.call("sum", size))
         is_large = n.gt(n.call("sum", rows_), n.call("greatest", n.integer(MAX_REST_ROWS), most))
         problem = {"problem": n.when(is_large, script.dialect.text(TOO_MANY_RESTS))}
-        fits = script.dialect.guard(n.column("problem"), script.step("cost", n.select(problem, groups)))
+        fits = script.dialect.guard(
+            n.column("problem"), script.step("cost", n.select(problem, groups))
+        )
         step = script.step("few_levels", n.select({}, step, star=True, where=fits))
         every = script.step("every_level", joined(frame.input, step, levels, always))
         is_other = n.any_of(*(n.differ(n.column(k), value) for k, value in levels.items()))

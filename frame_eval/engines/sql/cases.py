@@ -1,5 +1,6 @@
 """The input's rows as binary problems. Models, classes and subtotal levels are more keys."""
 
+import copy
 from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
@@ -62,6 +63,7 @@ class Frame:
         self._mixes_precisions = precisions not in ({n.TRUE}, {n.FALSE})
         self._is_float32 = n.column(_IS_FLOAT32) if self._mixes_precisions else precisions.pop()
         self._steps: dict[object, str] = {}
+        self._more_keys: Columns = {}
 
     def reader(self) -> Reader:
         return Reader(Table(self.script, self.input, []), self.request)
@@ -69,6 +71,15 @@ class Frame:
     def admit(self, condition: Node) -> None:
         """The steps from here on read the input through this filter."""
         self.input = self._filtered("checked", self.input, condition)
+
+    def split(self, rows: str, more_keys: Columns) -> "Frame":
+        """The frame with these rows as its input, and its groups split further. The classes stay."""
+        other = copy.copy(self)
+        other.input, other.keys = rows, [*self.keys, *more_keys]
+        other._steps, other._more_keys = {}, more_keys
+        if self._layout.kind is not Kind.BINARY:
+            other.classes = self.classes
+        return other
 
     @cached_property
     def classes(self) -> str:
@@ -94,7 +105,9 @@ class Frame:
 
     def totals(self) -> list[Columns]:
         """The keys of the groups that exist even with no row: those that no column divides."""
-        levels = [k for k, level in enumerate(self.request.keys.levels) if not level]
+        levels = [
+            k for k, level in enumerate(self.request.keys.levels) if not (level or self._more_keys)
+        ]
         found = [
             {LEVEL: n.integer(level), MODEL: n.integer(model)}
             for level in levels
@@ -128,7 +141,7 @@ class Frame:
         if of_baseline in self._steps:
             return self._steps[of_baseline]
         keys, read = self.request.keys, self.reader()
-        shared = dict(zip(self.keys, map(raw, keys.columns), strict=False))
+        shared = dict(zip(self.keys, map(raw, keys.columns), strict=False)) | dict(self._more_keys)
         rows = [self._example(number, of_baseline, read) for number in self._query.models]
         name = self.script.fan_out("examples", read.table.settled(), shared, rows)
         if keys.has_subtotals:

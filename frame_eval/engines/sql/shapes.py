@@ -7,10 +7,12 @@ from itertools import product
 import polars as pl
 
 from frame_eval.engines.sql import nodes as n
+from frame_eval.engines.sql.across import LevelTable, level_keys
 from frame_eval.engines.sql.adjust import adjusted
 from frame_eval.engines.sql.cases import CLASS_KEY, Frame
 from frame_eval.engines.sql.checks import Checks
 from frame_eval.engines.sql.nodes import Columns, Node
+from frame_eval.engines.sql.problems import Totals
 from frame_eval.engines.sql.slots import Slots
 from frame_eval.engines.sql.sweep import sweep_at
 from frame_eval.engines.sql.table import Table
@@ -19,7 +21,7 @@ from frame_eval.formula.classes import Scope, View
 from frame_eval.formula.columns import FN, TN
 from frame_eval.formula.term import Rows, Term
 from frame_eval.queries.query import Query
-from frame_eval.queries.shapes import PerBin, PerCell, PerGroup, PerThreshold
+from frame_eval.queries.shapes import OverPairs, PerBin, PerCell, PerGroup, PerLevel, PerThreshold
 from frame_eval.request.layout import Kind
 
 _OWN = Scope(View.OWN)
@@ -39,7 +41,12 @@ class Result:
 def result(query: Query, frame: Frame, checks: Checks) -> Result:
     match shape := query.shape:
         case PerGroup():
-            return _per_group(query, shape, frame)
+            found = Slots(frame).values(query.every_term, query.per_class)
+            return _each_row(query, shape.rows, frame, found)
+        case PerLevel():
+            return _each_row(query, shape.rows, frame, LevelTable(query, frame).per_level())
+        case OverPairs():
+            return _each_row(query, shape.rows, frame, LevelTable(query, frame).over_pairs())
         case PerThreshold():
             return _per_threshold(query, shape, frame)
         case PerBin():
@@ -48,8 +55,9 @@ def result(query: Query, frame: Frame, checks: Checks) -> Result:
     return _per_cell(query, shape, frame, checks)
 
 
-def _per_group(query: Query, shape: PerGroup, frame: Frame) -> Result:
-    found, script = Slots(frame).values(query.every_term, query.per_class), frame.script
+def _each_row(query: Query, count: int, frame: Frame, found: Totals) -> Result:
+    """`count` rows for each row of `found`."""
+    script = frame.script
     if len(query.terms) == len(query.outputs):
         return Result(found.name, {k: n.column(found.columns[t]) for k, t in query.terms.items()})
 
@@ -63,9 +71,10 @@ def _per_group(query: Query, shape: PerGroup, frame: Frame) -> Result:
     rows = [
         {"place": n.integer(k)}
         | {names[name]: cell(v if isinstance(v, Term) else v[k]) for name, v in filled.items()}
-        for k in range(shape.rows)
+        for k in range(count)
     ]
-    step = script.fan_out("each_row", found.name, n.columns(frame.keys_of(query.per_class)), rows)
+    keys = [*frame.keys_of(query.per_class), *level_keys(query.level_keys)]
+    step = script.fan_out("each_row", found.name, n.columns(keys), rows)
     values = {name: n.column(column) for name, column in names.items()}
     if "p_adjusted" in query.schema:
         table = Table(script, step, [])

@@ -47,6 +47,10 @@ class Slots:
         averages = {name: n.call("max", value) for name, value in values.items()}
         return Totals(translate.table.aggregate("averages", averages), names)
 
+    def of_units(self, terms: list[Term], per_class: bool) -> Translator:
+        """A row for each unit of each slot, or of each group, where the terms can be translated."""
+        return self._units(terms, per_class).table(Rows.CASES, terms)
+
     def every_slot(self) -> str:
         return self._translator([], per_class=True).table.settled()
 

@@ -46,7 +46,10 @@ class SqlSource:
         return [self._column((reference,), self._schema[reference])]
 
     def keys(self, by: list[Any]) -> list[Column]:
-        return [column for reference in by for column in self.columns(reference)]
+        return self.levels(by)
+
+    def levels(self, across: list[Any]) -> list[Column]:
+        return [column for reference in across for column in self.columns(reference)]
 
     def fields(self, column: Column) -> dict[str, Column]:
         assert isinstance(column.dtype, pl.Struct)

@@ -7,6 +7,7 @@ from sqlglot import exp
 
 from frame_eval.engines.sql import nodes as n
 from frame_eval.engines.sql import shapes
+from frame_eval.engines.sql.across import level_keys
 from frame_eval.engines.sql.cases import CLASS_KEY, LEVEL, MODEL, Frame
 from frame_eval.engines.sql.checks import Checks
 from frame_eval.engines.sql.dialects import DIALECTS, Dialect
@@ -67,7 +68,7 @@ def _input(dialect: Dialect, table: Sequence[str], paths: Mapping[Column, Sequen
 
 def _leading(query: Query, frame: Frame) -> list[Node]:
     keys, layout = query.request.keys, query.request.layout
-    leading = list(map(n.column, frame.keys[: len(keys.columns)]))
+    leading = list(map(n.column, [*frame.keys[: len(keys.columns)], *level_keys(query.level_keys)]))
     if keys.has_subtotals:
         leading.append(n.cast(_grouping_id(query, n.column(LEVEL)), "bigint"))
     if layout.names_models:
@@ -92,7 +93,8 @@ def _cast(value: Node, dtype: pl.DataType) -> Node:
 
 def _order(query: Query, frame: Frame, result: shapes.Result) -> list[Node]:
     order, declared = [], list(map(frame.script.dialect.text, query.request.layout.declared_order))
-    rising = [(key, False) for key in frame.keys_of(query.per_class)]
+    keys = [*frame.keys_of(query.per_class), *level_keys(query.level_keys)]
+    rising = [(key, False) for key in sorted(keys, key=lambda key: key in (MODEL, CLASS_KEY))]
     for name, falling in (*rising, *result.order):
         # Named with its table, since the result may have a column of the same name.
         column = n.column(name, result.name)

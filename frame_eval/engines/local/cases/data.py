@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 import polars as pl
@@ -11,6 +12,7 @@ from frame_eval.engines.local.cases.classes import find_classes, unpack
 from frame_eval.engines.local.cases.counts import counted_rows
 from frame_eval.engines.local.cases.examples import Examples, read_examples
 from frame_eval.engines.local.cases.groups import Groups
+from frame_eval.engines.local.cases.levels import Levels
 from frame_eval.engines.local.cases.problems import Problems
 from frame_eval.engines.local.cases.tally import Tally
 from frame_eval.engines.local.cases.thresholds import has_level, look_up
@@ -57,6 +59,10 @@ class Data:
         self._needs, self._tally = needs, tally
         lookup = request.threshold
         self._thresholds = lookup.read() if isinstance(lookup, Lookup) else None
+
+    @cached_property
+    def across(self) -> Levels:
+        return Levels(self.frame, self.request.across)
 
     def examples(self, *models: int) -> list[Examples]:
         """The examples of these models, on the rows that they all have."""

@@ -52,7 +52,7 @@ class Tally:
         return cls(request, needs, summed, list(indexes))
 
     def plan(self, rows: pl.LazyFrame) -> pl.LazyFrame:
-        keys = [key.id for key in self.request.keys.columns]
+        keys = [key.id for key in (*self.request.keys.columns, *self.request.across.columns)]
         if self._is_stacked:
             rows, keys = self._stack(rows), [*keys, "model"]
         bins: dict[str, pl.Expr] = {}

@@ -46,6 +46,18 @@ def summarise(
     return [calculate(term) for term in terms]
 
 
+def of_units(
+    problems: Problems, terms: Sequence[Term], per_class: bool
+) -> tuple[Array, Array, list[Array]]:
+    """For each cluster of each slot, or of each group: that slot, the cluster, and these terms."""
+    sums = [term.args[0].args[0] for term in walk(terms, CROSSINGS) if term.op == "per_unit"]
+    given = [term.args[0] for term in walk(sums, CROSSINGS) if term.op == "given"]
+    outer = Calculator(dict(zip(given, summarise(problems, given), strict=True)), {})
+    units = _units(problems, Plan([*terms, UNIT], {}), per_class, outer)
+    calculate = Calculator(units.columns, {})
+    return units.group, units.columns[UNIT], [calculate(term) for term in terms]
+
+
 def on_rows(problems: Problems, per_class: bool, term: Term, values: Array) -> Array:
     """A term's values, one for each slot or for each group."""
     if per_class and term.rows is None and values.ndim:
@@ -82,7 +94,7 @@ def _units(problems: Problems, plan: Plan, per_class: bool, outer: Calculator) -
         unit, used = compact(
             owner * np.int64(width) + columns[UNIT], problems.size(is_long) * width
         )
-        owner = used // width
+        owner, cluster = np.divmod(used, width)
     # Where an example has a case of every class, each class has all of the group's units.
     classes = problems.classes if per_class and not is_long else 1
     wanted = {term.args[0]: term for term in plan.parts if term.op == "per_unit"}
@@ -92,6 +104,8 @@ def _units(problems: Problems, plan: Plan, per_class: bool, outer: Calculator) -
         side = replace(side, examples=side.examples.with_column(UNIT, unit))
         own = _plan(problems, scope, by_class, [UNIT, *(term.args[0] for term in terms)], outer)
         _add_up(side, scope.view, by_class, own, [sums[wanted[term]] for term in terms])
+    if UNIT in plan.parts:
+        sums[UNIT] = np.tile(cluster, classes)
     if classes > 1:
         owner = np.add.outer(np.arange(classes), owner * np.int64(classes)).ravel()
     size = problems.size(per_class)
