@@ -29,7 +29,7 @@ class OverPairs:
     rows: int = 1
 
 
-# Where sums cannot give a level's rest, its rows are read again. That is refused past both of these.
+# Where sums cannot give a level's rest, its rows are read again. Past both limits that is refused.
 FEW_LEVELS, MAX_REST_ROWS = 20, 100_000_000
 TOO_MANY_RESTS = (
     f"Comparing each level with the rest would read over {MAX_REST_ROWS:,} rows, and each row over"

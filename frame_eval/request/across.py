@@ -1,4 +1,4 @@
-"""`across` and `reference`: the levels that a group's rows fall into, and which are the yardstick."""
+"""`across` and `reference`: the levels that a group's rows fall into, and the yardstick."""
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass

@@ -5,7 +5,7 @@ So it serves every metric, and never subtracts bootstrap draws, which all groups
 
 import math
 from collections.abc import Callable
-from typing import NamedTuple, Self
+from typing import NamedTuple
 
 from frame_eval.formula.term import NORMAL, Operand, Term, apply, defined, where
 from frame_eval.uncertainty.wilson import Ends
@@ -16,8 +16,8 @@ class Side(NamedTuple):
     low: Term
     high: Term
 
-    def map(self, change: Callable[[Term], Term]) -> Self:
-        return self._make(map(change, self))
+    def map(self, change: Callable[[Term], Term]) -> "Side":
+        return Side(*map(change, self))
 
 
 def reaches(side: Side, other: Side, correlation: Operand = 0) -> tuple[Term, Term]:

@@ -101,6 +101,9 @@ class _Batch:
     def keys(self, by: list[Any]) -> list[Column]:
         return []
 
+    def levels(self, across: list[Any]) -> list[Column]:
+        return []
+
     def fields(self, column: Column) -> dict[str, Column]:
         return {}
 

@@ -22,7 +22,7 @@ _ROWS_AT_ONCE = 2**21
 
 
 class LevelTable:
-    """A row for each slot and level, in that order. Where classes are averaged, a slot is a group."""
+    """A row for each slot and level, in that order. With an average, a slot is a group."""
 
     def __init__(
         self, query: Query, problems: Problems, levels: Levels, bootstrap: Bootstrap
@@ -106,7 +106,7 @@ class LevelTable:
         return pl.DataFrame(columns | {str(k): v for k, v in enumerate(values)})
 
     def _references(self) -> Iterator[tuple[Problems, Array, Array, float]]:
-        """Problems, the rows whose reference they hold, those rows' slots there, and their share."""
+        """Problems, the rows whose reference they hold, their slots there, and a share of work."""
         split = self._split
         if self._query.request.across.reference is not None:
             chosen = self.levels.is_reference[split.level_of_part]
@@ -134,7 +134,8 @@ class LevelTable:
 
 def _ranges(starts: Array, sizes: Array) -> Array:
     """Runs of whole numbers, end to end."""
-    return np.arange(sizes.sum()) + np.repeat(starts - (sizes.cumsum() - sizes), sizes)
+    ranges: Array = np.arange(sizes.sum()) + np.repeat(starts - (sizes.cumsum() - sizes), sizes)
+    return ranges
 
 
 def _add_products(both: pl.DataFrame, places: Array, totals: Sequence[Array]) -> None:

@@ -1,8 +1,8 @@
 """Terms of the levels of `across`, and of their pairs."""
 
-import numbers
 from collections.abc import Mapping, Sequence
 from datetime import date
+from decimal import Decimal
 from typing import Any
 
 import polars as pl
@@ -186,7 +186,7 @@ class LevelTable:
         if value is None:
             return n.is_null(held)
         wanted = dialect.text(str(value))
-        if dtype.is_numeric() and isinstance(value, numbers.Number) and type(value) is not bool:
+        if dtype.is_numeric() and type(value) in (int, float, Decimal):
             wanted = dialect.literal(value)
             wanted = typed(wanted, dtype) if dtype.is_float() else wanted
         elif dtype in (pl.Boolean, pl.Date):

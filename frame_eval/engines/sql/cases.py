@@ -73,7 +73,7 @@ class Frame:
         self.input = self._filtered("checked", self.input, condition)
 
     def split(self, rows: str, more_keys: Columns) -> "Frame":
-        """The frame with these rows as its input, and its groups split further. The classes stay."""
+        """The frame on these input rows, with its groups split further. The classes stay."""
         other = copy.copy(self)
         other.input, other.keys = rows, [*self.keys, *more_keys]
         other._steps, other._more_keys = {}, more_keys

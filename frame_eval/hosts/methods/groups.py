@@ -33,7 +33,7 @@ class Groups(Methods[Frame]):
 
         >>> df = pl.DataFrame({"y": [1] * 40, "p": [0.9] * 28 + [0.1] * 12})
         >>> df = df.with_columns(site=pl.Series(["old"] * 20 + ["new"] * 20))
-        >>> found = df.eval.compare_groups("y", "p", across="site", reference="old", metrics="recall")
+        >>> found = df.eval.compare_groups("y", "p", across="site", metrics="recall")
         >>> found.select("site", "value", "ratio", pl.col("diff_high").round(2)).row(0)
         ('new', 0.4, 0.4, -0.33)
         """

@@ -31,8 +31,8 @@ class Levels:
         for level in self._across.reference or ():
             matches = np.all(list(map(_equals, self._values, level)), axis=0)
             if not matches.any():
-                known = map(shown, zip(*self._values, strict=True))
-                known = (str(v) if isinstance(v, date) else v for v in known)
+                every = map(shown, zip(*self._values, strict=True))
+                known = (str(v) if isinstance(v, date) else v for v in every)
                 raise EvalError(self._across.unknown_level(level, listing(known, 20) or "none"))
             found |= matches
         return found
