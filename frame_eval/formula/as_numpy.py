@@ -84,6 +84,12 @@ def _sign_test(wins: Array, losses: Array) -> Any:
     return np.minimum(2 * binom.cdf(np.minimum(wins, losses), wins + losses, 0.5), 1)
 
 
+def _binomial_tail(successes: Array, trials: Array, chance: Array) -> Any:
+    from scipy.stats import binom
+
+    return binom.sf(successes - 1, trials, chance)
+
+
 # These take any number of operands, and hold one of them at a time.
 ACROSS: dict[str, Callable[[Iterator[Array]], Any]] = {
     "total": lambda columns: sum(columns, 0.0),
@@ -111,6 +117,7 @@ _OPERATIONS: dict[str, Callable[..., Any]] = {
     "t_tail": _t_tail,
     "t_quantile": _t_quantile,
     "sign_test": _sign_test,
+    "binomial_tail": _binomial_tail,
     "fill_null": lambda values, fill: np.where(np.isnan(values), fill, values),
 }
 _LOGICAL: dict[str, Any] = {"and": np.logical_and, "or": np.logical_or, "not": np.logical_not}

@@ -6,10 +6,9 @@ from collections.abc import Callable, Iterable
 from frame_eval.formula.binary import Binary
 from frame_eval.formula.bins import Binning
 from frame_eval.formula.classes import Classes, View, each, whole
+from frame_eval.formula.logistic import LEAST_PROBABILITY
 from frame_eval.formula.term import Term
 from frame_eval.metrics.registry import REGISTRY, metric
-
-_LEAST_PROBABILITY = 2.0**-52
 
 
 def _seen_as(view: View, name: str) -> Callable[..., Term]:
@@ -27,7 +26,7 @@ def log_loss(p: Binary) -> Term:
     Use: Judging probabilities when confident mistakes are the worst kind.
     """
     given_to_truth = (~p.label - p.score).abs()
-    return -p.mean(given_to_truth.clip(_LEAST_PROBABILITY, 1 - _LEAST_PROBABILITY).log())
+    return -p.mean(given_to_truth.clip(LEAST_PROBABILITY, 1 - LEAST_PROBABILITY).log())
 
 
 def _whole_brier(k: Classes) -> Term:

@@ -159,6 +159,33 @@ def recall_at_fpr(s: Sweep, fpr: float) -> Term:
 
 
 @metric("ranking")
+def recall_at_alert_rate(s: Sweep, rate: float) -> Term:
+    """The best recall among thresholds that flag at most this share of the rows.
+
+    Formula: max recall where alert rate ≤ rate; 0 if only flagging nothing qualifies
+    Undefined: No positives.
+    Use: A fixed capacity for reviews, or the capture rate of the top decile.
+    """
+    allowed = at_most(s.flagged / s.n, number("rate", rate, 0, 1))
+    return (recall.on(s) * allowed).max()
+
+
+@metric("ranking", higher_is_better=False, biased=True)
+def min_dcf(s: Sweep, p_target: float, c_miss: float = 1, c_fa: float = 1) -> Term:
+    """The least detection cost, as a share of the cost of flagging all or nothing.
+
+    Formula: min (m FNR + f FPR) / min(m, f), with m = c_miss p_target and f = c_fa (1 - p_target)
+    Undefined: One class only.
+    Use: Speaker verification, as NIST and VoxCeleb report it.
+    """
+    prior = number("p_target", p_target, 0, 1, ends=False)
+    miss = number("c_miss", c_miss, 0, ends=False) * prior
+    false_alarm = number("c_fa", c_fa, 0, ends=False) * (1 - prior)
+    least_cost = (miss * fnr.on(s) + false_alarm * fpr.on(s)).min()
+    return least_cost.clip(upper_bound=miss) / min(miss, false_alarm)
+
+
+@metric("ranking")
 def recall_at_precision(s: Sweep, precision: float) -> Term:
     """The best recall among thresholds with at least this precision.
 

@@ -46,8 +46,10 @@ class Metric:
     macro_of: Metric | None = None
     # Whether resampling shifts the value, so that a bootstrap interval would mislead.
     biased: bool = False
-    # Whether it reads a row's rank, which only whole numbers of rows give.
+    # Whether it reads a row's rank or counts trials, which only whole numbers of rows allow.
     needs_whole_rows: bool = False
+    # Whether it is a p-value, for independent rows. Those of several classes have no average.
+    is_a_test: bool = False
     arguments: Mapping[str, Any] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
@@ -90,8 +92,9 @@ class Metric:
 
     def of(self, problem: Binary) -> Term:
         if self.needs_whole_rows and (problem.is_sampled or problem.prevalence is not None):
+            what = "needs a number of trials" if self.is_a_test else "reads each row's rank"
             raise EvalError(
-                f"{self.name} reads each row's rank, which sampling weights and prevalence leave"
+                f"{self.name} {what}, which sampling weights and prevalence leave"
                 " undefined. Leave them out. For identical rows, pass weight=fe.counts(column)."
             )
         if self.family == "count":

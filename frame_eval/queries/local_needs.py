@@ -10,6 +10,13 @@ from frame_eval.queries.query import Query
 from frame_eval.queries.shapes import PerBin, Procedure
 from frame_eval.request.threshold import Lookup
 
+_LOCAL_OPERATIONS = {
+    "binomial_tail": "the binomial distribution",
+    "discounts_up_to": "a table of discounts",
+    "logistic_fit": "logistic regression",
+    "resampled": "the bootstrap",
+}
+
 
 class LocalNeed(NamedTuple):
     what: str
@@ -41,9 +48,7 @@ def _needs_of(terms: Iterable[Term]) -> Iterator[str]:
     for term in walk(terms):
         if term is ISOTONIC_BLOCK:
             yield "isotonic regression"
-        elif term.op == "discounts_up_to":
-            yield "a table of discounts"
-        elif term.op == "resampled":
-            yield "the bootstrap"
+        elif term.op in _LOCAL_OPERATIONS:
+            yield _LOCAL_OPERATIONS[term.op]
         elif isinstance(term.value, Scope) and term.value.view is View.BALANCED:
             yield "classes reweighted alike, as roc_auc_ovo does"

@@ -10,6 +10,7 @@ from frame_eval.metrics.averaging import averaged, is_cell, is_whole
 from frame_eval.metrics.registry import REGISTRY, Metric, MetricsLike, resolve_all
 from frame_eval.queries.query import Output
 from frame_eval.request.request import Request
+from frame_eval.request.soft import no_intervals
 
 DEFAULT_COUNT_METRICS = ("accuracy", "precision", "recall", "specificity", "f1")
 DEFAULT_METRICS = (
@@ -109,6 +110,15 @@ def _require_fit(request: Request, metric: Metric) -> None:
             f"{metric.name} judges a single-label problem as a whole. It needs one label column, a"
             " score for each class, and an average other than None."
         )
+    if metric.is_a_test and request.cluster is not None:
+        raise EvalError(
+            f"{metric.name} takes the rows as independent, and with cluster= they are not. Use the"
+            " interval of oe_ratio."
+        )
+    if metric.is_a_test and request.layout.is_soft:
+        raise no_intervals(metric.name)
+    if metric.is_a_test and request.average is not None:
+        raise EvalError(f"{metric.name} is a p-value, and has no average. Pass average=None.")
     has_no_threshold = request.layout.predicted or request.classes.single_label
     if has_no_threshold and metric.family == "count" and metric.reads_threshold:
         raise EvalError(

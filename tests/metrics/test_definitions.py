@@ -147,7 +147,7 @@ def test_brute_force_knows_every_registered_metric():
         | brute.ranking_metrics(rows)
         | brute.probability_metrics(rows)
     )
-    assert {*binary_metrics(), *registered("ranking", weighable=False)} <= set(known)
+    assert {*binary_metrics(), *registered("ranking", "probability", weighable=False)} <= set(known)
 
 
 @weighings

@@ -4,7 +4,10 @@ import math
 from fractions import Fraction
 from itertools import pairwise
 
+import numpy as np
 from frames import ARGUMENTS
+from scipy.optimize import brentq
+from scipy.special import expit, logit
 
 
 def exact(name):
@@ -120,6 +123,10 @@ def ranking_metrics(rows):
                 area += width * (2 * y0 + (y1 - y0) * width / (x1 - x0)) / 2
         return area
 
+    def min_dcf():
+        miss, alarm = exact("c_miss") * exact("p_target"), exact("c_fa") * (1 - exact("p_target"))
+        return min(miss * (1 - y) + alarm * x for x, y in roc()) / min(miss, alarm)
+
     def precision_at_k():
         k = exact("k")
         for (tp0, fp0, *_), (tp1, fp1, *_) in pairwise([(0, 0), *table]):
@@ -143,6 +150,12 @@ def ranking_metrics(rows):
             ),
             "partial_auc": partial_auc,
             "recall_at_fpr": lambda: max(y for x, y in roc() if x <= exact("fpr")),
+            "recall_at_alert_rate": lambda: max(
+                tp / pos
+                for tp, fp, *_ in [(0, 0), *table]
+                if tp + fp <= exact("rate") * (pos + neg)
+            ),
+            "min_dcf": min_dcf,
             "recall_at_precision": lambda: max(r for r, p in pr()[1:] if p >= exact("precision")),
             "precision_at_recall": lambda: best_precision(exact("recall")),
             "precision_at_k": precision_at_k,
@@ -220,6 +233,44 @@ def pooled(rows):
     return blocks
 
 
+def root(falling):
+    """Where a falling function crosses zero."""
+    reach = 1.0
+    while falling(-reach) < 0 or falling(reach) > 0:
+        reach *= 4
+    return brentq(falling, -reach, reach, xtol=1e-14, maxiter=500)
+
+
+def logistic(rows, fits_slope):
+    """The slope, or the intercept at a slope of 1, by solving one likelihood equation at a time."""
+    y, p, w = np.array(rows, float).reshape(-1, 3).T
+    x, sign = logit(p.clip(2**-52, 1 - 2**-52)), 2 * y - 1
+
+    def overlap(v):
+        return min(v[y == 0].max() - v[y == 1].min(), v[y == 1].max() - v[y == 0].min())
+
+    def residuals(z):
+        return w * sign * expit(-sign * z)
+
+    def at_best_intercept(z):
+        return z + root(lambda a: residuals(a + z).sum())
+
+    if overlap(p) < 0 or (fits_slope and overlap(x) <= 1e-6):
+        raise ValueError
+    if fits_slope:
+        return root(lambda b: residuals(at_best_intercept(b * x)) @ x)
+    z = at_best_intercept(x)
+    if w @ (expit(z) * expit(-z)) < 1e-6 * (residuals(z) @ y):  # too flat to have one top
+        raise ValueError
+    return (z - x)[0]
+
+
+def binomial_tail(rows):
+    n, k = (int(sum(w for y, _, w in rows if y >= least)) for least in (0, 1))
+    p = float(mean(rows, lambda _, p: p))
+    return sum(math.comb(n, i) * p**i * (1 - p) ** (n - i) for i in range(k, n + 1))
+
+
 def probability_metrics(rows):
     rows = [row for row in rows if row[2]]
 
@@ -258,6 +309,12 @@ def probability_metrics(rows):
             "mce": lambda: max(gap for _, gap in gaps(tenths)),
             "brier_mcb": lambda: brier() - with_own_rates(pooled(rows)),
             "brier_dsc": lambda: with_own_rates([rows]) - with_own_rates(pooled(rows)),
+            "oe_ratio": lambda: (
+                float(mean(rows, lambda y, _: y)) / float(mean(rows, lambda _, p: p))
+            ),
+            "calibration_slope": lambda: logistic(rows, True),
+            "calibration_intercept": lambda: logistic(rows, False),
+            "binomial_p": lambda: binomial_tail(rows),
             "brier_unc": lambda: with_own_rates([rows]),
         }
     )

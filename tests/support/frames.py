@@ -28,6 +28,10 @@ ARGUMENTS = {
     "precision": 0.6,
     "recall": 0.5,
     "k": 2,
+    "rate": 0.4,
+    "p_target": 0.2,
+    "c_miss": 3,
+    "c_fa": 2,
 }
 
 

@@ -8,8 +8,8 @@ from frames import binary_metrics, predictions, registered
 
 import frame_eval as fe
 
-ISOTONIC = ("brier_mcb", "brier_dsc")
-EVERY_METRIC = {name: m for name, m in binary_metrics().items() if name not in ISOTONIC} | {
+LOCAL = ("brier_mcb", "brier_dsc", "calibration_slope", "calibration_intercept")
+EVERY_METRIC = {name: m for name, m in binary_metrics().items() if name not in LOCAL} | {
     "quantile_ece": fe.metrics.ece(4, "quantile"),
     "edged_mce": fe.metrics.mce([0, 0.1, 0.3, 0.7, 1]),
     "voc": fe.metrics.interpolated_ap(11),

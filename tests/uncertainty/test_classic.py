@@ -89,6 +89,8 @@ def test_the_bootstrap_is_scikit_learn_on_the_drawn_weights():
 def test_a_resample_of_every_metric_is_that_metric_under_the_drawn_weights(average):
     frame = animals(200).with_columns(user=pl.int_range(pl.len()))
     metrics = {n: m for n, m in binary_metrics().items() if not m.biased and n != "net_benefit"}
+    if average == "micro":  # scores that sum to 1 have none, but for rounding
+        del metrics["calibration_intercept"]
     options = {
         "average": average,
         "metrics": metrics | {"ovo": "roc_auc_ovo", "top": fe.metrics.top_k_accuracy(2)},

@@ -17,6 +17,10 @@ from frame_eval.formula.ranks import summed_discounts
 from frame_eval.formula.term import AGGREGATES, ONE, WINDOWS, Rows, Term, walk
 
 _ROW_COUNT = ONE.sum()
+_NO_EXPRESSION = {
+    "binomial_tail": "the binomial distribution",
+    "logistic_fit": "logistic regression",
+}
 
 
 def obstacle(formula: Term) -> str | None:
@@ -24,6 +28,8 @@ def obstacle(formula: Term) -> str | None:
     parts = walk([formula])
     if ISOTONIC_BLOCK in set(parts):
         return "isotonic regression"
+    if needs := [_NO_EXPRESSION[term.op] for term in parts if term.op in _NO_EXPRESSION]:
+        return needs[0]
     for term in parts:
         tables = {a.args[0].rows for a in _outermost(term.args)} if term.rows is not None else set()
         if term.op == "at_own_score" or (term.op not in AGGREGATES and tables - {term.rows}):

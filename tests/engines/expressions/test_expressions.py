@@ -9,6 +9,7 @@ import polars as pl
 import pytest
 from bad_data import BAD_DATA, frame
 from frames import assert_same, binary_metrics, predictions
+from samples import LOCAL
 from sklearn import metrics as sk
 
 import frame_eval as fe
@@ -16,9 +17,8 @@ from frame_eval.engines.expressions import cases
 from frame_eval.metrics import registry
 
 P = fe.evaluate(pl.col("p"))
-ISOTONIC = ["brier_mcb", "brier_dsc"]
 METRICS = [
-    *(metric for name, metric in binary_metrics().items() if name not in ISOTONIC),
+    *(metric for name, metric in binary_metrics().items() if name not in LOCAL),
     fe.metrics.ece(4, "quantile"),
     fe.metrics.mce(4, "quantile"),
     fe.metrics.mce([0, 0.3, 0.7, 1]),

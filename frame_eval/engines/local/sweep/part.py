@@ -42,7 +42,8 @@ def pieces_of(cases: Cases | SortedCases, plan: Plan) -> list[Piece]:
     counts_cases = CASE_COUNT in plan.parts
     whole = balanced(Piece(cases.columns, cases.runs, True, keeps_weightless=counts_cases))
     rows = cases.runs.offsets[-1]
-    if cases.runs.count != 1 or rows <= 2 * threads.CHUNK_ROWS or plan.parts.keys() & _UNSPLIT:
+    needs_whole = any(term in _UNSPLIT or term.op == "logistic_fit" for term in plan.parts)
+    if cases.runs.count != 1 or rows <= 2 * threads.CHUNK_ROWS or needs_whole:
         return [whole]
     # A range ends with its tie, so that tied scores move together.
     score = cases.columns[SCORE]

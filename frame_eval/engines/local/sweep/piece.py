@@ -9,6 +9,7 @@ import numpy as np
 
 from frame_eval.engines.local.cases.codes import compact
 from frame_eval.engines.local.sweep.groupings import REDUCERS, Runs, Scattered
+from frame_eval.engines.local.sweep.logistic import logistic_fit
 from frame_eval.engines.local.sweep.table import Outside, SweepTable, Ties
 from frame_eval.formula.as_numpy import Array, Calculator
 from frame_eval.formula.columns import LABEL, POS, SCORE, WEIGHT
@@ -75,6 +76,12 @@ class PieceCalculator(Calculator):
             return self._sweep()[term.value]
         if term.op == "at_own_score":
             return self._at_own_score(self(term.args[0]))
+        if term.op == "logistic_fit":  # it has a value for each group, for `coefficient` to read
+            x, pos, neg = map(self, term.args)
+            return logistic_fit(term.value, x, pos, neg, self._sweep().ties.runs)
+        if term.op == "coefficient":
+            runs = self._sweep().ties.runs
+            return np.repeat(self(term.args[0])[term.value], runs.sizes, axis=-1)
         if term.op in WINDOWS:
             (op, looks_ahead), values = WINDOWS[term.op], self(term.args[0])
             values = np.where(np.isnan(values), 0, values) if op == "sum" else values
