@@ -8,6 +8,7 @@ from frame_eval.hosts.to_sql import to_sql
 from frame_eval.metrics.registry import list_metrics
 from frame_eval.request.keys import cube, grouping_sets, rollup
 from frame_eval.request.layout import models
+from frame_eval.request.scales import logits, lower_is_positive
 from frame_eval.request.soft import soft
 from frame_eval.request.weights import counts
 
@@ -19,6 +20,8 @@ __all__ = [
     "evaluate",
     "grouping_sets",
     "list_metrics",
+    "logits",
+    "lower_is_positive",
     "metrics",
     "models",
     "rollup",

@@ -90,6 +90,13 @@ def inexact_integer(column: str, value: str) -> str:
 def not_summing_to_one(model: str, needed_by: str, rows: str, example: str) -> str:
     return (
         f"The class probabilities of {model!r} do not sum to 1 in {rows} row(s), such as"
-        f" {example}, and {needed_by} needs them to. Normalise them, or pass"
-        " average=None to judge each class alone."
+        f" {example}, and {needed_by} needs them to. Normalise them, wrap logits in fe.logits, or"
+        " pass average=None to judge each class alone."
+    )
+
+
+def no_softmax(model: str, rows: str) -> str:
+    return (
+        f"The greatest logit of {model!r} is infinite in {rows} row(s), which leaves no softmax."
+        " Float16 may have overflowed: compute the logits in Float32."
     )

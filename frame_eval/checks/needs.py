@@ -1,8 +1,10 @@
 """What the metrics of a call demand of the data."""
 
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
+from frame_eval.errors import EvalError
+from frame_eval.formula.scoring import Scale, Scoring
 from frame_eval.formula.term import Term, walk
 from frame_eval.metrics.registry import Metric
 
@@ -13,6 +15,10 @@ class ScoreRange:
     high: float
     # Completes "the column runs from a to b, and ...".
     reason: str
+    # Whether the range is for the probability that a score stands for, not for its own units.
+    of_probabilities: bool = False
+    # What scores that stand for no probability are told.
+    refusal: str | None = None
 
 
 @dataclass(frozen=True)
@@ -25,24 +31,41 @@ class Needs:
 
 
 DEFAULT_THRESHOLD_RANGE = ScoreRange(
-    0, 1, "the default threshold of 0.5 is only for scores within [0, 1]. Pass threshold=."
+    0,
+    1,
+    "the default threshold of 0.5 is only for scores within [0, 1]. Pass threshold=, or wrap"
+    " logits in fe.logits.",
+    of_probabilities=True,
+    refusal="fe.lower_is_positive has no default threshold. Pass threshold=, in the score's units.",
 )
 
 
 def probabilities_for(what: str) -> ScoreRange:
     way_out = (
-        "Convert the scores (divide percentages by 100; clip what is off only by rounding), or ask"
-        " only for ranking metrics."
+        "Wrap logits in fe.logits, convert other scores (divide percentages by 100; clip what is"
+        " off only by rounding), or ask only for ranking metrics."
     )
-    return ScoreRange(0, 1, f"{what} needs probabilities within [0, 1]. {way_out}")
+    refusal = (
+        f"{what} needs probabilities, and a score in fe.lower_is_positive is none. Ask for ranking"
+        " metrics, or for count metrics with threshold=."
+    )
+    reason = f"{what} needs probabilities within [0, 1]. {way_out}"
+    return ScoreRange(0, 1, reason, of_probabilities=True, refusal=refusal)
+
+
+def require_met(ranges: Iterable[ScoreRange], scoring: Scoring) -> None:
+    """Refuses what the models' scales rule out, whatever the data."""
+    for allowed in ranges:
+        if allowed.refusal is not None and Scale.LOWER_IS_POSITIVE in scoring.scales:
+            raise EvalError(allowed.refusal)
 
 
 def covered_by_edges(terms: Iterable[Term]) -> list[ScoreRange]:
-    edges = [term.value for term in walk(terms) if term.op == "bin_among"]
-    return [
-        ScoreRange(e[0], e[-1], f"the bins only cover {e[0]} to {e[-1]}. Widen the outer edges.")
-        for e in edges
-    ]
+    parts = walk(terms)
+    of_sigmoids = {term.value for term in parts if term.op == "bin_among_exact"}
+    edges = dict.fromkeys(t.value for t in parts if t.op in ("bin_among", "bin_among_exact"))
+    reason = "the bins only cover {} to {}. Widen the outer edges."
+    return [ScoreRange(e[0], e[-1], reason.format(e[0], e[-1]), e in of_sigmoids) for e in edges]
 
 
 def ranges_for(
@@ -53,6 +76,6 @@ def ranges_for(
     if names := [m.name for m in metrics.values() if m.family == "probability"]:
         ranges.append(probabilities_for(", ".join(names)))
     if default_threshold and any(m.family == "count" for m in metrics.values()):
-        both = [ScoreRange(0, 1, f"{r.reason} Count metrics need threshold=.") for r in ranges]
+        both = [replace(r, reason=f"{r.reason} Count metrics need threshold=.") for r in ranges]
         ranges = both or [DEFAULT_THRESHOLD_RANGE]
     return (*ranges, *covered_by_edges(terms))

@@ -9,8 +9,10 @@ import polars as pl
 
 from frame_eval.checks import messages
 from frame_eval.checks.messages import MAX_EXACT_INTEGER, WEIGHT_RANGE
-from frame_eval.checks.needs import Needs
+from frame_eval.checks.needs import Needs, ScoreRange
+from frame_eval.errors import EvalError
 from frame_eval.formula.columns import PREDICTED
+from frame_eval.formula.scoring import Scale, sigmoid
 from frame_eval.formula.term import Rows, Term, apply, column, defined
 from frame_eval.reading import inputs
 from frame_eval.reading.examples import class_columns, is_kept, is_positive, required_columns
@@ -81,10 +83,12 @@ class RowRules:
         if request.weight is not None:
             yield from self._weights(request.weight)
         for score in () if layout.predicted else model.columns:
-            yield from self._scores(score, needs)
+            yield from self._scores(score, model, needs)
         for labels in class_columns(request, model).values():
             yield from self._classes(labels)
-        if needs.sum_to_one:
+        if layout.takes_softmax(model):
+            yield self._softmax(model)
+        elif needs.sum_to_one:
             yield self._sums(model, needs.sum_to_one)
 
     def _count(self, condition: Term) -> Term:
@@ -142,7 +146,7 @@ class RowRules:
         is_extreme = (high > 0) & ((high < WEIGHT_RANGE[0]) | (high > WEIGHT_RANGE[1]))
         yield Rule(is_extreme, partial(messages.extreme_weight, weight.name), [high])
 
-    def _scores(self, score: Column, needs: Needs) -> Iterator[Rule]:
+    def _scores(self, score: Column, model: Model, needs: Needs) -> Iterator[Rule]:
         if not (score.dtype.is_float() or score.dtype == pl.Boolean):
             # A column of unknown type is compared as floats, which round the limit + 1 down.
             limit = MAX_EXACT_INTEGER - 1 if score.dtype == pl.Null else MAX_EXACT_INTEGER
@@ -151,10 +155,28 @@ class RowRules:
             yield Rule(high > literal(limit), partial(messages.inexact_integer, score.name), [high])
         values = inputs.number(score)
         for allowed in needs.ranges:
+            if allowed.of_probabilities and model.scale is Scale.LOGITS:
+                yield from self._sigmoids(score, model, allowed)
+                continue
             least, greatest = (inputs.rounded_as(score, end) for end in (allowed.low, allowed.high))
             rows = self._count((values < least) | (values > greatest))
             message = partial(messages.out_of_range, score.name, allowed.reason)
             yield Rule(rows > 0, message, self._ends(values))
+
+    def _sigmoids(self, score: Column, model: Model, allowed: ScoreRange) -> Iterator[Rule]:
+        if allowed.low <= 0 and allowed.high >= 1:
+            return
+        if self._request.layout.takes_softmax(model):
+            raise EvalError("Bins of a softmax need edges from 0 to 1. Widen the outer edges.")
+        values = sigmoid(inputs.number(score))
+        rows = self._count((values < allowed.low) | (values > allowed.high))
+        message = partial(messages.out_of_range, f"sigmoid({score.name})", allowed.reason)
+        yield Rule(rows > 0, message, self._ends(values))
+
+    def _softmax(self, model: Model) -> Rule:
+        top = apply("greatest", *map(inputs.number, model.columns))
+        rows = self._count(top.abs() == math.inf)
+        return Rule(rows > 0, partial(messages.no_softmax, model.name), [rows])
 
     def _classes(self, labels: Column) -> Iterator[Rule]:
         classes, label = self._request.layout.classes, inputs.label(labels)

@@ -58,6 +58,14 @@ def _position_of_greatest(columns: Iterator[Array]) -> Array:
     return position
 
 
+def _second_greatest(columns: Iterator[Array]) -> Array:
+    top = next(columns)
+    second = np.full(top.shape, -np.inf, top.dtype)
+    for values in columns:
+        second, top = np.maximum(second, np.minimum(top, values)), np.maximum(top, values)
+    return second
+
+
 def _pick(columns: Iterator[Array]) -> Array:
     position = next(columns)
     picked = np.full(position.shape, np.nan)
@@ -95,6 +103,7 @@ ACROSS: dict[str, Callable[[Iterator[Array]], Any]] = {
     "total": lambda columns: sum(columns, 0.0),
     "greatest": lambda columns: reduce(np.fmax, columns),
     "least": lambda columns: reduce(np.fmin, columns),
+    "second_greatest": _second_greatest,
     "position_of_greatest": _position_of_greatest,
     "pick": _pick,
 }
@@ -178,6 +187,8 @@ class Calculator:
         if term.op == "discounts_up_to":
             sums = summed_discounts(term.value).take(args[0].astype(int), mode="clip")
             return np.where(np.isnan(args[0]), np.nan, sums)
+        if term.op == "bin_among_exact":
+            return np.searchsorted(term.value[1:-1], args[0])
         if term.op == "bin_among":
             return np.searchsorted(round_to(self.precision, term.value[1:-1]), args[0])
         return _OPERATIONS[term.op](*args)

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 from frame_eval.formula.bins import Binning
 from frame_eval.formula.columns import (
@@ -20,6 +20,7 @@ from frame_eval.formula.columns import (
     TP,
     WEIGHT,
 )
+from frame_eval.formula.scoring import PLAIN, Scoring
 from frame_eval.formula.term import (
     ONE,
     UNITY,
@@ -43,8 +44,10 @@ class Cells:
     fp: Term
     fn: Term
     tn: Term
+    # As cases are ranked, the strictest being the highest. `scoring` gives the user's units.
     threshold: Term
     weighted: bool
+    scoring: Scoring = field(default=PLAIN, kw_only=True)
 
     @property
     def positives(self) -> Term:
@@ -80,7 +83,7 @@ class Cells:
 
     def with_four(self, cells: Iterable[Term]) -> "Cells":
         tp, fp, fn, tn = cells
-        return Cells(tp, fp, fn, tn, self.threshold, self.weighted)
+        return Cells(tp, fp, fn, tn, self.threshold, self.weighted, scoring=self.scoring)
 
     def restated(self, prevalence: float | None) -> "Cells":
         if prevalence is None:
@@ -90,7 +93,8 @@ class Cells:
 
     def flagging_nothing(self) -> "Cells":
         zero = as_term(0)
-        return Cells(zero, zero, self.positives, self.negatives, as_term(math.inf), self.weighted)
+        cells = self.with_four((zero, zero, self.positives, self.negatives))
+        return replace(cells, threshold=as_term(math.inf))
 
 
 @dataclass(frozen=True, eq=False)
@@ -126,9 +130,14 @@ class Binary:
     squared: bool = False
     # Whether each row is two cases, a positive and a negative, which share its weight.
     soft: bool = False
+    scoring: Scoring = PLAIN
 
     label = LABEL
-    score = SCORE
+
+    @property
+    def score(self) -> Term:
+        """Each case's probability."""
+        return self.scoring.probability(SCORE)
 
     @property
     def is_sampled(self) -> bool:
@@ -182,7 +191,8 @@ class Binary:
         return self.total(term) / self.total(ONE)
 
     def cells(self) -> Cells:
-        flagged = at_score_precision(self.threshold) <= SCORE
+        cut = self.scoring.own(self.threshold)
+        flagged = at_score_precision(cut) <= SCORE
         outcomes = LABEL & flagged, ~LABEL & flagged, LABEL & ~flagged, ~LABEL & ~flagged
         totals = [self.total(outcome) for outcome in outcomes]
         if self.threshold is GROUP_THRESHOLD:
@@ -190,10 +200,13 @@ class Binary:
         elif self.may_lack_threshold:
             totals = [total.filter((~defined(self.threshold)).sum() == 0) for total in totals]
         tp, fp, fn, tn = totals
-        threshold = self.threshold if self.threshold.rows is None else sole(self.threshold)
-        return Cells(tp, fp, fn, tn, threshold, self.is_sampled)
+        threshold = cut if cut.rows is None else sole(cut)
+        return Cells(tp, fp, fn, tn, threshold, self.is_sampled, scoring=self.scoring)
 
     def sweep(self) -> Sweep:
+        return replace(self._sweep(), scoring=self.scoring)
+
+    def _sweep(self) -> Sweep:
         if self.squared:
             tp, fp, fn, tn, pos, neg = (SQUARES[term] for term in (TP, FP, FN, TN, POS, NEG))
             return Sweep(tp, fp, fn, tn, THRESHOLD, True, pos, neg)
@@ -206,20 +219,22 @@ class Binary:
     def bins(self, binning: Binning, index: Term | None = None) -> Bins:
         """`index` stands in for the binning's own."""
         s = self.sweep()
-        index = binning.index(s.passed / s.n) if index is None else index
+        index = binning.index(s.passed / s.n, self.scoring) if index is None else index
         if binning.strategy == "uniform":
-            return Bins(index, *(self.total(term, index) for term in (ONE, LABEL, SCORE)))
-        weight = s.pos + s.neg
-        sums = (aggregate("sum", term, index) for term in (weight, s.pos, weight * s.threshold))
+            score = binning.value(SCORE, self.scoring)
+            return Bins(index, *(self.total(term, index) for term in (ONE, LABEL, score)))
+        weight, score = s.pos + s.neg, binning.value(s.threshold, self.scoring)
+        sums = (aggregate("sum", term, index) for term in (weight, s.pos, weight * score))
         return Bins(index, *sums)
 
     def bin_total(self, binning: Binning, term: Callable[[Term, Term], Term]) -> Term:
         """Each bin's weighted sum of a term, which is given a case's label and score."""
         s = self.sweep()
-        index = binning.index(s.passed / s.n)
+        index = binning.index(s.passed / s.n, self.scoring)
         if binning.strategy == "uniform":
-            return self.total(term(LABEL, SCORE), index)
-        at_score = s.pos * term(UNITY, s.threshold) + s.neg * term(as_term(0), s.threshold)
+            return self.total(term(LABEL, binning.value(SCORE, self.scoring)), index)
+        score = binning.value(s.threshold, self.scoring)
+        at_score = s.pos * term(UNITY, score) + s.neg * term(as_term(0), score)
         return aggregate("sum", at_score, index)
 
     def _sum(self, term: Term, within: Term | None = None) -> Term:

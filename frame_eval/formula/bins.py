@@ -2,12 +2,13 @@
 
 import math
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import pairwise
 from typing import Self
 
 from frame_eval.errors import EvalError, listing, number, one_of, whole_number
 from frame_eval.formula.columns import ISOTONIC_BLOCK, SCORE
+from frame_eval.formula.scoring import Scoring, sigmoid
 from frame_eval.formula.term import Term, apply, at_score_precision
 
 DEFAULT_BINS = 10
@@ -24,6 +25,8 @@ class Binning:
     strategy: str
     count: int
     given_edges: tuple[float, ...] = ()
+    # Otherwise the bins are of the scores in their own units.
+    of_probabilities: bool = True
 
     @classmethod
     def parse(
@@ -46,7 +49,8 @@ class Binning:
     def of_any_score(cls, bins: int | Iterable[float]) -> Self:
         """A count of bands of equal weight, or edges anywhere."""
         are_edges = isinstance(bins, Iterable) and not isinstance(bins, str)
-        return cls.parse(bins, "uniform" if are_edges else "quantile", (-math.inf, math.inf))
+        found = cls.parse(bins, "uniform" if are_edges else "quantile", (-math.inf, math.inf))
+        return replace(found, of_probabilities=False)
 
     @property
     def edges(self) -> tuple[float, ...]:
@@ -55,14 +59,28 @@ class Binning:
             return ()
         return self.given_edges or tuple(k / self.count for k in range(self.count + 1))
 
-    def index(self, share_below: Term) -> Term:
-        """The bin, from 0. `share_below` is the share of the weight under each sweep score."""
+    def value(self, score: Term, scoring: Scoring) -> Term:
+        """A case's score, or a threshold of the sweep, in the units of the bins."""
+        return scoring.probability(score) if self.of_probabilities else scoring.own(score)
+
+    def index(self, share_below: Term, scoring: Scoring) -> Term:
+        """The bin, from 0 for the least positive scores.
+
+        `share_below` is the share of the weight under each sweep score.
+        """
         if self.strategy == "isotonic":
             return ISOTONIC_BLOCK
         if self.strategy == "quantile":
             return steps_reached(share_below.fill_null(0), self.count).clip(0, self.count - 1)
+        if self.of_probabilities:
+            # A sigmoid is Float64 whatever its logit was, so the edges are not rounded to meet it.
+            return scoring.if_logits(self._among(sigmoid(SCORE), exact=True), self._among(SCORE))
+        return scoring.if_lower(self.count - 1 - self._among(-SCORE), self._among(SCORE))
+
+    def _among(self, score: Term, *, exact: bool = False) -> Term:
         if self.given_edges:
-            return apply("bin_among", SCORE, value=self.given_edges)
+            return apply("bin_among_exact" if exact else "bin_among", score, value=self.given_edges)
         # The product only finds the nearest edge; an exact comparison decides the side.
-        edge = (SCORE * self.count + 0.5).floor()
-        return (edge - (at_score_precision(edge / self.count) >= SCORE)).clip(0)
+        nearest = (score * self.count + 0.5).floor()
+        edge = nearest / self.count if exact else at_score_precision(nearest / self.count)
+        return (nearest - (edge >= score)).clip(0)

@@ -68,6 +68,8 @@ def of_baseline(term: Term) -> Term:
     """The same term, of the baseline model."""
 
     def change(part: Term) -> Term:
+        if part.op == "by_model":
+            return Term(part.op, part.args, part.rows, part.value._replace(of_baseline=True))
         if not isinstance(part.value, Scope) or part.value.view is View.UNITS:
             return part
         return Term(part.op, part.args, part.rows, Scope(part.value.view, True))
@@ -85,7 +87,7 @@ class Classes:
         if not self.single_label:
             c = self.binary.cells()
             tp, fp, fn, tn, threshold = map(each, (c.tp, c.fp, c.fn, c.tn, c.threshold))
-            return Cells(tp, fp, fn, tn, threshold, c.weighted)
+            return Cells(tp, fp, fn, tn, threshold, c.weighted, scoring=c.scoring)
         c = replace(self.binary, threshold=DEFAULT_THRESHOLD).cells()
         tp, fp, fn = (each(cell, View.CHOICES) for cell in (c.tp, c.fp, c.fn))
         # Counting true negatives would take a case for every example and class.

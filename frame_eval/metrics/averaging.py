@@ -69,4 +69,4 @@ def pooled(c: Cells) -> Cells:
     complete = (~defined(c.tp)).sum() == 0
     tp, fp, fn, tn = (cell.sum().filter(complete) for cell in (c.tp, c.fp, c.fn, c.tn))
     threshold = c.threshold if c.threshold.rows is None else sole(c.threshold)
-    return Cells(tp, fp, fn, tn, threshold, c.weighted)
+    return Cells(tp, fp, fn, tn, threshold, c.weighted, scoring=c.scoring)

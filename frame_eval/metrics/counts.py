@@ -326,7 +326,8 @@ def net_benefit(c: Cells) -> Term:
     Undefined: The threshold t is outside [0, 1), or differs within the group.
     Use: Decision curves: whether acting on the model beats acting on all or none.
     """
-    t = c.threshold.filter((c.threshold >= 0) & (c.threshold < 1))
+    t = c.scoring.probability(c.threshold)
+    t = t.filter((t >= 0) & (t < 1))
     odds = where(c.threshold == math.inf, 0, t / (1 - t))  # flagging nothing is worth 0
     return (c.tp - c.fp * odds) / c.n
 

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Any
 
 from frame_eval.errors import EvalError
@@ -43,9 +44,11 @@ def _custom(
 ) -> Metric:
     if not isinstance(name, str):
         raise EvalError(f"A metric's name comes first, and is text, not {name!r}.")
-    metric = Metric(
-        name, family, lambda inputs: as_term(formula(inputs)), -math.inf, math.inf, higher_is_better
-    )
+
+    def in_own_units(cells: Cells) -> Term:
+        return as_term(formula(replace(cells, threshold=cells.scoring.own(cells.threshold))))
+
+    metric = Metric(name, family, in_own_units, -math.inf, math.inf, higher_is_better)
     try:
         term = metric.of(Binary())
     except (AttributeError, TypeError) as error:

@@ -2,6 +2,7 @@
 
 from frame_eval.errors import whole_number
 from frame_eval.formula.classes import Classes, View, each, whole
+from frame_eval.formula.columns import SCORE
 from frame_eval.formula.term import ONE, Term
 from frame_eval.metrics.ranking import roc_auc
 from frame_eval.metrics.registry import metric
@@ -27,5 +28,5 @@ def top_k_accuracy(classes: Classes, k: int) -> Term:
     Use: The user is shown k suggestions.
     """
     p = classes.binary
-    hits = p.total(p.score < whole_number("k", k, 1))
+    hits = p.total(SCORE < whole_number("k", k, 1))
     return whole(hits, View.RANK) / whole(p.total(ONE), View.RANK)

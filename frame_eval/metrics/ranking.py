@@ -83,7 +83,7 @@ def eer_threshold(s: Sweep) -> Term:
     Use: A threshold that treats both classes alike.
     """
     gap = (fpr.on(s) - fnr.on(s)).abs()
-    return s.threshold.filter(gap <= gap.min() + 1e-14).max()
+    return s.scoring.own(s.threshold.filter(gap <= gap.min() + 1e-14).max())
 
 
 def _ap_slopes(s: Sweep) -> tuple[Term, Term]:

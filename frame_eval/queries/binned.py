@@ -20,7 +20,7 @@ from frame_eval.uncertainty.wilson import Ends, wilson
 class Binned:
     def __init__(self, request: Request, binning: Binning) -> None:
         self._request, s = request, request.binary.sweep()
-        self.index = index = binning.index(s.passed / s.n)
+        self.index = index = binning.index(s.passed / s.n, s.scoring)
         has_weight = POS + NEG > 0
         is_weighted = request.binary.is_sampled
         if binning.strategy == "quantile" and is_weighted:
@@ -34,7 +34,8 @@ class Binned:
             self.rows = request.binary.row_count(index)
             self.positive_rows = request.binary.rows.total(LABEL, index)
             self.neg = request.binary.total(~LABEL, index)
-            self.least, self.greatest = (aggregate(op, SCORE, index) for op in ("min", "max"))
+            scores = SCORE
+            self.least, self.greatest = _ends(binning.value(scores, s.scoring), index)
             self.lower, self.upper = (_edge(binning, self.position + k) for k in (0, 1))
         else:
             scores = s.threshold.filter(has_weight) if is_weighted else s.threshold
@@ -43,12 +44,13 @@ class Binned:
             self.rows = request.binary.whole_rows(rows)
             self.positive_rows = aggregate("sum", POSITIVE_COUNT if is_weighted else POS, index)
             self.neg = aggregate("sum", s.neg, index)
-            self.least, self.greatest = (aggregate(op, scores, index) for op in ("min", "max"))
+            self.least, self.greatest = _ends(binning.value(scores, s.scoring), index)
             self.lower, self.upper = (
                 in_bin_below(self.greatest).fill_null(self.least),
                 self.greatest,
             )
             self.mean_score = self.mean_score.clip(self.least, self.greatest)
+        self._top_score = aggregate("max", scores, index)
         self.is_listed = self.rows > 0 if binning.edges else defined(self.greatest)
 
     def weight_sum(self) -> list[Output]:
@@ -65,7 +67,7 @@ class Binned:
             if bin_method(request, ci) is Method.NONE:
                 raise EvalError("Bins have no interval at another prevalence. Drop one of the two.")
             if bin_method(request, ci) is Method.BOOTSTRAP:
-                resampled = ci, self.greatest
+                resampled = ci, self._top_score
             ends = (None, None) if resampled else self.observed_ends(request.binary, ci.z)
             outputs = [*outputs, *ends_of("observed", ends)]
         shape = PerBin(self.index, self.is_listed, falling, resampled)
@@ -79,6 +81,10 @@ class Binned:
             else self.rows
         )
         return wilson(self.observed, trials, z)
+
+
+def _ends(values: Term, index: Term) -> tuple[Term, Term]:
+    return aggregate("min", values, index), aggregate("max", values, index)
 
 
 def _edge(binning: Binning, position: Term) -> Term:

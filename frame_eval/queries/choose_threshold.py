@@ -108,7 +108,7 @@ def _best(binary: Binary, merit: Callable[[CellsOf], Term], rounding: float) -> 
         return where(of_nothing >= good_enough, getattr(nothing, name), at_chosen)
 
     tp, fp, fn, tn, threshold = map(at_best, (*CELL_NAMES, "threshold"))
-    return Cells(tp, fp, fn, tn, threshold, s.weighted)
+    return Cells(tp, fp, fn, tn, threshold, s.weighted, scoring=s.scoring)
 
 
 def _bounds(argument: str, bounds: Bounds) -> list[tuple[Metric, float]]:

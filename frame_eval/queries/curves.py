@@ -12,7 +12,7 @@ from frame_eval.formula.term import Term, best_ahead, best_behind, defined
 from frame_eval.metrics import counts
 from frame_eval.metrics.averaging import is_cell
 from frame_eval.metrics.registry import Metric
-from frame_eval.queries.measures import require_counts, require_labels
+from frame_eval.queries.measures import require_counts, require_labels, require_scale
 from frame_eval.queries.query import Output, Query, cell_dtype, ends_of
 from frame_eval.queries.shapes import PerThreshold
 from frame_eval.request.request import Request
@@ -23,7 +23,7 @@ from frame_eval.uncertainty.proportions import Counted
 def roc_curve(request: Request, max_points: int | None, ci: Uncertainty | None) -> Query:
     def point(cells_of: Callable[[Binary], Cells]) -> list[Output]:
         rates = _rates(request, cells_of, {"fpr": counts.fpr, "tpr": counts.recall}, ci)
-        return [Output("threshold", pl.Float64, cells_of(request.binary).threshold), *rates]
+        return [_threshold(cells_of(request.binary)), *rates]
 
     origin = {name: value for name, _, value in point(lambda p: p.sweep().flagging_nothing())}
     shape = PerThreshold(_thinned(max_points, has_origin=True), origin=origin)  # type: ignore[arg-type]
@@ -36,7 +36,7 @@ def pr_curve(request: Request, max_points: int | None, ci: Uncertainty | None) -
     at_same_recall = s.tp / (s.tp + best_behind(s.fp.filter(s.pos > 0)))
     envelope = best_ahead(counts.precision.on(s)).clip(at_same_recall.fill_null(0))
     outputs = [
-        Output("threshold", pl.Float64, s.threshold),
+        _threshold(s),
         *_rates(
             request, Binary.sweep, {"recall": counts.recall, "precision": counts.precision}, ci
         ),
@@ -70,11 +70,16 @@ def at_threshold(request: Request, cells: Cells, metrics: Mapping[str, Metric]) 
     require_labels(request, metrics.values())
     named = [(name, getattr(counts, name)) for name in CELL_NAMES if request.layout.labels]
     named += [(name, m) for name, m in metrics.items() if not (is_cell(m) and name == m.name)]
-    outputs = [Output("threshold", pl.Float64, cells.threshold)]
+    outputs = [_threshold(cells)]
     for name, metric in named:
+        require_scale(request, metric)
         dtype = cell_dtype(request) if is_cell(metric) else pl.Float64
         outputs.append(Output(name, dtype, metric.in_range(metric.on(cells))))
     return outputs
+
+
+def _threshold(cells: Cells) -> Output:
+    return Output("threshold", pl.Float64, cells.scoring.own(cells.threshold))
 
 
 def _rates(

@@ -4,9 +4,10 @@ from collections.abc import Iterable, Mapping
 
 import polars as pl
 
-from frame_eval.checks.needs import Needs, ranges_for
+from frame_eval.checks.needs import Needs, probabilities_for, ranges_for, require_met
 from frame_eval.errors import EvalError
 from frame_eval.metrics.averaging import averaged, is_cell, is_whole
+from frame_eval.metrics.counts import net_benefit
 from frame_eval.metrics.registry import REGISTRY, Metric, MetricsLike, resolve_all
 from frame_eval.queries.query import Output
 from frame_eval.request.request import Request
@@ -56,12 +57,19 @@ def require_counts(argument: str, metrics: Mapping[str, Metric]) -> None:
             )
 
 
+def require_scale(request: Request, metric: Metric) -> None:
+    """Net benefit reads its threshold as a probability."""
+    if metric.formula is net_benefit.formula:
+        require_met([probabilities_for(metric.name)], request.layout.scoring)
+
+
 class Measures:
     def __init__(self, request: Request, metrics: Mapping[str, Metric]) -> None:
         self.request, self.metrics = request, metrics
         require_labels(request, metrics.values())
         for metric in metrics.values():
             _require_fit(request, metric)
+            require_scale(request, metric)
         self.terms = {
             name: metric.in_range(averaged(metric, request.classes, request.average))
             for name, metric in metrics.items()

@@ -6,8 +6,9 @@ from typing import Any, NamedTuple
 
 import polars as pl
 
-from frame_eval.checks.needs import Needs
+from frame_eval.checks.needs import Needs, require_met
 from frame_eval.errors import EvalError
+from frame_eval.formula.scoring import for_model
 from frame_eval.formula.term import Term, walk
 from frame_eval.queries.shapes import OverPairs, PerBin, PerCell, PerThreshold, Shape
 from frame_eval.request.layout import Kind
@@ -45,6 +46,9 @@ class Query:
                 "This method needs labels. With label=None, ask metrics, sweep or choose_threshold"
                 " for alert_rate. To estimate the rest from calibrated scores, see fe.soft."
             )
+        require_met(self.needs.ranges, layout.scoring)
+        if self.baseline is not None and layout.scoring.is_mixed:
+            self.outputs = [_beside(self.baseline, output) for output in self.outputs]
         leading = [Output(key.name, key.dtype) for key in self.keys]
         if keys.has_subtotals:
             leading.append(Output("grouping_id", pl.Int64))
@@ -101,6 +105,17 @@ class Query:
     def is_resampled(self) -> bool:
         has_resampled_bins = isinstance(self.shape, PerBin) and self.shape.resampled is not None
         return has_resampled_bins or any(term.op == "resampled" for term in walk(self.every_term))
+
+
+def _beside(baseline: int, output: Output) -> Output:
+    """The column, with what depends on the baseline's scale settled."""
+
+    def settled(value: Any) -> Any:
+        if isinstance(value, Term):
+            return for_model(value, baseline, is_baseline=True)
+        return list(map(settled, value)) if isinstance(value, list | tuple) else value
+
+    return output._replace(value=settled(output.value))
 
 
 def require_per_class(method: str, options: Mapping[str, Any]) -> None:

@@ -18,6 +18,7 @@ from frame_eval.formula.columns import (
     label_of,
     score_of,
 )
+from frame_eval.formula.scoring import Scale
 from frame_eval.formula.term import UNITY, Rows, Term, any_of, as_term, where
 from frame_eval.reading import inputs
 from frame_eval.request.layout import Kind, Model
@@ -35,7 +36,7 @@ def example_columns(request: Request, model: Model) -> dict[Term, Term]:
         columns[WEIGHT] = where(inputs.is_missing(request.weight), 1, columns[WEIGHT])
     if layout.kind in (Kind.BINARY, Kind.LONG):
         columns |= _binary_label(request, columns.get(WEIGHT, UNITY))
-        columns[SCORE] = _score(request, model.columns[0])
+        columns[SCORE] = _score(request, model, model.columns[0])
     columns |= {term: inputs.class_of(c) for term, c in class_columns(request, model).items()}
     if request.cluster is not None:
         columns[UNIT] = inputs.unit_of(request.cluster)
@@ -45,7 +46,7 @@ def example_columns(request: Request, model: Model) -> dict[Term, Term]:
     if not layout.labels and LABEL not in columns:
         columns.setdefault(ACTUAL, as_term(0))  # any class will do, as no term depends on it
     if SCORE not in columns and PREDICTED not in columns:
-        columns |= {score_of(k): _score(request, c) for k, c in enumerate(model.columns)}
+        columns |= {score_of(k): _score(request, model, c) for k, c in enumerate(model.columns)}
     return columns
 
 
@@ -97,8 +98,9 @@ def _binary_label(request: Request, weight: Term) -> dict[Term, Term]:
     return {LABEL: is_positive(labels[0], request.pos_label) if labels else UNITY < 0}
 
 
-def _score(request: Request, column: Column) -> Term:
+def _score(request: Request, model: Model, column: Column) -> Term:
     """A predicted label is a score of 0 or 1."""
     if request.layout.predicted:
         return is_positive(column, request.pos_label)
-    return inputs.number(column)
+    score = inputs.number(column)
+    return -score if model.scale is Scale.LOWER_IS_POSITIVE else score

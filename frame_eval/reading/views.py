@@ -1,7 +1,7 @@
 """The cases that each view makes of an example."""
 
 from collections.abc import Container, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from frame_eval.formula.classes import View
 from frame_eval.formula.columns import (
@@ -18,6 +18,7 @@ from frame_eval.formula.columns import (
     threshold_of,
 )
 from frame_eval.formula.term import UNITY, Term, apply, as_term
+from frame_eval.reading.softmax import Softmax
 from frame_eval.request.layout import Kind, Layout
 
 _TRUE = UNITY > 0
@@ -31,10 +32,28 @@ class Recipe:
     only_if: Term | None = None
     # Whether it is followed once for each class, which its terms read as `CLASS`.
     for_every_class: bool = False
+    # Parts of its terms that the recipes of all classes have, and that are costly.
+    shared: tuple[Term, ...] = ()
 
 
 def recipes(view: View, layout: Layout, columns: Container[Term]) -> list[Recipe]:
     """`columns` are those that the examples have."""
+    found = _recipes(view, layout, columns)
+    # The other views ask only which score is higher, and the logits say that exactly.
+    reads_values = view in (View.OWN, View.BALANCED, View.POOLED, View.TOP, View.TRUTH)
+    if not (reads_values and any(map(layout.takes_softmax, layout.models))):
+        return found
+    softmax = Softmax(_scores(layout))
+
+    def in_log_odds(recipe: Recipe) -> Recipe:
+        score = recipe.columns[SCORE]
+        score = layout.scoring.if_logits(softmax.log_odds(score), score)
+        return replace(recipe, columns={**recipe.columns, SCORE: score}, shared=softmax.shared)
+
+    return list(map(in_log_odds, found))
+
+
+def _recipes(view: View, layout: Layout, columns: Container[Term]) -> list[Recipe]:
     if layout.is_soft and view is View.OWN:
         return [
             Recipe({LABEL: label, SHARE: share, WEIGHT: WEIGHT * share})

@@ -1,14 +1,16 @@
 """How a frame holds its labels and each model's scores."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from enum import Enum
-from typing import Any
+from typing import Any, Self
 
 import polars as pl
 
 from frame_eval.errors import EvalError, listing
+from frame_eval.formula.scoring import Scale, Scoring
 from frame_eval.request.labels import parse_classes, plain, shared_dtype
+from frame_eval.request.scales import Scaled, unwrapped
 from frame_eval.request.soft import Soft
 from frame_eval.request.source import Column, Source, one_column, require_numbers, several
 
@@ -44,6 +46,7 @@ class Model:
     name: str
     # One column, or one for each class in the layout's order.
     columns: tuple[Column, ...]
+    scale: Scale = Scale.PLAIN
 
 
 @dataclass(frozen=True, eq=False)
@@ -61,6 +64,17 @@ class Layout:
     class_col: Column | None = None
     # Whether the label is the share of each row that is positive.
     is_soft: bool = False
+
+    @property
+    def scoring(self) -> Scoring:
+        return Scoring(tuple(model.scale for model in self.models))
+
+    def of_model(self, model: Model) -> Self:
+        return replace(self, models=(model,))
+
+    def takes_softmax(self, model: Model) -> bool:
+        """Then the scores of its cases are computed, in Float64 whatever the columns are."""
+        return self.kind is Kind.SINGLE_LABEL and model.scale is Scale.LOGITS
 
     @property
     def declared_order(self) -> list[str]:
@@ -83,6 +97,7 @@ class Layout:
 
 # A single column, or a column for each class by its label.
 _Held = Column | dict[Any, Column]
+_Named = tuple[str, _Held, Scale]
 
 
 def parse_layout(
@@ -93,7 +108,8 @@ def parse_layout(
     if predicted == (score is not None):
         raise EvalError("Pass either score (numbers) or prediction (labels), and not both.")
     argument = "prediction" if predicted else "score"
-    named, names_models = _models(source, argument, options["prediction"] if predicted else score)
+    found, names_models = _models(source, argument, options["prediction"] if predicted else score)
+    named = {name: held for name, held, _ in found}
     is_soft = isinstance(label, Soft)
     labels = (
         None if label is None else _held(source, "label", label.reference if is_soft else label)
@@ -103,7 +119,7 @@ def parse_layout(
     classes = parse_classes(list(by_class[0])) if given is None and by_class else given
 
     label_columns = () if labels is None else _in_order(labels, classes)
-    parsed = tuple(Model(name, _in_order(held, classes)) for name, held in named.items())
+    parsed = tuple(Model(name, _in_order(held, classes), scale) for name, held, scale in found)
     outputs = [column for model in parsed for column in model.columns]
     for column in [] if predicted else outputs:
         require_numbers(source, "score", column)
@@ -136,6 +152,11 @@ def parse_layout(
 
     if kind is Kind.BINARY:
         return Layout(kind, label_columns, parsed, names_models, predicted)
+    if any(model.scale is Scale.LOWER_IS_POSITIVE for model in parsed):
+        raise EvalError(
+            "fe.lower_is_positive is for a binary problem, and this call has several classes."
+            " Negate the scores."
+        )
     if kind is Kind.SINGLE_LABEL and not predicted and classes is not None and len(classes) < 2:
         raise EvalError("A score for each class needs two or more classes.")
     holders = [class_col] if class_col else [*label_columns, *outputs]
@@ -143,23 +164,36 @@ def parse_layout(
     return Layout(kind, label_columns, parsed, names_models, predicted, classes, dtype, class_col)
 
 
-def _models(source: Source, argument: str, reference: Any) -> tuple[dict[str, _Held], bool]:
+def _models(source: Source, argument: str, reference: Any) -> tuple[list[_Named], bool]:
+    """The models, and whether the result names them."""
+    found, names_models = list[_Named](), True
     if isinstance(reference, Models):
-        found = [(str(n), _held(source, argument, r)) for n, r in reference.references.items()]
-    elif isinstance(reference, Mapping):
-        return {argument: _held(source, argument, reference)}, False
+        for name, item in reference.references.items():
+            inner, scale = unwrapped(argument, item)
+            found.append((str(name), _held(source, argument, inner), scale))
     else:
         items = several(source, reference)
-        if any(isinstance(item, Mapping | list) for item in items or []):
-            raise EvalError("Name models that have a column per class: fe.models({name: ...}).")
-        columns = [c for r in ([reference] if items is None else items) for c in source.columns(r)]
-        found = [(column.name, _unnested(source, column)) for column in columns]
-        if items is None and len(found) == 1:
-            return dict(found), False
-    if not found or len(dict(found)) < len(found):
-        names = listing(name for name, _ in found)
-        raise EvalError(f"{argument} needs models of distinct names, not [{names}]: see fe.models.")
-    return dict(found), True
+        for item in [reference] if items is None else items:
+            inner, scale = unwrapped(argument, item)
+            is_several = isinstance(inner, Models) or several(source, inner) is not None
+            if isinstance(item, Scaled) and is_several:
+                raise EvalError(
+                    f"fe.{scale.value} wraps one model. Wrap each model of a list, or give one"
+                    " model's classes as a mapping from class to column."
+                )
+            if isinstance(inner, Mapping) and items is None:
+                found.append((argument, _held(source, argument, inner), scale))
+            elif isinstance(inner, Mapping | list):
+                raise EvalError("Name models that have a column per class: fe.models({name: ...}).")
+            else:
+                found += [(c.name, _unnested(source, c), scale) for c in source.columns(inner)]
+        names_models = items is not None or len(found) != 1
+    names = [name for name, _, _ in found]
+    if not names or len(set(names)) < len(names):
+        raise EvalError(
+            f"{argument} needs models of distinct names, not [{listing(names)}]: see fe.models."
+        )
+    return found, names_models
 
 
 def _held(source: Source, argument: str, reference: Any) -> _Held:

@@ -110,6 +110,7 @@ class Request:
             is_looked_up,
             self.has_counts or (self.layout.is_soft and self.weight is None),
             soft=self.layout.is_soft,
+            scoring=self.layout.scoring,
         )
 
     @property
@@ -146,8 +147,10 @@ class Request:
             return ROW_THRESHOLD if self.keys.has_subtotals else GROUP_THRESHOLD
         if isinstance(self.threshold, Column):
             return ROW_THRESHOLD
+        if self.threshold is not None:
+            return as_term(self.threshold)
         # A predicted label is read as a score of 0 or 1, which the default divides.
-        return DEFAULT_THRESHOLD if self.threshold is None else as_term(self.threshold)
+        return self.layout.scoring.if_logits(0, DEFAULT_THRESHOLD)
 
 
 def _refuse_what_does_not_apply(layout: Layout, options: Mapping[str, Any]) -> None:

@@ -7,6 +7,7 @@ from typing import Any, Protocol
 import polars as pl
 
 from frame_eval.errors import EvalError, listing
+from frame_eval.request.scales import Scaled
 
 TEXT = (pl.String, pl.Categorical, pl.Enum)
 SEQUENCE = (pl.List, pl.Array)
@@ -69,7 +70,7 @@ def telling_values(values: pl.Series) -> list[Any]:
 
 
 def one_column(source: Source, argument: str, reference: Any) -> Column:
-    found = source.columns(reference) if not isinstance(reference, list | dict) else []
+    found = source.columns(reference) if not isinstance(reference, list | dict | Scaled) else []
     if len(found) != 1:
         raise EvalError(f"{argument} must be one column, not {reference!r}.")
     return found[0]

@@ -2,7 +2,7 @@
 
 import functools
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple, Self
 
 from frame_eval.formula.as_numpy import Calculator
@@ -102,8 +102,8 @@ class Counted:
     def slopes(self, metric: Metric) -> list[Term]:
         """The metric's slope in each cell."""
         symbols = [column(name, None) for name in (*CELL_NAMES, "total", "threshold")]
-        tp, fp, fn, tn, total, threshold = symbols
-        cells = _scaled_to(total, Cells(tp, fp, fn, tn, threshold, self.cells.weighted))
+        total, threshold = symbols[4:]
+        cells = _scaled_to(total, replace(self.cells.with_four(symbols[:4]), threshold=threshold))
         found = gradient(metric.on(cells.restated(self.binary.prevalence)))
         actual = dict(
             zip(symbols, (*self.cells.four, self.cells.n, self.cells.threshold), strict=True)

@@ -1,7 +1,7 @@
 """Terms as SQL expressions over one table."""
 
 import math
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 
 import numpy as np
@@ -14,8 +14,10 @@ from frame_eval.engines.sql.tails import DISTRIBUTIONS
 from frame_eval.formula.as_numpy import round_to
 from frame_eval.formula.columns import LABEL
 from frame_eval.formula.infinity import may_be_infinite
-from frame_eval.formula.term import AGGREGATES, NULL, ONE, WINDOWS, Term, apply
+from frame_eval.formula.term import AGGREGATES, NULL, ONE, WINDOWS, Term, apply, greatest, where
 
+# The key that tells the models of a call apart.
+MODEL = "model_number"
 _ARITHMETIC = {"add": n.add, "sub": n.sub, "mul": n.mul, "div": n.div}
 _OPERATIONS: dict[str, Callable[..., Node]] = {
     "lt": n.lt,
@@ -94,6 +96,12 @@ class Translator:
             case "position_of_greatest":
                 top = self._named(apply("greatest", *args))
                 return n.first_of((n.eq(self(s), top), n.integer(k)) for k, s in enumerate(args))
+            case "second_greatest":
+                first = greatest(*args)
+                below = greatest(*(arg.filter(arg < first) for arg in args))
+                return self(where(apply("total", *(a == first for a in args)) > 1, first, below))
+            case "by_model":
+                return n.when(is_model_among(term.value.models), *map(self.number, args))
             case "edge_at":
                 return n.pick(n.cast(self(args[0]), "int"), list(map(n.double, term.value)))
             case op if op in DISTRIBUTIONS:
@@ -129,8 +137,9 @@ class Translator:
                 return self._clip(*args)
             case "at_score_precision":
                 return self._at_score_precision(args[0])
-            case "bin_among":
-                inner = [edge(value, self._is_float32) for value in term.value[1:-1]]
+            case "bin_among" | "bin_among_exact":
+                is_float32 = self._is_float32 if term.op == "bin_among" else n.FALSE
+                inner = [edge(value, is_float32) for value in term.value[1:-1]]
                 return n.leading_true([n.lt(value, self(args[0])) for value in inner])
         return _OPERATIONS[term.op](*map(self.number, args))
 
@@ -170,6 +179,10 @@ class Translator:
         ]
         rounded = n.first_of(beyond, n.as_double(n.cast(value, "float")))
         return n.when(self._is_float32, rounded, value)
+
+
+def is_model_among(models: Sequence[int]) -> Node:
+    return n.among(n.column(MODEL), map(n.integer, models))
 
 
 def edge(value: float, is_float32: Node) -> Node:

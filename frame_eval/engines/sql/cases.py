@@ -7,20 +7,21 @@ from functools import cached_property
 
 from frame_eval.checks.rules import class_sources
 from frame_eval.engines.sql import nodes as n
-from frame_eval.engines.sql.as_sql import Translator
+from frame_eval.engines.sql.as_sql import MODEL, Translator, is_model_among
 from frame_eval.engines.sql.nodes import Columns, Node
 from frame_eval.engines.sql.table import Script, Table
 from frame_eval.engines.sql.values import Reader, raw
 from frame_eval.formula.classes import Scope, View
 from frame_eval.formula.columns import ACTUAL, CARRIED, CLASS, LABEL, SCORE, UNIT, WEIGHT
+from frame_eval.formula.scoring import Scale
 from frame_eval.formula.term import Term, walk
 from frame_eval.queries.query import Query
 from frame_eval.reading import inputs
 from frame_eval.reading.examples import example_columns, is_kept
 from frame_eval.reading.views import Recipe, predicted_class, recipes
-from frame_eval.request.layout import Kind
+from frame_eval.request.layout import Kind, Model
 
-LEVEL, MODEL, CLASS_KEY = "subtotal_level", "model_number", str(CLASS.value)
+LEVEL, CLASS_KEY = "subtotal_level", str(CLASS.value)
 _KEPT, _IS_FLOAT32 = "is_kept", "is_float32"
 
 
@@ -59,7 +60,7 @@ class Frame:
         self._names = dict.fromkeys(example_columns(self.request, self._layout.models[0]))
         if any(term.op == "per_unit" for term in self.parts):
             self._names[UNIT] = None
-        precisions = {self.reader().is_float32(c) for m in self._layout.models for c in m.columns}
+        precisions = {flag for m in self._layout.models for flag in self._are_float32(m)}
         self._mixes_precisions = precisions not in ({n.TRUE}, {n.FALSE})
         self._is_float32 = n.column(_IS_FLOAT32) if self._mixes_precisions else precisions.pop()
         self._steps: dict[object, str] = {}
@@ -67,6 +68,13 @@ class Frame:
 
     def reader(self) -> Reader:
         return Reader(Table(self.script, self.input, []), self.request)
+
+    @property
+    def is_lower_positive(self) -> Node:
+        scoring = self._layout.scoring
+        if not (models := scoring.models_on(Scale.LOWER_IS_POSITIVE)):
+            return n.FALSE
+        return is_model_among(models) if scoring.is_mixed else n.TRUE
 
     def admit(self, condition: Node) -> None:
         """The steps from here on read the input through this filter."""
@@ -171,11 +179,15 @@ class Frame:
             # A table has no row numbers, but rows that are alike in every column can share a unit.
             row[UNIT.value] = self.script.dialect.fingerprint(list(map(n.column, self._ids)))
         if self._mixes_precisions:
-            flags = [read.is_float32(column) for column in model.columns]
+            flags = self._are_float32(model)
             row[_IS_FLOAT32] = n.all_of(*flags)
             if len(flags) > 1:
                 row |= {f"{_IS_FLOAT32}_of_{k}": flag for k, flag in enumerate(flags)}
         return row
+
+    def _are_float32(self, model: Model) -> list[Node]:
+        is_computed, read = self._layout.takes_softmax(model), self.reader()
+        return [n.FALSE if is_computed else read.is_float32(column) for column in model.columns]
 
     def _view(self, scope: Scope) -> str:
         name, hint = self._examples(scope.of_baseline), f"{scope.view.name.lower()}_cases"
@@ -184,7 +196,10 @@ class Frame:
             name = self._filtered(
                 "kept", name, n.negated(kept) if scope.view is View.DROPPED else kept
             )
-        found = recipes(scope.view, self._layout, self._names)
+        layout, baseline = self._layout, self._query.baseline
+        if scope.of_baseline and baseline is not None:
+            layout = layout.of_model(layout.models[baseline])
+        found = recipes(scope.view, layout, self._names)
         if not found[0].columns:
             return name
         if found[0].for_every_class:

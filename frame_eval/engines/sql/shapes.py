@@ -89,7 +89,9 @@ def _per_threshold(query: Query, shape: PerThreshold, frame: Frame) -> Result:
         translate = slots.problems(_OWN, True).table(Rows.SWEEP, query.every_term)
     else:
         cases = frame.cases(_OWN, per_class=True)
-        translate = sweep_at(cases, frame.parts, slots.every_slot(), shape.thresholds)
+        translate = sweep_at(
+            cases, frame.parts, slots.every_slot(), shape.thresholds, frame.is_lower_positive
+        )
     values = {name: translate.number(term) for name, term in query.terms.items()}
     keep = n.TRUE if shape.keep is None else translate.condition(shape.keep)
     if shape.origin is None:

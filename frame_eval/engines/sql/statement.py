@@ -8,7 +8,8 @@ from sqlglot import exp
 from frame_eval.engines.sql import nodes as n
 from frame_eval.engines.sql import shapes
 from frame_eval.engines.sql.across import level_keys
-from frame_eval.engines.sql.cases import CLASS_KEY, LEVEL, MODEL, Frame
+from frame_eval.engines.sql.as_sql import MODEL
+from frame_eval.engines.sql.cases import CLASS_KEY, LEVEL, Frame
 from frame_eval.engines.sql.checks import Checks
 from frame_eval.engines.sql.dialects import DIALECTS, Dialect
 from frame_eval.engines.sql.nodes import Node

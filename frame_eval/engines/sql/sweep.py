@@ -18,6 +18,7 @@ from frame_eval.formula.columns import (
     THRESHOLD,
     WEIGHT,
 )
+from frame_eval.formula.scoring import mirrored
 from frame_eval.formula.term import ONE, Term
 
 _COUNTS = {CASE_COUNT: ONE.sum(), POSITIVE_COUNT: LABEL.sum()}
@@ -60,20 +61,30 @@ def over_sweep(cases: CaseStep, step: str) -> Translator:
 
 
 def sweep_at(
-    cases: CaseStep, parts: Container[Term], slots: str, falling: Sequence[float]
+    cases: CaseStep, parts: Container[Term], slots: str, falling: Sequence[float], is_lower: Node
 ) -> Translator:
     """A row for each slot and given threshold. Counting into their gaps needs no sort."""
     script, keys, translate = cases.script, cases.keys, cases.translator()
-    above = [n.lt(translate(SCORE), edge(threshold, cases.is_float32)) for threshold in falling]
-    gap = translate.table.column_for("gap", n.leading_true(above))
+
+    def gap_among(cuts: Sequence[float]) -> Node:
+        return n.leading_true([n.lt(translate(SCORE), edge(t, cases.is_float32)) for t in cuts])
+
+    lowered = mirrored(falling)
+    gap = translate.table.column_for(
+        "gap", n.when(is_lower, gap_among(lowered), gap_among(falling))
+    )
     sums = _sums(cases, translate, parts)
     counted = translate.table.aggregate("gaps", sums, [gap])
-    rows = [{gap: n.integer(k), "threshold": n.double(t)} for k, t in enumerate(falling)]
+    rows = [
+        {gap: n.integer(k), "threshold": n.double(t), "lowered": n.double(lowered[k])}
+        for k, t in enumerate(falling)
+    ]
     given = script.step("thresholds", n.listed(rows))
 
     place, zero, threshold = n.columns([*keys, gap]), n.double(0), _COLUMNS[THRESHOLD]
     found = n.select({**place, "threshold": n.NULL, **n.columns(sums)}, counted)
-    empty = n.select(place | {"threshold": threshold} | dict.fromkeys(sums, zero), slots)
+    own = n.when(is_lower, n.column("lowered"), threshold)
+    empty = n.select(place | {"threshold": own} | dict.fromkeys(sums, zero), slots)
     both = Table(script, script.step("every_gap", n.stacked([found, n.joined(empty, given)])), keys)
     merged = {name: n.call("max", n.column(name)) for name in ("threshold", *sums)}
     gaps = both.aggregate("merged_gaps", merged, [gap])

@@ -1,7 +1,7 @@
 """One model's rows, checked and turned into arrays."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -15,6 +15,7 @@ from frame_eval.engines.local.cases.codes import encode
 from frame_eval.engines.local.cases.values import Reader, precision_of
 from frame_eval.formula.as_numpy import Array
 from frame_eval.formula.columns import CLASS, WEIGHT
+from frame_eval.formula.scoring import for_model
 from frame_eval.formula.term import Term
 from frame_eval.reading.examples import example_columns, is_kept
 from frame_eval.request.layout import Layout, Model
@@ -31,6 +32,14 @@ class Examples:
     precisions: Sequence[Any] = (np.float64,)
     dropped: "Examples | None" = None
     negative_label: Any = None
+    # The model's position, where the call's terms branch on it. `layout` has this model alone.
+    branch: int | None = None
+    # The values of the recipes' shared terms, once a view has needed them.
+    shared: dict[Term, Array] = field(default_factory=dict, init=False)
+
+    def own(self, terms: Sequence[Term]) -> Sequence[Term]:
+        """The terms, as they are for this model."""
+        return terms if self.branch is None else [for_model(term, self.branch) for term in terms]
 
     def take(self, chosen: Array) -> "Examples":
         """Some of the examples, as a frame of their own."""
@@ -65,7 +74,12 @@ def read_examples(
         negative = audit_rows(RowRules(request, model, needs, None), frame, read)
         columns = _arrays(frame, example_columns(request, model), read, classes)
         precisions = [precision_of(column) for column in model.columns]
-        found.append(Examples(layout, rows, columns, precisions, dropped, negative))
+        if layout.takes_softmax(model):
+            precisions = [np.float64]
+        branch = layout.models.index(model) if layout.scoring.is_mixed else None
+        found.append(
+            Examples(layout.of_model(model), rows, columns, precisions, dropped, negative, branch)
+        )
     return found
 
 

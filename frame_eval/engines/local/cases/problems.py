@@ -105,6 +105,9 @@ class Problems:
         if view is View.DROPPED:
             return [partial(self._dropped, per_class)]
         found = recipes(view, self.examples.layout, self.examples.columns)
+        if found[0].shared and not self.examples.shared:
+            calculate = self.calculator(found[0].shared)
+            self.examples.shared.update({term: calculate(term) for term in found[0].shared})
         if found[0].for_every_class:
             found = [_for_class(found[0], k) for k in range(self.classes)]
         if not (per_class and all(r.columns.get(CLASS, CLASS).op == "constant" for r in found)):
@@ -118,7 +121,7 @@ class Problems:
 
     def calculator(self, terms: Sequence[Term]) -> Calculator:
         """Computes terms of the examples. It caches little, as each class may have its own."""
-        calculate = Calculator(self.examples.columns, {})
+        calculate = Calculator(self.examples.columns | self.examples.shared, {})
         calculate.used_once = {term for term in walk(terms) if term.op not in ACROSS}
         return calculate
 

@@ -19,6 +19,7 @@ from frame_eval.request.layout import Kind, Model
 from frame_eval.request.request import Request
 
 _ROW_COUNT = ONE.sum()
+_NOT_STREAMED = AGGREGATES | {"bin_among", "bin_among_exact"}
 
 
 @dataclass(frozen=True, eq=False)
@@ -44,7 +45,8 @@ class Tally:
             request.layout.kind is not Kind.BINARY
             or request.layout.is_soft
             or any(t.rows is Rows.SWEEP or t.op in ("per_unit", "resampled") for t in parts)
-            or any(t.op in (*AGGREGATES, "bin_among") or t is GROUP_THRESHOLD for t in per_case)
+            or any(t.op in _NOT_STREAMED or t is GROUP_THRESHOLD for t in per_case)
+            or request.layout.scoring.is_mixed
         ):
             return None
         indexes = dict.fromkeys(term.args[1] for term in aggregates if len(term.args) == 2)

@@ -21,6 +21,7 @@ from frame_eval.formula.columns import (
     TP,
     WEIGHT,
 )
+from frame_eval.formula.scoring import Scale, mirrored
 from frame_eval.formula.term import Rows, Term, walk
 
 
@@ -28,7 +29,9 @@ def tabulate_at(
     problems: Problems, falling: Sequence[float], terms: Sequence[Term], keep: Term | None
 ) -> tuple[Array, list[Array]]:
     """A row for each slot and threshold where `keep` holds: its slot, and each term's value."""
-    count = len(falling)
+    count, terms = len(falling), problems.examples.own(terms)
+    if Scale.LOWER_IS_POSITIVE in problems.examples.layout.scoring.scales:
+        falling = mirrored(falling)
     known = {THRESHOLD: np.tile(falling, problems.slots), **_cells(problems, falling, 1)}
     if not set(SQUARES.values()).isdisjoint(walk(terms)):
         known |= {SQUARES[term]: v for term, v in _cells(problems, falling, 2).items()}

@@ -77,7 +77,9 @@ def tabulate(
         stretches = Part(cases, pieces_of(cases, plan), plan).per_row(wanted, kept, origin)
         return [[cases.slots[group], *columns] for group, *columns in stretches]
 
-    plan = Plan([*terms, keep, *origin] if keep is not None else [*terms, *origin], {})
+    own = problems.examples.own
+    origin = own(origin)
+    plan = Plan([*own(terms if keep is None else [*terms, keep]), *origin], {})
     found = for_each_part(problems.blocks(View.OWN), plan, False, work)
     stretches = [stretch for part in found for stretch in part]
     slots, *columns = threads.parallel(

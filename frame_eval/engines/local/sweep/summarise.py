@@ -28,6 +28,7 @@ def summarise(
     known: Mapping[Term, Array] | None = None,
 ) -> list[Array]:
     """A value for each slot, or for each group. Resamples lie on axis 0."""
+    terms = problems.examples.own(terms)
     classes = Runs.of(problems.group_of_slot, problems.groups)
     calculate = Calculator(known or {}, {Rows.CLASSES: classes})
     # The units come last, since their columns may read any other value.
