@@ -38,13 +38,13 @@ def coefficients(p: Binary, method: str) -> tuple[Term, Term]:
         centre = (greatest(low_pos, low_neg) + least(high_pos, high_neg)) / 2
     elif method == "temperature":  # some rows must lie on their class's side of 0, and some not
         exists &= least(greatest(high_pos, -low_neg), greatest(high_neg, -low_pos)) > LEAST_GAP
-    x = log_odds(s.threshold) - centre.filter(exists)
+    x = log_odds(s.scoring.probability(s.threshold)) - centre.filter(exists)
     fit = apply("logistic_fit", x, s.pos, s.neg, value=method)
     at_centre, slope = (apply("coefficient", fit, value=k).max() for k in (0, 1))
     return at_centre - slope * centre, slope
 
 
 def _ends_of_classes(s: Sweep) -> list[tuple[Term, Term]]:
-    """The least and greatest score of the positives, and of the negatives."""
+    """The least and greatest probability of the positives, and of the negatives."""
     scores = s.threshold.filter(s.pos > 0), s.threshold.filter(s.neg > 0)
-    return [(own.min(), own.max()) for own in scores]
+    return [(s.scoring.probability(own.min()), s.scoring.probability(own.max())) for own in scores]
