@@ -1,0 +1,175 @@
+"""`drift`: how far each level's scores have moved from the reference's. It reads no label."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property, partial
+
+import numpy as np
+import polars as pl
+
+from frame_eval.checks.needs import Needs, covered_by_edges
+from frame_eval.engines.local.cases.data import Data
+from frame_eval.engines.local.cases.levels import Split
+from frame_eval.engines.local.cases.problems import Problems, require_few_cells
+from frame_eval.engines.local.result import Found, each_problem, place
+from frame_eval.engines.local.shapes import LEVEL, Table
+from frame_eval.engines.local.sweep.groupings import Runs
+from frame_eval.engines.local.sweep.measure import tabulate
+from frame_eval.engines.local.sweep.summarise import on_rows, summarise
+from frame_eval.errors import EvalError, one_of
+from frame_eval.formula.as_numpy import Array
+from frame_eval.formula.bins import Binning
+from frame_eval.formula.classes import each
+from frame_eval.formula.columns import SCORE
+from frame_eval.formula.term import apply
+from frame_eval.queries.query import Output, Query
+from frame_eval.queries.shapes import Procedure
+from frame_eval.request.request import Request
+
+_NUMBERS = ["mean_score", "reference_mean_score", "psi", "psi_floor", "ks", "p_value", "p_adjusted"]
+
+
+def drift(request: Request, binning: Binning, adjust: str | None) -> Query:
+    if request.across.reference is None:
+        raise EvalError("drift needs reference=: the level, or a list of levels, to measure from.")
+    outputs = [Output("n", pl.Int64), Output("reference_n", pl.Int64)]
+    outputs += [Output(name, pl.Float64) for name in _NUMBERS]
+    if request.drops_missing:
+        outputs.append(Output("n_dropped", pl.Int64))
+    return Query(
+        request,
+        Procedure("drift", partial(_find, binning), reads_counts=True),
+        outputs,
+        Needs(tuple(covered_by_edges([binning.index(SCORE)])), labels=False),
+        adjust=one_of("adjust", adjust, ["holm", "bh", None]),
+    )
+
+
+def _find(binning: Binning, query: Query, data: Data) -> Iterator[Found]:
+    for model, level, problems in each_problem(query, data):
+        yield place(query, model, level, problems, _table(query.request, binning, problems, data))
+
+
+def _table(request: Request, binning: Binning, problems: Problems, data: Data) -> Table:
+    split = Split.of(problems, data.across.groups.codes, data.across.groups.count)
+    is_reference = data.across.is_reference[split.level_of_part]
+    parts, pooled = split.parts, split.pooled(is_reference)
+    require_few_cells([(parts.slots, "levels of groups"), (binning.count, "bins")])
+    # The slot of the whole group, and so of the reference, behind each level's.
+    slot = split.group_of_part[parts.group_of_slot] * problems.classes + parts.class_of_slot
+    own, reference = (_Scores.of(side, request, binning) for side in (parts, pooled))
+    above = reference.first_from(slot[own.slot], own.score)
+    if binning.edges:
+        bins, count = own.bin, np.full(parts.slots, binning.count)
+    else:
+        # A bin ends at its greatest score in the reference, and the last one is open.
+        top = np.maximum(reference.runs.offsets[slot[own.slot] + 1] - 1, 0)
+        bins = np.append(reference.bin, 0)[np.minimum(above, top)]
+    held, squares = own.histogram(bins, binning.count)
+    expected, more = (values[slot] for values in reference.histogram(reference.bin, binning.count))
+    is_bin = expected > 0 if not binning.edges else np.ones(expected.shape, bool)
+    count = is_bin.sum(axis=1)
+
+    mean, rows = each(request.binary.mean(SCORE)), request.row_count()
+    columns = {}
+    for name, term in (("n", rows), ("mean_score", mean)):
+        columns[name] = on_rows(parts, True, term, summarise(parts, [term])[0])
+        found = on_rows(pooled, True, term, summarise(pooled, [term])[0])
+        columns[f"reference_{name}"] = found[slot]
+    if request.drops_missing:
+        dropped = request.row_count(dropped=True)
+        columns["n_dropped"] = on_rows(parts, True, dropped, summarise(parts, [dropped])[0])
+    with np.errstate(invalid="ignore", divide="ignore"):
+        sizes = held.sum(axis=1), expected.sum(axis=1)
+        found_values = {
+            "psi": _psi(held, expected, is_bin),
+            "psi_floor": (count - 1) * (1 / sizes[0] + 1 / sizes[1]),
+            "ks": _ks(own, reference, slot[own.slot], above),
+            "p_value": _chi_square(held, held + expected, squares + more),
+        }
+    has_both = (sizes[0] > 0) & (sizes[1] > 0)
+    columns |= {name: np.where(has_both, values, np.nan) for name, values in found_values.items()}
+    columns[LEVEL] = split.level_of_part[parts.group_of_slot]
+    kept = ~is_reference[parts.group_of_slot]
+    return slot[kept], {name: values[kept] for name, values in columns.items()}
+
+
+@dataclass(frozen=True, eq=False)
+class _Scores:
+    """The distinct scores of each slot, rising."""
+
+    runs: Runs
+    slot: Array
+    score: Array
+    # The shares of the slot's weight that lie below the score, and that lie at or below it.
+    below: Array
+    up_to: Array
+    weight: Array
+    squares: Array
+    bin: Array
+
+    @classmethod
+    def of(cls, problems: Problems, request: Request, binning: Binning) -> "_Scores":
+        s, squared = request.binary.sweep(), request.binary.squares.sweep()
+        index = binning.index(s.passed / s.n)
+        if binning.edges:
+            index = apply("bin_among", s.threshold, value=binning.edges)
+        weight = s.pos + s.neg
+        terms = [s.threshold, s.passed / s.n, (s.passed + weight) / s.n]
+        slot, found = tabulate(problems, [*terms, weight, squared.pos + squared.neg, index])
+        order = len(slot) - 1 - np.argsort(slot[::-1], kind="stable")
+        return cls(Runs.of(slot, problems.slots), slot[order], *(v[order] for v in found))
+
+    def first_from(self, slot: Array, score: Array) -> Array:
+        """The row of the slot's least score that is no lower, or else the row past its last."""
+        if self.runs.count == 1:
+            return np.searchsorted(self.score, score)
+        return np.searchsorted(_pairs(self.slot, self.score), _pairs(slot, score))
+
+    def histogram(self, bins: Array, count: int) -> tuple[Array, Array]:
+        """Each bin's weight and squared weights, with each slot scaled to its effective rows."""
+        cell, shape = self.slot * count + bins.astype(np.int64), (self.runs.count, count)
+        weight, squares = (
+            np.bincount(cell, values, shape[0] * count).reshape(shape)
+            for values in (self.weight, self.squares)
+        )
+        totals = weight.sum(axis=1, keepdims=True), squares.sum(axis=1, keepdims=True)
+        scale = totals[0] / np.where(totals[1] > 0, totals[1], np.inf)
+        return weight * scale, squares * scale * scale
+
+
+def _pairs(slot: Array, score: Array) -> Array:
+    """NumPy orders complex numbers by their real part, and then by the imaginary one."""
+    pairs = slot.astype(complex)
+    pairs.imag = score
+    return pairs
+
+
+def _ks(own: _Scores, reference: _Scores, slot: Array, above: Array) -> Array:
+    """A level's curve is flat between its own scores, so the widest gap is beside one of those."""
+    is_within = above < reference.runs.offsets[slot + 1]
+    score, below, up_to = (
+        np.where(is_within, np.append(values, 1)[above], 1)
+        for values in (reference.score, reference.below, reference.up_to)
+    )
+    up_to = np.where(score == own.score, up_to, below)
+    return own.runs.reduce("max", np.maximum(abs(own.below - below), abs(own.up_to - up_to)))
+
+
+def _psi(held: Array, expected: Array, is_bin: Array) -> Array:
+    padded = [np.where(is_bin, rows + 0.5, 0) for rows in (held, expected)]
+    now, before = (rows / rows.sum(axis=1, keepdims=True) for rows in padded)
+    return np.asarray(((now - before) * np.log(now / before)).sum(axis=1, where=is_bin))
+
+
+def _chi_square(held: Array, both: Array, squares: Array) -> Array:
+    """Whether the level has the same share of every bin. With equal weights it is Pearson's test."""
+    from scipy.special import chdtrc
+
+    def over_bins(values: Array) -> Array:
+        return np.asarray((values / squares).sum(axis=1, where=squares > 0))
+
+    share = over_bins(held * both) / over_bins(both * both)
+    statistic = over_bins(np.square(held - share[:, None] * both)) / (share * (1 - share))
+    freedom = (squares > 0).sum(axis=1) - 1
+    return np.where(freedom > 0, chdtrc(freedom, statistic), np.nan)

@@ -1,0 +1,80 @@
+"""The largest gap among a group's levels, with an interval that allows for having picked it.
+
+Each end is the greatest of the pairs' own. The lower ones must all hold at once, so they are
+widened by Bonferroni's rule. The upper one needs only the truly widest pair's to hold.
+"""
+
+import math
+from dataclasses import replace
+
+from frame_eval.formula.levels import ARE_DISTINCT, first, of_level, second, with_second
+from frame_eval.formula.term import NORMAL, UNITY, Term, apply, defined, where
+from frame_eval.metrics.registry import Metric
+from frame_eval.request.request import Request
+from frame_eval.uncertainty.contrasts import correlation, side_of
+from frame_eval.uncertainty.groups import Side, difference_ends
+from frame_eval.uncertainty.methods import Method, interval_method
+from frame_eval.uncertainty.options import Uncertainty
+from frame_eval.uncertainty.wilson import Ends, wilson
+
+# The number of levels is found only as the query runs, and an interval's level is set before. So
+# intervals are made for two levels and for this many, and drawn through those to the number found.
+_MANY = 20
+
+
+def gap_ends(metric: Metric, value: Term, request: Request, options: Uncertainty) -> Ends:
+    near = side_of(metric, value, request, options).map(of_level)
+    far, far_z = None, math.nan
+    # A bootstrap has too few resamples that far out.
+    if interval_method(metric, request, options) is not Method.BOOTSTRAP:
+        wider = replace(options, level=1 - (1 - options.level) / math.comb(_MANY, 2))
+        far, far_z = side_of(metric, value, request, wider).map(of_level), wider.z
+    count = defined(near.value).sum().clip(2)
+    z = apply("t_quantile", 1 - (1 - options.level) / (count * (count - 1)), NORMAL)
+
+    def widened(k: int) -> Term:
+        """The end at position `k` of a side, at `z`."""
+        distance = _distance(metric, near.value, near[k])
+        slope = distance / options.z
+        if far is not None:
+            between = (_distance(metric, far.value, far[k]) - distance) / (far_z - options.z)
+            slope = between.clip(0).fill_null(slope)
+        ends = _at_distance(metric, near.value, distance + slope * (z - options.z))
+        return ends[k - 1].fill_null((metric.lower, metric.upper)[k - 1]).filter(defined(near[k]))
+
+    def of_pairs(side: Side) -> Ends:
+        return difference_ends(side.map(first), side.map(second), alike)
+
+    alike = correlation(
+        metric,
+        request,
+        options,
+        with_second,
+        lambda term: first(of_level(term)),
+        lambda term: second(of_level(term)),
+    )
+    low = of_pairs(Side(near.value, widened(1), widened(2)))[0].filter(ARE_DISTINCT).max()
+    high = of_pairs(near)[1].filter(ARE_DISTINCT).max()
+    # A level with no interval may lie anywhere.
+    are_known = first(defined(near.value) & ~defined(near.low)).max() == 0
+    return low.clip(0), high.clip(0, metric.upper - metric.lower).filter(are_known)
+
+
+def _distance(metric: Metric, value: Term, end: Term) -> Term:
+    """On a scale that has no bounds. Wilson's ends lie at z / √n on it, whatever z is."""
+    if math.isfinite(span := metric.upper - metric.lower):
+        share = (end - metric.lower) / span
+        return (end - value).abs() / span / (share * (1 - share)).sqrt()
+    if metric.lower == 0:
+        return where(value > 0, (end / value).log().abs(), end.sqrt())
+    return (end - value).abs()
+
+
+def _at_distance(metric: Metric, value: Term, distance: Term) -> Ends:
+    if math.isfinite(span := metric.upper - metric.lower):
+        low, high = wilson((value - metric.lower) / span, UNITY, distance)
+        return metric.lower + span * low, metric.lower + span * high
+    if metric.lower == 0:
+        factor = distance.clip(0, 300).exp()
+        return value / factor, where(value > 0, value * factor, distance * distance)
+    return value - distance, value + distance
