@@ -2,14 +2,13 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from functools import cached_property, partial
+from functools import partial
 
 import numpy as np
 import polars as pl
 
 from frame_eval.checks.needs import Needs, covered_by_edges
 from frame_eval.engines.local.cases.data import Data
-from frame_eval.engines.local.cases.levels import Split
 from frame_eval.engines.local.cases.problems import Problems, require_few_cells
 from frame_eval.engines.local.result import Found, each_problem, place
 from frame_eval.engines.local.shapes import LEVEL, Table
@@ -51,7 +50,7 @@ def _find(binning: Binning, query: Query, data: Data) -> Iterator[Found]:
 
 
 def _table(request: Request, binning: Binning, problems: Problems, data: Data) -> Table:
-    split = Split.of(problems, data.across.groups.codes, data.across.groups.count)
+    split = data.across.split(problems)
     is_reference = data.across.is_reference[split.level_of_part]
     parts, pooled = split.parts, split.pooled(is_reference)
     require_few_cells([(parts.slots, "levels of groups"), (binning.count, "bins")])
@@ -60,14 +59,14 @@ def _table(request: Request, binning: Binning, problems: Problems, data: Data) -
     own, reference = (_Scores.of(side, request, binning) for side in (parts, pooled))
     above = reference.first_from(slot[own.slot], own.score)
     if binning.edges:
-        bins, count = own.bin, np.full(parts.slots, binning.count)
+        bins = own.bin
     else:
         # A bin ends at its greatest score in the reference, and the last one is open.
         top = np.maximum(reference.runs.offsets[slot[own.slot] + 1] - 1, 0)
         bins = np.append(reference.bin, 0)[np.minimum(above, top)]
     held, squares = own.histogram(bins, binning.count)
     expected, more = (values[slot] for values in reference.histogram(reference.bin, binning.count))
-    is_bin = expected > 0 if not binning.edges else np.ones(expected.shape, bool)
+    is_bin = (expected > 0) | bool(binning.edges)
     count = is_bin.sum(axis=1)
 
     mean, rows = each(request.binary.mean(SCORE)), request.row_count()
@@ -163,7 +162,7 @@ def _psi(held: Array, expected: Array, is_bin: Array) -> Array:
 
 
 def _chi_square(held: Array, both: Array, squares: Array) -> Array:
-    """Whether the level has the same share of every bin. With equal weights it is Pearson's test."""
+    """Whether the level has the same share of every bin. Without weights it is Pearson's."""
     from scipy.special import chdtrc
 
     def over_bins(values: Array) -> Array:

@@ -1,6 +1,6 @@
 """`compare_groups`: each level of `across` against a reference, or against the rest."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 
 import polars as pl
 
@@ -10,7 +10,7 @@ from frame_eval.formula.term import Term
 from frame_eval.metrics.registry import Metric
 from frame_eval.queries.measures import Measures
 from frame_eval.queries.query import Output, Query
-from frame_eval.queries.shapes import PerLevel
+from frame_eval.queries.shapes import PerLevel, Shape
 from frame_eval.request.request import Request
 from frame_eval.request.threshold import Lookup
 from frame_eval.uncertainty.contrasts import Contrast, contrast, contrast_method, on_reference
@@ -37,13 +37,15 @@ def compare_groups(
     for name, dtype, term in measures.row_counts()[1:]:
         assert isinstance(term, Term)
         outputs.append(Output(name, dtype, of_level(term)))
-    return Query(
-        request,
-        PerLevel(len(metrics)),
-        outputs,
-        measures.needs,
-        per_class=request.average is None,
-        # A level takes its group's threshold for each class.
-        every_class=measures.every_class or isinstance(request.threshold, Lookup),
-        adjust=one_of("adjust", adjust, ["holm", "bh", None]),
-    )
+    one_of("adjust", adjust, ["holm", "bh", None])
+    return level_query(measures, PerLevel(len(metrics)), outputs, adjust)
+
+
+def level_query(
+    measures: Measures, shape: Shape, outputs: Sequence[Output], adjust: str | None = None
+) -> Query:
+    request = measures.request
+    # A level takes its group's threshold for each class.
+    every_class = measures.every_class or isinstance(request.threshold, Lookup)
+    per_class = request.average is None
+    return Query(request, shape, outputs, measures.needs, per_class, every_class, adjust=adjust)

@@ -36,6 +36,11 @@ TOO_MANY_RESTS = (
     f" {FEW_LEVELS} times. Ranking metrics, ece, averages of classes and cluster= read a row once"
     " for each other level. Name a reference, or merge rare levels."
 )
+MAX_PAIRS = 10_000_000
+TOO_MANY_PAIRS = (
+    f"gaps sets every level of a group against every other, and that is over {MAX_PAIRS:,} pairs."
+    " Merge rare levels, or use compare_groups."
+)
 
 
 @dataclass(frozen=True, eq=False)
@@ -82,6 +87,8 @@ class Procedure:
     find: Callable[..., Any]
     # A last step over the whole result, as a dict of Series.
     finish: Callable[[dict[str, Any]], dict[str, Any]] = dict
+    # Whether `find` reads `fe.counts` as weights. Otherwise it is given the rows written out.
+    reads_counts: bool = False
 
 
 Shape = PerGroup | PerLevel | OverPairs | PerThreshold | PerBin | PerCell | Procedure

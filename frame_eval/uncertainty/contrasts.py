@@ -45,7 +45,8 @@ def side_of(metric: Metric, value: Term, request: Request, options: Uncertainty)
 
 def contrast(metric: Metric, value: Term, request: Request, options: Uncertainty) -> Contrast:
     side = side_of(metric, value, request, options)
-    own, other = side.map(of_level), side.map(on_reference(request))
+    ends = interval(metric, request, options, from_sums=request.across.reference is None)
+    own, other = side.map(of_level), Side(side.value, *ends).map(on_reference(request))
     alike = correlation(metric, request, options, with_reference, of_level, of_reference)
     low, high = groups.difference_ends(own, other, alike)
     span, ratio = metric.upper - metric.lower, own.value / other.value

@@ -12,6 +12,7 @@ from frame_eval.uncertainty.of_averages import OfAverage
 from frame_eval.uncertainty.of_counts import OfCells, OfWholeProblem
 from frame_eval.uncertainty.of_probabilities import OfEce, OfMean
 from frame_eval.uncertainty.of_rankings import OfAuc, OfAveragePrecision, OfEer, OfKs
+from frame_eval.uncertainty.of_sums import OfMeanFromSums
 from frame_eval.uncertainty.options import Uncertainty
 from frame_eval.uncertainty.resampling import resampled, reweighted
 from frame_eval.uncertainty.wilson import Ends, wilson, with_width
@@ -30,7 +31,10 @@ _ESTIMATES: dict[Method, type[Estimate]] = {
 }
 
 
-def interval(metric: Metric, request: Request, options: Uncertainty) -> Ends:
+def interval(
+    metric: Metric, request: Request, options: Uncertainty, *, from_sums: bool = False
+) -> Ends:
+    """With `from_sums`, a mean's interval is made of plain sums, where it can be."""
     value = metric.in_range(averaged(metric, request.classes, request.average))
     match interval_method(metric, request, options):
         case Method.NONE:
@@ -44,7 +48,11 @@ def interval(metric: Metric, request: Request, options: Uncertainty) -> Ends:
         case Method.DELONG:
             low, high = OfAuc(metric, request, options).delong()
         case _:
-            low, high = estimate(metric, request, options).ends()
+            own = estimate(metric, request, options)
+            is_alone = request.cluster is None and request.average is None
+            if from_sums and is_alone and type(own) is OfMean:
+                own = OfMeanFromSums(own.metric, request, options)
+            low, high = own.ends()
             if metric.rescales is not None:
                 low, high = (metric.lower + stretch(metric) * end for end in (low, high))
             low, high = low.clip(upper_bound=value), high.clip(lower_bound=value)

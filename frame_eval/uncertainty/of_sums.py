@@ -28,7 +28,9 @@ class _SpreadFromSums(Spread):
             """The sum over the rows of this power of their influence, multiplied out."""
             parts = []
             for chosen in combinations_with_replacement(range(len(slopes)), power):
-                ways = math.factorial(power) / math.prod(map(math.factorial, Counter(chosen).values()))
+                ways = math.factorial(power) / math.prod(
+                    map(math.factorial, Counter(chosen).values())
+                )
                 slope = math.prod((slopes[k][1].fill_null(0) for k in chosen), start=UNITY)
                 row = math.prod((slopes[k][0].args[0] for k in chosen), start=factor)
                 # A counted row stands for that many, each with its share of the influence.

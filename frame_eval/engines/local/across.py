@@ -6,16 +6,21 @@ import numpy as np
 import polars as pl
 
 from frame_eval.engines.local.bootstrap import Bootstrap
-from frame_eval.engines.local.cases.levels import Levels, Split
-from frame_eval.engines.local.cases.problems import Problems, require_few_cells
+from frame_eval.engines.local.cases.levels import Split
+from frame_eval.engines.local.cases.problems import Problems
 from frame_eval.engines.local.sweep.groupings import Runs
 from frame_eval.engines.local.sweep.summarise import of_units, on_rows, summarise
 from frame_eval.errors import EvalError
 from frame_eval.formula.as_numpy import Array, Calculator
 from frame_eval.formula.levels import ARE_DISTINCT, LEVEL_NAME, operands
 from frame_eval.formula.term import Rows, Term, walk
-from frame_eval.queries.query import Query
-from frame_eval.queries.shapes import FEW_LEVELS, MAX_REST_ROWS, TOO_MANY_RESTS
+from frame_eval.queries.shapes import (
+    FEW_LEVELS,
+    MAX_PAIRS,
+    MAX_REST_ROWS,
+    TOO_MANY_PAIRS,
+    TOO_MANY_RESTS,
+)
 
 # The rests of several levels are computed together, up to about this many rows.
 _ROWS_AT_ONCE = 2**21
@@ -25,11 +30,11 @@ class LevelTable:
     """A row for each slot and level, in that order. With an average, a slot is a group."""
 
     def __init__(
-        self, query: Query, problems: Problems, levels: Levels, bootstrap: Bootstrap
+        self, split: Split, terms: Sequence[Term], per_class: bool, bootstrap: Bootstrap
     ) -> None:
-        self._query, self.levels, self._bootstrap = query, levels, bootstrap
-        self._split = split = Split.of(problems, levels.groups.codes, levels.groups.count)
-        self._classes = problems.classes if query.per_class else 1
+        self._split, self._terms, self._per_class = split, terms, per_class
+        self._bootstrap, problems = bootstrap, split.whole
+        self._classes = problems.classes if per_class else 1
         part, member = np.divmod(np.arange(split.parts.groups * self._classes), self._classes)
         slot = split.group_of_part[part] * self._classes + member
         # Each row's place among the slots of the parts.
@@ -38,13 +43,14 @@ class LevelTable:
         self.slots = problems.groups * self._classes
         self._runs = Runs.of(self.slot, self.slots)
 
-    def per_level(self) -> dict[Term, Array]:
-        terms, split = self._query.every_term, self._split
+    def per_level(self, is_reference: Array | None = None) -> dict[Term, Array]:
+        """`is_reference` has a flag for each level. Without it, the reference is the rest."""
+        terms, split = self._terms, self._split
         known = self._own()
         wanted, shared = operands(terms, "of_reference"), operands(terms, "with_reference")
         own_units = self._units(split.parts, shared)
         known |= {term: np.zeros(len(self.slot)) for term in (*wanted, *shared)}
-        for reference, rows, slots, share in self._references() if wanted else ():
+        for reference, rows, slots, share in self._references(is_reference) if wanted else ():
             for term, values in self._values(reference, wanted, share).items():
                 known[term][rows] = values[slots]
             if shared:
@@ -58,19 +64,16 @@ class LevelTable:
         calculate = Calculator(known, {Rows.LEVELS: self._runs})
         return {t: np.broadcast_to(calculate(t), len(self.slot)) for t in terms}
 
-    def over_pairs(self) -> dict[Term, Array]:
+    def over_pairs(self, rank_of_name: Array) -> dict[Term, Array]:
         """The terms are aggregates over the pairs, and have a value for each slot."""
-        terms, runs, rows = self._query.every_term, self._runs, np.arange(len(self.slot))
-        require_few_cells([(int(np.square(runs.sizes).sum()), "pairs of levels")])
+        terms, runs, rows = self._terms, self._runs, np.arange(len(self.slot))
+        if np.square(runs.sizes).sum() > MAX_PAIRS:
+            raise EvalError(TOO_MANY_PAIRS)
         partners, starts = runs.sizes[self.slot], runs.offsets[self.slot]
         sides = {"first": np.repeat(rows, partners), "second": _ranges(starts, partners)}
-        rank = self.levels.names.rank("min").to_numpy()[self.level] - 1.0
-        of_levels = Calculator({**self._own(), LEVEL_NAME: rank}, {Rows.LEVELS: runs})
+        own = {**self._own(), LEVEL_NAME: rank_of_name[self.level]}
+        of_levels = Calculator(own, {Rows.LEVELS: runs})
         known = {ARE_DISTINCT: sides["first"] != sides["second"]}
-        for op, chosen in sides.items():
-            for term, operand in operands(terms, op).items():
-                known[term] = of_levels.on_rows(operand, Rows.LEVELS)
-                known[term] = np.broadcast_to(known[term], len(rows))[chosen]
         if shared := operands(terms, "with_second"):
             link = pl.DataFrame({"row": rows, "slot": self._place, "owner": self.slot})
             units = link.join(self._units(self._split.parts, shared), on="slot")
@@ -80,12 +83,21 @@ class LevelTable:
             pair = (partners.cumsum() - partners - starts)[one] + other
             _add_products(both, pair, [known[term] for term in shared])
         pairs = Runs(np.append(0, np.square(runs.sizes).cumsum()))
-        calculate = Calculator(known, {Rows.PAIRS: pairs})
-        calculate.used_once = {t for t in walk(terms) if t.rows is Rows.PAIRS}
-        return {t: np.broadcast_to(calculate(t), runs.count) for t in terms}
+
+        def on_pairs(term: Term) -> Array:
+            """Each term has a calculator of its own, so that few arrays of pairs are held."""
+            calculate = Calculator(known, {Rows.PAIRS: pairs})
+            calculate.used_once = {t for t in walk([term], sides) if t.rows is Rows.PAIRS}
+            for op, chosen in sides.items():
+                for part, operand in operands([term], op).items():
+                    values = of_levels.on_rows(operand, Rows.LEVELS)
+                    calculate.known[part] = np.broadcast_to(values, len(rows))[chosen]
+            return np.broadcast_to(calculate(term), runs.count)
+
+        return {term: on_pairs(term) for term in terms}
 
     def _own(self) -> dict[Term, Array]:
-        terms = self._query.every_term
+        terms = self._terms
         share = 0.5 if operands(terms, "of_reference") else 1
         found = self._values(self._split.parts, operands(terms, "of_level"), share)
         return {term: values[self._place] for term, values in found.items()}
@@ -93,7 +105,7 @@ class LevelTable:
     def _values(
         self, problems: Problems, wanted: Mapping[Term, Term], share: float
     ) -> dict[Term, Array]:
-        terms, per_class = list(wanted.values()), self._query.per_class
+        terms, per_class = list(wanted.values()), self._per_class
         found = summarise(problems, terms, known=self._bootstrap.values(problems, terms, share))
         pairs = zip(wanted.items(), found, strict=True)
         return {name: on_rows(problems, per_class, term, v) for (name, term), v in pairs}
@@ -101,15 +113,17 @@ class LevelTable:
     def _units(self, problems: Problems, wanted: Mapping[Term, Term]) -> pl.DataFrame:
         if not wanted:
             return pl.DataFrame()
-        slot, unit, values = of_units(problems, list(wanted.values()), self._query.per_class)
+        slot, unit, values = of_units(problems, list(wanted.values()), self._per_class)
         columns = {"slot": slot.astype(np.int64), "unit": unit}
         return pl.DataFrame(columns | {str(k): v for k, v in enumerate(values)})
 
-    def _references(self) -> Iterator[tuple[Problems, Array, Array, float]]:
+    def _references(
+        self, is_reference: Array | None
+    ) -> Iterator[tuple[Problems, Array, Array, float]]:
         """Problems, the rows whose reference they hold, their slots there, and a share of work."""
         split = self._split
-        if self._query.request.across.reference is not None:
-            chosen = self.levels.is_reference[split.level_of_part]
+        if is_reference is not None:
+            chosen = is_reference[split.level_of_part]
             yield split.pooled(chosen), np.arange(len(self.slot)), self.slot, 0.5
             return
         part, group = split.parts.group, split.group_of_part

@@ -80,7 +80,8 @@ def answer(
 ) -> pl.DataFrame:
     """With `tally`, the frame holds its sums in place of the rows."""
     request = query.request
-    repeat = request.has_counts and (isinstance(query.shape, Procedure) or query.is_resampled)
+    needs_rows = isinstance(query.shape, Procedure) and not query.shape.reads_counts
+    repeat = request.has_counts and (needs_rows or query.is_resampled)
     data = Data(frame, request, query.needs, tally=tally, windows=windows, repeat=repeat)
     require_small_result(query, data)
     found = _find(query, data)

@@ -9,6 +9,7 @@ import polars as pl
 from frame_eval.engines.local.across import LevelTable
 from frame_eval.engines.local.bootstrap import Bootstrap
 from frame_eval.engines.local.cases.data import Data
+from frame_eval.engines.local.cases.levels import Levels
 from frame_eval.engines.local.cases.problems import Problems
 from frame_eval.engines.local.sweep.given import tabulate_at
 from frame_eval.engines.local.sweep.measure import tabulate
@@ -32,9 +33,9 @@ def table(query: Query, problems: Problems, data: Data, bootstrap: Bootstrap) ->
         case PerGroup():
             return _per_group(query, shape, problems, bootstrap)
         case PerLevel():
-            return _per_level(query, shape, LevelTable(query, problems, data.across, bootstrap))
+            return _per_level(query, shape, problems, data.across, bootstrap)
         case OverPairs():
-            return _over_pairs(query, shape, LevelTable(query, problems, data.across, bootstrap))
+            return _over_pairs(query, shape, problems, data.across, bootstrap)
         case PerThreshold():
             return _per_threshold(query, shape, problems)
         case PerBin():
@@ -52,16 +53,24 @@ def _per_group(query: Query, shape: PerGroup, problems: Problems, bootstrap: Boo
     return _each_row(query, shape.rows, np.arange(size), values)
 
 
-def _per_level(query: Query, shape: PerLevel, table: LevelTable) -> Table:
-    kept = ~table.levels.is_reference[table.level]
-    values = {term: found[kept] for term, found in table.per_level().items()}
+def _per_level(
+    query: Query, shape: PerLevel, problems: Problems, levels: Levels, bootstrap: Bootstrap
+) -> Table:
+    table = LevelTable(levels.split(problems), query.every_term, query.per_class, bootstrap)
+    found = table.per_level(levels.is_reference if query.request.across.reference else None)
+    kept = ~levels.is_reference[table.level]
+    values = {term: of_levels[kept] for term, of_levels in found.items()}
     slots, columns = _each_row(query, shape.rows, table.slot[kept], values)
     return slots, {**columns, LEVEL: np.repeat(table.level[kept], shape.rows)}
 
 
-def _over_pairs(query: Query, shape: OverPairs, table: LevelTable) -> Table:
-    slots, found = _each_row(query, shape.rows, np.arange(table.slots), table.over_pairs())
-    names, columns = table.levels.names.sort(), dict(found)
+def _over_pairs(
+    query: Query, shape: OverPairs, problems: Problems, levels: Levels, bootstrap: Bootstrap
+) -> Table:
+    table = LevelTable(levels.split(problems), query.every_term, query.per_class, bootstrap)
+    of_slots = table.over_pairs(levels.names.rank("min").to_numpy() - 1.0)
+    slots, found = _each_row(query, shape.rows, np.arange(table.slots), of_slots)
+    names, columns = levels.names.sort(), dict(found)
     for name, values in found.items():
         # A term that gives a level's name is computed as that name's rank.
         if query.schema[name] == pl.String and not isinstance(values, pl.Series):

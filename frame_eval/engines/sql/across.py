@@ -19,7 +19,13 @@ from frame_eval.formula.columns import UNIT
 from frame_eval.formula.levels import ARE_DISTINCT, LEVEL_NAME, operands
 from frame_eval.formula.term import Term, outer_aggregates
 from frame_eval.queries.query import Query
-from frame_eval.queries.shapes import FEW_LEVELS, MAX_REST_ROWS, TOO_MANY_RESTS
+from frame_eval.queries.shapes import (
+    FEW_LEVELS,
+    MAX_PAIRS,
+    MAX_REST_ROWS,
+    TOO_MANY_PAIRS,
+    TOO_MANY_RESTS,
+)
 from frame_eval.request.source import Column
 
 _LISTED = 20
@@ -35,6 +41,9 @@ class LevelTable:
     def __init__(self, query: Query, frame: Frame) -> None:
         self._query, self._frame, self._script = query, frame, frame.script
         self._across, self._terms = query.request.across, query.every_term
+        keys, self._ids = query.request.keys, [column.id for column in self._across.columns]
+        # The input's keys that no subtotal leaves out.
+        self._always = [k.id for k in keys.columns if all(k in level for level in keys.levels)]
         self._raw = list(map(raw, self._across.columns))
         self._names = level_keys(self._across.columns)
         self._slot_keys = frame.keys_of(query.per_class)
@@ -70,7 +79,7 @@ class LevelTable:
         values = {name: levels.number(term.args[0]) for term, name in names.items()}
         others = {f"other_{name}": n.column(name) for name in self._names}
         own_values = {names[term]: values.pop(names[term]) for term in firsts}
-        step = levels.table.select("firsts", n.columns(self._names) | own_values)
+        step = levels.table.select("firsts", n.columns(self._names) | own_values, self._few_pairs())
         table = Table(script, step, self._slot_keys)
         table.join(levels.table.select("seconds", others | values), [*others, *values], table.keys)
         known = {term: n.column(name) for term, name in names.items()}
@@ -90,6 +99,17 @@ class LevelTable:
         values = {name: slots_found.number(term) for term, name in names.items()}
         return Totals(slots_found.table.select("gaps", values), names)
 
+    def _few_pairs(self) -> Node:
+        """For a WHERE. It counts the pairs of the widest groups, from the keys alone."""
+        step = Table(self._script, self._frame.input, self._always).aggregate(
+            "levels", {}, self._ids
+        )
+        step = Table(self._script, step, self._always).aggregate(
+            "sizes", {"size": n.as_double(n.count())}
+        )
+        pairs = n.call("sum", n.mul(n.column("size"), n.column("size")))
+        return self._unless(n.gt(pairs, n.integer(MAX_PAIRS)), step, TOO_MANY_PAIRS)
+
     def _own(self) -> tuple[Slots, Translator]:
         frame, wanted = self._frame, operands(self._terms, "of_level")
         slots = Slots(frame.split(frame.input, dict(zip(self._names, self._raw, strict=True))))
@@ -99,27 +119,21 @@ class LevelTable:
 
     def _reference(self) -> tuple[Slots, list[str]]:
         """The reference's problems, and the keys in which they agree with their level's."""
-        frame, script, keys = self._frame, self._script, self._query.request.keys
+        frame, script, always, ids = self._frame, self._script, self._always, self._ids
         if self._across.reference is not None:
             chosen = n.any_of(*(self._is(level, self._raw) for level in self._across.reference))
             rows = script.step("reference_rows", n.select({}, frame.input, star=True, where=chosen))
             return Slots(frame.split(rows, {})), self._slot_keys
         # Each row is written out for every other level of its widest group.
-        always = [key.id for key in keys.columns if all(key in level for level in keys.levels)]
         levels = {f"rest_of_{k}": value for k, value in zip(self._names, self._raw, strict=True)}
-        ids = [column.id for column in self._across.columns]
         step = Table(script, frame.input, always).aggregate(
             "levels", {**levels, "size": n.count()}, ids
         )
-        sizes = {"rests": n.sub(n.count(), n.integer(1)), "size": n.call("sum", n.column("size"))}
-        groups = Table(script, step, always).aggregate("rest_sizes", sizes)
-        rows_, size = n.mul(n.as_double(n.column("rests")), n.column("size")), n.column("size")
-        most = n.mul(n.integer(FEW_LEVELS), n.call("sum", size))
-        is_large = n.gt(n.call("sum", rows_), n.call("greatest", n.integer(MAX_REST_ROWS), most))
-        problem = {"problem": n.when(is_large, script.dialect.text(TOO_MANY_RESTS))}
-        fits = script.dialect.guard(
-            n.column("problem"), script.step("cost", n.select(problem, groups))
-        )
+        table, size = Table(script, step, always), n.column("size")
+        others = n.sub(table.overall("count", size), n.integer(1))
+        rests, rows_read = n.mul(n.as_double(others), size), n.call("sum", size)
+        most = n.call("greatest", n.integer(MAX_REST_ROWS), n.mul(n.integer(FEW_LEVELS), rows_read))
+        fits = self._unless(n.gt(n.call("sum", rests), most), table.settled(), TOO_MANY_RESTS)
         step = script.step("few_levels", n.select({}, step, star=True, where=fits))
         every = script.step("every_level", joined(frame.input, step, levels, always))
         is_other = n.any_of(*(n.differ(n.column(k), value) for k, value in levels.items()))
@@ -153,12 +167,17 @@ class LevelTable:
         translate.table.join(both.aggregate("shared", sums), list(sums), both.keys)
         translate.known |= {term: n.or_zero(n.column(name)) for term, name in names.items()}
 
+    def _unless(self, aggregate: Node, step: str, message: str) -> Node:
+        """For a WHERE: true, or else, where this holds of the whole step, the query fails."""
+        dialect = self._script.dialect
+        problem = n.select({"problem": n.when(aggregate, dialect.text(message))}, step)
+        return dialect.guard(n.column("problem"), self._script.step("limit_check", problem))
+
     def _references_exist(self) -> Node:
         """For a WHERE: true, or else the query fails with the levels that there are."""
         script, text, reference = self._script, self._script.dialect.text, self._across.reference
         assert reference is not None
-        ids = [column.id for column in self._across.columns]
-        step = Table(script, self._frame.input, ids).aggregate("levels", {})
+        step = Table(script, self._frame.input, self._ids).aggregate("levels", {})
         table = Table(script, step, [])
         table.order = table.column_for("name", self._name(self._raw))
         name = n.column(table.order)

@@ -1,13 +1,17 @@
 """Groups and periods, set against each other."""
 
+from collections.abc import Iterable
 from typing import Any, Literal, Unpack
 
+from frame_eval.formula.bins import Binning
 from frame_eval.hosts.methods.base import Frame, Methods
-from frame_eval.metrics.registry import MetricsLike
+from frame_eval.inference.drift import drift
+from frame_eval.metrics.registry import MetricsLike, resolve_all
 from frame_eval.queries import measures
 from frame_eval.queries.compare_groups import compare_groups
-from frame_eval.queries.query import Query
-from frame_eval.request.options import TestOptions, takes_options
+from frame_eval.queries.gaps import DEFAULT_METRICS, gaps
+from frame_eval.queries.query import Query, require_per_class
+from frame_eval.request.options import Shared, TestOptions, takes_options
 from frame_eval.request.request import Request
 from frame_eval.uncertainty.options import Uncertainty
 
@@ -29,7 +33,7 @@ class Groups(Methods[Frame]):
         """Each level of `across` against a reference, as a difference and a ratio with a test.
 
         `reference` is a level, a list of levels to pool, or None for the group's other rows.
-        `adjust` corrects the two-sided p-values for their number.
+        `ci` is the level of the intervals. `adjust` corrects the p-values for their number.
 
         >>> df = pl.DataFrame({"y": [1] * 40, "p": [0.9] * 28 + [0.1] * 12})
         >>> df = df.with_columns(site=pl.Series(["old"] * 20 + ["new"] * 20))
@@ -37,7 +41,7 @@ class Groups(Methods[Frame]):
         >>> found.select("site", "value", "ratio", pl.col("diff_high").round(2)).row(0)
         ('new', 0.4, 0.4, -0.33)
         """
-        chosen = measures.choose(metrics, options.get("prediction") is not None)
+        chosen = measures.choose(metrics, options.get("prediction") is not None, label is not None)
         uncertainty = Uncertainty.parse(options, ci)
 
         def query(request: Request) -> Query:
@@ -45,3 +49,64 @@ class Groups(Methods[Frame]):
 
         given = {**options, "across": across, "reference": reference}
         return self._run(label, score, given, query, measures.take_any_classes(chosen))
+
+    @takes_options
+    def gaps(
+        self,
+        label: Any,
+        score: Any = None,
+        *,
+        across: Any,
+        metrics: MetricsLike | None = None,
+        ci: float = 0.95,
+        **options: Unpack[TestOptions],
+    ) -> Frame:
+        """Each metric's largest gap among the levels of `across`.
+
+        Noise alone opens a gap, so the interval, at the level `ci`, allows for having picked the
+        extremes. The default metrics are `alert_rate`, `recall`, `fpr` and `precision`.
+
+        >>> df = pl.DataFrame({"y": [1] * 60, "p": [0.9] * 38 + [0.1] * 14 + [0.9] * 8})
+        >>> df = df.with_columns(site=pl.Series(["a"] * 20 + ["b"] * 20 + ["c"] * 20))
+        >>> found = df.eval.gaps("y", "p", across="site", metrics="recall")
+        >>> found.select("lowest", "highest", "gap", pl.col("gap_low").round(2)).row(0)
+        ('c', 'a', 0.6, 0.26)
+        """
+        if metrics is None:
+            metrics = "alert_rate" if label is None else DEFAULT_METRICS
+        chosen, uncertainty = resolve_all(metrics), Uncertainty.parse(options, ci)
+
+        def query(request: Request) -> Query:
+            return gaps(request, chosen, uncertainty)
+
+        given = {**options, "across": across}
+        return self._run(label, score, given, query, measures.take_any_classes(chosen))
+
+    @takes_options
+    def drift(
+        self,
+        score: Any,
+        *,
+        across: Any,
+        reference: Any,
+        bins: int | Iterable[float] = 10,
+        adjust: Literal["holm", "bh"] | None = "holm",
+        **options: Unpack[Shared],
+    ) -> Frame:
+        """How far each level's scores have moved from the reference's: PSI, KS and a test.
+
+        `reference` is a level of `across`, or a list of levels to pool. `bins` is a count of the
+        reference's quantile bins, or a list of edges. `adjust` corrects the p-values.
+
+        >>> df = pl.DataFrame({"p": [1, 2, 3, 4, 3, 4, 5, 6], "month": [1] * 4 + [2] * 4})
+        >>> found = df.eval.drift("p", across="month", reference=1, bins=2)
+        >>> found.select("month", pl.col("psi").round(2), "psi_floor", "ks").row(0)
+        (2, 0.88, 0.5, 0.5)
+        """
+        require_per_class("drift", options)
+        binning = Binning.of_any_score(bins)
+
+        def query(request: Request) -> Query:
+            return drift(request, binning, adjust)
+
+        return self._run(None, score, {**options, "across": across, "reference": reference}, query)

@@ -25,6 +25,9 @@ class Levels:
         self.groups = Groups.of([frame[column.id] for column in across.columns], frame.height)
         self._across = across
 
+    def split(self, problems: Problems) -> "Split":
+        return Split.of(problems, self.groups.codes, self.groups.count)
+
     @cached_property
     def is_reference(self) -> Array:
         found = np.zeros(self.groups.count, bool)

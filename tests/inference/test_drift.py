@@ -1,0 +1,110 @@
+"""Drift in the scores."""
+
+import numpy as np
+import polars as pl
+import pytest
+from frames import assert_same, call, columns_of, predictions, tiny_chunks
+from generated import shuffled
+from scipy import stats
+
+import frame_eval as fe
+
+FRAME = predictions(900).with_columns(p=pl.when(g="west").then(pl.col("p") ** 2).otherwise("p"))
+FRAME = FRAME.with_columns(tied=(pl.col("p") * 4).round() - 2)
+
+
+def by_hand(now, before, inner_edges):
+    size = len(inner_edges) + 1
+    table = np.array(
+        [np.bincount(np.searchsorted(inner_edges, x), None, size) for x in (now, before)]
+    )
+    shares = (table + 0.5) / (table + 0.5).sum(axis=1, keepdims=True)
+    return {
+        "n": len(now),
+        "reference_n": len(before),
+        "mean_score": now.mean(),
+        "reference_mean_score": before.mean(),
+        "psi": stats.entropy(*shares) + stats.entropy(*shares[::-1]),
+        "psi_floor": (size - 1) * (1 / len(now) + 1 / len(before)),
+        "ks": stats.ks_2samp(now, before, method="asymp").statistic,
+        "p_value": stats.chi2_contingency(table[:, table.any(axis=0)], correction=False).pvalue,
+    }
+
+
+@pytest.mark.parametrize(
+    ("score", "bins"), [("p", 10), ("tied", 10), ("tied", [-2, -1, 0.5, 5, 9])]
+)
+def test_against_scipy(score, bins, kind):
+    options = {"across": "g", "reference": "north", "by": "h", "bins": bins}
+    with tiny_chunks(64):
+        found = call(shuffled(FRAME), kind, "drift", score, **options)
+    assert found["g"] == ["south", "west"] * 2
+    for k, (h, g) in enumerate(zip(found["h"], found["g"], strict=True)):
+        now, before = (FRAME.filter(h=h, g=level)[score].to_numpy() for level in (g, "north"))
+        edges = np.unique(np.quantile(before, np.arange(1, 10) / 10, method="inverted_cdf"))
+        expected = by_hand(now, before, edges[edges < before.max()] if bins == 10 else bins[1:-1])
+        assert {name: found[name][k] for name in expected} == pytest.approx(expected)
+    assert min(found["p_adjusted"]) == pytest.approx(4 * min(found["p_value"]))
+
+
+def test_scores_beyond_the_reference_fall_in_its_outer_bins():
+    before, now = np.arange(20.0), np.array([-np.inf, -5, 7, 19, 50, 60])
+    frame = pl.DataFrame({"p": [*before, *now], "t": [0] * 20 + [1] * 6})
+    found = frame.eval.drift("p", across="t", reference=0, bins=4).row(0, named=True)
+    expected = by_hand(now, before, [4, 9, 14])
+    assert {name: found[name] for name in expected} == pytest.approx(expected)
+
+
+def test_counts_are_repeated_rows_and_equal_weights_change_nothing():
+    options = {"across": "g", "reference": ["north", "south"], "by": fe.rollup("h")}
+    repeated = FRAME[np.repeat(np.arange(len(FRAME)), FRAME["w"])]
+    expected = columns_of(repeated.eval.drift(["p", "tied"], **options))
+    assert_same(
+        columns_of(FRAME.eval.drift(["p", "tied"], weight=fe.counts("w"), **options)), expected
+    )
+    weight = pl.when(g="west").then(1e-3).otherwise(70.0)
+    assert_same(columns_of(repeated.eval.drift(["p", "tied"], weight=weight, **options)), expected)
+
+
+def test_weights_that_follow_the_score_raise_no_false_alarms():
+    rng, rows = np.random.default_rng(0), np.arange(400 * 1000)
+    p = rng.random(len(rows))
+    frame = pl.DataFrame({"p": p, "w": np.where(p < 0.5, 8, 1), "run": rows // 1000, "t": rows % 2})
+    found = frame.eval.drift("p", across="t", reference=0, by="run", weight="w")
+    assert 0.02 < (found["p_value"] < 0.05).mean() < 0.08
+
+
+def test_each_class_has_its_own_rows():
+    options = {"across": "g", "reference": "north"}
+    found = FRAME.eval.drift({"a": "p", "b": "q"}, **options)
+    assert found["class_label"].to_list() == ["a", "b"] * 2
+    expected = FRAME.eval.drift(["p", "q"], **options).drop("model")
+    assert_same(columns_of(found), columns_of(expected))
+
+
+def test_an_empty_side_gives_nulls(kind):
+    frame = {"p": [0.1, 0.2, None, 0.3], "t": [0, 0, 1, 1], "h": [1, 1, 1, 2]}
+    found = call(frame, kind, "drift", "p", across="t", reference=0, by="h", missing="drop")
+    expected = {"n": [0, 1], "reference_n": [2, 0], "n_dropped": [1, 0], "mean_score": [None, 0.3]}
+    assert_same(
+        found, expected | {name: [None] * 2 for name in ("psi", "psi_floor", "ks", "p_value")}
+    )
+
+
+@pytest.mark.parametrize(
+    ("options", "words"),
+    [
+        ({"reference": None}, "needs reference="),
+        ({"reference": "east"}, "'north', 'south', 'west'"),
+        ({"reference": "north", "bins": [0, 0.5]}, "only cover 0.0 to 0.5"),
+        ({"reference": "north", "bins": 0}, "bins must be"),
+    ],
+)
+def test_bad_arguments(options, words):
+    with pytest.raises(fe.EvalError, match=words):
+        FRAME.eval.drift("p", across="g", **options)
+
+
+def test_an_engine_refuses_it_by_name(duckdb):
+    with pytest.raises(fe.EvalError, match="drift does not run on DuckDB"):
+        duckdb.call(FRAME, "drift", "p", across="g", reference="north")
