@@ -4,11 +4,15 @@ Each end is the greatest of the pairs' own. The lower ones must all hold at once
 widened by Bonferroni's rule. The upper one needs only the truly widest pair's to hold.
 """
 
+import functools
 import math
 from dataclasses import replace
 
+import numpy as np
+
+from frame_eval.formula.as_numpy import Array
 from frame_eval.formula.levels import ARE_DISTINCT, first, of_level, second, with_second
-from frame_eval.formula.term import NORMAL, UNITY, Term, apply, defined, where
+from frame_eval.formula.term import UNITY, Term, as_term, defined, where
 from frame_eval.metrics.registry import Metric
 from frame_eval.request.request import Request
 from frame_eval.uncertainty.contrasts import correlation, side_of
@@ -20,6 +24,8 @@ from frame_eval.uncertainty.wilson import Ends, wilson
 # The number of levels is found only as the query runs, and an interval's level is set before. So
 # intervals are made for two levels and for this many, and drawn through those to the number found.
 _MANY = 20
+# More levels than the limit on pairs allows.
+_MOST = 5000
 
 
 def gap_ends(metric: Metric, value: Term, request: Request, options: Uncertainty) -> Ends:
@@ -29,8 +35,7 @@ def gap_ends(metric: Metric, value: Term, request: Request, options: Uncertainty
     if interval_method(metric, request, options) is not Method.BOOTSTRAP:
         wider = replace(options, level=1 - (1 - options.level) / math.comb(_MANY, 2))
         far, far_z = side_of(metric, value, request, wider).map(of_level), wider.z
-    count = defined(near.value).sum().clip(2)
-    z = apply("t_quantile", 1 - (1 - options.level) / (count * (count - 1)), NORMAL)
+    z = _bonferroni(defined(near.value).sum(), options.level)
 
     def widened(k: int) -> Term:
         """The end at position `k` of a side, at `z`."""
@@ -58,6 +63,22 @@ def gap_ends(metric: Metric, value: Term, request: Request, options: Uncertainty
     # A level with no interval may lie anywhere.
     are_known = first(defined(near.value) & ~defined(near.low)).max() == 0
     return low.clip(0), high.clip(0, metric.upper - metric.lower).filter(are_known)
+
+
+def _bonferroni(count: Term, level: float) -> Term:
+    """The normal quantile for the pairs of `count` levels. SQL has none, so this is a fit to it."""
+    from scipy.special import ndtri
+
+    def exact(root: Array) -> Array:
+        levels = np.exp(root * root)
+        return np.asarray(-ndtri((1 - level) / (levels * (levels - 1))))
+
+    span = np.sqrt(np.log([2, _MOST]))
+    fit = np.polynomial.Chebyshev.interpolate(exact, 16, span)
+    shift, scale = fit.mapparms()
+    x = float(shift) + float(scale) * count.clip(2, _MOST).log().sqrt()
+    coefficients = np.polynomial.chebyshev.cheb2poly(fit.coef)[::-1]
+    return functools.reduce(lambda total, c: total * x + float(c), coefficients, as_term(0))
 
 
 def _distance(metric: Metric, value: Term, end: Term) -> Term:

@@ -41,7 +41,7 @@ def test_the_difference_is_newcombes_published_one(ask):
 
 
 def test_propublicas_false_positive_rates():
-    people = pl.read_csv(shared_file("compas_two_years.csv"), infer_schema_length=None)
+    people = pl.read_csv(shared_file("data/compas_two_years.csv"), infer_schema_length=None)
     options = {"across": "race", "reference": "Caucasian", "metrics": ["fpr", "fnr"]}
     found = people.eval.compare_groups("two_year_recid", "decile_score", threshold=5, **options)
     fpr, fnr = found.filter(race="African-American").rows(named=True)
