@@ -1,17 +1,19 @@
 """`slices`: where a metric is worse than on the remaining rows."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
+from functools import cache, partial
 from typing import Any
 
 import numpy as np
 import polars as pl
 
+from frame_eval.engines.local.across import LevelTable
 from frame_eval.engines.local.adjust import adjusted
 from frame_eval.engines.local.bootstrap import Bootstrap
-from frame_eval.engines.local.cases.codes import compact
 from frame_eval.engines.local.cases.data import Data
 from frame_eval.engines.local.cases.examples import Examples
+from frame_eval.engines.local.cases.levels import Split
 from frame_eval.engines.local.cases.problems import Problems
 from frame_eval.engines.local.result import Found, each_problem, place
 from frame_eval.engines.local.sweep.summarise import summarise
@@ -20,9 +22,10 @@ from frame_eval.formula.as_numpy import Array, Calculator
 from frame_eval.formula.binary import Binary
 from frame_eval.formula.classes import each
 from frame_eval.formula.columns import LABEL, SCORE, UNIT, WEIGHT
+from frame_eval.formula.levels import operands
 from frame_eval.formula.term import Term, column
 from frame_eval.inference.slicing import Slicing, count_slicings, require_few_slices, slicings
-from frame_eval.metrics.averaging import trials_of
+from frame_eval.metrics.averaging import is_whole, trials_of
 from frame_eval.metrics.registry import Metric
 from frame_eval.queries.measures import Measures
 from frame_eval.queries.query import Output, Query
@@ -31,6 +34,7 @@ from frame_eval.request.layout import Kind
 from frame_eval.request.request import Request
 from frame_eval.request.soft import no_intervals
 from frame_eval.uncertainty import groups
+from frame_eval.uncertainty.contrasts import contrast
 from frame_eval.uncertainty.intervals import interval
 from frame_eval.uncertainty.methods import Method, interval_method
 from frame_eval.uncertainty.of_rankings import OfAuc
@@ -38,6 +42,8 @@ from frame_eval.uncertainty.options import Uncertainty
 from frame_eval.uncertainty.resampling import reweighted
 
 _NUMBERS = ["value", "rest_value", "diff", "p_value", "p_adjusted"]
+# Up to this many slices of a column, each one's rest is measured even where sums cannot give it.
+_FEW_SLICES = 5
 
 
 @dataclass(frozen=True)
@@ -62,11 +68,12 @@ def slices(
     options: Uncertainty,
 ) -> Query:
     search = _Search(request, metric, depth, min_class_count, alpha, options)
-    outputs = [Output("slice", pl.String), Output("n", pl.Int64), Output("n_pos", pl.Int64)]
+    outputs = [Output("slice", pl.String), Output("n", pl.Int64)]
+    if request.average is None:
+        outputs.append(Output("n_pos", pl.Int64))
     outputs += [*(Output(name, pl.Float64) for name in _NUMBERS), Output("verdict", pl.String)]
-    return Query(
-        request, Procedure("slices", search.find, search.finish), outputs, search.measures.needs
-    )
+    shape = Procedure("slices", search.find, search.finish)
+    return Query(request, shape, outputs, search.measures.needs, request.average is None)
 
 
 class _Search:
@@ -90,15 +97,21 @@ class _Search:
         self.method = interval_method(metric, request, options)
         is_exact = self.method is Method.WILSON and options.is_classic
         self.trials = trials_of(metric, request.classes, request.average) if is_exact else None
+        self.contrast = contrast(metric, self.value, request, options)
+        self.is_from_sums = not operands([self.contrast.p_value], "of_reference")
 
     def find(self, query: Query, data: Data) -> Iterator[Found]:
         every = slicings({c.name: data.frame[c.id] for c in self.request.over}, self.depth)
         tables = len(query.models) * len(self.request.keys.levels)
         with Bootstrap(tables * (len(every) + 1)) as bootstrap:
             for model, level, problems in each_problem(query, data):
-                require_few_slices(sum(len(_cells(problems, one)[2]) for one in every))
-                overall = None if self.trials is not None else self._spread(problems, bootstrap)
-                found = [self._test(problems, one, overall, bootstrap) for one in every]
+                splits = partial(map, partial(_split, problems), every)
+                require_few_slices(sum(split.parts.groups for split in splits()))
+                overall = cache(partial(self._spread, problems, bootstrap))
+                found = [
+                    self._test(split, one.names, overall, bootstrap)
+                    for split, one in zip(splits(), every, strict=True)
+                ]
                 table = pl.concat(found).sort(
                     "group", "p_value", nulls_last=True, maintain_order=True
                 )
@@ -117,47 +130,99 @@ class _Search:
         return result | {"p_adjusted": p, "verdict": verdict}
 
     def _test(
-        self, whole: Problems, slicing: Slicing, overall: Array | None, bootstrap: Bootstrap
+        self, split: Split, names: pl.Series, overall: Callable[[], Array], bootstrap: Bootstrap
     ) -> pl.DataFrame:
-        own, cell, used = _cells(whole, slicing)
-        group, which = np.divmod(used, max(len(slicing.names), 1))
-        sliced = _regrouped(whole, None, cell, group)
-        (value,) = summarise(sliced, [self.value])
-        masked = replace(whole.examples, columns={**whole.examples.columns, UNIT: own})
-        leave_out = _LeaveOneSliceOut(len(slicing.names))
-        rest = summarise(replace(whole, examples=masked), [self.reweighted], leave_out)[0][
-            which, group
-        ]
-        inside = _class_counts(sliced)
-        total = _class_counts(whole)[:, group]
-        is_large = np.minimum(inside, total - inside).min(axis=0) >= self.min_class_count
-        worse = (rest - value) * (1 if self.metric.higher_is_better else -1)
+        group, which = split.group_of_part, split.level_of_part
+        inside, total = self._counts(split.parts), self._counts(split.whole)[:, group]
+        is_large = self._is_large(inside, total) & self._is_large(total - inside, total)
+        sign = 1 if self.metric.higher_is_better else -1
         with np.errstate(invalid="ignore", divide="ignore"):
-            if overall is None:
-                p_value = self._exact_test(whole, sliced, group)
+            if not self.options.is_classic and (self.is_from_sums or len(names) <= _FEW_SLICES):
+                terms = [self.contrast.value, self.contrast.reference_value, self.contrast.p_value]
+                found = LevelTable(
+                    split, terms, self.request.average is None, bootstrap
+                ).per_level()
+                value, rest, p_value = (found[term] for term in terms)
+                p_value = _halved(p_value, sign * (rest - value))
             else:
-                own_spread = self._spread(sliced, bootstrap)
-                # The rest is much like the whole group, with fewer rows.
-                of_rest = overall[:, group] * np.fmax(*(total / (total - inside)))
-                # That holds while the rest is most of both classes. Otherwise it is measured.
-                is_most = (2 * inside > total).any(axis=0)
-                for big in np.unique(which[is_large & is_most]):
-                    rows = np.flatnonzero(own != big)
-                    others = _regrouped(whole, rows, whole.group, np.arange(whole.groups))
-                    measured = self._spread(others, bootstrap, 0)[:, group]
-                    of_rest = np.where((which == big) & is_most, measured, of_rest)
-                if self.options.is_classic:
-                    # A slice that happens to vary little is still no surer than its size allows.
-                    floor = overall[0, group] * np.fmin(*(total / inside))
-                    p_value = _one_sided(worse, np.maximum(own_spread[0], floor) + of_rest[0])
+                value, rest = (
+                    summarise(split.parts, [self.value])[0],
+                    self._rests(split, len(names)),
+                )
+                if self.trials is not None:
+                    p_value = self._exact_test(split.whole, split.parts, group)
                 else:
-                    p_value = _two_sided((value, own_spread), (rest, of_rest), self.options.z) / 2
-                    p_value = np.where(worse > 0, p_value, 1 - p_value)
-        p_value = np.where(is_large & ~np.isnan(worse), p_value, np.nan)
-        columns: dict[str, Any] = {"group": group, "slice": slicing.names.gather(which)}
-        columns |= {"n": inside.sum(axis=0), "n_pos": inside[0], "verdict": columns["slice"]}
+                    shares = (
+                        inside / total if self._needs_each_class else inside.sum(0) / total.sum(0)
+                    )
+                    spreads = self._spreads(
+                        split, overall(), np.atleast_2d(shares), is_large, bootstrap
+                    )
+                    p_value = self._p_value(value, rest, sign * (rest - value), *spreads)
+        p_value = np.where(is_large & ~np.isnan(value - rest), p_value, np.nan)
+        (rows,) = summarise(split.parts, [self.request.row_count()])
+        columns: dict[str, Any] = {"group": group, "slice": names.gather(which)}
+        columns |= {"n": rows, "n_pos": inside[0], "verdict": columns["slice"]}
         columns |= zip(_NUMBERS, (value, rest, value - rest, p_value, p_value), strict=True)
         return pl.DataFrame(columns, nan_to_null=True)
+
+    def _counts(self, problems: Problems) -> Array:
+        """The rows of each class, on axis 0. With one label an example they are its classes."""
+        classes, rows = self.request.classes, self.request.binary.rows
+        if classes.single_label:
+            counts = [classes.total_of_positives(rows)]
+        else:
+            counts = [each(total) for total in rows.class_totals()]
+        found = np.reshape(summarise(problems, counts), (len(counts), -1, problems.classes))
+        if not (classes.single_label or self._needs_each_class):
+            return np.asarray(found.sum(axis=2))
+        return np.concatenate(found.transpose(0, 2, 1))
+
+    @property
+    def _needs_each_class(self) -> bool:
+        """A macro average over fewer classes than the rest's would differ for that reason alone."""
+        request, metric = self.request, self.metric
+        if is_whole(metric, request.classes, request.average):
+            return metric.macro_of is not None
+        return request.average in (None, "macro")
+
+    def _is_large(self, counts: Array, total: Array) -> Array:
+        if self.request.average is not None and self._needs_each_class:
+            return np.asarray(((counts >= self.min_class_count) | (total == 0)).all(axis=0))
+        # With two classes, this is the smaller one.
+        return np.asarray(counts.sum(axis=0) - counts.max(axis=0) >= self.min_class_count)
+
+    def _rests(self, split: Split, slices: int) -> Array:
+        """The value on each slice's rest. The rows are sorted once for all of them."""
+        own = split.level_of_part[split.parts.group]
+        masked = replace(split.whole, examples=split.whole.examples.with_column(UNIT, own))
+        (found,) = summarise(masked, [self.reweighted], _LeaveOneSliceOut(slices))
+        return np.asarray(found[split.level_of_part, split.group_of_part])
+
+    def _spreads(
+        self, split: Split, overall: Array, shares: Array, is_large: Array, bootstrap: Bootstrap
+    ) -> tuple[Array, Array]:
+        """Those of each slice and of its rest. `shares` are the slice's of each class."""
+        group, which = split.group_of_part, split.level_of_part
+        own = self._spread(split.parts, bootstrap)
+        if self.options.is_classic:
+            # A slice that happens to vary little is still no surer than its size allows.
+            own = np.maximum(own, overall[:, group] / np.fmax.reduce(shares))
+        # The rest is much like the whole group, with fewer rows.
+        of_rest = overall[:, group] / (1 - np.fmax.reduce(shares))
+        # That holds while the rest is most of each class. Otherwise it is measured.
+        is_most = (shares > 0.5).any(axis=0)
+        for big in np.unique(which[is_large & is_most]):
+            measured = self._spread(split.pooled(which != big), bootstrap, 0)[:, group]
+            of_rest = np.where((which == big) & is_most, measured, of_rest)
+        return own, of_rest
+
+    def _p_value(
+        self, value: Array, rest: Array, worse: Array, own: Array, of_rest: Array
+    ) -> Array:
+        if self.options.is_classic:
+            return _one_sided(worse, own[0] + of_rest[0])
+        return _halved(_two_sided((value, own), (rest, of_rest), self.options.z), worse)
 
     def _spread(self, problems: Problems, bootstrap: Bootstrap, share: float = 1) -> Array:
         """The squared reach of the interval below the value and above it; or else the variance."""
@@ -200,37 +265,25 @@ def _two_sided(own: tuple[Array, Array], rest: tuple[Array, Array], z: float) ->
     return Calculator(known, {})(groups.p_value(sides[0], sides[1], z))
 
 
-def _cells(problems: Problems, slicing: Slicing) -> Sequence[Array]:
-    """Each example's slice; its pair of group and slice, numbered; and those pairs."""
-    rows, width = problems.examples.rows, len(slicing.names)
-    own = slicing.codes if rows is None else slicing.codes[rows]
-    return own, *compact(problems.group * np.int64(width) + own, problems.groups * width)
+def _halved(two_sided: Array, worse: Array) -> Array:
+    return np.where(worse > 0, two_sided / 2, 1 - two_sided / 2)
 
 
-def _regrouped(problems: Problems, rows: Array | None, codes: Array, parent: Array) -> Problems:
-    """Some of the examples in new groups, each with the threshold of its `parent` group."""
-    examples = replace(problems.examples, rows=None)
-    found = Problems.of(
-        examples if rows is None else examples.take(rows),
-        codes if rows is None else codes[rows],
-        len(parent),
-        1,
-        True,
+def _split(problems: Problems, slicing: Slicing) -> Split:
+    """A slice whose rows were all dropped is no part."""
+    rows, examples = problems.examples.rows, replace(problems.examples, rows=None, dropped=None)
+    kept = replace(problems, examples=examples, frame_group=problems.group)
+    return Split.of(
+        kept, slicing.codes if rows is None else slicing.codes[rows], len(slicing.names)
     )
-    return (
-        found
-        if problems.thresholds is None
-        else replace(found, thresholds=problems.thresholds[parent])
-    )
-
-
-def _class_counts(problems: Problems) -> Array:
-    return np.array(summarise(problems, [each(LABEL.sum()), each((~LABEL).sum())]))
 
 
 def _require_testable(request: Request, metric: Metric) -> None:
-    if request.layout.kind is not Kind.BINARY:
-        raise EvalError("slices takes a binary problem. Search one class against the rest.")
+    if request.layout.kind is not Kind.BINARY and request.layout.labels and request.average is None:
+        raise EvalError(
+            "slices judges several classes together. Pass an average, or search one class against"
+            " the rest."
+        )
     if not request.layout.labels:
         raise EvalError("slices needs labels, and label is None. See compare_groups.")
     if request.layout.is_soft:
@@ -248,10 +301,13 @@ def _require_testable(request: Request, metric: Metric) -> None:
 
 def _grows_with_rows(metric: Metric, request: Request) -> bool:
     """Found by trial, so that it holds for custom metrics too."""
+    if metric.family == "multiclass":
+        return False
+    layout = replace(request.layout, kind=Kind.BINARY)
     cases = {SCORE: np.linspace(0.05, 0.95, 7), LABEL: np.array([0, 1, 0, 0, 1, 0, 1], bool)}
     values = []
     for copies in (1e-3, 1e9):
-        examples = Examples(request.layout, None, {**cases, WEIGHT: np.full(7, copies)})
+        examples = Examples(layout, None, {**cases, WEIGHT: np.full(7, copies)})
         problems = Problems.of(examples, np.zeros(7, int), 1, 1, True)
         values += summarise(problems, [each(metric.of(Binary(weighted=True)))])
     return not np.allclose(values[0], values[1], equal_nan=True)

@@ -1,11 +1,13 @@
 """The search for weak slices."""
 
+from functools import partial
+
 import numpy as np
 import polars as pl
 import pytest
 from frames import assert_same, call, predictions
 from generated import shuffled
-from scipy import stats
+from scipy import special, stats
 from sklearn import metrics as sk
 
 import frame_eval as fe
@@ -93,3 +95,60 @@ def test_no_rows_give_no_slices(kind):
 def test_searches_that_would_mislead_are_refused(options, words):
     with pytest.raises(fe.EvalError, match=words):
         FRAME.eval.slices("y", "p", **options)
+
+
+@pytest.mark.parametrize(
+    ("over", "metric", "tolerance"),
+    [("g", "roc_auc", 1e-9), ("k", "f1", 1e-9), ("k", "log_loss", 1e-9), ("k", "roc_auc", 0.01)],
+)
+def test_the_test_is_one_side_of_compare_groups(over, metric, tolerance):
+    frame = PLANTED.with_columns(k=pl.int_range(pl.len()) % 9)
+    found = frame.eval.slices("y", "p", over=over, metric=metric).sort("slice")
+    both = frame.eval.compare_groups("y", "p", across=over, metrics=metric)
+    is_worse = (both["diff"] > 0) == (metric == "log_loss")
+    expected = np.where(is_worse, both["p_value"] / 2, 1 - both["p_value"] / 2)
+    assert found["p_value"].to_numpy() == pytest.approx(expected, abs=tolerance)
+
+
+def three_classes():
+    """Scores that are noise in the slice `k = 0`. `rare` holds almost none of class 2."""
+    rng = np.random.default_rng(0)
+    y, k = rng.integers(0, 3, 1500), np.arange(1500) % 7
+    scores = special.softmax(rng.normal(size=(1500, 3)) + 2 * np.eye(3)[y] * (k > 0)[:, None], 1)
+    frame = pl.DataFrame(scores, ["a", "b", "c"], orient="row").with_columns(y=y, k=k)
+    return frame.with_columns(guess=scores.argmax(1), rare=(k == 1) & (y < 2))
+
+
+@pytest.mark.parametrize(
+    ("metric", "options", "reference"),
+    [
+        ("accuracy", {}, sk.accuracy_score),
+        ("accuracy", {"interval": "classic"}, sk.accuracy_score),
+        ("mcc", {}, sk.matthews_corrcoef),
+        ("f1", {}, partial(sk.f1_score, average="macro")),
+        ("f1", {"average": "weighted", "resamples": 30}, partial(sk.f1_score, average="weighted")),
+        ("log_loss", {}, None),
+        ("roc_auc", {}, None),
+    ],
+)
+def test_several_classes(metric, options, reference):
+    frame, scores = three_classes(), dict(enumerate("abc"))
+    found = frame.eval.slices("y", scores, over=["k", "rare"], depth=1, metric=metric, **options)
+    assert found.select("slice", "n", "verdict").row(0) == ("k = 0", 215, "worse")
+    assert "n_pos" not in found.columns
+    is_macro = metric in ("f1", "roc_auc") and not options
+    assert (found.filter(slice="rare = True")["verdict"].item() == "too small") == is_macro
+    if reference is not None:
+        sides = frame.filter(k=0), frame.filter(pl.col("k") > 0)
+        expected = [reference(side["y"], side["guess"]) for side in sides]
+        assert found.select("value", "rest_value").row(0) == pytest.approx(expected)
+
+
+@pytest.mark.parametrize("average", ["macro", "micro"])
+def test_several_labels(average):
+    labels = {name: pl.col("y") == k for k, name in enumerate("abc")}
+    frame, scores = three_classes(), {name: name for name in labels}
+    found = frame.eval.slices(labels, scores, over="k", average=average)
+    assert found.filter(verdict="worse").select("slice", "n").rows() == [("k = 0", 215)]
+    with pytest.raises(fe.EvalError, match="Pass an average"):
+        frame.eval.slices(labels, scores, over="k", average=None)
