@@ -39,7 +39,9 @@ def drift(request: Request, binning: Binning, adjust: str | None) -> Query:
         request,
         Procedure("drift", partial(_find, binning), reads_counts=True),
         outputs,
-        Needs(tuple(covered_by_edges([binning.index(SCORE)])), labels=False),
+        Needs(
+            tuple(covered_by_edges([binning.index(SCORE, request.binary.scoring)])), labels=False
+        ),
         adjust=one_of("adjust", adjust, ["holm", "bh", None]),
     )
 
@@ -69,7 +71,7 @@ def _table(request: Request, binning: Binning, problems: Problems, data: Data) -
     is_bin = (expected > 0) | bool(binning.edges)
     count = is_bin.sum(axis=1)
 
-    mean, rows = each(request.binary.mean(SCORE)), request.row_count()
+    mean, rows = each(request.binary.mean(request.binary.scoring.own(SCORE))), request.row_count()
     columns = {}
     for name, term in (("n", rows), ("mean_score", mean)):
         columns[name] = on_rows(parts, True, term, summarise(parts, [term])[0])
@@ -110,9 +112,9 @@ class _Scores:
     @classmethod
     def of(cls, problems: Problems, request: Request, binning: Binning) -> "_Scores":
         s, squared = request.binary.sweep(), request.binary.squares.sweep()
-        index = binning.index(s.passed / s.n)
+        index = binning.index(s.passed / s.n, s.scoring)
         if binning.edges:
-            index = apply("bin_among", s.threshold, value=binning.edges)
+            index = apply("bin_among", s.scoring.own(s.threshold), value=binning.edges)
         weight = s.pos + s.neg
         terms = [s.threshold, s.passed / s.n, (s.passed + weight) / s.n]
         slot, found = tabulate(problems, [*terms, weight, squared.pos + squared.neg, index])

@@ -108,3 +108,9 @@ def test_bad_arguments(options, words):
 def test_an_engine_refuses_it_by_name(duckdb):
     with pytest.raises(fe.EvalError, match="drift does not run on DuckDB"):
         duckdb.call(FRAME, "drift", "p", across="g", reference="north")
+
+
+def test_wrapped_scores_are_read_in_their_own_units():
+    options = {"across": "g", "reference": "north", "bins": [-2, -1, 0.5, 5]}
+    found = FRAME.eval.drift([fe.lower_is_positive("tied"), fe.logits("p"), "q"], **options)
+    assert_same(columns_of(found), columns_of(FRAME.eval.drift(["tied", "p", "q"], **options)))

@@ -268,3 +268,13 @@ def test_duckdb_agrees(options, duckdb):
 def test_bad_arguments(options, words):
     with pytest.raises(fe.EvalError, match=words):
         FRAME.eval.compare_groups("y", "p", **options)
+
+
+@pytest.mark.parametrize("method", ["compare_groups", "gaps"])
+@pytest.mark.parametrize("cluster", [None, "user"])
+def test_models_on_different_scales(method, cluster):
+    frame = FRAME.with_columns(z=(pl.col("p") / (1 - pl.col("p"))).log())
+    options = {"across": "g", "metrics": ["recall", "brier"], "cluster": cluster}
+    found = getattr(frame.eval, method)("y", ["p", fe.logits("z")], **options)
+    plain, logits = (columns_of(found.filter(model=name).drop("model")) for name in "pz")
+    assert_same(logits, plain)

@@ -32,7 +32,8 @@ class LevelTable:
     def __init__(
         self, split: Split, terms: Sequence[Term], per_class: bool, bootstrap: Bootstrap
     ) -> None:
-        self._split, self._terms, self._per_class = split, terms, per_class
+        self._split, self._asked, self._per_class = split, terms, per_class
+        self._terms = split.whole.examples.own(terms)
         self._bootstrap, problems = bootstrap, split.whole
         self._classes = problems.classes if per_class else 1
         part, member = np.divmod(np.arange(split.parts.groups * self._classes), self._classes)
@@ -62,7 +63,8 @@ class LevelTable:
                 )
                 _add_products(both, both["row"].to_numpy(), [known[term] for term in shared])
         calculate = Calculator(known, {Rows.LEVELS: self._runs})
-        return {t: np.broadcast_to(calculate(t), len(self.slot)) for t in terms}
+        found = (np.broadcast_to(calculate(term), len(self.slot)) for term in terms)
+        return dict(zip(self._asked, found, strict=True))
 
     def over_pairs(self, rank_of_name: Array) -> dict[Term, Array]:
         """The terms are aggregates over the pairs, and have a value for each slot."""
@@ -94,7 +96,7 @@ class LevelTable:
                     calculate.known[part] = np.broadcast_to(values, len(rows))[chosen]
             return np.broadcast_to(calculate(term), runs.count)
 
-        return {term: on_pairs(term) for term in terms}
+        return dict(zip(self._asked, map(on_pairs, terms), strict=True))
 
     def _own(self) -> dict[Term, Array]:
         terms = self._terms
