@@ -21,6 +21,8 @@ FAMILIES = {
     "ranking": "Ranking metrics: from every threshold",
     "probability": "Probability metrics: for scores within [0, 1]",
     "multiclass": "Metrics for one label among several classes",
+    "ordinal": "Metrics for one label among ordered classes",
+    "multilabel": "Metrics for several labels an example",
 }
 
 

@@ -58,6 +58,13 @@ def unknown_class(column: str, classes: Iterable[object], values: str) -> str:
     )
 
 
+def absent_class(column: str, label: object) -> str:
+    return (
+        f"only names {label!r}, which is no class of {column!r}. Check its spelling, or list all"
+        " the classes in classes=."
+    )
+
+
 def bad_weight(column: str, value: str) -> str:
     return f"The weight {column!r} holds {value}. Weights cannot be negative or infinite."
 

@@ -75,7 +75,7 @@ def ranges_for(
     ranges = []
     if names := [m.name for m in metrics.values() if m.family == "probability"]:
         ranges.append(probabilities_for(", ".join(names)))
-    if default_threshold and any(m.family == "count" for m in metrics.values()):
+    if default_threshold and any(m.reads_decisions for m in metrics.values()):
         both = [replace(r, reason=f"{r.reason} Count metrics need threshold=.") for r in ranges]
         ranges = both or [DEFAULT_THRESHOLD_RANGE]
     return (*ranges, *covered_by_edges(terms))

@@ -212,6 +212,9 @@ def class_rules(request: Request) -> Iterator[Rule]:
         twin = CLASS_LABEL.filter(is_twin).min()
         found = Labels(FIRST_SPELLING.filter(CLASS_LABEL == twin).min(), twin, True)
         yield Rule(defined(twin), partial(messages.spellings, first.name), [found])
+    for label in layout.only or ():
+        is_absent = ((CLASS_LABEL == literal(label)).sum() == 0) & (IS_ACTUAL.sum() > 0)
+        yield Rule(is_absent, partial(messages.absent_class, first.name, label))
     for model in range(len(layout.models)) if layout.predicted else ():
         sides = IS_ACTUAL, is_predicted_by(model)
         # With two classes in all, a model may simply be wrong every time.

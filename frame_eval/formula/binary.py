@@ -190,9 +190,12 @@ class Binary:
     def mean(self, term: Term) -> Term:
         return self.total(term) / self.total(ONE)
 
+    @property
+    def flagged(self) -> Term:
+        return at_score_precision(self.scoring.own(self.threshold)) <= SCORE
+
     def cells(self) -> Cells:
-        cut = self.scoring.own(self.threshold)
-        flagged = at_score_precision(cut) <= SCORE
+        cut, flagged = self.scoring.own(self.threshold), self.flagged
         outcomes = LABEL & flagged, ~LABEL & flagged, LABEL & ~flagged, ~LABEL & ~flagged
         totals = [self.total(outcome) for outcome in outcomes]
         if self.threshold is GROUP_THRESHOLD:

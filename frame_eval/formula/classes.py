@@ -5,8 +5,9 @@ from dataclasses import dataclass, replace
 from enum import Enum
 from typing import NamedTuple
 
-from frame_eval.formula.binary import DEFAULT_THRESHOLD, Binary, Cells
-from frame_eval.formula.term import NULL, Rows, Term, rewrite
+from frame_eval.formula.binary import DEFAULT_THRESHOLD, Binary, Cells, sole
+from frame_eval.formula.columns import EXAMPLE_CELLS, IS_CHOSEN
+from frame_eval.formula.term import NULL, Rows, Term, defined, rewrite
 
 
 class View(Enum):
@@ -16,10 +17,13 @@ class View(Enum):
     BALANCED = "as OWN, with every true class reweighted to the same total"
     CHOICES = "each class by whether it was predicted, leaving out the true negatives"
     DECISIONS = "as CHOICES, with the true negatives: a case for every example and class"
-    POOLED = "the cases of all classes as one problem"
+    POOLED = "the cases of all the chosen classes as one problem"
     TOP = "each example's top score, positive where that class is the true one"
     TRUTH = "each example's score for its true class, always positive"
     RANK = "how many classes come before each example's true class, as the score"
+    DISTANCES = "each class against the rest, scored by how many grades it is from the prediction"
+    CELLS = "each multilabel example, with its own four cells over the chosen classes"
+    MATCHES = "each multilabel example, positive where it is right on every class"
     EXAMPLES = "the frame's rows, with no label or score"
     DROPPED = "the rows left out for a missing value"
     UNITS = "a case for each unit, whose columns are made by `per_unit`"
@@ -81,6 +85,17 @@ def of_baseline(term: Term) -> Term:
 class Classes:
     binary: Binary
     single_label: bool
+    # Whether `only` keeps some classes out of averages.
+    has_only: bool = False
+
+    @property
+    def every(self) -> "Classes":
+        """With every class chosen, as for a metric of the whole problem."""
+        return replace(self, has_only=False)
+
+    def chosen(self, value: Term) -> Term:
+        """A value of each class, null for those that `only` leaves out."""
+        return value.filter(IS_CHOSEN) if self.has_only else value
 
     def cells(self) -> Cells:
         """Every class's cells. With one label an example, the prediction is the top score."""
@@ -93,6 +108,27 @@ class Classes:
         # Counting true negatives would take a case for every example and class.
         tn = ((tp + fn).sum() - (tp + fn) - fp).clip(0)
         return Cells(tp, fp, fn, tn, NULL, c.weighted)
+
+    def pooled(self) -> Cells:
+        """The chosen classes' cells, added up."""
+        c = self.cells()
+        tp, fp, fn, tn = (self.chosen(cell).sum().filter(self._have_cells()) for cell in c.four)
+        threshold = c.threshold if c.threshold.rows is None else sole(self.chosen(c.threshold))
+        return replace(c.with_four((tp, fp, fn, tn)), threshold=threshold)
+
+    def example_cells(self) -> Cells:
+        """The cells of each case of `View.CELLS`."""
+        tp, fp, fn, tn = EXAMPLE_CELLS
+        return Cells(tp, fp, fn, tn, self.binary.threshold, False, scoring=self.binary.scoring)
+
+    def of_decisions(self, term: Term, view: View) -> Term:
+        """A value in a view that needs every chosen class's threshold."""
+        value = whole(term, view)
+        return value.filter(self._have_cells()) if self.binary.may_lack_threshold else value
+
+    def _have_cells(self) -> Term:
+        # A class with no threshold has no cells, and a sum without it would pass for the total.
+        return self.chosen(~defined(self.cells().tp)).sum() == 0
 
     def total_of_positives(self, binary: Binary) -> Term:
         return each(binary.total(binary.label), View.CHOICES if self.single_label else View.OWN)

@@ -17,6 +17,14 @@ CARRIED = frozenset({LABEL, SCORE, WEIGHT, ROW_THRESHOLD, UNIT, SHARE})
 ACTUAL = column("actual", Rows.CASES)
 PREDICTED = column("predicted", Rows.CASES)
 CLASS = column("class_key", Rows.CASES)
+# Whether `only` names the class: for each class, and for each row of a long frame.
+IS_CHOSEN = column("is_chosen", Rows.CLASSES, flag=True)
+OF_CHOSEN_CLASS = column("of_chosen_class", Rows.CASES, flag=True)
+# Where the classes have an order: the places in it of a case's class, and of the predicted one.
+GRADE = column("grade", Rows.CASES)
+PREDICTED_GRADE = column("predicted_grade", Rows.CASES)
+# How many of a multilabel example's classes are in each cell: tp, fp, fn and tn.
+EXAMPLE_CELLS = tuple(column(f"example_{cell}", Rows.CASES) for cell in ("tp", "fp", "fn", "tn"))
 
 GROUP_THRESHOLD = column("group_threshold", None)
 
@@ -48,3 +56,8 @@ def label_of(position: int) -> Term:
 
 def threshold_of(position: int) -> Term:
     return column(f"threshold_of_{position}", Rows.CASES)
+
+
+def flagged_of(position: int) -> Term:
+    """Whether an example's score for one class meets its threshold, as `Binary.flagged` says."""
+    return column(f"flagged_of_{position}", Rows.CASES, flag=True)

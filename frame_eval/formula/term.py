@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import math
 import numbers
-from collections.abc import Callable, Container, Iterable
+from collections.abc import Callable, Container, Iterable, Mapping
 from enum import Enum
 from typing import Any, TypeAlias
 from weakref import WeakValueDictionary
@@ -310,6 +310,17 @@ def rewrite(term: Term, change: Callable[[Term], Term], stop_at: Container[str] 
         args = part.args if part.op in stop_at else tuple(new[arg] for arg in part.args)
         new[part] = change(Term(part.op, args, new.get(part.rows, part.rows), part.value))
     return new[term]
+
+
+def substitute(term: Term, parts: Mapping[Term, Term]) -> Term:
+    """The term with some columns replaced. It may then belong to another table."""
+
+    def change(part: Term) -> Term:
+        if part.args and part.op not in AGGREGATES | CROSSINGS:
+            return apply(part.op, *part.args, value=part.value)
+        return parts.get(part, part)
+
+    return rewrite(term, change)
 
 
 def vanishes_without(term: Term, factor: Term) -> bool:

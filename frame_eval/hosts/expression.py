@@ -68,7 +68,7 @@ class ExpressionEvaluator:
         return method
 
     def __dir__(self) -> list[str]:
-        return ["metric", *(name for name, m in by_name().items() if m.family != "multiclass")]
+        return ["metric", *(name for name, m in by_name().items() if not m.takes_classes)]
 
 
 def _with_parameters(metric: MetricLike, parameters: dict[str, Any]) -> MetricLike:

@@ -40,7 +40,10 @@ class PandasFrame:
     def columns(self, reference: Any) -> list[Column]:
         values = self._series(reference)
         name = "unnamed" if values.name is None else str(values.name)
-        column = self._add(name, to_polars(name, values))
+        dtype = values.dtype
+        is_unordered = isinstance(dtype, pd.CategoricalDtype) and not dtype.ordered
+        is_alphabetical = is_unordered and values.cat.categories.is_monotonic_increasing
+        column = self._add(name, to_polars(name, values), is_alphabetical=is_alphabetical)
         if isinstance(column.dtype, pl.Enum):
             self._categories[column.dtype] = values.dtype
         return [column]
@@ -94,8 +97,8 @@ class PandasFrame:
     def _rows(self) -> pl.DataFrame:
         return pl.DataFrame({column.id: values for column, values in self._selected.items()})
 
-    def _add(self, name: str, values: pl.Series, lookup: Any = None) -> Column:
-        column = Column(name, f"c{len(self._selected)}", values.dtype, lookup)
+    def _add(self, name: str, values: pl.Series, lookup: Any = None, **traits: bool) -> Column:
+        column = Column(name, f"c{len(self._selected)}", values.dtype, lookup, **traits)
         self._selected[column] = values
         return column
 

@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from frame_eval.formula.binary import CELL_NAMES, Cells, sole
+from frame_eval.formula.binary import CELL_NAMES
 from frame_eval.formula.classes import Classes, View, each, whole
 from frame_eval.formula.term import UNITY, Term, defined
 from frame_eval.metrics.registry import REGISTRY, Metric
@@ -13,9 +13,9 @@ def is_cell(metric: Metric) -> bool:
 
 
 def is_whole(metric: Metric, classes: Classes, average: str | None) -> bool:
-    """Whether the metric judges a single-label problem as a whole, not class by class."""
-    has_form = metric.whole is not None or metric.family == "multiclass"
-    return has_form and classes.single_label and average is not None
+    """Whether the metric judges a problem as a whole, not class by class."""
+    has_form = metric.takes_classes or (metric.whole is not None and classes.single_label)
+    return has_form and average is not None
 
 
 def averaged(metric: Metric, classes: Classes, average: str | None) -> Term:
@@ -23,11 +23,14 @@ def averaged(metric: Metric, classes: Classes, average: str | None) -> Term:
     if average is None:
         return _per_class(metric, classes)
     if is_whole(metric, classes, average):
-        return replace(metric, formula=metric.whole or metric.formula).on(classes)
+        return replace(metric, formula=metric.whole or metric.formula).on(classes.every)
     if average == "micro" or is_cell(metric):
         if metric.family == "count":
-            return metric.on(pooled(classes.cells()))
+            return metric.on(classes.pooled())
         return whole(metric.of(classes.binary), View.POOLED)
+    if average == "samples":
+        p, own = classes.binary, metric.on(classes.example_cells())
+        return classes.of_decisions(p.total(own.fill_null(0)) / p.total(defined(own)), View.CELLS)
     value = _for_average(metric, classes)
     if average == "macro":
         return classes.macro(value)
@@ -45,15 +48,15 @@ def class_shares(metric: Metric, classes: Classes, average: str) -> Term:
 
 def _for_average(metric: Metric, classes: Classes) -> Term:
     value = _per_class(metric, classes)
-    if metric.if_undefined is None:
-        return value
-    return value.fill_null(metric.if_undefined).filter(defined(classes.cells().tp))
+    if metric.if_undefined is not None:
+        value = value.fill_null(metric.if_undefined).filter(defined(classes.cells().tp))
+    return classes.chosen(value)
 
 
 def trials_of(metric: Metric, classes: Classes, average: str | None) -> Term:
-    """The denominator of a proportion: of each class, or of a single-label problem as a whole."""
+    """The denominator of a proportion: of each class, or of a problem as a whole."""
     assert metric.trials is not None
-    if metric.family == "multiclass":
+    if metric.takes_classes:
         return metric.trials(classes)
     return metric.trials(classes.cells()) if average is None else classes.support().sum()
 
@@ -62,11 +65,3 @@ def _per_class(metric: Metric, classes: Classes) -> Term:
     if metric.family == "count" and classes.single_label:
         return metric.on(classes.cells())
     return each(metric.of(classes.binary))
-
-
-def pooled(c: Cells) -> Cells:
-    # A class with no threshold has no cells, and a sum without it would pass for the total.
-    complete = (~defined(c.tp)).sum() == 0
-    tp, fp, fn, tn = (cell.sum().filter(complete) for cell in (c.tp, c.fp, c.fn, c.tn))
-    threshold = c.threshold if c.threshold.rows is None else sole(c.threshold)
-    return Cells(tp, fp, fn, tn, threshold, c.weighted, scoring=c.scoring)

@@ -1,9 +1,10 @@
-"""Metrics that exist only where each example has one of several classes."""
+"""Metrics that exist only where there are several classes."""
 
 from frame_eval.errors import whole_number
 from frame_eval.formula.classes import Classes, View, each, whole
 from frame_eval.formula.columns import SCORE
-from frame_eval.formula.term import ONE, Term
+from frame_eval.formula.term import ONE, Term, defined
+from frame_eval.metrics.counts import error_rate
 from frame_eval.metrics.ranking import roc_auc
 from frame_eval.metrics.registry import metric
 
@@ -30,3 +31,53 @@ def top_k_accuracy(classes: Classes, k: int) -> Term:
     p = classes.binary
     hits = p.total(SCORE < whole_number("k", k, 1))
     return whole(hits, View.RANK) / whole(p.total(ONE), View.RANK)
+
+
+def _weighted_kappa(k: Classes, penalty: Term) -> Term:
+    p, view = k.binary, View.DISTANCES
+    observed = each(p.total(p.label * penalty), view).sum()
+    by_chance = (each(p.total(p.label), view) * each(p.mean(penalty), view)).sum()
+    are_graded = each((~defined(SCORE)).sum(), view).sum() == 0
+    return (1 - observed / by_chance).filter(are_graded)
+
+
+@metric("ordinal", lower=-1)
+def linear_kappa(k: Classes) -> Term:
+    """Cohen's kappa, with each error priced by how many grades it is off.
+
+    Formula: 1 - mean(abs(grade - predicted grade)) / the same by chance
+    Undefined: Labels and predictions are all one class, or one of them has no grade.
+    Use: Ratings, where a near miss is better than a far one.
+    """
+    return _weighted_kappa(k, SCORE)
+
+
+@metric("ordinal", lower=-1)
+def quadratic_kappa(k: Classes) -> Term:
+    """Cohen's kappa, with each error priced by the square of how many grades it is off.
+
+    Formula: 1 - mean((grade - predicted grade)²) / the same by chance
+    Undefined: Labels and predictions are all one class, or one of them has no grade.
+    Use: Essay scores and disease stages, where a far miss is much worse.
+    """
+    return _weighted_kappa(k, SCORE**2)
+
+
+@metric("multilabel", higher_is_better=False)
+def hamming_loss(k: Classes) -> Term:
+    """The share of decisions that are wrong, over every example and class.
+
+    Formula: Σ (FP + FN) / Σ n
+    Use: Tagging, when each tag counts alike. Predicting no tag scores well if tags are rare.
+    """
+    return error_rate.on(k.pooled())
+
+
+@metric("multilabel", trials=lambda k: whole(k.binary.total(ONE), View.MATCHES))
+def exact_match(k: Classes) -> Term:
+    """The share of examples that are right on every class: subset accuracy.
+
+    Formula: mean(predicted set = true set)
+    Use: Tagging, when one wrong tag spoils the example.
+    """
+    return k.of_decisions(k.binary.mean(k.binary.label), View.MATCHES)

@@ -16,7 +16,9 @@ from frame_eval.formula.classes import Classes
 from frame_eval.formula.columns import THRESHOLD
 from frame_eval.formula.term import Term, walk
 
-Family: TypeAlias = Literal["count", "ranking", "probability", "multiclass"]
+Family: TypeAlias = Literal[
+    "count", "ranking", "probability", "multiclass", "ordinal", "multilabel"
+]
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -83,6 +85,16 @@ class Metric:
         return (self.formula.__doc__ or "").partition("\n")[0]
 
     @property
+    def takes_classes(self) -> bool:
+        """Whether its formula is over all the classes, and has no binary form."""
+        return self.family in ("multiclass", "ordinal", "multilabel")
+
+    @property
+    def reads_decisions(self) -> bool:
+        """Whether predicted labels are all that it needs of a model."""
+        return self.family in ("count", "ordinal", "multilabel")
+
+    @property
     def reads_threshold(self) -> bool:
         return THRESHOLD in set(walk([self.on(Binary().sweep())]))
 
@@ -97,11 +109,14 @@ class Metric:
                 f"{self.name} {what}, which sampling weights and prevalence leave"
                 " undefined. Leave them out. For identical rows, pass weight=fe.counts(column)."
             )
+        if self.needs_whole_rows and problem.soft:
+            raise EvalError(f"{self.name} needs whole rows, and fe.soft splits each in two.")
         if self.family == "count":
             return self.on(problem.cells())
         if self.family == "ranking":
             return self.on(problem.sweep())
-        return self.on(Classes(problem, True) if self.family == "multiclass" else problem)
+        single_label = self.family != "multilabel"
+        return self.on(Classes(problem, single_label) if self.takes_classes else problem)
 
     def in_range(self, term: Term) -> Term:
         """Rounding must not carry a value past its bounds."""

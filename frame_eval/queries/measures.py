@@ -1,6 +1,7 @@
 """The metrics of a call: which they are, whether they fit its layout, and their terms."""
 
 from collections.abc import Iterable, Mapping
+from typing import Any
 
 import polars as pl
 
@@ -8,8 +9,11 @@ from frame_eval.checks.needs import Needs, probabilities_for, ranges_for, requir
 from frame_eval.errors import EvalError
 from frame_eval.metrics.averaging import averaged, is_cell, is_whole
 from frame_eval.metrics.counts import net_benefit
+from frame_eval.metrics.multiclass import exact_match
 from frame_eval.metrics.registry import REGISTRY, Metric, MetricsLike, resolve_all
 from frame_eval.queries.query import Output
+from frame_eval.request.classes import require_order
+from frame_eval.request.layout import Kind
 from frame_eval.request.request import Request
 from frame_eval.request.soft import no_intervals
 
@@ -33,6 +37,13 @@ def choose(wanted: MetricsLike | None, predicted: bool, labelled: bool = True) -
     return resolve_all(DEFAULT_COUNT_METRICS if predicted else DEFAULT_METRICS)
 
 
+def of_call(
+    wanted: MetricsLike | None, label: Any, options: Mapping[str, Any]
+) -> dict[str, Metric]:
+    counts_only = options.get("prediction") is not None or options.get("average") == "samples"
+    return choose(wanted, counts_only, label is not None)
+
+
 def require_labels(request: Request, metrics: Iterable[Metric]) -> None:
     """Refuses a metric that reads the labels, if there are none."""
     for metric in () if request.layout.labels else metrics:
@@ -45,7 +56,7 @@ def require_labels(request: Request, metrics: Iterable[Metric]) -> None:
 
 def take_any_classes(metrics: Mapping[str, Metric]) -> bool:
     """Whether all of these judge predicted labels without knowing which class is positive."""
-    return all(m.family == "count" and m.whole is not None for m in metrics.values())
+    return all(m.reads_decisions and (m.whole or m.takes_classes) for m in metrics.values())
 
 
 def require_counts(argument: str, metrics: Mapping[str, Metric]) -> None:
@@ -96,7 +107,8 @@ class Measures:
             and not is_whole(m, request.classes, request.average)
             for m in self.metrics.values()
         )
-        return request.average is None or (request.classes.single_label and pools)
+        has_grades = any(m.family == "ordinal" for m in self.metrics.values())
+        return request.average is None or has_grades or (request.classes.single_label and pools)
 
     def row_counts(self) -> list[Output]:
         """`n`, and `n_dropped` where rows may be dropped."""
@@ -108,15 +120,18 @@ class Measures:
 
 
 def _require_fit(request: Request, metric: Metric) -> None:
-    if request.layout.predicted and metric.family != "count":
+    if request.layout.predicted and not metric.reads_decisions:
         raise EvalError(
             f"{metric.name} needs scores, and prediction holds labels. Pass score=, or ask only for"
             " count metrics."
         )
-    if metric.family == "multiclass" and not is_whole(metric, request.classes, request.average):
+    if metric.family == "multilabel":
+        _require_multilabel(request, metric)
+    elif metric.takes_classes and not (request.classes.single_label and request.average):
+        reads = "predicted labels or a score" if metric.reads_decisions else "a score"
         raise EvalError(
-            f"{metric.name} judges a single-label problem as a whole. It needs one label column, a"
-            " score for each class, and an average other than None."
+            f"{metric.name} judges a single-label problem as a whole. It needs one label column,"
+            f" {reads} for each class, and an average other than None."
         )
     if metric.is_a_test and request.cluster is not None:
         raise EvalError(
@@ -127,9 +142,33 @@ def _require_fit(request: Request, metric: Metric) -> None:
         raise no_intervals(metric.name)
     if metric.is_a_test and request.average is not None:
         raise EvalError(f"{metric.name} is a p-value, and has no average. Pass average=None.")
+    if metric.family == "ordinal":
+        require_order(metric.name, request.layout)
+    if request.average == "samples" and not metric.reads_decisions:
+        raise EvalError(
+            f'average="samples" takes count metrics, and {metric.name} is a {metric.family} metric.'
+        )
+    is_looked_up = request.average == "samples" and request.binary.may_lack_threshold
+    if is_looked_up and metric.family == "count" and metric.reads_threshold:
+        raise EvalError(f"{metric.name} of an example needs one threshold for all of its classes.")
     has_no_threshold = request.layout.predicted or request.classes.single_label
     if has_no_threshold and metric.family == "count" and metric.reads_threshold:
         raise EvalError(
             f"{metric.name} depends on the threshold, and predicted classes have none. Pass a"
             " binary or multilabel score with threshold=."
+        )
+
+
+def _require_multilabel(request: Request, metric: Metric) -> None:
+    if request.layout.kind in (Kind.BINARY, Kind.SINGLE_LABEL):
+        raise EvalError(
+            f"{metric.name} is for several labels an example. With one, ask for"
+            f" {'accuracy' if metric.higher_is_better else 'error_rate'}, which is the same."
+        )
+    if request.average is None:
+        raise EvalError(f"{metric.name} is over every class. Pass an average other than None.")
+    if request.layout.kind is Kind.LONG and metric.formula is exact_match.formula:
+        raise EvalError(
+            "exact_match needs a row for each example, and class_col gives one for each of its"
+            " classes. Pivot the frame to a column per class."
         )

@@ -36,7 +36,7 @@ def _sizes(request: Request) -> list[Output]:
     if request.average is None:
         sizes += positives(request, classes.total_of_positives(request.binary.rows))
     elif request.declares_classes:
-        sizes.append(Output("n_classes", pl.Int64, (classes.support() > 0).sum()))
+        sizes.append(Output("n_classes", pl.Int64, (classes.chosen(classes.support()) > 0).sum()))
     if request.binary.is_sampled:
         weight = request.over_rows(Binary(weighted=True).total(ONE))
         sizes.append(Output("weight_sum", pl.Float64, weight))

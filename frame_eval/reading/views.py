@@ -7,17 +7,22 @@ from frame_eval.formula.classes import View
 from frame_eval.formula.columns import (
     ACTUAL,
     CLASS,
+    EXAMPLE_CELLS,
+    GRADE,
     LABEL,
+    OF_CHOSEN_CLASS,
     PREDICTED,
+    PREDICTED_GRADE,
     ROW_THRESHOLD,
     SCORE,
     SHARE,
     WEIGHT,
+    flagged_of,
     label_of,
     score_of,
     threshold_of,
 )
-from frame_eval.formula.term import UNITY, Term, apply, as_term
+from frame_eval.formula.term import UNITY, Term, any_of, apply, as_term
 from frame_eval.reading.softmax import Softmax
 from frame_eval.request.layout import Kind, Layout
 
@@ -59,6 +64,8 @@ def _recipes(view: View, layout: Layout, columns: Container[Term]) -> list[Recip
             Recipe({LABEL: label, SHARE: share, WEIGHT: WEIGHT * share})
             for label, share in ((_TRUE, SHARE), (~_TRUE, 1 - SHARE))
         ]
+    if view is View.POOLED and layout.kind is Kind.LONG and layout.only is not None:
+        return [Recipe({LABEL: LABEL, SCORE: SCORE}, only_if=OF_CHOSEN_CLASS)]
     if view in (View.EXAMPLES, View.DROPPED) or layout.kind in (Kind.BINARY, Kind.LONG):
         return [Recipe({})]
     scores = _scores(layout)
@@ -72,6 +79,9 @@ def _recipes(view: View, layout: Layout, columns: Container[Term]) -> list[Recip
     if view is View.DECISIONS:
         decision = {LABEL: ACTUAL == CLASS, SCORE: predicted_class(layout) == CLASS}
         return [Recipe(decision, for_every_class=True)]
+    if view is View.DISTANCES:
+        distance = {LABEL: ACTUAL == CLASS, SCORE: (GRADE - PREDICTED_GRADE).abs()}
+        return [Recipe(distance, for_every_class=True)]
     if view is View.TOP:
         is_right = predicted_class(layout) == ACTUAL
         return [Recipe({LABEL: is_right, SCORE: apply("greatest", *scores)})]
@@ -80,7 +90,30 @@ def _recipes(view: View, layout: Layout, columns: Container[Term]) -> list[Recip
         return [
             Recipe({LABEL: _TRUE, SCORE: truth if view is View.TRUTH else _rank(truth, scores)})
         ]
-    return [_of_class(k, columns) for k in range(len(scores))]
+    only = layout.only if view in (View.POOLED, View.CELLS) else None
+    own = {k: _of_class(k, columns) for k in sorted(only or range(len(scores)))}
+    if view in (View.CELLS, View.MATCHES):
+        return [_of_decisions(own, view)]
+    return list(own.values())
+
+
+def _of_decisions(own: Mapping[int, Recipe], view: View) -> Recipe:
+    """One case that counts how an example's own cases fall into the four cells."""
+
+    def count(label: bool, flagged: bool) -> Term:
+        outcomes = []
+        for k, recipe in own.items():
+            truth, decision = recipe.columns[LABEL], flagged_of(k)
+            outcome = (truth if label else ~truth) & (decision if flagged else ~decision)
+            outcomes.append(outcome if recipe.only_if is None else outcome & recipe.only_if)
+        return apply("total", *outcomes)
+
+    cells = count(True, True), count(False, True), count(True, False), count(False, False)
+    columns = {LABEL: cells[1] + cells[2] == 0, SCORE: UNITY}
+    if view is View.CELLS:
+        columns |= dict(zip(EXAMPLE_CELLS, cells, strict=True))
+    conditions = [recipe.only_if for recipe in own.values() if recipe.only_if is not None]
+    return Recipe(columns, only_if=any_of(conditions) if conditions else None)
 
 
 def _of_class(k: int, columns: Container[Term]) -> Recipe:

@@ -42,9 +42,9 @@ def can_hold(dtype: pl.DataType, value: Any) -> bool:
     return dtype == pl.Null or pl.Series([value]).dtype.base_type() == dtype.base_type()
 
 
-def parse_classes(classes: Any) -> pl.Series:
+def parse_classes(classes: Any, argument: str = "classes") -> pl.Series:
     if isinstance(classes, str | set | frozenset | Mapping) or not isinstance(classes, Iterable):
-        raise EvalError(f"classes must be a list of the class labels, in order, not {classes!r}.")
+        raise EvalError(f"{argument} must be a list of class labels, in order, not {classes!r}.")
     values = [plain(value) for value in classes]
     kinds = {numbers.Real if type(value) in (int, float) else type(value) for value in values}
     if len(kinds) != 1 or any(value is None or value != value for value in values):
@@ -52,7 +52,7 @@ def parse_classes(classes: Any) -> pl.Series:
     series = pl.Series(values, strict=False)
     if series.n_unique() < len(series):
         repeated = series.filter(series.is_duplicated()).unique(maintain_order=True)
-        raise EvalError(f"classes lists {listing(repeated)} more than once.")
+        raise EvalError(f"{argument} lists {listing(repeated)} more than once.")
     return series
 
 

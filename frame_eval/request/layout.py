@@ -64,6 +64,10 @@ class Layout:
     class_col: Column | None = None
     # Whether the label is the share of each row that is positive.
     is_soft: bool = False
+    # Whether `classes=` gave the classes, and so their order.
+    is_ordered: bool = False
+    # The classes that `only` chooses: see `parse_only`.
+    only: tuple[Any, ...] | None = None
 
     @property
     def scoring(self) -> Scoring:
@@ -145,7 +149,8 @@ def parse_layout(
     elif True in spread:
         raise EvalError("A prediction for each class needs a label for each class, too.")
     else:
-        says_classes = given is not None or options.get("average", "auto") != "auto"
+        is_listed = given is not None or options.get("only") is not None
+        says_classes = is_listed or options.get("average", "auto") != "auto"
         says_binary = any(options.get(name) is not None for name in ("pos_label", "prevalence"))
         has_classes = predicted and (says_classes or (any_classes and not says_binary))
         kind = Kind.SINGLE_LABEL if has_classes else Kind.BINARY

@@ -19,11 +19,12 @@ class Shared(TypedDict, total=False):
         Literal["raise", "drop"], "raise", 'For a null or NaN: "raise", or "drop" the row.'
     ]
     classes: Annotated[Iterable[Any] | None, None, "The classes, in the order of a list column."]
+    only: Annotated[Iterable[Any] | None, None, "The classes that get rows and enter an average."]
     class_col: Annotated[Any, None, "In a long frame, the column that names each row's class."]
     average: Annotated[
-        Literal["auto", "macro", "weighted", "micro"] | None,
+        Literal["auto", "macro", "weighted", "micro", "samples"] | None,
         "auto",
-        'Over several classes: "macro", "weighted", "micro", or None for a row per class.',
+        'Over several classes: "macro", "weighted", "micro", "samples", or None for each.',
     ]
 
 

@@ -1,7 +1,7 @@
 """The arguments that every method shares."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, Self
 
 from frame_eval.errors import EvalError, number, one_of
@@ -10,6 +10,7 @@ from frame_eval.formula.classes import Classes, View, each, whole
 from frame_eval.formula.columns import GROUP_THRESHOLD, ROW_THRESHOLD
 from frame_eval.formula.term import Term, as_term
 from frame_eval.request.across import Across
+from frame_eval.request.classes import parse_only
 from frame_eval.request.keys import Keys, distinct_keys
 from frame_eval.request.labels import check_pos_label, plain, shared_dtype
 from frame_eval.request.layout import Kind, Layout, parse_layout
@@ -57,12 +58,17 @@ class Request:
         *,
         any_classes: bool = False,
     ) -> Self:
-        averages = ["auto", "macro", "weighted", "micro", None]
+        averages = ["auto", "macro", "weighted", "micro", "samples", None]
         average = one_of("average", options.get("average", "auto"), averages)
         missing = one_of("missing", options.get("missing", "raise"), ["raise", "drop"])
         layout = parse_layout(source, label, score, options, any_classes)
         _refuse_what_does_not_apply(layout, options)
         _refuse_what_labels_rule_out(layout, options)
+        only, is_ordered = (
+            parse_only(options.get("only"), layout),
+            options.get("classes") is not None,
+        )
+        layout = replace(layout, only=only, is_ordered=is_ordered)
         if not layout.labels:
             average = None
         pos_label = plain(options.get("pos_label"))
@@ -93,7 +99,8 @@ class Request:
             None if prevalence is None else number("prevalence", prevalence, 0, 1, ends=False),
             parse_threshold(source, options.get("threshold"), layout, keys),
             None if layout.kind is Kind.BINARY else "macro" if average == "auto" else average,
-            layout.kind is not Kind.BINARY and not (only_allows and layout.classes is None),
+            layout.kind is not Kind.BINARY
+            and not (only_allows and layout.classes is None and not only),
             distinct_keys([c for item in over for c in source.columns(item)]),
             isinstance(given, Counts) and weight is not None,
             across=Across.parse(source, options, keys),
@@ -116,7 +123,8 @@ class Request:
     @property
     def classes(self) -> Classes:
         """The classes, for formulas. A binary frame has one."""
-        return Classes(self.binary, self.layout.kind is Kind.SINGLE_LABEL)
+        layout = self.layout
+        return Classes(self.binary, layout.kind is Kind.SINGLE_LABEL, layout.only is not None)
 
     @property
     def counts_rows(self) -> bool:
@@ -162,6 +170,11 @@ def _refuse_what_does_not_apply(layout: Layout, options: Mapping[str, Any]) -> N
                     f"{name} needs several classes, and score is one column. Give a mapping from"
                     " class to column, a list column, or class_col."
                 )
+    elif options.get("average") == "samples" and layout.kind is not Kind.MULTILABEL:
+        raise EvalError(
+            'average="samples" needs a row for each example, with several labels. For long rows,'
+            ' pass the example as per=, with average="micro". For one label, ask for accuracy.'
+        )
     elif options.get("prevalence") is not None:
         raise EvalError("prevalence restates a binary result, and this call has several classes.")
     elif layout.kind is Kind.SINGLE_LABEL and options.get("pos_label") is not None:

@@ -25,6 +25,8 @@ class Column:
     values: Callable[[], pl.Series] | None = None
     # Whether it was made from a list of labels, and is true where its class was listed.
     is_membership: bool = False
+    # Whether it is an Enum whose order nobody declared, as pandas' astype("category") makes.
+    is_alphabetical: bool = False
 
     @property
     def expr(self) -> pl.Expr:

@@ -9,7 +9,7 @@ from frame_eval.request.request import Request
 from frame_eval.uncertainty.estimates import Estimate
 from frame_eval.uncertainty.methods import Method, interval_method
 from frame_eval.uncertainty.of_averages import OfAverage
-from frame_eval.uncertainty.of_counts import OfCells, OfWholeProblem
+from frame_eval.uncertainty.of_counts import OfCells, OfSamples, OfWholeProblem
 from frame_eval.uncertainty.of_probabilities import OfEce, OfMean
 from frame_eval.uncertainty.of_rankings import OfAuc, OfAveragePrecision, OfEer, OfKs
 from frame_eval.uncertainty.of_sums import OfMeanFromSums
@@ -28,6 +28,7 @@ _ESTIMATES: dict[Method, type[Estimate]] = {
     Method.MEAN: OfMean,
     Method.WHOLE: OfWholeProblem,
     Method.AVERAGE: OfAverage,
+    Method.SAMPLES: OfSamples,
 }
 
 
@@ -65,7 +66,8 @@ def estimate(metric: Metric, request: Request, options: Uncertainty) -> Estimate
     if method is Method.WILSON:
         method = Method.CELLS if request.average is None else Method.WHOLE
     if metric.macro_of is not None and is_whole(metric, request.classes, request.average):
-        metric, request = metric.macro_of, replace(request, average="macro")
+        every_class = replace(request.layout, only=None)
+        metric, request = metric.macro_of, replace(request, average="macro", layout=every_class)
     return _ESTIMATES[method](metric.rescales or metric, request, options)
 
 

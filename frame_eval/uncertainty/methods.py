@@ -25,6 +25,7 @@ class Method(Enum):
     MEAN = "mean"
     WHOLE = "whole"
     AVERAGE = "average"
+    SAMPLES = "samples"
     # These test a difference.
     DELTA = "delta"
     MCNEMAR = "mcnemar"
@@ -48,7 +49,9 @@ def interval_method(metric: Metric, request: Request, options: Uncertainty) -> M
     if own is Method.KS or (own is Method.EER and not options.is_classic):
         return own if average is None and request.cluster is None else Method.BOOTSTRAP
     # The sweep, like a pair of classes, can be differentiated only where a metric says how.
-    is_smooth = metric.family in ("count", "probability") or metric.slopes or metric.trials
+    is_smooth = (
+        metric.reads_decisions or metric.family == "probability" or metric.slopes or metric.trials
+    )
     if options.is_classic or not is_smooth:
         return Method.BOOTSTRAP
     if metric.family == "probability":
@@ -57,7 +60,7 @@ def interval_method(metric: Metric, request: Request, options: Uncertainty) -> M
         return Method.WHOLE if metric.macro_of is None else Method.AVERAGE
     if average in (None, "micro") or is_cell(metric):
         return Method.CELLS if metric.family == "count" else own
-    return Method.AVERAGE
+    return Method.SAMPLES if average == "samples" else Method.AVERAGE
 
 
 def paired_method(metric: Metric, request: Request, options: Uncertainty) -> Method:

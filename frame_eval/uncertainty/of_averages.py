@@ -1,10 +1,10 @@
 """Intervals of macro and weighted averages."""
 
 import math
+from dataclasses import replace
 from functools import cached_property
 
 from frame_eval.formula.binary import Binary
-from frame_eval.formula.classes import Classes
 from frame_eval.formula.term import Term, defined, fixed, greatest
 from frame_eval.metrics.averaging import class_shares
 from frame_eval.uncertainty.estimates import Estimate
@@ -61,6 +61,6 @@ class OfAverage(Estimate):
 
     def _base(self, binary: Binary) -> Term:
         """Each class's trials, or else its positives."""
-        classes = Classes(binary, self.request.classes.single_label)
+        classes = replace(self.request.classes, binary=binary)
         trials = self.metric.trials
         return classes.support() if trials is None else trials(classes.cells())

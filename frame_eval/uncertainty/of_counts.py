@@ -1,11 +1,12 @@
 """Intervals of count metrics."""
 
+import math
+from dataclasses import replace
 from functools import cached_property
 
 from frame_eval.formula.binary import Binary, Cells
-from frame_eval.formula.classes import Classes, View
-from frame_eval.formula.term import Term, fixed
-from frame_eval.metrics.averaging import pooled
+from frame_eval.formula.classes import View, whole
+from frame_eval.formula.term import Term, defined, fixed
 from frame_eval.uncertainty.estimates import Estimate
 from frame_eval.uncertainty.influence import Influence
 from frame_eval.uncertainty.proportions import Counted
@@ -61,8 +62,8 @@ class OfCells(Estimate):
         return 0.25 * self.counted.variance(self.metric, one_row)
 
     def _cells(self, binary: Binary) -> Cells:
-        cells = Classes(binary, self.request.classes.single_label).cells()
-        return cells if self.request.average is None else pooled(cells)
+        classes = replace(self.request.classes, binary=binary)
+        return classes.cells() if self.request.average is None else classes.pooled()
 
     def _at_fixed_total(self, cells: Cells) -> Cells:
         if self.metric.upper <= 1 or self.metric.trials is not None:  # such a metric is no total
@@ -71,7 +72,7 @@ class OfCells(Estimate):
 
 
 class OfWholeProblem(Estimate):
-    """A bounded metric of a single-label problem as a whole, such as accuracy or kappa."""
+    """A bounded metric of a problem as a whole, such as accuracy or kappa."""
 
     def ends(self) -> Ends:
         spread, share = self.spread(), self.to_unit_range(self.value).clip(0, 1)
@@ -82,3 +83,25 @@ class OfWholeProblem(Estimate):
 
     def doubt(self) -> Term:
         return 0.25 / self.rows**2
+
+
+class OfSamples(OfWholeProblem):
+    """The mean of each multilabel example's own value, over those that have one."""
+
+    def ends(self) -> Ends:
+        if not math.isinf(self.span):
+            return super().ends()
+        spread = self.spread()
+        reach = self.quantile(spread) * spread.variance.sqrt()
+        return self.value - reach, self.value + reach
+
+    def bases(self) -> list[Influence]:
+        return [self.influence(self._counted(self.binary))]
+
+    @property
+    def rows(self) -> Term:
+        return self.size(self._counted)
+
+    def _counted(self, binary: Binary) -> Term:
+        own = self.metric.on(self.request.classes.example_cells())
+        return whole(binary.total(defined(own)), View.CELLS)

@@ -33,7 +33,7 @@ class OfMean(Estimate):
         if self.request.average is None:
             return least(*(size.fill_null(0) for size in self.class_sizes))
         support, total = classes.support(), self.request.over_rows(self.binary.total(ONE))
-        rarer = total - support.max() if classes.single_label else support.sum()
+        rarer = total - support.max() if classes.single_label else classes.chosen(support).sum()
         return self.rows * rarer / total
 
 

@@ -4,7 +4,6 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from frame_eval.formula.binary import Binary
-from frame_eval.formula.classes import Classes
 from frame_eval.formula.term import ONE, Term
 from frame_eval.metrics.averaging import averaged, is_cell, is_whole
 from frame_eval.metrics.registry import Metric
@@ -27,15 +26,14 @@ def resampled(term: Term, options: Uncertainty) -> Resampled:
 
 def reweighted(metric: Metric, request: Request) -> Term:
     """The metric, for cases whose weights a resample sets."""
-    classes = Classes(
-        replace(request.binary, weighted=True, are_counts=not request.binary.is_sampled),
-        request.classes.single_label,
-    )
+    binary = replace(request.binary, weighted=True, are_counts=not request.binary.is_sampled)
+    classes = replace(request.classes, binary=binary)
     is_drawn = request.over_rows(Binary(weighted=True).total(ONE)) > 0
     is_whole_problem = is_whole(metric, classes, request.average)
     is_macro = request.average == "macro" and not is_whole_problem and not is_cell(metric)
     if is_macro or (is_whole_problem and metric.macro_of is not None):
         # A resample that lacks a class would average other classes than the value does.
-        held = classes.total_of_positives(Binary()) > 0
+        entering = classes.every if is_whole_problem else classes
+        held = entering.chosen(classes.total_of_positives(Binary())) > 0
         is_drawn &= (held & (classes.support() == 0)).sum() == 0
     return metric.in_range(averaged(metric, classes, request.average)).filter(is_drawn)

@@ -41,7 +41,7 @@ def metric_expression(
         cut, inputs["threshold"] = ROW_THRESHOLD, _as_expression("threshold", threshold)
 
     formula = metric.in_range(metric.of(Binary(weighted, threshold=cut, are_counts=are_counts)))
-    needed = "several classes" if metric.family == "multiclass" else formulas.obstacle(formula)
+    needed = "several classes" if metric.takes_classes else formulas.obstacle(formula)
     if needed:
         raise EvalError(
             f"{metric.name} needs {needed}, so it has no expression. Ask the frame or its group-by"

@@ -11,6 +11,7 @@ from frame_eval.engines.local.adjust import adjusted
 from frame_eval.engines.local.bootstrap import Bootstrap
 from frame_eval.engines.local.cases.data import Data, Level
 from frame_eval.engines.local.cases.groups import Groups
+from frame_eval.engines.local.cases.of_classes import are_chosen
 from frame_eval.engines.local.cases.problems import Problems
 from frame_eval.engines.local.cases.tally import Tally
 from frame_eval.engines.local.limits import require_small_result
@@ -85,6 +86,8 @@ def answer(
     data = Data(frame, request, query.needs, tally=tally, windows=windows, repeat=repeat)
     require_small_result(query, data)
     found = _find(query, data)
+    if request.layout.only is not None:
+        found = [_of_chosen(f, are_chosen(request.layout, data.classes)) for f in found]
     keys, ranks = _keys(query, found)
     group = join(ranks)
     names = pl.Series([model.name for model in request.layout.models])
@@ -123,6 +126,15 @@ def answer(
     return pl.DataFrame(
         query.shape.finish(result) if isinstance(query.shape, Procedure) else result
     )
+
+
+def _of_chosen(found: Found, chosen: Array) -> Found:
+    """Without the rows of the classes that `only` leaves out."""
+    if found.class_index is None:
+        return found
+    rows = np.flatnonzero(np.append(chosen, True)[found.class_index])
+    columns = {name: values[rows] for name, values in found.columns.items()}
+    return Found(found.model, found.level, found.group[rows], found.class_index[rows], columns)
 
 
 def _keys(query: Query, found: Sequence[Found]) -> tuple[Sequence[pl.Series], list[Array]]:

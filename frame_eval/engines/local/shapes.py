@@ -10,6 +10,7 @@ from frame_eval.engines.local.across import LevelTable
 from frame_eval.engines.local.bootstrap import Bootstrap
 from frame_eval.engines.local.cases.data import Data
 from frame_eval.engines.local.cases.levels import Levels
+from frame_eval.engines.local.cases.of_classes import are_chosen
 from frame_eval.engines.local.cases.problems import Problems
 from frame_eval.engines.local.sweep.given import tabulate_at
 from frame_eval.engines.local.sweep.measure import tabulate
@@ -134,6 +135,10 @@ def _per_cell(query: Query, shape: PerCell, problems: Problems, classes: pl.Seri
         )
         total = counts.sum(axes, keepdims=True)
         columns["share"] = (counts / np.where(total > 0, total, np.nan)).ravel()
+    if shape.cells is None and query.request.layout.only is not None:
+        chosen = are_chosen(query.request.layout, classes)
+        rows = np.flatnonzero(chosen[actual] & chosen[predicted])
+        return owner[rows], {name: values[rows] for name, values in columns.items()}
     return owner, columns
 
 

@@ -8,13 +8,27 @@ from functools import cached_property
 from frame_eval.checks.rules import class_sources
 from frame_eval.engines.sql import nodes as n
 from frame_eval.engines.sql.as_sql import MODEL, Translator, is_model_among
+from frame_eval.engines.sql.grades import grades, with_predicted_grade
 from frame_eval.engines.sql.nodes import Columns, Node
 from frame_eval.engines.sql.table import Script, Table
 from frame_eval.engines.sql.values import Reader, raw
 from frame_eval.formula.classes import Scope, View
-from frame_eval.formula.columns import ACTUAL, CARRIED, CLASS, LABEL, SCORE, UNIT, WEIGHT
-from frame_eval.formula.scoring import Scale
-from frame_eval.formula.term import Term, walk
+from frame_eval.formula.columns import (
+    ACTUAL,
+    CARRIED,
+    CLASS,
+    EXAMPLE_CELLS,
+    GRADE,
+    LABEL,
+    OF_CHOSEN_CLASS,
+    PREDICTED_GRADE,
+    SCORE,
+    UNIT,
+    WEIGHT,
+    flagged_of,
+)
+from frame_eval.formula.scoring import Scale, for_model
+from frame_eval.formula.term import Term, as_term, substitute, walk
 from frame_eval.queries.query import Query
 from frame_eval.reading import inputs
 from frame_eval.reading.examples import example_columns, is_kept
@@ -132,6 +146,8 @@ class Frame:
         if scope not in self._steps:
             self._steps[scope] = self._view(scope)
         names = [LABEL, SCORE, *(term for term in self._names if term in CARRIED)]
+        if scope.view is View.CELLS:
+            names += EXAMPLE_CELLS
         columns = {term: n.column(term.value) for term in names}
         return CaseStep(
             self.script, self._steps[scope], self.keys_of(per_class), columns, self._is_float32
@@ -196,16 +212,21 @@ class Frame:
             name = self._filtered(
                 "kept", name, n.negated(kept) if scope.view is View.DROPPED else kept
             )
-        layout, baseline = self._layout, self._query.baseline
+        layout, baseline, flagged = self._layout, self._query.baseline, self.request.binary.flagged
         if scope.of_baseline and baseline is not None:
-            layout = layout.of_model(layout.models[baseline])
+            layout, flagged = layout.of_model(layout.models[baseline]), for_model(flagged, baseline)
         found = recipes(scope.view, layout, self._names)
         if not found[0].columns:
             return name
-        if found[0].for_every_class:
-            every = n.select({}, name, star=True)
-            name = self.script.step("every_class", n.joined(every, self.classes))
+        classes = self.classes if found[0].for_every_class else None
+        if scope.view is View.DISTANCES:
+            classes = grades(self.script, self._layout, self.classes, CLASS_KEY)
+            name = with_predicted_grade(self._translator(name), self._layout, classes, CLASS_KEY)
+        if classes is not None:
+            name = self.script.step("every_class", n.joined(n.select({}, name, star=True), classes))
         example = self._translator(name)
+        if scope.view in (View.CELLS, View.MATCHES):
+            example.known |= self._decisions(example, flagged)
         is_filtered = any(recipe.only_if is not None for recipe in found)
         rows = [self._case(recipe, example, is_filtered) for recipe in found]
         carried = [t.value for t in self._names if t in CARRIED and t.value not in rows[0]]
@@ -227,14 +248,28 @@ class Frame:
         if is_filtered:
             row[_KEPT] = n.TRUE if recipe.only_if is None else example(recipe.only_if)
         if self._mixes_precisions:
-            is_own = member.op == "constant" and len(self._layout.models[0].columns) > 1
-            row[_IS_FLOAT32] = n.column(
-                f"{_IS_FLOAT32}_of_{int(member.value)}" if is_own else _IS_FLOAT32
-            )
+            row[_IS_FLOAT32] = self._is_float32_of(member)
         return row
 
+    def _is_float32_of(self, member: Term) -> Node:
+        is_own = member.op == "constant" and len(self._layout.models[0].columns) > 1
+        if is_own and self._mixes_precisions:
+            return n.column(f"{_IS_FLOAT32}_of_{int(member.value)}")
+        return self._is_float32
+
+    def _decisions(self, example: Translator, flagged: Term) -> dict[Term, Node]:
+        """Whether each class of an example is flagged, at the precision of its own scores."""
+        found = {}
+        for k, recipe in enumerate(recipes(View.OWN, self._layout, self._names)):
+            own = Translator(example.table, example.known, self._is_float32_of(as_term(k)))
+            found[flagged_of(k)] = own(substitute(flagged, recipe.columns))
+        return found
+
     def _translator(self, examples: str) -> Translator:
-        known = {term: n.column(term.value) for term in (*self._names, CLASS)}
+        known = {
+            term: n.column(term.value) for term in (*self._names, CLASS, GRADE, PREDICTED_GRADE)
+        }
+        known[OF_CHOSEN_CLASS] = self.reader().is_chosen(known[CLASS])
         return Translator(Table(self.script, examples, self.keys), known)
 
     def _filtered(self, hint: str, step: str, where: Node) -> str:

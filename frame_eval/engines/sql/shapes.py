@@ -55,6 +55,14 @@ def result(query: Query, frame: Frame, checks: Checks) -> Result:
     return _per_cell(query, shape, frame, checks)
 
 
+def is_chosen(query: Query, frame: Frame) -> Node:
+    """Whether `only` keeps a row of the result. It keeps any that is of no class."""
+    if query.request.layout.only is None or not query.has_class_label:
+        return n.TRUE
+    member = n.column(CLASS_KEY)
+    return n.any_of(n.is_null(member), frame.reader().is_chosen(member))
+
+
 def _each_row(query: Query, count: int, frame: Frame, found: Totals) -> Result:
     """`count` rows for each row of `found`."""
     script = frame.script
@@ -77,6 +85,8 @@ def _each_row(query: Query, count: int, frame: Frame, found: Totals) -> Result:
     step = script.fan_out("each_row", found.name, n.columns(keys), rows)
     values = {name: n.column(column) for name, column in names.items()}
     if "p_adjusted" in query.schema:
+        if (chosen := is_chosen(query, frame)) is not n.TRUE:  # only those are counted as tests
+            step = script.step("chosen", n.select({}, step, star=True, where=chosen))
         table = Table(script, step, [])
         values["p_adjusted"] = adjusted(table, values["p_value"], query.adjust)
         step = table.settled()
@@ -119,8 +129,9 @@ def _per_bin(query: Query, shape: PerBin, frame: Frame) -> Result:
 
 def _per_cell(query: Query, shape: PerCell, frame: Frame, checks: Checks) -> Result:
     values = n.columns(SIDES)
+    chosen: Node = n.TRUE
     if shape.cells is None:
-        cells = _square(frame)
+        cells, chosen = _square(frame), n.all_of(*map(frame.reader().is_chosen, values.values()))
         values = {side: frame.reader().class_label(value) for side, value in values.items()}
     else:
         cells = _four_cells(shape.cells, _two_labels(query, shape, frame, checks), frame)
@@ -128,7 +139,7 @@ def _per_cell(query: Query, shape: PerCell, frame: Frame, checks: Checks) -> Res
     table = Table(frame.script, cells, [*frame.keys_of(query.per_class), *shape.share_within])
     if "share" in query.schema:
         values["share"] = n.div(count, table.overall("sum", count))
-    return Result(table.settled(), values, [(side, False) for side in SIDES])
+    return Result(table.settled(), values, [(side, False) for side in SIDES], chosen)
 
 
 def _four_cells(cells: Sequence[Term], labels: Columns, frame: Frame) -> str:

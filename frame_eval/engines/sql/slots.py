@@ -13,7 +13,7 @@ from frame_eval.engines.sql.nodes import Columns, Node
 from frame_eval.engines.sql.problems import ProblemTables, Totals
 from frame_eval.engines.sql.table import Table
 from frame_eval.formula.classes import Scope, View, by_scope, each, whole
-from frame_eval.formula.columns import UNIT
+from frame_eval.formula.columns import IS_CHOSEN, UNIT
 from frame_eval.formula.term import CROSSINGS, ONE, Rows, Term, walk
 from frame_eval.request.layout import Kind
 
@@ -90,6 +90,7 @@ class Slots:
                 )
 
         table, values = Table(self._script, name, frame.keys), dict[Term, Node]()
+        values[IS_CHOSEN] = frame.reader().is_chosen(n.column(CLASS_KEY))
         for key, wanted in scopes.items():
             in_scope = Translator(table, found[key])
             values |= {term: in_scope.number(term.args[0]) for term in wanted}

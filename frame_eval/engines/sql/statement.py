@@ -48,7 +48,9 @@ def statement(
 
     own = [_cast(result.values[name], dtype) for name, dtype, _ in query.outputs]
     values = zip(names or query.schema, [*_leading(query, frame), *own], strict=True)
-    last = n.select({}, result.name, where=n.all_of(result.where, checks.passed))
+    last = n.select(
+        {}, result.name, where=n.all_of(result.where, shapes.is_chosen(query, frame), checks.passed)
+    )
     last.set("expressions", [exp.Alias(this=v, alias=dialect.identifier(k)) for k, v in values])
     if order := _order(query, frame, result):
         last.set("order", exp.Order(expressions=order))

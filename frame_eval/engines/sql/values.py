@@ -66,6 +66,11 @@ class Reader(Translator):
             return member
         return typed(n.pick(member, list(map(self._dialect.literal, classes))), classes.dtype)
 
+    def is_chosen(self, member: Node) -> Node:
+        """Whether `only` chooses the class that a value of `class_of` stands for."""
+        only = self._request.layout.only
+        return n.TRUE if only is None else n.among(member, map(self._dialect.literal, only))
+
     def _translate(self, term: Term) -> Node:
         column = term.value
         match term.op:

@@ -42,7 +42,7 @@ class Decisions(Methods[Frame]):
         >>> result.select("model", "diff", pl.col("p_value").round(2), "method").row(0)
         ('new', 0.25, 0.48, 'delong')
         """
-        chosen = measures.choose(metrics, options.get("prediction") is not None, label is not None)
+        chosen = measures.of_call(metrics, label, options)
         uncertainty = Uncertainty.parse(options, ci)
 
         def query(request: Request) -> Query:

@@ -41,7 +41,7 @@ class Groups(Methods[Frame]):
         >>> found.select("site", "value", "ratio", pl.col("diff_high").round(2)).row(0)
         ('new', 0.4, 0.4, -0.33)
         """
-        chosen = measures.choose(metrics, options.get("prediction") is not None, label is not None)
+        chosen = measures.of_call(metrics, label, options)
         uncertainty = Uncertainty.parse(options, ci)
 
         def query(request: Request) -> Query:

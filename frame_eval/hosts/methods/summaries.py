@@ -35,7 +35,7 @@ class Summaries(Methods[Frame]):
         >>> df.eval.metrics("y", "p", metrics=["roc_auc", "recall"], threshold=0.3).to_dicts()
         [{'n': 4, 'n_pos': 2, 'roc_auc': 0.75, 'recall': 1.0}]
         """
-        chosen = measures.choose(metrics, options.get("prediction") is not None, label is not None)
+        chosen = measures.of_call(metrics, label, options)
         ci, any_classes = Uncertainty.if_asked(options), measures.take_any_classes(chosen)
         return self._run(label, score, options, lambda r: summary(r, chosen, ci), any_classes)
 

@@ -11,7 +11,6 @@ from frame_eval.engines.local.cases.codes import positions
 from frame_eval.engines.local.cases.values import Reader
 from frame_eval.errors import EvalError, listing
 from frame_eval.formula.as_numpy import Array
-from frame_eval.formula.as_polars import Translator
 from frame_eval.formula.term import Term
 from frame_eval.request import labels as request_labels
 from frame_eval.request.layout import Kind, Layout
@@ -38,9 +37,9 @@ def find_classes(frame: pl.DataFrame, request: Request) -> pl.Series:
         known[rules.FIRST_SPELLING] = label.min().over(label.str.strip_chars().str.to_lowercase())
     # Scores that were passed as labels have a rule of their own, with a better message.
     if not (classes.dtype.is_numeric() and (classes.cast(pl.Float64) % 1 != 0).any()):
-        audit(
-            rules.class_rules(request), finder(classes.to_frame(), Translator(known, pl.Float64()))
-        )
+        read = Reader()
+        read.known |= known
+        audit(rules.class_rules(request), finder(classes.to_frame(), read))
     if order := layout.declared_order:
         return classes.gather(classes.cast(pl.Enum(order), strict=False).arg_sort(nulls_last=True))
     return classes

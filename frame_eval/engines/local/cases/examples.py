@@ -16,7 +16,7 @@ from frame_eval.engines.local.cases.values import Reader, precision_of
 from frame_eval.formula.as_numpy import Array
 from frame_eval.formula.columns import CLASS, WEIGHT
 from frame_eval.formula.scoring import for_model
-from frame_eval.formula.term import Term
+from frame_eval.formula.term import NULL, Term
 from frame_eval.reading.examples import example_columns, is_kept
 from frame_eval.request.layout import Layout, Model
 from frame_eval.request.request import Request
@@ -34,6 +34,9 @@ class Examples:
     negative_label: Any = None
     # The model's position, where the call's terms branch on it. `layout` has this model alone.
     branch: int | None = None
+    # The frame's classes, and the term that says whether a case meets its threshold.
+    classes: pl.Series = field(default_factory=pl.Series)
+    flagged: Term = NULL
     # The values of the recipes' shared terms, once a view has needed them.
     shared: dict[Term, Array] = field(default_factory=dict, init=False)
 
@@ -77,9 +80,8 @@ def read_examples(
         if layout.takes_softmax(model):
             precisions = [np.float64]
         branch = layout.models.index(model) if layout.scoring.is_mixed else None
-        found.append(
-            Examples(layout.of_model(model), rows, columns, precisions, dropped, negative, branch)
-        )
+        own = Examples(layout.of_model(model), rows, columns, precisions, dropped, negative, branch)
+        found.append(replace(own, classes=classes, flagged=request.binary.flagged))
     return found
 
 

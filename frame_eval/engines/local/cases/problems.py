@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any, Self
 
@@ -11,6 +11,7 @@ import numpy as np
 from frame_eval import threads
 from frame_eval.engines.local.cases.codes import compact
 from frame_eval.engines.local.cases.examples import Examples
+from frame_eval.engines.local.cases.of_classes import columns_for, grades
 from frame_eval.errors import EvalError
 from frame_eval.formula.as_numpy import ACROSS, Array, Calculator, join
 from frame_eval.formula.classes import View
@@ -18,10 +19,11 @@ from frame_eval.formula.columns import (
     ACTUAL,
     CARRIED,
     CLASS,
+    GRADE,
     PREDICTED,
     SCORE,
 )
-from frame_eval.formula.term import Term, as_term, rewrite, walk
+from frame_eval.formula.term import Term, as_term, substitute, walk
 from frame_eval.reading.views import Recipe, recipes
 
 # A few GB at the peak. The limits in docs/methods.md give the measurements.
@@ -104,12 +106,20 @@ class Problems:
         """The view's cases, in blocks of whole problems that are built when called."""
         if view is View.DROPPED:
             return [partial(self._dropped, per_class)]
+        added = columns_for(view, self.examples, self.group, self.thresholds)
+        if not added:
+            return self._blocks(view, per_class)
+        examples = replace(self.examples, columns={**self.examples.columns, **added})
+        return replace(self, examples=examples)._blocks(view, per_class)
+
+    def _blocks(self, view: View, per_class: bool) -> list[Callable[[], Cases]]:
         found = recipes(view, self.examples.layout, self.examples.columns)
         if found[0].shared and not self.examples.shared:
             calculate = self.calculator(found[0].shared)
             self.examples.shared.update({term: calculate(term) for term in found[0].shared})
         if found[0].for_every_class:
-            found = [_for_class(found[0], k) for k in range(self.classes)]
+            places = grades(self.examples) if view is View.DISTANCES else np.zeros(self.classes)
+            found = [_for_class(found[0], k, places[k]) for k in range(self.classes)]
         if not (per_class and all(r.columns.get(CLASS, CLASS).op == "constant" for r in found)):
             return [partial(self._together, found, view, per_class)]
         alike = len(set(self.examples.precisions)) == 1
@@ -210,9 +220,6 @@ class Problems:
         return Cases(dropped.columns, group, self.size(per_class), np.arange(self.size(per_class)))
 
 
-def _for_class(recipe: Recipe, position: int) -> Recipe:
-    member = as_term(position)
-    columns = {CLASS: CLASS, **recipe.columns}
-    return Recipe(
-        {k: rewrite(v, lambda t: member if t is CLASS else t) for k, v in columns.items()}
-    )
+def _for_class(recipe: Recipe, position: int, grade: float) -> Recipe:
+    known = {CLASS: as_term(position), GRADE: as_term(grade)}
+    return Recipe({k: substitute(v, known) for k, v in {CLASS: CLASS, **recipe.columns}.items()})

@@ -42,9 +42,13 @@ class Reader(Translator):
                 assert self._classes is not None
                 classes = comparable(column.dtype, self._classes)
                 return pl.col(column.id).cast(classes.dtype).is_in(classes.implode())
-            case "eq" if term.args[1].op == "literal" and term.args[0].value.dtype == pl.Null:
+            case "eq" if term.args[1].op == "literal" and _is_untyped(term.args[0]):
                 return pl.col(term.args[0].value.id).cast(pl.Boolean)
         return super().translate(term)
+
+
+def _is_untyped(term: Term) -> bool:
+    return term.rows is Rows.INPUT and term.value.dtype == pl.Null
 
 
 def _typed(column: Column) -> pl.Expr:

@@ -8,6 +8,7 @@ from functools import partial
 import numpy as np
 
 from frame_eval.engines.local.cases.codes import compact
+from frame_eval.engines.local.cases.of_classes import are_chosen
 from frame_eval.engines.local.cases.problems import Cases, Problems
 from frame_eval.engines.local.sweep.groupings import Runs
 from frame_eval.engines.local.sweep.measure import for_each_part, measure
@@ -17,7 +18,7 @@ from frame_eval.engines.local.sweep.resample import Draws
 from frame_eval.engines.local.sweep.sort import SortedCases
 from frame_eval.formula.as_numpy import Array, Calculator
 from frame_eval.formula.classes import Scope, View, by_scope
-from frame_eval.formula.columns import CLASS, GROUP_THRESHOLD, UNIT
+from frame_eval.formula.columns import CLASS, GROUP_THRESHOLD, IS_CHOSEN, UNIT
 from frame_eval.formula.term import CROSSINGS, Rows, Term, walk
 
 
@@ -31,6 +32,9 @@ def summarise(
     terms = problems.examples.own(terms)
     classes = Runs.of(problems.group_of_slot, problems.groups)
     calculate = Calculator(known or {}, {Rows.CLASSES: classes})
+    if (layout := problems.examples.layout).only is not None:
+        chosen = are_chosen(layout, problems.examples.classes)
+        calculate.known[IS_CHOSEN] = chosen[problems.class_of_slot]
     # The units come last, since their columns may read any other value.
     scopes = by_scope(t for t in walk(terms, {"resampled"}) if t.args and t.args[0].rows is None)
     for scope, per_class in sorted(scopes, key=lambda key: key[0].view is View.UNITS):
