@@ -3,7 +3,7 @@
 import argparse
 import importlib
 
-SUITES = ["summaries", "jobs", "intervals", "growth", "expressions", "engines"]
+SUITES = ["summaries", "jobs", "intervals", "calibration", "growth", "expressions", "engines"]
 
 parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
 parser.add_argument(

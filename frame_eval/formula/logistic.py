@@ -1,6 +1,7 @@
 """Logistic regression of the label on the score's log-odds, as terms."""
 
 from frame_eval.formula.binary import Binary, Sweep
+from frame_eval.formula.scoring import LARGEST_EXPONENT, Scoring
 from frame_eval.formula.term import Term, apply, as_term, greatest, least
 
 LEAST_PROBABILITY = 2.0**-52
@@ -8,19 +9,15 @@ LEAST_PROBABILITY = 2.0**-52
 LEAST_GAP = 1e-6
 
 
-def log_odds(probability: Term) -> Term:
-    """Clipped as log loss is, so that 0 and 1 have one."""
-    p = probability.clip(LEAST_PROBABILITY, 1 - LEAST_PROBABILITY)
-    return (p / (1 - p)).log()
-
-
-def sigmoid(log_odds: Term) -> Term:
-    return 1 / (1 + (-log_odds).exp())
+def log_odds(score: Term, scoring: Scoring) -> Term:
+    """Always finite: a probability is clipped as it is for log loss."""
+    p = score.clip(LEAST_PROBABILITY, 1 - LEAST_PROBABILITY)
+    return scoring.if_logits(score.clip(-LARGEST_EXPONENT, LARGEST_EXPONENT), (p / (1 - p)).log())
 
 
 def classes_meet(s: Sweep) -> Term:
     """Whether there are two classes, which no threshold separates."""
-    (low_pos, high_pos), (low_neg, high_neg) = _ends_of_classes(s)
+    low_pos, high_pos, low_neg, high_neg = _ends_of_classes(s)
     return (low_pos <= high_neg) & (low_neg <= high_pos)
 
 
@@ -30,7 +27,7 @@ def coefficients(p: Binary, method: str) -> tuple[Term, Term]:
     "platt" fits both, "intercept" holds the slope at 1, and "temperature" the intercept at 0.
     """
     s = p.sweep()
-    (low_pos, high_pos), (low_neg, high_neg) = (map(log_odds, e) for e in _ends_of_classes(s))
+    low_pos, high_pos, low_neg, high_neg = (log_odds(end, s.scoring) for end in _ends_of_classes(s))
     centre, exists = as_term(0), classes_meet(s)
     if method == "platt":
         exists &= least(high_neg - low_pos, high_pos - low_neg) > LEAST_GAP
@@ -38,13 +35,13 @@ def coefficients(p: Binary, method: str) -> tuple[Term, Term]:
         centre = (greatest(low_pos, low_neg) + least(high_pos, high_neg)) / 2
     elif method == "temperature":  # some rows must lie on their class's side of 0, and some not
         exists &= least(greatest(high_pos, -low_neg), greatest(high_neg, -low_pos)) > LEAST_GAP
-    x = log_odds(s.scoring.probability(s.threshold)) - centre.filter(exists)
+    x = log_odds(s.threshold, s.scoring) - centre.filter(exists)
     fit = apply("logistic_fit", x, s.pos, s.neg, value=method)
     at_centre, slope = (apply("coefficient", fit, value=k).max() for k in (0, 1))
     return at_centre - slope * centre, slope
 
 
-def _ends_of_classes(s: Sweep) -> list[tuple[Term, Term]]:
-    """The least and greatest probability of the positives, and of the negatives."""
+def _ends_of_classes(s: Sweep) -> list[Term]:
+    """The least and greatest score of the positives, and of the negatives."""
     scores = s.threshold.filter(s.pos > 0), s.threshold.filter(s.neg > 0)
-    return [(s.scoring.probability(own.min()), s.scoring.probability(own.max())) for own in scores]
+    return [end for own in scores for end in (own.min(), own.max())]

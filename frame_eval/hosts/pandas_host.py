@@ -22,6 +22,7 @@ from frame_eval.hosts.pandas_values import (
     with_nulls,
 )
 from frame_eval.queries.query import Query
+from frame_eval.queries.shapes import PerRow
 from frame_eval.request.source import Column, telling_values
 
 
@@ -65,6 +66,9 @@ class PandasFrame:
         return telling_values(self._selected[column])
 
     def run(self, query: Query) -> pd.DataFrame:
+        if isinstance(query.shape, PerRow):
+            added = zip(query.outputs, query.shape.compute(self._rows()), strict=True)
+            return self._frame.assign(**{output.name: _cells(values) for output, values in added})
         # Polars would read a Series' name, such as "^x$", as a pattern.
         result = [values.alias("") for values in answer(query, self._rows())]
         keys = query.keys
@@ -226,6 +230,13 @@ def _decode(codes: pl.Series, distinct: "pd.Index[Any]") -> "pd.Series[Any]":
         values = pd.array(distinct.to_numpy())  # nullable, where NumPy's type would turn to floats
     taken = values.take(codes.fill_null(-1).to_numpy(), allow_fill=True)
     return pd.Series(taken, dtype=object if distinct.dtype == object else None)
+
+
+def _cells(values: pl.Series) -> Any:
+    """A list or a struct becomes a Python list or dict in each cell."""
+    if values.dtype.is_nested():
+        return np.fromiter(values.to_list(), object, len(values))
+    return values.to_numpy(writable=True)
 
 
 def _aligned(values: "pd.Series[Any]", index: "pd.Index[Any]") -> "pd.Series[Any]":

@@ -7,12 +7,13 @@ from typing import Any
 import polars as pl
 
 from frame_eval.engines.local.fork import claim_threads
-from frame_eval.engines.local.lazy import answer_lazily
+from frame_eval.engines.local.lazy import answer_lazily, as_step
 from frame_eval.engines.local.result import answer
 from frame_eval.engines.local.spellings import check_keys
 from frame_eval.errors import EvalError, unknown
 from frame_eval.hosts.host import ALREADY_GROUPED
 from frame_eval.queries.query import Query
+from frame_eval.queries.shapes import PerRow
 from frame_eval.request.source import ONE_VALUE_A_ROW, Column, telling_values
 
 _PREFIX = "__eval_"
@@ -69,10 +70,13 @@ class PolarsFrame:
         return telling_values(self._frame.select(self._selected[column]).to_series())
 
     def run(self, query: Query) -> pl.DataFrame | pl.LazyFrame:
+        select = self._frame.with_columns if isinstance(query.shape, PerRow) else self._frame.select
         try:
-            rows = self._frame.select(self._expressions())
+            rows = select(self._expressions())
         except pl.exceptions.ShapeError as error:
             raise EvalError(f"{ONE_VALUE_A_ROW} ({error})") from None
+        if isinstance(query.shape, PerRow):
+            return _extended(query, query.shape, rows, self._schema)
         return _answer(query, rows)
 
     def collect(self, result: pl.DataFrame | pl.LazyFrame) -> pl.DataFrame:
@@ -166,6 +170,21 @@ class PolarsGroupBy(PolarsFrame):
             with suppress(pl.exceptions.ColumnNotFoundError):
                 schema.update(self._schema_of(self._reference(name)))
         return schema
+
+
+def _extended(
+    query: Query, shape: PerRow, rows: pl.DataFrame | pl.LazyFrame, own: Mapping[str, Any]
+) -> pl.DataFrame | pl.LazyFrame:
+    """`rows` has the frame's `own` columns, and then the request's."""
+    added = {name: dtype for name, dtype, _ in query.outputs}
+
+    def step(frame: pl.DataFrame) -> pl.DataFrame:
+        columns = frame.to_dict()
+        kept = {name: columns.pop(name) for name in own}
+        found = shape.compute(pl.DataFrame(columns))
+        return pl.DataFrame(kept | dict(zip(added, found, strict=True)))
+
+    return as_step(rows, step, {**own, **added}) if isinstance(rows, pl.LazyFrame) else step(rows)
 
 
 def _answer(

@@ -5,15 +5,18 @@ import math
 import polars as pl
 
 from frame_eval.checks.needs import Needs, covered_by_edges
+from frame_eval.errors import EvalError
 from frame_eval.formula.bins import Binning
 from frame_eval.formula.term import Term, sum_from_top_bin
 from frame_eval.queries.binned import Binned
-from frame_eval.queries.query import Output, Query
+from frame_eval.queries.query import Output, Query, positives
 from frame_eval.request.request import Request
 from frame_eval.uncertainty.options import Uncertainty
 
 
 def gains(request: Request, binning: Binning, ci: Uncertainty | None) -> Query:
+    if request.layout.is_soft and request.binary.is_sampled and not binning.edges:
+        raise EvalError("With both fe.soft and sampling weights, gains needs bins as edges.")
     b = Binned(request, binning)
     # Given edges number their bands, so that a number means the same band in every group.
     band = binning.count - b.position if binning.edges else sum_from_top_bin(b.is_listed)
@@ -34,7 +37,7 @@ def gains(request: Request, binning: Binning, ci: Uncertainty | None) -> Query:
         Output("min_score", pl.Float64, b.least),
         Output("max_score", pl.Float64, b.greatest),
         Output("n", pl.Int64, b.rows),
-        Output("n_pos", pl.Int64, b.positive_rows),
+        *positives(request, b.positive_rows),
         *b.weight_sum(),
         *(Output(name, pl.Float64, value) for name, value in values.items()),
     ]

@@ -7,7 +7,7 @@ from frame_eval.formula.classes import Scope, View
 from frame_eval.formula.columns import ISOTONIC_BLOCK
 from frame_eval.formula.term import Term, walk
 from frame_eval.queries.query import Query
-from frame_eval.queries.shapes import PerBin, Procedure
+from frame_eval.queries.shapes import PerBin, PerRow, Procedure
 from frame_eval.request.threshold import Lookup
 
 _LOCAL_OPERATIONS = {
@@ -25,7 +25,7 @@ class LocalNeed(NamedTuple):
 
 def local_needs(query: Query) -> Iterator[LocalNeed]:
     shape, layout = query.shape, query.request.layout
-    if isinstance(shape, Procedure):
+    if isinstance(shape, Procedure | PerRow):
         yield LocalNeed(shape.name)
     if isinstance(query.request.threshold, Lookup):
         way_out = "Join the thresholds to the rows, and pass that column as threshold=."

@@ -4,6 +4,8 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+import polars as pl
+
 from frame_eval.formula.term import Term
 from frame_eval.uncertainty.options import Uncertainty
 
@@ -91,4 +93,13 @@ class Procedure:
     reads_counts: bool = False
 
 
-Shape = PerGroup | PerLevel | OverPairs | PerThreshold | PerBin | PerCell | Procedure
+@dataclass(frozen=True, eq=False)
+class PerRow:
+    """The user's own frame, with the query's columns added. Only the local hosts can make it."""
+
+    name: str
+    # From the request's columns, named by their ids: a Series for each of the query's.
+    compute: Callable[[pl.DataFrame], Sequence[pl.Series]]
+
+
+Shape = PerRow | PerGroup | PerLevel | OverPairs | PerThreshold | PerBin | PerCell | Procedure

@@ -13,6 +13,9 @@ from frame_eval.request.labels import parse_classes
 from frame_eval.request.layout import Kind, Layout
 from frame_eval.request.source import Column, Source, one_column, require_numbers
 
+# What pandas' row numbers are named when they come back from a CSV file.
+ROW_NUMBERS = ("", "Unnamed: 0")
+
 
 @dataclass(frozen=True, eq=False)
 class ThresholdTable:
@@ -75,8 +78,7 @@ def _from_table(table: pl.DataFrame, layout: Layout, keys: Keys) -> ThresholdTab
     model = columns.pop("model", None)
     grouping_id = columns.pop("grouping_id", None)
     class_label = None if layout.kind is Kind.BINARY else columns.pop("class_label", None)
-    # The last two names are what pandas' row numbers become in a CSV file.
-    extra = [name for name in leading if name in columns and name not in ("", "Unnamed: 0")]
+    extra = [name for name in leading if name in columns and name not in ROW_NUMBERS]
     if extra:
         raise EvalError(
             f"The threshold table has a row for each {listing(extra)}, and this call does not."

@@ -75,6 +75,13 @@ def test_counts_are_repeated_rows(bins):
     assert_same(found, call(repeated, "polars", "gains", "y", "p", bins=bins, ci=0.9))
 
 
+@pytest.mark.parametrize("bins", [5, EDGES], ids=str)
+def test_soft_labels_add_up_their_shares(bins):
+    found = points().eval.gains(fe.soft("q"), "p", bins=bins)
+    assert found["n_pos"].sum() == pytest.approx(points()["q"].sum())
+    assert found["n"].equals(points().eval.gains("y", "p", bins=bins)["n"])
+
+
 def test_rows_of_no_weight_are_counted():
     found = points().eval.gains("y", "p", weight="w")
     assert (found["n"].sum(), found["n_pos"].sum()) == (150, points()["y"].sum())

@@ -1,5 +1,8 @@
 """A query as a step of a Polars plan."""
 
+from collections.abc import Callable, Mapping
+from typing import Any
+
 import polars as pl
 
 from frame_eval.engines.local.fork import claim_threads
@@ -16,12 +19,23 @@ def answer_lazily(query: Query, rows: pl.LazyFrame, windows: bool = False) -> pl
     tally = None if windows else tally_for(query)
 
     def step(frame: pl.DataFrame) -> pl.DataFrame:
-        claim_threads()
         return check_keys(query.keys, answer(query, frame, windows, tally))
 
-    return (tally.plan(rows) if tally else rows).map_batches(
+    return as_step(tally.plan(rows) if tally else rows, step, query.schema)
+
+
+def as_step(
+    rows: pl.LazyFrame, function: Callable[[pl.DataFrame], pl.DataFrame], schema: Mapping[str, Any]
+) -> pl.LazyFrame:
+    """The function of all the rows, which runs when the plan does."""
+
+    def step(frame: pl.DataFrame) -> pl.DataFrame:
+        claim_threads()
+        return function(frame)
+
+    return rows.map_batches(
         step,
-        schema=query.schema,
+        schema=schema,
         predicate_pushdown=False,
         projection_pushdown=False,
         slice_pushdown=False,

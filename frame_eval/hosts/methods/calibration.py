@@ -1,15 +1,23 @@
-"""Whether scores come true."""
+"""Whether scores come true, and making them."""
 
 from collections.abc import Iterable
 from typing import Any, Literal, Unpack
 
+import pandas as pd
+import polars as pl
+
+from frame_eval.errors import EvalError
 from frame_eval.formula.bins import Binning
 from frame_eval.hosts.methods.base import Frame, Methods
+from frame_eval.hosts.pandas_values import frame_to_polars
+from frame_eval.inference.calibrate import calibrate
+from frame_eval.inference.fit_calibration import fit_calibration
 from frame_eval.queries.calibration import calibration
 from frame_eval.queries.gains import gains
 from frame_eval.queries.query import require_per_class
 from frame_eval.request.options import (
     CalibrationOptions,
+    Restated,
     takes_options,
 )
 from frame_eval.uncertainty.options import Uncertainty
@@ -58,3 +66,57 @@ class Calibration(Methods[Frame]):
         require_per_class("gains", options)
         binning, ci = Binning.of_any_score(bins), Uncertainty.if_asked(options)
         return self._run(label, score, options, lambda r: gains(r, binning, ci))
+
+    @takes_options
+    def fit_calibration(
+        self,
+        label: Any,
+        score: Any,
+        *,
+        method: Literal["platt", "intercept", "temperature", "isotonic"] = "platt",
+        min_class_count: int = 10,
+        **options: Unpack[Restated],
+    ) -> Frame:
+        """Each group's map from scores to probabilities, as a plain table for `calibrate`.
+
+        A group gets nulls if a class has under `min_class_count` rows, or the classes separate.
+
+        >>> df = pl.DataFrame({"y": [0, 0, 0, 1] * 10, "p": [0.5] * 40})
+        >>> table = df.eval.fit_calibration("y", "p", method="intercept")
+        >>> table.with_columns(pl.col("intercept").round(2)).row(0)
+        ('intercept', 40, -1.1, 1.0)
+        """
+        require_per_class("fit_calibration", options)
+        return self._run(
+            label, score, options, lambda r: fit_calibration(r, method, min_class_count)
+        )
+
+    def calibrate(
+        self,
+        score: Any,
+        table: pd.DataFrame | pl.DataFrame | pl.LazyFrame,
+        *,
+        name: str | None = None,
+        classes: Iterable[Any] | None = None,
+        class_col: Any = None,
+    ) -> Frame:
+        """This frame, with the column `<score>_calibrated`, or `name`. A missing score gives null.
+
+        `table` is from `fit_calibration`, and its keys are columns of this frame. A group with no
+        fit takes that of its nearest subtotal. `classes` and `class_col` are as they were there.
+
+        >>> df = pl.DataFrame({"y": [0, 0, 0, 1] * 10, "p": [0.5] * 40})
+        >>> table = df.eval.fit_calibration("y", "p", method="isotonic")
+        >>> df.eval.calibrate("p", table).row(0, named=True)
+        {'y': 0, 'p': 0.5, 'p_calibrated': 0.25}
+        """
+        if isinstance(table, pd.DataFrame):
+            table = frame_to_polars(table)
+        if not isinstance(table, pl.DataFrame | pl.LazyFrame):
+            raise EvalError(
+                "table is the pandas or Polars frame that fit_calibration gave, not"
+                f" {type(table).__name__}. Read a saved one first."
+            )
+        host, options = self._new_host(), {"classes": classes, "class_col": class_col}
+        result: Frame = host.run(calibrate(host, score, table, name, options))
+        return result

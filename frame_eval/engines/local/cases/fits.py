@@ -1,0 +1,91 @@
+"""Looking each problem up in a calibration table, or else its nearest subtotal."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import polars as pl
+
+from frame_eval.engines.local.cases.groups import Groups
+from frame_eval.engines.local.cases.problems import Problems
+from frame_eval.engines.local.cases.saved import match_key, match_rows
+from frame_eval.errors import EvalError, listing
+from frame_eval.formula.as_numpy import Array
+from frame_eval.request.calibration_table import CalibrationTable
+
+_TABLE = "calibration table"
+
+
+@dataclass(frozen=True, eq=False)
+class Fits:
+    """Slot s has the columns `first[s]` to `last[s]` of `values`: a line, or knots that rise."""
+
+    values: Array
+    first: Array
+    last: Array
+
+
+class FitFinder:
+    def __init__(self, table: CalibrationTable, groups: Groups, classes: pl.Series) -> None:
+        self._table, self._classes = table, classes
+        self._keys = {
+            key: values if key.values is None else key.values().gather(values)
+            for key, values in zip(table.keys, groups.keys, strict=True)
+        }
+
+    def find(self, model: str, problems: Problems, is_wanted: Array) -> Fits:
+        """`is_wanted` says which slots must have a fit."""
+        table = self._table
+        is_own = True if table.model is None else table.model.eq_missing(model).to_numpy()
+        first, sizes = np.zeros((2, problems.slots), np.int64)
+        values = np.empty((2, 0))
+        for level in sorted(np.unique(table.grouping_id).tolist(), key=int.bit_count):
+            rows = np.flatnonzero((table.grouping_id == level) & is_own)
+            wanted, listed, count = self._match(level, rows, problems)
+            rows, listed = rows[table.has_fit[rows]], listed[table.has_fit[rows]]
+            order = np.lexsort((*table.fits[::-1, rows], listed))
+            rows, listed = rows[order], listed[order]
+            self._require_one_fit(rows, listed)
+            size, is_new = np.bincount(listed, minlength=count), sizes == 0
+            first[is_new] = values.shape[1] + (size.cumsum() - size)[wanted[is_new]]
+            sizes[is_new] = size[wanted[is_new]]
+            values = np.concatenate([values, table.fits[:, rows]], axis=1)
+        if (lacking := np.flatnonzero(is_wanted & (sizes == 0))).size:
+            raise self._no_fit(model, problems, lacking)
+        return Fits(values, first, first + sizes - 1)
+
+    def _match(self, level: int, rows: Array, problems: Problems) -> tuple[Array, Array, int]:
+        table, pairs = self._table, []
+        for bit, (key, values) in enumerate(reversed(self._keys.items())):
+            if not level >> bit & 1:
+                ours, theirs = match_key(_TABLE, key.name, values, table.keys[key].gather(rows))
+                pairs.append((ours[problems.group_of_slot], theirs))
+        if table.class_label is not None:
+            listed = table.class_label.gather(rows)
+            ours, theirs = match_key(_TABLE, "class_label", self._classes, listed)
+            pairs.append((ours[problems.class_of_slot], theirs))
+        return match_rows(pairs, problems.slots, len(rows))
+
+    def _require_one_fit(self, rows: Array, listed: Array) -> None:
+        is_second = np.diff(listed) == 0
+        if self._table.has_knots:  # the knots of one fit have one n
+            is_second &= np.abs(np.diff(self._table.n[rows])) > 0
+        if is_second.any():
+            raise EvalError(
+                "The calibration table has several fits for one group. Keep one, or put the column"
+                " that tells them apart before method."
+            )
+
+    def _no_fit(self, model: str, problems: Problems, slots: Array) -> EvalError:
+        group, member = int(problems.group_of_slot[slots[0]]), int(problems.class_of_slot[slots[0]])
+        named = [(key.name, values[group]) for key, values in self._keys.items()]
+        if self._table.model is not None:
+            named.append(("model", model))
+        if self._table.class_label is not None:
+            named.append(("class_label", self._classes[member]))
+        which = ", ".join(f"{name}={listing([value])}" for name, value in named) or "these rows"
+        others = f", nor for {len(slots) - 1:,} more group(s)" if len(slots) > 1 else ""
+        return EvalError(
+            f"The calibration table has no fit for {which}{others}. A group has none if it is new,"
+            " has under min_class_count rows of a class, or if its classes separate. Fit with"
+            " by=fe.rollup(...) to fall back on a subtotal, or on more rows."
+        )

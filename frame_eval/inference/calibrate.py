@@ -1,0 +1,203 @@
+"""`calibrate`: the frame's own rows, with their scores put through a calibration table."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from frame_eval import threads
+from frame_eval.checks.needs import Needs, ScoreRange, probabilities_for, require_met
+from frame_eval.engines.local.cases.data import Data
+from frame_eval.engines.local.cases.fits import FitFinder, Fits
+from frame_eval.engines.local.cases.problems import Problems
+from frame_eval.errors import EvalError, listing
+from frame_eval.formula.as_numpy import Array, Calculator
+from frame_eval.formula.columns import CLASS, SCORE, score_of
+from frame_eval.formula.logistic import log_odds
+from frame_eval.inference.temperature import logits_of
+from frame_eval.queries.query import Output, Query
+from frame_eval.queries.shapes import PerRow
+from frame_eval.request.calibration_table import CalibrationTable, leading_columns
+from frame_eval.request.keys import Keys
+from frame_eval.request.layout import Kind, Model, Models
+from frame_eval.request.request import Request
+from frame_eval.request.scales import unwrapped
+from frame_eval.request.source import Source
+
+Table = pl.DataFrame | pl.LazyFrame
+
+
+def calibrate(
+    source: Source, score: Any, table: Table, name: str | None, options: Mapping[str, Any]
+) -> Query:
+    if source.keys([]):
+        raise EvalError("calibrate reads its keys from the table. Call it on the frame itself.")
+    request = _request(source, score, leading_columns(table.collect_schema().names()), options)
+    layouts = [_Layout.of(request, model, score) for model in request.layout.models]
+    outputs = [output for layout in layouts for output in layout.outputs]
+    if name is not None and (len(outputs) > 1 or not isinstance(name, str)):
+        added = listing(output.name for output in outputs)
+        raise EvalError(f"name is the text for one new column, and this call adds {added}.")
+    if name is not None:
+        outputs = [outputs[0]._replace(name=name)]
+
+    def compute(rows: pl.DataFrame) -> list[pl.Series]:
+        read = CalibrationTable.parse(table.lazy().collect(), request)
+        found = zip(layouts, _calibrated(request, read, rows), strict=True)
+        return [column for layout, values in found for column in layout.columns(values)]
+
+    return Query(request, PerRow("calibrate", compute), outputs, Needs(labels=False), False)
+
+
+def _request(
+    source: Source, score: Any, leading: Sequence[str], options: Mapping[str, Any]
+) -> Request:
+    """The table's leading columns give the keys, and say whether each class has its own fit."""
+    request = Request.parse(source, None, score, {**options, "missing": "drop"})
+    layout = request.layout
+    if "class_label" in leading and layout.kind is Kind.SINGLE_LABEL:
+        layout = replace(layout, kind=Kind.MULTILABEL)
+    if "grouping_id" in leading:  # it follows the keys
+        names = list(leading[: leading.index("grouping_id")])
+    else:
+        names = list(leading)
+        if "class_label" in names and layout.kind is not Kind.BINARY:
+            names.remove("class_label")
+        if "model" in names and (layout.names_models or not _has_column(source, "model")):
+            names.remove("model")
+    if "class_label" in set(leading) - set(names) and layout.kind is Kind.BINARY:
+        names.append("class_label")
+    if absent := [name for name in names if not _has_column(source, name)]:
+        way_out = "Give a score for each class." if "class_label" in absent else "Add it."
+        raise EvalError(
+            f"The calibration table has a fit for each {listing(absent)}, and the frame has no"
+            f" such column. {way_out}"
+        )
+    return replace(request, layout=layout, keys=Keys.parse(source, names))
+
+
+def _has_column(source: Source, name: str) -> bool:
+    try:
+        return bool(source.keys([name]))
+    except EvalError:
+        return False
+
+
+def _calibrated(request: Request, table: CalibrationTable, rows: pl.DataFrame) -> Iterator[Array]:
+    """For each model: a row for each of its score columns, with NaN where a score is missing."""
+    is_softmax = request.layout.kind is Kind.SINGLE_LABEL
+    if is_softmax and table.methods - {"temperature"}:
+        raise EvalError(
+            f"The calibration table holds {listing(sorted(table.methods))} for one score, and score"
+            ' has several classes. Fit them with method="temperature".'
+        )
+    needs = Needs(_ranges(table), "calibrate" if is_softmax else None, labels=False)
+    require_met(needs.ranges, request.layout.scoring)
+    data = Data(rows, request, needs)
+    finder, (level,) = FitFinder(table, data.groups, data.classes), data.levels()
+    for number, model in enumerate(request.layout.models):
+        (examples,) = data.examples(number)
+        problems = data.problems(examples, number, level, False)
+        scores, slots = _scores_and_slots(problems)
+        is_wanted = np.zeros(problems.slots, bool)
+        for own in slots:
+            is_wanted[own] = True
+        fits = finder.find(model.name, problems, is_wanted)
+        found = np.full((len(scores), len(rows)), np.nan)
+        kept = slice(None) if examples.rows is None else examples.rows
+        if is_softmax:
+            from scipy.special import softmax
+
+            found[:, kept] = softmax(fits.values[1, fits.first[slots[0]]] * logits_of(examples), 0)
+        else:
+            for k, pair in enumerate(zip(scores, slots, strict=True)):
+                found[k, kept] = _mapped(problems, fits, table.has_knots, *pair)
+        yield found
+
+
+def _ranges(table: CalibrationTable) -> tuple[ScoreRange, ...]:
+    if not table.has_knots:
+        return (probabilities_for("calibrate"),)
+    knots = table.fits[0, table.has_fit]
+    if not knots.size or knots.min() < 0 or knots.max() > 1:
+        return ()
+    reason = "the calibration table was fitted on scores within [0, 1]. Wrap logits in fe.logits."
+    return (ScoreRange(0, 1, reason, of_probabilities=True),)
+
+
+def _scores_and_slots(problems: Problems) -> tuple[list[Array], list[Array]]:
+    columns = problems.examples.columns
+    if SCORE in columns:
+        return [columns[SCORE]], [problems.slot_of(CLASS, problems.calculator([]))]
+    classes, first = range(problems.classes), problems.group * np.int64(problems.classes)
+    return [columns[score_of(k)] for k in classes], [first + k for k in classes]
+
+
+def _mapped(problems: Problems, fits: Fits, has_knots: bool, scores: Array, slots: Array) -> Array:
+    from scipy.special import expit
+
+    scoring = problems.examples.layout.scoring
+    term = scoring.own(scoring.probability(SCORE)) if has_knots else log_odds(SCORE, scoring)
+
+    def of_rows(rows: slice) -> Any:
+        x, first = (
+            Calculator({SCORE: scores[rows].astype(float)}, {})(term),
+            fits.first[slots[rows]],
+        )
+        if has_knots:
+            return _interpolated(x, fits.values, first, fits.last[slots[rows]])
+        return expit(fits.values[0, first] + fits.values[1, first] * x)
+
+    return np.concatenate([np.empty(0), *threads.parallel(of_rows, threads.chunks(len(scores)))])
+
+
+def _interpolated(x: Array, values: Array, first: Array, last: Array) -> Array:
+    """Linear between each row's own knots, and flat beyond them."""
+    (knots, probability), below = values, first
+    for bit in reversed(range(int((last - first).max()).bit_length())):  # one search for all rows
+        trial = np.minimum(below + 2**bit, last)
+        below = np.where(knots[trial] <= x, trial, below)
+    above = np.minimum(below + 1, last)
+    with np.errstate(all="ignore"):
+        share = np.fmin((x - knots[below]) / (knots[above] - knots[below]), 1)
+    share[x <= knots[below]] = 0
+    found: Array = probability[below] + share * (probability[above] - probability[below])
+    return found
+
+
+@dataclass(frozen=True, eq=False)
+class _Layout:
+    """One model's new columns, which hold its classes as its scores do."""
+
+    outputs: list[Output]
+
+    @classmethod
+    def of(cls, request: Request, model: Model, score: Any) -> "_Layout":
+        if isinstance(score, Models):
+            score = {str(name): item for name, item in score.references.items()}[model.name]
+        if isinstance(unwrapped("score", score)[0], Mapping):
+            return cls(
+                [Output(f"{column.name}_calibrated", pl.Float64) for column in model.columns]
+            )
+        classes, given = request.layout.classes, model.columns[0].dtype
+        dtype: Any = pl.Float64
+        if classes is not None and request.layout.class_col is None:
+            dtype = pl.Struct(dict.fromkeys(map(str, classes), pl.Float64))
+            if isinstance(given, pl.Array):
+                dtype = pl.Array(pl.Float64, len(classes))
+            elif isinstance(given, pl.List):
+                dtype = pl.List(pl.Float64)
+        return cls([Output(f"{model.name}_calibrated", dtype)])
+
+    def columns(self, values: Array) -> list[pl.Series]:
+        dtype = self.outputs[0].dtype
+        if dtype == pl.Float64:
+            return [pl.Series(row, nan_to_null=True) for row in values]
+        if isinstance(dtype, pl.Struct):
+            packed = pl.DataFrame(dict(zip(dtype.to_schema(), values, strict=True))).to_struct()
+        else:
+            packed = pl.Series(np.ascontiguousarray(values.T)).cast(dtype)
+        is_known = pl.Series(~np.isnan(values[0]))
+        return [pl.select(pl.when(is_known).then(packed)).to_series()]

@@ -1,0 +1,114 @@
+"""`fit_calibration`: each group's map from scores to probabilities, as a plain table."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+import polars as pl
+
+from frame_eval.checks.needs import Needs, probabilities_for
+from frame_eval.engines.local.cases.data import Data
+from frame_eval.engines.local.cases.problems import Problems
+from frame_eval.engines.local.result import Found, each_problem, place
+from frame_eval.engines.local.sweep.measure import tabulate
+from frame_eval.engines.local.sweep.summarise import summarise
+from frame_eval.errors import EvalError, one_of, whole_number
+from frame_eval.formula.as_numpy import Array
+from frame_eval.formula.classes import View, each
+from frame_eval.formula.columns import ISOTONIC_BLOCK, LABEL, WEIGHT
+from frame_eval.formula.logistic import classes_meet, coefficients
+from frame_eval.formula.term import Term, aggregate, least
+from frame_eval.inference.temperature import fit_temperature
+from frame_eval.queries.query import Output, Query
+from frame_eval.queries.shapes import Procedure
+from frame_eval.request.calibration_table import FIT_COLUMNS
+from frame_eval.request.layout import Kind
+from frame_eval.request.request import Request
+
+
+def fit_calibration(request: Request, method: str, min_class_count: int) -> Query:
+    one_of("method", method, list(FIT_COLUMNS))
+    is_softmax = request.layout.kind is Kind.SINGLE_LABEL
+    if is_softmax and method != "temperature":
+        raise EvalError(
+            f'With one label an example, the method is "temperature", not {method!r}. To fit each'
+            " class against the rest, give label as a mapping per class."
+        )
+    fit = _Fit(request, method, whole_number("min_class_count", min_class_count, 0))
+    outputs = [Output("method", pl.String), Output("n", pl.Int64)]
+    outputs += [Output(name, pl.Float64) for name in FIT_COLUMNS[method]]
+    ranges = () if method == "isotonic" else (probabilities_for(f"method={method!r}"),)
+    needs = Needs(ranges, "fit_calibration" if is_softmax else None)
+    shape = Procedure("fit_calibration", fit.find, reads_counts=True)
+    return Query(request, shape, outputs, needs, per_class=not is_softmax, every_class=False)
+
+
+@dataclass(frozen=True, eq=False)
+class _Fit:
+    request: Request
+    method: str
+    min_class_count: int
+
+    def find(self, query: Query, data: Data) -> Iterator[Found]:
+        fit = self._knots if self.method == "isotonic" else self._line
+        for model, level, problems in each_problem(query, data):
+            slots, *values = fit(problems) if query.per_class else self._temperature(problems)
+            names = "n", *FIT_COLUMNS[self.method]
+            columns = dict(zip(names, values, strict=True))
+            method = pl.repeat(self.method, len(slots), eager=True)
+            yield place(query, model, level, problems, (slots, {"method": method, **columns}))
+
+    def _rows_of(self, label: Term) -> Term:
+        """A row of no weight says nothing, and does not count."""
+        p = self.request.binary
+        return p.rows.total(label * (WEIGHT > 0) if p.is_sampled else label)
+
+    @property
+    def _is_large(self) -> Term:
+        return least(self._rows_of(LABEL), self._rows_of(~LABEL)) >= self.min_class_count
+
+    def _line(self, problems: Problems) -> list[Array]:
+        p = self.request.binary
+        line = (value.filter(self._is_large) for value in coefficients(p, self.method))
+        return [
+            np.arange(problems.slots),
+            *summarise(problems, [*map(each, (p.row_count(), *line))]),
+        ]
+
+    def _temperature(self, problems: Problems) -> list[Array]:
+        # As with two classes, what counts is the rows outside the commonest.
+        rows = each(self._rows_of(LABEL), View.CHOICES)
+        is_large = rows.sum() - rows.max() >= self.min_class_count
+        n, has_rows = summarise(problems, [self.request.row_count(), is_large])
+        slope = np.where(has_rows, fit_temperature(problems), np.nan)
+        return [np.arange(problems.groups), n, np.where(np.isnan(slope), np.nan, 0), slope]
+
+    def _knots(self, problems: Problems) -> list[Array]:
+        """Both ends of each isotonic block, by rising score. A slot with no fit has one null."""
+        p = self.request.binary
+        s = p.sweep()
+        score = s.scoring.own(s.scoring.probability(s.threshold))
+        sums = [aggregate("sum", term, ISOTONIC_BLOCK) for term in (s.pos, s.pos + s.neg)]
+        ends = [aggregate(op, score, ISOTONIC_BLOCK) for op in ("min", "max")]
+        has_fit = self._is_large & classes_meet(s) & (sums[1] > 0)
+        slots, blocks = tabulate(problems, [*sums, *ends], has_fit)
+        knots = _knots_of(slots, *blocks)
+        unfitted = np.setdiff1d(np.arange(problems.slots), slots)
+        nulls = np.full(len(unfitted), np.nan)
+        slots, *knots = map(np.concatenate, zip(knots, (unfitted, nulls, nulls), strict=True))
+        (n,) = summarise(problems, [each(p.row_count())])
+        return [slots, n[slots], *knots]
+
+
+def _knots_of(slots: Array, pos: Array, weight: Array, low: Array, high: Array) -> list[Array]:
+    order = np.lexsort((high, low, slots))
+    slots, pos, weight, low, high = (values[order] for values in (slots, pos, weight, low, high))
+    # Large logits can round to one probability. The blocks that share it are pooled.
+    is_first = np.diff(slots, prepend=-1) != 0
+    is_first[1:] |= low[1:] > high[:-1]
+    starts = np.flatnonzero(is_first)
+    rate = np.add.reduceat(pos, starts) / np.add.reduceat(weight, starts)
+    scores = np.stack([low[starts], np.maximum.reduceat(high, starts)], axis=1)
+    is_knot = np.stack([np.ones(len(starts), bool), scores[:, 0] < scores[:, 1]], axis=1)
+    block, _ = np.nonzero(is_knot)
+    return [slots[starts][block], scores[is_knot], rate.clip(0, 1)[block]]
