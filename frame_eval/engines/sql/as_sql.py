@@ -7,10 +7,10 @@ from functools import partial
 import numpy as np
 
 from frame_eval.engines.sql import nodes as n
+from frame_eval.engines.sql import tails
 from frame_eval.engines.sql.dialects import NAN
 from frame_eval.engines.sql.nodes import Node
 from frame_eval.engines.sql.table import Table
-from frame_eval.engines.sql.tails import DISTRIBUTIONS
 from frame_eval.formula.as_numpy import round_to
 from frame_eval.formula.columns import LABEL
 from frame_eval.formula.infinity import may_be_infinite
@@ -34,7 +34,7 @@ _OPERATIONS: dict[str, Callable[..., Node]] = {
     "fill_null": lambda value, fill: n.call("coalesce", value, fill),
 }
 # An expression of more nodes becomes a column. It is then written once, however often it is used.
-_LARGE = 80
+_LARGE, _LARGE_TO_REPEAT = 120, 16
 # What Float32 rounds to zero, and to infinity. DuckDB and PostgreSQL refuse such a cast.
 _FLOAT32_LIMITS = 2.0**-150, 2.0**128 - 2.0**103
 
@@ -47,13 +47,19 @@ class Translator:
     ) -> None:
         self.table, self.known = table, {ONE: n.double(1), **known}
         self._is_float32, self._dialect = is_float32, table.script.dialect
+        self._repeated: set[Term] = set()
 
     def __call__(self, term: Term) -> Node:
         if term not in self.known:
-            value = self._translate(term)
-            is_large = sum(1 for _ in value.walk()) > _LARGE
-            self.known[term] = self.table.define("term", value) if is_large else value
+            self.known[term] = self._unless_large(self._translate(term), _LARGE)
+        elif term not in self._repeated:
+            self._repeated.add(term)
+            self.known[term] = self._unless_large(self.known[term], _LARGE_TO_REPEAT)
         return self.known[term]
+
+    def _unless_large(self, value: Node, most_nodes: int) -> Node:
+        is_large = sum(1 for _ in value.walk()) > most_nodes
+        return self.table.define("term", value) if is_large else value
 
     def number(self, term: Term) -> Node:
         return n.one_if(self(term)) if term.is_flag else self(term)
@@ -104,8 +110,14 @@ class Translator:
                 return n.when(is_model_among(term.value.models), *map(self.number, args))
             case "edge_at":
                 return n.pick(n.cast(self(args[0]), "int"), list(map(n.double, term.value)))
-            case op if op in DISTRIBUTIONS:
-                return self(DISTRIBUTIONS[op](*args))
+            case "t_tail":
+                return tails.t_tail(self._dialect, *map(self._named, args))
+            case "t_quantile":
+                return tails.t_quantile(args[0].value, self._named(args[1]))
+            case "sign_test":
+                return self(tails.sign_test(*args))
+            case "ways_up_to":
+                return tails.ways_up_to(self._dialect, *map(self._named, args))
             case "eq" if args[0] is args[1]:
                 return n.is_present(self(args[0]))
             case "and":

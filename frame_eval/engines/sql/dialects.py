@@ -1,7 +1,7 @@
 """What the engines do differently, beyond the spelling that sqlglot knows."""
 
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 from sqlglot import exp
@@ -85,6 +85,11 @@ class Dialect:
 
     def square(self, value: Node) -> Node:
         return n.mul(value, value)
+
+    def fold(self, steps: int, start: Node, step: Callable[[Node, Node], Node]) -> Node:
+        """From `start`, the total after `step(total, k)` for each k from 1 to `steps`."""
+        counter = n.cast(n.call("generate_series", n.integer(1), n.integer(steps)), "double[]")
+        return n.call("list_reduce", counter, _function(step), start)
 
     def fingerprint(self, values: Sequence[Node]) -> Node:
         """A 64-bit hash of the values."""
@@ -179,6 +184,10 @@ class Spark(Dialect):
     def passes(self, problem: Node) -> Node:
         return n.when(n.is_null(problem), n.TRUE, n.call("raise_error", problem))
 
+    def fold(self, steps: int, start: Node, step: Callable[[Node, Node], Node]) -> Node:
+        counter = n.call("sequence", n.integer(1), n.integer(steps))
+        return n.call("aggregate", counter, start, _function(step))
+
     def fingerprint(self, values: Sequence[Node]) -> Node:
         return n.call("xxhash64", *values)
 
@@ -205,6 +214,11 @@ class Spark(Dialect):
         names = list(map(exp.to_identifier, rows[0]))
         query.append("expressions", exp.Aliases(this=stack, expressions=names))
         return query
+
+
+def _function(body: Callable[[Node, Node], Node]) -> Node:
+    names = [exp.to_identifier("so_far"), exp.to_identifier("step_number")]
+    return exp.Lambda(this=body(*(name.copy() for name in names)), expressions=names, colon=True)
 
 
 def _width(query: Node, widths: dict[str, int]) -> int:

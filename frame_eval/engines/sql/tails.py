@@ -1,72 +1,72 @@
-"""Distributions in plain arithmetic, since SQL has none. The local engine has SciPy's."""
+"""Distributions in plain arithmetic, since SQL has none. The local engine has SciPy's.
+
+Each takes columns, and agrees with SciPy to about five digits.
+"""
 
 import math
-from collections.abc import Callable
 from functools import reduce
 from typing import Any
 
 import numpy as np
 
-from frame_eval.formula.term import NORMAL, UNITY, Term, apply, as_term, least, where
+from frame_eval.engines.sql import nodes as n
+from frame_eval.engines.sql.dialects import Dialect
+from frame_eval.engines.sql.nodes import Node
+from frame_eval.formula.term import NORMAL, Term, apply, least, where
 
-_NODES = 32
+_STEP, _STEPS = 0.1, 150
 _DEGREE = 12
 # Up to this many of the rarer outcome, the sign test sums its terms one by one.
 _MOST_SUMMED = 30
+_ONE = n.double(1)
 
 
-def _t_tail(t: Term, freedom: Term) -> Term:
-    """The two-sided tail of Student's t, to about five digits.
+def t_tail(dialect: Dialect, t: Node, freedom: Node) -> Node:
+    """The two-sided tail of Student's t: Craig's integral, by the midpoint rule.
 
-    It is Craig's integral of (1 + t² / (freedom sin² x))^(-freedom / 2) over a quarter turn. The
-    nodes crowd toward x = 0, where a small t makes the integrand steep.
+    With c = cosh(x), it is 2 / pi times that of (1 + (t c)^2 / freedom)^(-freedom / 2) / c.
     """
-    nodes, weights = np.polynomial.legendre.leggauss(_NODES)
-    place, ratio, power = (nodes + 1) / 2, t * t / freedom, freedom / -2
-    sines, shares = np.sin(math.pi / 2 * place**2), weights * place
-    return apply(
-        "total",
-        *(
-            share * (power * (1 + ratio / sine**2).log()).exp()
-            for sine, share in zip(sines.tolist(), shares.tolist(), strict=True)
-        ),
-    ).clip(0, 1)
+
+    def add_point(total: Node, k: Node) -> Node:
+        c = n.call("cosh", n.mul(n.sub(k, n.double(0.5)), n.double(_STEP)))
+        base = n.add(_ONE, n.div(n.call("power", n.mul(t, c), n.double(2)), freedom))
+        return n.add(total, n.div(n.call("power", base, n.div(freedom, n.double(-2))), c))
+
+    return n.mul(dialect.fold(_STEPS, n.double(0), add_point), n.double(_STEP * 2 / math.pi))
 
 
-def _t_quantile(probability: Term, freedom: Term) -> Term:
+def t_quantile(probability: float, freedom: Node) -> Node:
     """From one degree of freedom up, its logarithm is all but a polynomial in 1 / freedom."""
     from scipy.special import stdtrit
 
     def exact(x: Any) -> Any:
-        return np.log(stdtrit(2 / (x + 1), probability.value))
+        return np.log(stdtrit(1 / x, probability))
 
-    powers = np.polynomial.chebyshev.cheb2poly(
-        np.polynomial.chebyshev.chebinterpolate(exact, _DEGREE)
-    )
-    x = 2 / freedom - 1
-    return reduce(
-        lambda total, c: total * x + c, powers[-2::-1].tolist(), as_term(powers[-1])
-    ).exp()
+    fit = np.polynomial.Chebyshev.interpolate(exact, _DEGREE, [0, 1])
+    powers = map(n.double, fit.convert(kind=np.polynomial.Polynomial).coef[::-1].tolist())
+    x = n.div(_ONE, freedom)
+    return n.call("exp", reduce(lambda total, power: n.add(n.mul(total, x), power), powers))
 
 
-def _sign_test(wins: Term, losses: Term) -> Term:
+def ways_up_to(dialect: Dialect, k: Node, trials: Node) -> Node:
+    """The ways to have at most k successes in the trials, for a small k."""
+
+    def add_term(total: Node, step: Node) -> Node:
+        i = n.sub(n.double(_MOST_SUMMED + 1), step)
+        ratio = n.div(n.add(n.sub(trials, i), _ONE), i)
+        return n.when(n.le(i, k), n.add(_ONE, n.mul(ratio, total)), _ONE)
+
+    return dialect.fold(_MOST_SUMMED, _ONE, add_term)
+
+
+def sign_test(wins: Term, losses: Term) -> Term:
     """The two-sided binomial tail at one half. Past a few terms it is Peizer and Pratt's."""
-    k, n = least(wins, losses), wins + losses
-    summed = UNITY
-    for i in range(_MOST_SUMMED, 0, -1):
-        summed = 1 + (k >= i) * (n - (i - 1)) / i * summed
-    below, above, half = k + 0.5, n - k - 0.5, n / 2
+    k, trials = least(wins, losses), wins + losses
+    summed = 2 * apply("ways_up_to", k, trials) * (-math.log(2) * trials).exp()
+    below, above, half = k + 0.5, trials - k - 0.5, trials / 2
     deviance = below * (below / half).log() + above * (above / half).log()
-    distance = k + 0.5 - half + 0.01 * (1 / (k + 1) - 1 / (n - k))
-    z = distance / (half - below) * (2 * deviance / (1 + 1 / (6 * n))).clip(0).sqrt()
-    tail = where(
-        k <= _MOST_SUMMED, 2 * summed * (-math.log(2) * n).exp(), apply("t_tail", z, NORMAL)
+    distance = below - half + 0.01 * (1 / (k + 1) - 1 / (trials - k))
+    z = distance / (half - below) * (2 * deviance / (1 + 1 / (6 * trials))).clip(0).sqrt()
+    return where(
+        trials - 2 * k <= 1, 1, where(k <= _MOST_SUMMED, summed, apply("t_tail", z, NORMAL))
     )
-    return where(n - 2 * k <= 1, 1, tail)
-
-
-DISTRIBUTIONS: dict[str, Callable[..., Term]] = {
-    "t_tail": _t_tail,
-    "t_quantile": _t_quantile,
-    "sign_test": _sign_test,
-}
