@@ -9,7 +9,7 @@ from frame_eval.formula.classes import View, whole
 from frame_eval.formula.term import Term, defined, fixed
 from frame_eval.uncertainty.estimates import Estimate
 from frame_eval.uncertainty.influence import Influence
-from frame_eval.uncertainty.proportions import Counted
+from frame_eval.uncertainty.proportions import Counted, at_total
 from frame_eval.uncertainty.wilson import Ends, trials_for, wilson
 
 
@@ -40,7 +40,6 @@ class OfCells(Estimate):
         return View.DECISIONS if self.request.classes.single_label else View.OWN
 
     def smooth_value(self) -> Term:
-        # A total is that of a fixed number of rows, so it is differentiated as their mean.
         counted = self.counted
         if self.request.average is not None:
             return self.metric.on(self._at_fixed_total(counted.cells))
@@ -66,9 +65,7 @@ class OfCells(Estimate):
         return classes.cells() if self.request.average is None else classes.pooled()
 
     def _at_fixed_total(self, cells: Cells) -> Cells:
-        if self.metric.upper <= 1 or self.metric.trials is not None:  # such a metric is no total
-            return cells
-        return cells.with_four(cell * (fixed(cells.n) / cells.n) for cell in cells.four)
+        return at_total(fixed(cells.n), self.metric, cells)
 
 
 class OfWholeProblem(Estimate):

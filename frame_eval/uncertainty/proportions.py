@@ -81,8 +81,8 @@ class Counted:
         return cls(binary, c, s, weights)
 
     def value(self, metric: Metric, cells: Cells) -> Term:
-        """The metric of other cells. They are scaled to the same total, which a total needs."""
-        return metric.on(_scaled_to(self.cells.n, cells).restated(self.binary.prevalence))
+        """The metric of other cells than those counted."""
+        return metric.on(at_total(self.cells.n, metric, cells).restated(self.binary.prevalence))
 
     def is_proportion(self, metric: Metric) -> bool:
         return metric.trials is not None and self.binary.prevalence is None
@@ -103,7 +103,9 @@ class Counted:
         """The metric's slope in each cell."""
         symbols = [column(name, None) for name in (*CELL_NAMES, "total", "threshold")]
         total, threshold = symbols[4:]
-        cells = _scaled_to(total, replace(self.cells.with_four(symbols[:4]), threshold=threshold))
+        cells = at_total(
+            total, metric, replace(self.cells.with_four(symbols[:4]), threshold=threshold)
+        )
         found = gradient(metric.on(cells.restated(self.binary.prevalence)))
         actual = dict(
             zip(symbols, (*self.cells.four, self.cells.n, self.cells.threshold), strict=True)
@@ -177,5 +179,8 @@ def hypotenuse(*sides: Term) -> Term:
     return apply("total", *(side * side for side in sides)).sqrt()
 
 
-def _scaled_to(total: Term, cells: Cells) -> Cells:
+def at_total(total: Term, metric: Metric, cells: Cells) -> Cells:
+    """The cells scaled to this total, since the interval of a sum is that of as many rows."""
+    if metric.upper <= 1:  # such a metric is no sum, and the scale changes nothing
+        return cells
     return cells.with_four(cell * (total / cells.n) for cell in cells.four)
