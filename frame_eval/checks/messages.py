@@ -16,6 +16,13 @@ def missing(column: str, rows: str) -> str:
     )
 
 
+def not_a_score(column: str, rows: str) -> str:
+    return (
+        f"{column!r} is missing (null or NaN) in {rows} row(s), and only a score can be"
+        " unretrieved. Fill them in: a result that nobody judged is usually labelled negative."
+    )
+
+
 def too_many_labels(column: str, pos_label: object, values: str) -> str:
     if pos_label is None:
         return (

@@ -79,3 +79,16 @@ def ranges_for(
         both = [replace(r, reason=f"{r.reason} Count metrics need threshold=.") for r in ranges]
         ranges = both or [DEFAULT_THRESHOLD_RANGE]
     return (*ranges, *covered_by_edges(terms))
+
+
+def needs_every_score(what: str) -> EvalError:
+    return EvalError(
+        f'{what} needs a score in every row, and with missing="unretrieved" some have none.'
+        ' To judge the retrieved rows alone, pass missing="drop".'
+    )
+
+
+def require_no_score_needed(metric: Metric, single_label: bool) -> None:
+    """With one label an example, all but ranking metrics compare the scores of all its classes."""
+    if metric.family == "probability" or (single_label and metric.family != "ranking"):
+        raise needs_every_score(metric.name)

@@ -15,7 +15,13 @@ from frame_eval.formula.columns import PREDICTED
 from frame_eval.formula.scoring import Scale, sigmoid
 from frame_eval.formula.term import Rows, Term, apply, column, defined
 from frame_eval.reading import inputs
-from frame_eval.reading.examples import class_columns, is_kept, is_positive, required_columns
+from frame_eval.reading.examples import (
+    class_columns,
+    given_score,
+    is_kept,
+    is_positive,
+    required_columns,
+)
 from frame_eval.reading.inputs import folded, literal
 from frame_eval.request.layout import Kind, Model
 from frame_eval.request.request import Request
@@ -100,7 +106,8 @@ class RowRules:
 
     def _missing(self, column: Column) -> Rule:
         rows = self._count(inputs.is_missing(column))
-        return Rule(rows > 0, partial(messages.missing, column.name), [rows])
+        message = messages.not_a_score if self._request.has_unretrieved else messages.missing
+        return Rule(rows > 0, partial(message, column.name), [rows])
 
     def _two_labels(self, columns: list[Column]) -> Iterator[Rule]:
         """There are two labels at most if the least and the greatest negative one agree."""
@@ -153,7 +160,7 @@ class RowRules:
             low, high = self._ends(inputs.exact(score))
             yield Rule(low < literal(-limit), partial(messages.inexact_integer, score.name), [low])
             yield Rule(high > literal(limit), partial(messages.inexact_integer, score.name), [high])
-        values = inputs.number(score)
+        values = given_score(self._request, score)
         for allowed in needs.ranges:
             if allowed.of_probabilities and model.scale is Scale.LOGITS:
                 yield from self._sigmoids(score, model, allowed)

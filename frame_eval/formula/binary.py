@@ -103,6 +103,17 @@ class Sweep(Cells):
 
     pos: Term
     neg: Term
+    # Unretrieved cases share a last row. No threshold flags them, so its threshold and its cells
+    # are null. This is the sweep in which that row has its cells.
+    complete: "Sweep | None" = None
+
+    @property
+    def ranked(self) -> "Sweep":
+        """The sweep in which unretrieved cases tie for last place."""
+        return self.complete or self
+
+    def flagging_nothing(self) -> Cells:
+        return Cells.flagging_nothing(self.ranked)
 
 
 @dataclass(frozen=True, eq=False)
@@ -128,6 +139,8 @@ class Binary:
     are_counts: bool = False
     # Whether totals are of the squared weights.
     squared: bool = False
+    # Whether a score may be null, for a case that was never retrieved.
+    has_unretrieved: bool = False
     # Whether each row is two cases, a positive and a negative, which share its weight.
     soft: bool = False
     scoring: Scoring = PLAIN
@@ -207,9 +220,13 @@ class Binary:
         return Cells(tp, fp, fn, tn, threshold, self.is_sampled, scoring=self.scoring)
 
     def sweep(self) -> Sweep:
-        return replace(self._sweep(), scoring=self.scoring)
+        s = replace(self._ranked(), scoring=self.scoring)
+        if not self.has_unretrieved:
+            return s
+        tp, fp, fn, tn = (cell.filter(defined(THRESHOLD)) for cell in s.four)
+        return replace(s, tp=tp, fp=fp, fn=fn, tn=tn, complete=s)
 
-    def _sweep(self) -> Sweep:
+    def _ranked(self) -> Sweep:
         if self.squared:
             tp, fp, fn, tn, pos, neg = (SQUARES[term] for term in (TP, FP, FN, TN, POS, NEG))
             return Sweep(tp, fp, fn, tn, THRESHOLD, True, pos, neg)

@@ -27,6 +27,7 @@ class View(Enum):
     EXAMPLES = "the frame's rows, with no label or score"
     DROPPED = "the rows left out for a missing value"
     UNITS = "a case for each unit, whose columns are made by `per_unit`"
+    PER = "no cases, but a row for each value of `per`, whose columns are made by `per_value`"
 
 
 class Scope(NamedTuple):
@@ -59,6 +60,11 @@ def per_unit(term: Term, view: View, *, by_class: bool) -> Term:
     return Term("per_unit", ((each if by_class else whole)(term, view),), Rows.CASES)
 
 
+def per_value(term: Term) -> Term:
+    """A column of `View.PER`: a term over classes, as if `per` were one more key."""
+    return Term("per_value", (term,), Rows.PER)
+
+
 def by_scope(terms: Iterable[Term]) -> dict[tuple[Scope, bool], list[Term]]:
     """Those made by `each` or `whole`, by their scope and by whether it has a problem per class."""
     found: dict[tuple[Scope, bool], list[Term]] = {}
@@ -74,7 +80,7 @@ def of_baseline(term: Term) -> Term:
     def change(part: Term) -> Term:
         if part.op == "by_model":
             return Term(part.op, part.args, part.rows, part.value._replace(of_baseline=True))
-        if not isinstance(part.value, Scope) or part.value.view is View.UNITS:
+        if not isinstance(part.value, Scope) or part.value.view in (View.UNITS, View.PER):
             return part
         return Term(part.op, part.args, part.rows, Scope(part.value.view, True))
 

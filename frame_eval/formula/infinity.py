@@ -3,7 +3,7 @@
 import math
 
 from frame_eval.formula.columns import ROW_THRESHOLD, THRESHOLD
-from frame_eval.formula.term import Term, walk
+from frame_eval.formula.term import FLAGS, Term, walk
 
 
 def may_be_infinite(term: Term) -> bool:
@@ -13,5 +13,6 @@ def may_be_infinite(term: Term) -> bool:
         or part is ROW_THRESHOLD
         or part.op in ("exp", "pow")
         or (part.op != "clip" and any(arg.value in (math.inf, -math.inf) for arg in part.args))
-        for part in walk([term])
+        for part in walk([term], FLAGS)
+        if not part.is_flag  # it is 0 or 1, whatever it compares
     )

@@ -23,6 +23,8 @@ class Rows(Enum):
     CASES = "cases"
     SWEEP = "sweep"
     CLASSES = "classes"
+    # A row for each value of `per` in a group.
+    PER = "per"
     LEVELS = "levels"
     PAIRS = "pairs"
 
@@ -33,7 +35,7 @@ Operand: TypeAlias = "Term | float"
 
 AGGREGATES = frozenset({"sum", "max", "min"})
 # The operations whose operand is computed on other cases than they are: see `classes`.
-CROSSINGS = frozenset({"each", "whole", "per_unit", "given", "resampled"})
+CROSSINGS = frozenset({"each", "whole", "per_unit", "per_value", "given", "resampled"})
 # Running aggregates over the sweep: each one's aggregate, and whether it looks to lower scores.
 WINDOWS = {
     "best_ahead": ("max", True),
@@ -41,7 +43,7 @@ WINDOWS = {
     "sum_ahead": ("sum", True),
     "sum_behind": ("sum", False),
 }
-_FLAGS = frozenset({"flag", "lt", "le", "eq", "ne", "and", "or", "not", "is_missing", "is_a_class"})
+FLAGS = frozenset({"flag", "lt", "le", "eq", "ne", "and", "or", "not", "is_missing", "is_a_class"})
 _interned: WeakValueDictionary[object, Term] = WeakValueDictionary()
 
 
@@ -81,7 +83,7 @@ class Term:
     @property
     def is_flag(self) -> bool:
         """Whether the term is true or false. In arithmetic it then counts as 1 or 0."""
-        return self.op in _FLAGS
+        return self.op in FLAGS
 
     def __add__(self, other: Operand) -> Term:
         return apply("add", self, other)

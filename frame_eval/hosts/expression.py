@@ -22,7 +22,7 @@ class MetricMethod(Protocol):
         weight: str | pl.Expr | None = None,
         pos_label: Any = None,
         threshold: float | str | pl.Expr | None = None,
-        missing: Literal["raise", "drop"] = "raise",
+        missing: Literal["raise", "drop", "unretrieved"] = "raise",
         **parameters: Any,
     ) -> pl.Expr: ...
 
@@ -46,7 +46,7 @@ class ExpressionEvaluator:
         weight: str | pl.Expr | None = None,
         pos_label: Any = None,
         threshold: float | str | pl.Expr | None = None,
-        missing: Literal["raise", "drop"] = "raise",
+        missing: Literal["raise", "drop", "unretrieved"] = "raise",
         **parameters: Any,
     ) -> pl.Expr:
         """A metric by name or as an object, custom ones too. Further keywords are its parameters.

@@ -18,7 +18,8 @@ def to_sql(
     dialect: Literal["duckdb", "postgres", "spark"] = "duckdb",
     pos_label: Any = None,
     threshold: float | str | None = None,
-    missing: Literal["raise", "drop"] = "raise",
+    missing: Literal["raise", "drop", "unretrieved"] = "raise",
+    per: str | None = None,
 ) -> str:
     """One SELECT with the result of `metrics`. Bad data fails it with the usual message.
 
@@ -53,7 +54,8 @@ def to_sql(
         "pos_label": pos_label,
         "threshold": threshold,
         "missing": missing,
+        "per": per,
     }
     request = Request.parse(source, label, score, options)
-    chosen = measures.choose(metrics, False, label is not None)
+    chosen = measures.choose(metrics, False, label is not None, missing)
     return write(summary(request, chosen), dialect, parts, source.paths)

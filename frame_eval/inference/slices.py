@@ -72,7 +72,7 @@ def slices(
     if request.average is None:
         outputs.append(Output("n_pos", pl.Int64))
     outputs += [*(Output(name, pl.Float64) for name in _NUMBERS), Output("verdict", pl.String)]
-    shape = Procedure("slices", search.find, search.finish)
+    shape = Procedure("slices", search.find, search.finish, takes_unretrieved=True)
     return Query(request, shape, outputs, search.measures.needs, request.average is None)
 
 

@@ -20,6 +20,7 @@ def _negatives_beaten(s: Sweep) -> Term:
 
 
 def _auc_slopes(s: Sweep) -> tuple[Term, Term]:
+    s = s.ranked
     auc, positives_ahead = roc_auc.on(s), s.tp - s.pos / 2
     return (
         (_negatives_beaten(s) / s.negatives - auc) / s.positives,
@@ -35,6 +36,7 @@ def roc_auc(s: Sweep) -> Term:
     Undefined: One class only.
     Use: Comparing rankings, whatever the threshold and the prevalence.
     """
+    s = s.ranked
     return (s.pos * (_negatives_beaten(s) / s.scale)).sum() / _pairs(s)
 
 
@@ -57,7 +59,7 @@ def ks(s: Sweep) -> Term:
     Undefined: One class only.
     Use: How well the best single cut separates the classes.
     """
-    return (recall.on(s) - fpr.on(s)).abs().max()
+    return (recall.on(s.ranked) - fpr.on(s.ranked)).abs().max()
 
 
 @metric("ranking", higher_is_better=False, interval="eer")
@@ -68,6 +70,7 @@ def eer(s: Sweep) -> Term:
     Undefined: One class only.
     Use: Verification: speakers, faces, signatures.
     """
+    s = s.ranked
     rise, run = s.pos / s.positives, s.neg / s.negatives
     crossing = (fpr.on(s) * rise + fnr.on(s) * run) / (rise + run)
     # Segments past the crossing are held at their own start, so the least is the true one.
@@ -90,8 +93,8 @@ def _ap_slopes(s: Sweep) -> tuple[Term, Term]:
     # A case is flagged with every positive at or below its score, and moves that one's precision.
     share = s.pos / s.flagged
     diluted = sum_ahead(share * precision.on(s))
-    own = precision.on(s) - average_precision.on(s)
-    return (own + sum_ahead(share) - diluted) / s.positives, -diluted / s.positives
+    own, positives = precision.on(s).fill_null(0) - average_precision.on(s), s.ranked.positives
+    return (own + sum_ahead(share) - diluted) / positives, -diluted / positives
 
 
 @metric("ranking", aliases=("ap",), slopes=_ap_slopes, interval="ap")
@@ -119,7 +122,9 @@ def interpolated_ap(s: Sweep, points: int | None = None) -> Term:
     steps = whole_number("points", points, 2, MAX_BINS + 1) - 1
     reached = steps_reached(recall.on(s), steps)
     newly_reached = reached - steps_reached((s.tp - s.pos) / s.positives, steps)
-    return ((best.max() + (newly_reached * best).sum()) / points).filter(s.pos.sum() > 0)
+    return ((best.max().fill_null(0) + (newly_reached * best).sum()) / points).filter(
+        s.pos.sum() > 0
+    )
 
 
 @metric("ranking")
@@ -130,6 +135,7 @@ def partial_auc(s: Sweep, max_fpr: float, standardize: bool = False) -> Term:
     Undefined: One class only.
     Use: Only low false positive rates are acceptable.
     """
+    s = s.ranked
     limit = 1.0 if max_fpr == 1 else number("max_fpr", max_fpr, 0, 1, ends=False)
     width = (limit * s.negatives - (s.fp - s.neg)).clip(0, s.neg)
     area = (width / s.scale * (s.tp - s.pos + s.pos * (width / s.neg) / 2)).sum() / _pairs(s)
@@ -155,7 +161,7 @@ def recall_at_fpr(s: Sweep, fpr: float) -> Term:
     Use: A fixed tolerance for false alarms.
     """
     allowed = at_most(s.fp / s.negatives, number("fpr", fpr, 0, 1))
-    return (recall.on(s) * allowed).max().filter(_pairs(s) > 0)
+    return (recall.on(s) * allowed).max().fill_null(0).filter(_pairs(s.ranked) > 0)
 
 
 @metric("ranking")
@@ -167,7 +173,7 @@ def recall_at_alert_rate(s: Sweep, rate: float) -> Term:
     Use: A fixed capacity for reviews, or the capture rate of the top decile.
     """
     allowed = at_most(s.flagged / s.n, number("rate", rate, 0, 1))
-    return (recall.on(s) * allowed).max()
+    return (recall.on(s) * allowed).max().fill_null(0).filter(s.pos.sum() > 0)
 
 
 @metric("ranking", higher_is_better=False, biased=True)
@@ -182,6 +188,7 @@ def min_dcf(s: Sweep, p_target: float, c_miss: float = 1, c_fa: float = 1) -> Te
     miss = number("c_miss", c_miss, 0, ends=False) * prior
     false_alarm = number("c_fa", c_fa, 0, ends=False) * (1 - prior)
     least_cost = (miss * fnr.on(s) + false_alarm * fpr.on(s)).min()
+    least_cost = least_cost.fill_null(miss).filter(_pairs(s.ranked) > 0)
     return least_cost.clip(upper_bound=miss) / min(miss, false_alarm)
 
 
@@ -218,7 +225,7 @@ def precision_at_k(s: Sweep, k: int) -> Term:
     Use: A list of fixed length: recommendations, a day's reviews.
     """
     hits = _hits_in_top(s, whole_number("k", k, 1))
-    return (hits / k).filter(at_least(s.n.max(), k))
+    return (hits / k).filter(at_least(s.ranked.n.max(), k))
 
 
 def _hits_in_top(s: Sweep, k: int) -> Term:

@@ -17,7 +17,7 @@ def _ahead(s: Sweep) -> Term:
 
 def _share_in_top(s: Sweep, k: int) -> Term:
     """How much of the tie at each score lies among the k highest."""
-    return (whole_number("k", k, 1) - _ahead(s)).clip(0, _tied(s)) / _tied(s)
+    return ((whole_number("k", k, 1) - _ahead(s)) / _tied(s)).clip(0, 1)
 
 
 @metric("ranking")

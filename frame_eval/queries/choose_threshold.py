@@ -77,7 +77,7 @@ def choose_threshold(
 
 def _nothing(binary: Binary) -> Cells:
     s = binary.sweep()
-    return replace(s.flagging_nothing(), fn=s.positives.max(), tn=s.negatives.max())
+    return replace(s.flagging_nothing(), fn=s.ranked.positives.max(), tn=s.ranked.negatives.max())
 
 
 def _quantile(confidence: float, bounded: list[Metric]) -> float:
@@ -97,7 +97,7 @@ def _best(binary: Binary, merit: Callable[[CellsOf], Term], rounding: float) -> 
     """The cells of the best threshold, which may be the one that flags nothing."""
     s, nothing = binary.sweep(), _nothing(binary)
     of_scores = merit(Binary.sweep)
-    of_nothing = merit(_nothing).filter(s.threshold.max() < math.inf)
+    of_nothing = merit(_nothing).filter(s.threshold.fill_null(0).max() < math.inf)
     best = where(of_nothing > of_scores.max(), of_nothing, of_scores.max().fill_null(of_nothing))
     # Optima that differ only by rounding are equal, and then the highest threshold wins.
     good_enough = best - 1e-13 * best.abs() - rounding

@@ -7,6 +7,7 @@ import polars as pl
 
 from frame_eval.errors import EvalError, one_of, unknown
 from frame_eval.formula.classes import of_baseline
+from frame_eval.formula.term import Term
 from frame_eval.metrics.registry import Metric
 from frame_eval.queries.measures import Measures
 from frame_eval.queries.query import Output, Query
@@ -15,6 +16,7 @@ from frame_eval.request.request import Request
 from frame_eval.uncertainty.differences import paired
 from frame_eval.uncertainty.methods import Method, paired_method
 from frame_eval.uncertainty.options import Uncertainty
+from frame_eval.uncertainty.over_units import OverUnits, t_test
 
 _NUMBERS = ["baseline_value", "value", "diff", "diff_low", "diff_high", "p_value"]
 
@@ -33,10 +35,8 @@ def compare(
         )
     if baseline is not None and str(baseline) not in names:
         raise unknown("baseline", baseline, names)
-    measures, rows = Measures(request, metrics), []
-    for name, new in measures.terms.items():
-        old = of_baseline(new)
-        rows.append((old, new, new - old, *paired(metrics[name], new - old, request, options)))
+    measures = Measures(request, metrics)
+    rows = [_numbers(metrics[name], new, request, options) for name, new in measures.terms.items()]
     methods = [paired_method(metric, request, options) for metric in metrics.values()]
     n, *dropped = measures.row_counts()
     outputs = [
@@ -62,3 +62,16 @@ def compare(
         baseline=0 if baseline is None else names.index(str(baseline)),
         adjust=one_of("adjust", adjust, ["holm", "bh", None]),
     )
+
+
+def _numbers(metric: Metric, new: Term, request: Request, options: Uncertainty) -> list[Term]:
+    if request.per is None:
+        old = of_baseline(new)
+        return [old, new, new - old, *paired(metric, new - old, request, options)]
+    before, after, diff = OverUnits.paired(new, request)
+    means = (metric.in_range(side.mean) for side in (before, after))
+    return [
+        *means,
+        diff.mean,
+        *t_test(diff.mean, diff.squared_error, diff.count - 1, metric, options.level),
+    ]

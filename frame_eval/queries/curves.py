@@ -6,7 +6,7 @@ import polars as pl
 
 from frame_eval.checks.needs import Needs
 from frame_eval.errors import EvalError, number, whole_number
-from frame_eval.formula.binary import CELL_NAMES, Binary, Cells
+from frame_eval.formula.binary import CELL_NAMES, Binary, Cells, Sweep
 from frame_eval.formula.bins import steps_reached
 from frame_eval.formula.term import Term, best_ahead, best_behind, defined
 from frame_eval.metrics import counts
@@ -26,8 +26,9 @@ def roc_curve(request: Request, max_points: int | None, ci: Uncertainty | None) 
         return [_threshold(cells_of(request.binary)), *rates]
 
     origin = {name: value for name, _, value in point(lambda p: p.sweep().flagging_nothing())}
-    shape = PerThreshold(_thinned(max_points, has_origin=True), origin=origin)  # type: ignore[arg-type]
-    return Query(request, shape, point(Binary.sweep), every_class=False)
+    keep = _thinned(Binary().sweep(), max_points, has_origin=True)
+    shape = PerThreshold(keep, origin=origin)  # type: ignore[arg-type]
+    return Query(request, shape, point(lambda p: p.sweep().ranked), every_class=False)
 
 
 def pr_curve(request: Request, max_points: int | None, ci: Uncertainty | None) -> Query:
@@ -43,7 +44,7 @@ def pr_curve(request: Request, max_points: int | None, ci: Uncertainty | None) -
         Output("interpolated_precision", pl.Float64, envelope),
         Output("baseline", pl.Float64, counts.prevalence.on(s).max()),
     ]
-    return Query(request, PerThreshold(_thinned(max_points)), outputs, every_class=False)
+    return Query(request, PerThreshold(_kept(request, max_points)), outputs, every_class=False)
 
 
 def sweep_curve(
@@ -54,7 +55,9 @@ def sweep_curve(
     ci: Uncertainty | None,
 ) -> Query:
     require_counts("sweep", metrics)
-    shape = PerThreshold(_thinned(max_points), None if thresholds is None else _falling(thresholds))
+    shape = PerThreshold(
+        _kept(request, max_points), None if thresholds is None else _falling(thresholds)
+    )
     outputs = []
     for output in at_threshold(request, request.binary.sweep(), metrics):
         outputs.append(output)
@@ -109,19 +112,32 @@ def _falling(thresholds: Iterable[float] | float) -> Sequence[float]:
     return falling
 
 
-def _thinned(max_points: int | None, *, has_origin: bool = False) -> Term | None:
+def _kept(request: Request, max_points: int | None) -> Term | None:
+    """The rows of a curve that ends at the last retrieved score."""
+    s = Binary(has_unretrieved=request.has_unretrieved).sweep()
+    thinned = _thinned(s, max_points)
+    if not request.has_unretrieved:
+        return thinned
+    return defined(s.threshold) if thinned is None else defined(s.threshold) & thinned
+
+
+def _thinned(s: Sweep, max_points: int | None, *, has_origin: bool = False) -> Term | None:
     """Both ends, and points at even steps along the ROC, so that steep stretches keep theirs."""
     if max_points is None:
         return None
-    s, steps = Binary().sweep(), whole_number("max_points", max_points, 2) - 1
+    steps = whole_number("max_points", max_points, 2) - 1
+    # A curve that stops short of the unretrieved rows spreads its points over what it reaches.
+    positives, negatives = (s.positives, s.negatives) if s is s.ranked else (s.tp.max(), s.fp.max())
 
     def step(tp: Term, fp: Term) -> Term:
-        tpr, fpr = tp / s.positives, fp / s.negatives
+        tpr, fpr = tp / positives, fp / negatives
         return steps_reached((tpr.fill_null(fpr) + fpr.fill_null(tpr)) / 2, steps).clip(
             0, steps - 1
         )
 
-    is_short = defined(s.threshold).sum() <= (steps if has_origin else steps + 1)
-    is_end = s.threshold == s.threshold.min()
-    is_end = is_end if has_origin else is_end | (s.threshold == s.threshold.max())
+    is_short = defined(s.tp).sum() <= (steps if has_origin else steps + 1)
+    if has_origin:  # the ROC's last point may be that of the unretrieved rows, with no threshold
+        is_end = s.passed == 0
+    else:
+        is_end = (s.threshold == s.threshold.min()) | (s.threshold == s.threshold.max())
     return is_short | is_end | (step(s.tp, s.fp) > step(s.tp - s.pos, s.fp - s.neg))

@@ -5,8 +5,17 @@ from typing import Any
 
 import polars as pl
 
-from frame_eval.checks.needs import Needs, probabilities_for, ranges_for, require_met
+from frame_eval.checks.needs import (
+    Needs,
+    probabilities_for,
+    ranges_for,
+    require_met,
+    require_no_score_needed,
+)
 from frame_eval.errors import EvalError
+from frame_eval.formula.classes import each
+from frame_eval.formula.columns import SCORE
+from frame_eval.formula.term import defined
 from frame_eval.metrics.averaging import averaged, is_cell, is_whole
 from frame_eval.metrics.counts import net_benefit
 from frame_eval.metrics.multiclass import exact_match
@@ -29,19 +38,25 @@ DEFAULT_METRICS = (
 WITHOUT_LABELS = ("alert_rate", "mean_score")
 
 
-def choose(wanted: MetricsLike | None, predicted: bool, labelled: bool = True) -> dict[str, Metric]:
+def choose(
+    wanted: MetricsLike | None, predicted: bool, labelled: bool = True, missing: object = None
+) -> dict[str, Metric]:
     if wanted is not None:
         return resolve_all(wanted)
     if not labelled:
-        return resolve_all("alert_rate" if predicted else WITHOUT_LABELS)
-    return resolve_all(DEFAULT_COUNT_METRICS if predicted else DEFAULT_METRICS)
+        default = resolve_all("alert_rate" if predicted else WITHOUT_LABELS)
+    else:
+        default = resolve_all(DEFAULT_COUNT_METRICS if predicted else DEFAULT_METRICS)
+    if missing == "unretrieved":
+        return {name: metric for name, metric in default.items() if metric.family != "probability"}
+    return default
 
 
 def of_call(
     wanted: MetricsLike | None, label: Any, options: Mapping[str, Any]
 ) -> dict[str, Metric]:
     counts_only = options.get("prediction") is not None or options.get("average") == "samples"
-    return choose(wanted, counts_only, label is not None)
+    return choose(wanted, counts_only, label is not None, options.get("missing"))
 
 
 def require_labels(request: Request, metrics: Iterable[Metric]) -> None:
@@ -111,15 +126,21 @@ class Measures:
         return request.average is None or has_grades or (request.classes.single_label and pools)
 
     def row_counts(self) -> list[Output]:
-        """`n`, and `n_dropped` where rows may be dropped."""
+        """`n`, and `n_dropped` or `n_unretrieved` where rows may be so."""
         request = self.request
         counts = [Output("n", pl.Int64, request.row_count())]
         if request.drops_missing:
             counts.append(Output("n_dropped", pl.Int64, request.row_count(dropped=True)))
+        if request.has_unretrieved:
+            cases = each(request.binary.rows.total(~defined(SCORE)))
+            total = cases if request.average is None else cases.sum()
+            counts.append(Output("n_unretrieved", pl.Int64, total))
         return counts
 
 
 def _require_fit(request: Request, metric: Metric) -> None:
+    if request.has_unretrieved:
+        require_no_score_needed(metric, request.classes.single_label)
     if request.layout.predicted and not metric.reads_decisions:
         raise EvalError(
             f"{metric.name} needs scores, and prediction holds labels. Pass score=, or ask only for"

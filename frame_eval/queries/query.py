@@ -6,12 +6,12 @@ from typing import Any, NamedTuple
 
 import polars as pl
 
-from frame_eval.checks.needs import Needs, require_met
+from frame_eval.checks.needs import Needs, needs_every_score, require_met
 from frame_eval.errors import EvalError
 from frame_eval.formula.scoring import for_model
 from frame_eval.formula.term import Term, walk
-from frame_eval.queries.shapes import OverPairs, PerBin, PerCell, PerThreshold, Shape
-from frame_eval.request.layout import Kind
+from frame_eval.queries.shapes import OverPairs, PerBin, PerCell, PerThreshold, Procedure, Shape
+from frame_eval.request.layout import Kind, Layout
 from frame_eval.request.request import Request
 from frame_eval.request.source import Column
 
@@ -41,6 +41,8 @@ class Query:
 
     def __post_init__(self) -> None:
         layout, keys = self.request.layout, self.request.keys
+        if self.request.has_unretrieved:
+            _require_no_score_needed(self.shape, layout)
         if self.needs.labels and not layout.labels:
             raise EvalError(
                 "This method needs labels. With label=None, ask metrics, sweep or choose_threshold"
@@ -116,6 +118,17 @@ def _beside(baseline: int, output: Output) -> Output:
         return list(map(settled, value)) if isinstance(value, list | tuple) else value
 
     return output._replace(value=settled(output.value))
+
+
+def _require_no_score_needed(shape: Shape, layout: Layout) -> None:
+    if any(map(layout.takes_softmax, layout.models)):
+        raise needs_every_score("The softmax of fe.logits")
+    if isinstance(shape, Procedure) and not shape.takes_unretrieved:
+        raise needs_every_score(shape.name)
+    if isinstance(shape, PerBin):
+        raise needs_every_score("A table of score bins")
+    if isinstance(shape, PerCell) and shape.cells is None:
+        raise needs_every_score("A confusion matrix of each example's top class")
 
 
 def require_per_class(method: str, options: Mapping[str, Any]) -> None:

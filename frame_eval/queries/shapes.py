@@ -91,6 +91,8 @@ class Procedure:
     finish: Callable[[dict[str, Any]], dict[str, Any]] = dict
     # Whether `find` reads `fe.counts` as weights. Otherwise it is given the rows written out.
     reads_counts: bool = False
+    # Whether `find` can do without the scores of unretrieved rows.
+    takes_unretrieved: bool = False
 
 
 @dataclass(frozen=True, eq=False)

@@ -38,8 +38,8 @@ def example_columns(request: Request, model: Model) -> dict[Term, Term]:
         columns |= _binary_label(request, columns.get(WEIGHT, UNITY))
         columns[SCORE] = _score(request, model, model.columns[0])
     columns |= {term: inputs.class_of(c) for term, c in class_columns(request, model).items()}
-    if request.cluster is not None:
-        columns[UNIT] = inputs.unit_of(request.cluster)
+    if request.unit_column is not None:
+        columns[UNIT] = inputs.unit_of(request.unit_column)
     if layout.kind is Kind.MULTILABEL:
         for k, column in enumerate(layout.labels):
             columns[label_of(k)] = is_positive(column, request.pos_label)
@@ -62,8 +62,10 @@ def class_columns(request: Request, model: Model) -> dict[Term, Column]:
 
 def required_columns(request: Request, models: Iterable[Model]) -> list[Column]:
     """The columns in which a row must have a value."""
-    optional = request.weight, request.layout.class_col, request.cluster, request.threshold
-    columns = [*request.layout.labels, *(column for model in models for column in model.columns)]
+    optional = request.weight, request.layout.class_col, request.unit_column, request.threshold
+    columns = list(request.layout.labels)
+    if not request.has_unretrieved:
+        columns += [column for model in models for column in model.columns]
     return [*columns, *(column for column in optional if isinstance(column, Column))]
 
 
@@ -102,5 +104,11 @@ def _score(request: Request, model: Model, column: Column) -> Term:
     """A predicted label is a score of 0 or 1."""
     if request.layout.predicted:
         return is_positive(column, request.pos_label)
-    score = inputs.number(column)
+    score = given_score(request, column)
     return -score if model.scale is Scale.LOWER_IS_POSITIVE else score
+
+
+def given_score(request: Request, column: Column) -> Term:
+    """Null where it is unretrieved, since Polars and SQL would take NaN for the greatest score."""
+    values = inputs.number(column)
+    return values.filter(~inputs.is_missing(column)) if request.has_unretrieved else values

@@ -16,7 +16,9 @@ class Shared(TypedDict, total=False):
     weight: Annotated[Any, None, "A column of sampling weights, or `fe.counts` of one."]
     pos_label: Annotated[Any, None, "The positive label. Inferred for Booleans, 0 / 1 and -1 / 1."]
     missing: Annotated[
-        Literal["raise", "drop"], "raise", 'For a null or NaN: "raise", or "drop" the row.'
+        Literal["raise", "drop", "unretrieved"],
+        "raise",
+        'For a null or NaN: "raise", "drop" the row, or take such a score as "unretrieved".',
     ]
     classes: Annotated[Iterable[Any] | None, None, "The classes, in the order of a list column."]
     only: Annotated[Iterable[Any] | None, None, "The classes that get rows and enter an average."]
@@ -69,6 +71,18 @@ class SummaryOptions(Predictions, Level, Resampling, total=False):
 
 
 class TestOptions(Predictions, Resampling, total=False):
+    pass
+
+
+class Per(TypedDict, total=False):
+    per: Annotated[Any, None, "A column, such as a query or fold: average over its values."]
+
+
+class MetricsOptions(SummaryOptions, Per, total=False):
+    pass
+
+
+class CompareOptions(TestOptions, Per, total=False):
     pass
 
 

@@ -46,6 +46,10 @@ class Request:
     over: tuple[Column, ...] = ()
     # Whether the weights count identical rows.
     has_counts: bool = False
+    # The column over whose values each metric is averaged.
+    per: Column | None = None
+    # Whether a missing score is a row that was never retrieved.
+    has_unretrieved: bool = False
     across: Across = field(default_factory=Across, kw_only=True)
 
     @classmethod
@@ -60,7 +64,9 @@ class Request:
     ) -> Self:
         averages = ["auto", "macro", "weighted", "micro", "samples", None]
         average = one_of("average", options.get("average", "auto"), averages)
-        missing = one_of("missing", options.get("missing", "raise"), ["raise", "drop"])
+        missing = one_of(
+            "missing", options.get("missing", "raise"), ["raise", "drop", "unretrieved"]
+        )
         layout = parse_layout(source, label, score, options, any_classes)
         _refuse_what_does_not_apply(layout, options)
         _refuse_what_labels_rule_out(layout, options)
@@ -82,10 +88,13 @@ class Request:
         references = {
             "weight": given.reference if isinstance(given, Counts) else given,
             "cluster": options.get("cluster"),
+            "per": options.get("per"),
         }
-        weight, cluster = (
+        weight, cluster, per = (
             None if r is None else one_column(source, k, r) for k, r in references.items()
         )
+        if per is not None and cluster is not None:
+            raise EvalError("per already makes its values the units of an interval. Drop cluster.")
         prevalence = options.get("prevalence")
         over = as_list(source, options.get("over"))
         only_allows = layout.predicted and layout.kind is Kind.SINGLE_LABEL and average == "auto"
@@ -103,6 +112,8 @@ class Request:
             and not (only_allows and layout.classes is None and not only),
             distinct_keys([c for item in over for c in source.columns(item)]),
             isinstance(given, Counts) and weight is not None,
+            per=per,
+            has_unretrieved=missing == "unretrieved",
             across=Across.parse(source, options, keys),
         )
 
@@ -118,6 +129,7 @@ class Request:
             self.has_counts or (self.layout.is_soft and self.weight is None),
             soft=self.layout.is_soft,
             scoring=self.layout.scoring,
+            has_unretrieved=self.has_unretrieved,
         )
 
     @property
@@ -135,6 +147,11 @@ class Request:
     def is_plain(self) -> bool:
         """Whether each row is an independent draw of equal weight."""
         return not self.binary.is_sampled and self.cluster is None
+
+    @property
+    def unit_column(self) -> Column | None:
+        """The column that tells which rows form one unit."""
+        return self.per or self.cluster
 
     def row_count(self, *, dropped: bool = False) -> Term:
         # Rows that are dropped make no cases, so a soft label does not split them.
@@ -162,6 +179,8 @@ class Request:
 
 
 def _refuse_what_does_not_apply(layout: Layout, options: Mapping[str, Any]) -> None:
+    if layout.predicted and options.get("missing") == "unretrieved":
+        raise EvalError('missing="unretrieved" is for scores, and prediction holds labels.')
     if layout.kind is Kind.BINARY:
         for name in ("classes", "average"):
             value = options.get(name)

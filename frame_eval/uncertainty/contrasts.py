@@ -15,6 +15,8 @@ from frame_eval.uncertainty.influence import Units
 from frame_eval.uncertainty.intervals import estimate, interval
 from frame_eval.uncertainty.methods import Method, interval_method
 from frame_eval.uncertainty.options import Uncertainty
+from frame_eval.uncertainty.over_units import OverUnits, t_ends, t_test
+from frame_eval.uncertainty.wilson import with_width
 
 # These have no influence for each cluster.
 _WITHOUT_INFLUENCE = (Method.NONE, Method.BOOTSTRAP, Method.KS, Method.EER, Method.ECE)
@@ -44,6 +46,8 @@ def side_of(metric: Metric, value: Term, request: Request, options: Uncertainty)
 
 
 def contrast(metric: Metric, value: Term, request: Request, options: Uncertainty) -> Contrast:
+    if request.per is not None:
+        return _welch(metric, OverUnits.of(value, request), options.level)
     side = side_of(metric, value, request, options)
     ends = interval(metric, request, options, from_sums=request.across.reference is None)
     own, other = side.map(of_level), Side(side.value, *ends).map(on_reference(request))
@@ -62,9 +66,24 @@ def contrast(metric: Metric, value: Term, request: Request, options: Uncertainty
     )
 
 
+def _welch(metric: Metric, units: OverUnits, level: float) -> Contrast:
+    """Welch's test of two means over units. At its quantile, MOVER gives Fieller's ratio."""
+    own, other = units.map(of_level), units.map(of_reference)
+    diff, freedom = own.mean - other.mean, own.freedom_against(other)
+    low, high, p_value = t_test(
+        diff, own.squared_error + other.squared_error, freedom, metric, level
+    )
+    top, bottom = (
+        Side(u.mean, *t_ends(u.mean, u.squared_error, freedom, level)) for u in (own, other)
+    )
+    ratio = own.mean / other.mean if metric.lower >= 0 else NULL
+    ends = with_width(*(end.filter(defined(ratio)) for end in groups.ratio_ends(top, bottom)))
+    return Contrast(own.mean, other.mean, diff, low, high, ratio, *ends, p_value)
+
+
 def contrast_method(metric: Metric, request: Request, options: Uncertainty) -> str | None:
     method = interval_method(metric, request, options)
-    return {Method.NONE: None, Method.BOOTSTRAP: "bootstrap"}.get(method, "mover")
+    return {Method.NONE: None, Method.BOOTSTRAP: "bootstrap", Method.T: "t"}.get(method, "mover")
 
 
 def correlation(

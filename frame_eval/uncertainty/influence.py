@@ -46,8 +46,8 @@ def influence_on(value: Term, metric: Metric, binary: Binary) -> Influence:
 def slopes_of(metric: Metric, binary: Binary) -> tuple[Term, Term]:
     """A ranking metric's slopes, in the weights as they are before any `prevalence`."""
     assert metric.slopes is not None
-    s = binary.sweep()
-    up, down = metric.slopes(s)
+    up, down = metric.slopes(binary.sweep())
+    s = binary.sweep().ranked
     if binary.prevalence is None:
         return up, down
     # More weight in a class then takes as much from the rest of that class.

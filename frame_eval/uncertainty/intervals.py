@@ -14,6 +14,7 @@ from frame_eval.uncertainty.of_probabilities import OfEce, OfMean
 from frame_eval.uncertainty.of_rankings import OfAuc, OfAveragePrecision, OfEer, OfKs
 from frame_eval.uncertainty.of_sums import OfMeanFromSums
 from frame_eval.uncertainty.options import Uncertainty
+from frame_eval.uncertainty.over_units import OverUnits
 from frame_eval.uncertainty.resampling import resampled, reweighted
 from frame_eval.uncertainty.wilson import Ends, wilson, with_width
 
@@ -40,6 +41,8 @@ def interval(
     match interval_method(metric, request, options):
         case Method.NONE:
             return NULL, NULL
+        case Method.T:
+            return OverUnits.of(value, request).interval(metric, options.level)
         case Method.BOOTSTRAP:
             low, high, _ = resampled(reweighted(metric, request), options)
         case Method.WILSON:

@@ -29,11 +29,15 @@ class Method(Enum):
     # These test a difference.
     DELTA = "delta"
     MCNEMAR = "mcnemar"
+    # Over the units of `per`, for both an interval and a test.
+    T = "t"
 
 
 def interval_method(metric: Metric, request: Request, options: Uncertainty) -> Method:
     if request.layout.is_soft:
         raise no_intervals("An interval or a test")
+    if request.per is not None:
+        return Method.T
     metric = metric if options.is_classic else metric.rescales or metric
     own, average = Method(metric.interval or "none"), request.average
     is_whole_problem = is_whole(metric, request.classes, average)
@@ -66,6 +70,8 @@ def interval_method(metric: Metric, request: Request, options: Uncertainty) -> M
 def paired_method(metric: Metric, request: Request, options: Uncertainty) -> Method:
     """For the difference of two models on the same rows."""
     method = interval_method(metric, request, options)
+    if method is Method.T:
+        return method
     if metric.biased:
         return Method.NONE
     if method is Method.DELONG or (

@@ -123,7 +123,7 @@ class OfKs(_FromRates):
 class OfEer(_FromRates):
     def ends(self) -> Ends:
         """Where the bands of the two error rates cross."""
-        s, (m, k) = self.binary.raw.sweep(), self.sizes()
+        s, (m, k) = self.binary.raw.sweep().ranked, self.sizes()
         z = self.options.z * (1 / m + 1 / k).sqrt() / (1 / m.sqrt() + 1 / k.sqrt())
         misses, alarms = wilson(fnr.on(s).clip(0, 1), m, z), wilson(fpr.on(s).clip(0, 1), k, z)
         low, high = least(misses[0], alarms[0]).max(), greatest(misses[1], alarms[1]).min()

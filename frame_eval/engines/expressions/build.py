@@ -5,7 +5,7 @@ from typing import Any
 
 import polars as pl
 
-from frame_eval.checks.needs import ranges_for
+from frame_eval.checks.needs import ranges_for, require_no_score_needed
 from frame_eval.engines.expressions import formulas
 from frame_eval.engines.expressions.cases import checked_cases
 from frame_eval.errors import EvalError, number, one_of
@@ -27,7 +27,10 @@ def metric_expression(
     missing: Any = "raise",
 ) -> pl.Expr:
     """The metric of each group's rows, under the score's name."""
-    options = {"pos_label": pos_label, "missing": one_of("missing", missing, ["raise", "drop"])}
+    one_of("missing", missing, ["raise", "drop", "unretrieved"])
+    options = {"pos_label": pos_label, "missing": missing}
+    if has_unretrieved := missing == "unretrieved":
+        require_no_score_needed(metric, single_label=False)
     inputs = {"score": score, "label": _as_expression("label", label)}
     if are_counts := isinstance(weight, Counts):
         weight = weight.reference
@@ -40,7 +43,10 @@ def metric_expression(
     else:
         cut, inputs["threshold"] = ROW_THRESHOLD, _as_expression("threshold", threshold)
 
-    formula = metric.in_range(metric.of(Binary(weighted, threshold=cut, are_counts=are_counts)))
+    problem = Binary(
+        weighted, threshold=cut, are_counts=are_counts, has_unretrieved=has_unretrieved
+    )
+    formula = metric.in_range(metric.of(problem))
     needed = "several classes" if metric.takes_classes else formulas.obstacle(formula)
     if needed:
         raise EvalError(
@@ -51,7 +57,7 @@ def metric_expression(
     cases = checked_cases(
         inputs, options, are_counts, ranges, formulas.columns_read(formula, weighted)
     )
-    value = formulas.value(formula, cases, weighted)
+    value = formulas.value(formula, cases, problem)
     return value.cast(pl.Int64) if is_cell(metric) and (are_counts or not weighted) else value
 
 

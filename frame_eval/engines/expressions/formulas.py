@@ -11,6 +11,7 @@ from frame_eval.engines.expressions.cases import SCORE_BITS
 from frame_eval.engines.expressions.sweep import field
 from frame_eval.formula.as_numpy import round_to
 from frame_eval.formula.as_polars import Translator
+from frame_eval.formula.binary import Binary
 from frame_eval.formula.columns import ISOTONIC_BLOCK, LABEL, POS, SCORE, WEIGHT
 from frame_eval.formula.infinity import may_be_infinite
 from frame_eval.formula.ranks import summed_discounts
@@ -48,24 +49,24 @@ def columns_read(formula: Term, weighted: bool) -> list[Term]:
     return list(dict.fromkeys([*found, *_columns(parts, Rows.CASES)]))
 
 
-def value(formula: Term, cases: pl.Expr, weighted: bool) -> pl.Expr:
+def value(formula: Term, cases: pl.Expr, problem: Binary) -> pl.Expr:
     """`cases` appears once in the result, so the rows are gathered and checked once."""
     by_table: dict[Any, list[Term]] = {}
     for term in _outermost([formula]):
         by_table.setdefault(term.args[0].rows, []).append(term)
     if len(by_table) == 1:
         (aggregates,) = by_table.values()
-        reduced, known = _reduced(cases, aggregates, weighted), _fields(aggregates, pl.element())
+        reduced, known = _reduced(cases, aggregates, problem), _fields(aggregates, pl.element())
     else:
         own = pl.element().implode()
-        parts = [_reduced(own, terms, weighted).list.first() for terms in by_table.values()]
+        parts = [_reduced(own, terms, problem).list.first() for terms in by_table.values()]
         reduced, known = cases.list.eval(_numbered([*parts, own.list.len()])), {}
         for place, terms in enumerate(by_table.values()):
             known |= _fields(terms, field(str(place)))
     return reduced.list.agg(_InList(known)(formula).first())
 
 
-def _reduced(cases: pl.Expr, aggregates: list[Term], weighted: bool) -> pl.Expr:
+def _reduced(cases: pl.Expr, aggregates: list[Term], problem: Binary) -> pl.Expr:
     """A list of one struct, which holds these aggregates of one table."""
     rows = aggregates[0].args[0].rows
     known = {}
@@ -73,16 +74,16 @@ def _reduced(cases: pl.Expr, aggregates: list[Term], weighted: bool) -> pl.Expr:
         per_bin = [term for term in walk(aggregates) if term.op in AGGREGATES and term.rows is rows]
         translate, index = _InList(), field("bin")
         binned = _numbered(translate(term).over(index) for term in per_bin)
-        table = _table(cases, rows.rows, per_bin, weighted)
+        table = _table(cases, rows.rows, per_bin, problem)
         table = table.list.eval(pl.element().struct.with_fields(bin=translate(rows)))
         table = table.list.eval(binned.filter(index.is_first_distinct()))
         known = _fields(per_bin, pl.element())
     else:
-        table = _table(cases, rows, aggregates, weighted)
+        table = _table(cases, rows, aggregates, problem)
     return table.list.eval(_numbered(map(_InList(known), aggregates)))
 
 
-def _table(cases: pl.Expr, rows: object, aggregates: list[Term], weighted: bool) -> pl.Expr:
+def _table(cases: pl.Expr, rows: object, aggregates: list[Term], problem: Binary) -> pl.Expr:
     if rows is Rows.CASES:
         return cases
     parts = walk(aggregates)
@@ -92,9 +93,9 @@ def _table(cases: pl.Expr, rows: object, aggregates: list[Term], weighted: bool)
         for term in parts
         if term.op in AGGREGATES or term.op in WINDOWS
     )
-    if sums_over_positives and not weighted:
+    if sums_over_positives and not (problem.weighted or problem.has_unretrieved):
         return sweep.each_positive(cases, wanted)
-    return sweep.every_score(cases, wanted, weighted)
+    return sweep.every_score(cases, wanted, problem.weighted)
 
 
 def _is_multiple_of_pos(term: Term) -> bool:
@@ -109,7 +110,7 @@ class _InList(Translator):
     """Terms within `list.eval`, where each element is a struct of a table's columns."""
 
     def __init__(self, known: dict[Term, pl.Expr] | None = None) -> None:
-        counts = {ONE: field("score").is_not_null().cast(pl.Float64)}
+        counts = {ONE: field("label").is_not_null().cast(pl.Float64)}
         super().__init__({**counts, **(known or {})}, pl.Float64())
 
     def translate(self, term: Term) -> pl.Expr:

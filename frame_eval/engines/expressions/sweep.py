@@ -30,12 +30,13 @@ def every_score(cases: pl.Expr, wanted: Collection[Term], weighted: bool) -> pl.
         TN: _sum_after(neg),
     }
     kept = {TP, FP, *wanted}
-    ends_tie = score.ne_missing(score.shift(-1))
+    # The last case ends a tie even if it was never retrieved, and its score is null.
+    ends_tie = score.ne_missing(score.shift(-1)) | label.shift(-1).is_null()
     at_ends = _struct({t: e for t, e in running.items() if t in kept}).filter(ends_tie)
     columns = {term: field(term.value) for term in running}
     columns |= {POS: _step(columns[TP]), NEG: _step(columns[FP])}
     return (
-        cases.list.eval(_ROW.sort_by(score, descending=True))
+        cases.list.eval(_ROW.sort_by(score, descending=True, nulls_last=True))
         .list.eval(at_ends)
         .list.eval(_struct({term: columns[term] for term in wanted}))
     )

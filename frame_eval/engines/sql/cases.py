@@ -125,8 +125,16 @@ class Frame:
         found = {name: n.call("max", n.column(name)) for name in flags}
         return seen.aggregate("classes", found, [CLASS_KEY], where=n.column(_KEPT))
 
+    def by_unit(self) -> "Frame":
+        """The same cases, with the unit as one more key."""
+        divided = copy.copy(self)
+        divided.keys = [*self.keys, UNIT.value]
+        return divided
+
     def totals(self) -> list[Columns]:
         """The keys of the groups that exist even with no row: those that no column divides."""
+        if UNIT.value in self.keys:
+            return []
         levels = [
             k for k, level in enumerate(self.request.keys.levels) if not (level or self._more_keys)
         ]
@@ -191,7 +199,7 @@ class Frame:
             row[_KEPT] = read(kept)
         for name, term in example_columns(self.request, model).items():
             row[name.value] = read(term) if name.is_flag else read.number(term)
-        if UNIT in self._names and self.request.cluster is None:
+        if UNIT in self._names and self.request.unit_column is None:
             # A table has no row numbers, but rows that are alike in every column can share a unit.
             row[UNIT.value] = self.script.dialect.fingerprint(list(map(n.column, self._ids)))
         if self._mixes_precisions:

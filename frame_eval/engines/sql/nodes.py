@@ -176,9 +176,15 @@ def or_zero(value: Node) -> Node:
     return call("coalesce", value, double(0))
 
 
-def ordered(value: Node, *, falling: bool = False) -> Node:
+def ordered(value: Node, *, falling: bool = False, nulls_last: bool = True) -> Node:
     """Spelled in full: sqlglot's `Ordered` leaves out defaults, which a setting can change."""
-    return exp.Opclass(this=value, expression=exp.var(f"{'DESC' if falling else 'ASC'} NULLS LAST"))
+    spelled = f"{'DESC' if falling else 'ASC'} NULLS {'LAST' if nulls_last else 'FIRST'}"
+    return exp.Opclass(this=value, expression=exp.var(spelled))
+
+
+def ranked(score: Node, *, falling: bool) -> Node:
+    """An order in which null, the score of what was never retrieved, is the lowest."""
+    return ordered(score, falling=falling, nulls_last=falling)
 
 
 def window(

@@ -47,7 +47,7 @@ class SplitTable(Table):
 
     def within(self, op: str, value: Node, *, falling: bool, inclusive: bool = True) -> Node:
         """A running total that starts afresh in each range."""
-        order, keys = n.ordered(n.column(self.order), falling=falling), [*self.keys, RANGE]
+        order, keys = n.ranked(n.column(self.order), falling=falling), [*self.keys, RANGE]
         return self.define(
             f"{op}_in_range", n.window(n.call(op, value), keys, order, inclusive=inclusive)
         )
@@ -56,7 +56,7 @@ class SplitTable(Table):
         self, op: str, total: Node, *, falling: bool | None = None, source: str | None = None
     ) -> Node:
         """Merges `total`, an aggregate of each range, over all ranges or those before this one."""
-        order = None if falling is None else n.ordered(n.column(RANGE), falling=falling)
+        order = None if falling is None else n.ranked(n.column(RANGE), falling=falling)
         window = n.window(n.call(op, total), self.keys, order, inclusive=False)
         merged = self.define(f"{op}_of_ranges", window, needs_join=True)
         self._across[merged.name] = source

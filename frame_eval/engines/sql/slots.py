@@ -65,8 +65,12 @@ class Slots:
         found: dict[tuple[Scope, bool], dict[Term, Node]] = {}
         for (scope, by_class), wanted in scopes.items():
             operands = [term.args[0] for term in wanted]
-            is_units = scope.view is View.UNITS
-            tables = self._units(operands, by_class) if is_units else self.problems(scope, by_class)
+            if scope.view is View.UNITS:
+                tables = self._units(operands, by_class)
+            elif scope.view is View.PER:
+                tables = self._per(operands, by_class)
+            else:
+                tables = self.problems(scope, by_class)
             known = found[scope, by_class] = {}
             for totals in tables.aggregate(operands):
                 steps[by_class and not is_binary].append(
@@ -112,6 +116,14 @@ class Slots:
         step = self._merged("units", [*keys, UNIT.value], steps)
         columns = {wanted[term]: n.or_zero(n.column(name)) for term, name in names.items()}
         return self._tables_of(CaseStep(self._script, step, keys, columns), per_class)
+
+    def _per(self, terms: list[Term], per_class: bool) -> ProblemTables:
+        """A row for each value of `per` in each group, or in each slot."""
+        wanted = [term for term in walk(terms, CROSSINGS) if term.op == "per_value"]
+        found = Slots(self._frame.by_unit()).values((term.args[0] for term in wanted), per_class)
+        columns = {term: n.column(found.columns[term.args[0]]) for term in wanted}
+        keys = self._frame.keys_of(per_class)
+        return self._tables_of(CaseStep(self._script, found.name, keys, columns), per_class)
 
     def _row_counts(self) -> list[Term]:
         """Terms that between them see every row, so that every group gets its slots."""

@@ -70,9 +70,10 @@ def sweep_at(
         return n.leading_true([n.lt(translate(SCORE), edge(t, cases.is_float32)) for t in cuts])
 
     lowered = mirrored(falling)
-    gap = translate.table.column_for(
-        "gap", n.when(is_lower, gap_among(lowered), gap_among(falling))
-    )
+    passed = n.when(is_lower, gap_among(lowered), gap_among(falling))
+    # What was never retrieved lies below every threshold.
+    passed = n.when(n.is_null(translate(SCORE)), n.integer(len(falling)), passed)
+    gap = translate.table.column_for("gap", passed)
     sums = _sums(cases, translate, parts)
     counted = translate.table.aggregate("gaps", sums, [gap])
     rows = [

@@ -89,7 +89,7 @@ class Table:
         return self.define(f"group_{op}", n.window(n.call(op, value), self.keys))
 
     def running(self, op: str, value: Node, *, falling: bool, inclusive: bool = True) -> Node:
-        order = n.ordered(n.column(self.order), falling=falling)
+        order = n.ranked(n.column(self.order), falling=falling)
         total = n.window(n.call(op, value), self.keys, order, inclusive=inclusive)
         return self.define(f"running_{op}", total)
 

@@ -11,6 +11,7 @@ from frame_eval.queries.choose_threshold import choose_threshold
 from frame_eval.queries.compare import compare
 from frame_eval.queries.query import Query, require_per_class
 from frame_eval.request.options import (
+    CompareOptions,
     Restated,
     TestOptions,
     takes_options,
@@ -30,7 +31,7 @@ class Decisions(Methods[Frame]):
         metrics: MetricsLike | None = None,
         ci: float = 0.95,
         adjust: Literal["holm", "bh"] | None = "holm",
-        **options: Unpack[TestOptions],
+        **options: Unpack[CompareOptions],
     ) -> Frame:
         """Each model against the baseline (the first, by default), paired on the same rows.
 

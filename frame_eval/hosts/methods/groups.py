@@ -11,7 +11,7 @@ from frame_eval.queries import measures
 from frame_eval.queries.compare_groups import compare_groups
 from frame_eval.queries.gaps import DEFAULT_METRICS, gaps
 from frame_eval.queries.query import Query, require_per_class
-from frame_eval.request.options import Shared, TestOptions, takes_options
+from frame_eval.request.options import CompareOptions, Shared, TestOptions, takes_options
 from frame_eval.request.request import Request
 from frame_eval.uncertainty.options import Uncertainty
 
@@ -28,7 +28,7 @@ class Groups(Methods[Frame]):
         metrics: MetricsLike | None = None,
         ci: float = 0.95,
         adjust: Literal["holm", "bh"] | None = "holm",
-        **options: Unpack[TestOptions],
+        **options: Unpack[CompareOptions],
     ) -> Frame:
         """Each level of `across` against a reference, as a difference and a ratio with a test.
 

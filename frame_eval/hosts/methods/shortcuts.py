@@ -7,12 +7,12 @@ from frame_eval.hosts.methods.base import Frame
 from frame_eval.hosts.methods.summaries import Summaries
 from frame_eval.metrics.ranking import average_precision, interpolated_ap
 from frame_eval.metrics.registry import Metric
-from frame_eval.request.options import SummaryOptions, takes_options
+from frame_eval.request.options import MetricsOptions, takes_options
 
 
 class Shortcuts(Summaries[Frame]):
     @takes_options
-    def roc_auc(self, label: Any, score: Any = None, **options: Unpack[SummaryOptions]) -> Frame:
+    def roc_auc(self, label: Any, score: Any = None, **options: Unpack[MetricsOptions]) -> Frame:
         """The area under the ROC.
 
         >>> df = pl.DataFrame({"y": [0, 0, 1, 1], "p": [0.1, 0.6, 0.4, 0.9]})
@@ -29,7 +29,7 @@ class Shortcuts(Summaries[Frame]):
         *,
         interpolated: bool = False,
         points: int | None = None,
-        **options: Unpack[SummaryOptions],
+        **options: Unpack[MetricsOptions],
     ) -> Frame:
         """Average precision. `interpolated` gives `interpolated_ap`, at all or `points` recalls.
 
@@ -48,7 +48,7 @@ class Shortcuts(Summaries[Frame]):
         *,
         interpolated: bool = False,
         points: int | None = None,
-        **options: Unpack[SummaryOptions],
+        **options: Unpack[MetricsOptions],
     ) -> Frame:
         """The mean of each class's AP, over the classes with a positive in the group.
 
@@ -60,7 +60,7 @@ class Shortcuts(Summaries[Frame]):
         return self.metrics(label, score, metrics={f"mean_{name}": metric}, **options)
 
     @takes_options
-    def eer(self, label: Any, score: Any = None, **options: Unpack[SummaryOptions]) -> Frame:
+    def eer(self, label: Any, score: Any = None, **options: Unpack[MetricsOptions]) -> Frame:
         """The equal error rate.
 
         >>> df = pl.DataFrame({"y": [0, 0, 1, 1], "p": [0.1, 0.6, 0.4, 0.9]})
@@ -70,7 +70,7 @@ class Shortcuts(Summaries[Frame]):
         return self.metrics(label, score, metrics="eer", **options)
 
     @takes_options
-    def log_loss(self, label: Any, score: Any = None, **options: Unpack[SummaryOptions]) -> Frame:
+    def log_loss(self, label: Any, score: Any = None, **options: Unpack[MetricsOptions]) -> Frame:
         """The mean log loss, in nats.
 
         >>> df = pl.DataFrame({"y": [0, 0, 1, 1], "p": [0.1, 0.6, 0.4, 0.9]})
@@ -80,7 +80,7 @@ class Shortcuts(Summaries[Frame]):
         return self.metrics(label, score, metrics="log_loss", **options)
 
     @takes_options
-    def brier(self, label: Any, score: Any = None, **options: Unpack[SummaryOptions]) -> Frame:
+    def brier(self, label: Any, score: Any = None, **options: Unpack[MetricsOptions]) -> Frame:
         """The Brier score.
 
         >>> df = pl.DataFrame({"y": [0, 0, 1, 1], "p": [0.1, 0.6, 0.4, 0.9]})
@@ -90,7 +90,7 @@ class Shortcuts(Summaries[Frame]):
         return self.metrics(label, score, metrics="brier", **options)
 
     @takes_options
-    def ece(self, label: Any, score: Any = None, **options: Unpack[SummaryOptions]) -> Frame:
+    def ece(self, label: Any, score: Any = None, **options: Unpack[MetricsOptions]) -> Frame:
         """The expected calibration error over ten equal bins.
 
         >>> df = pl.DataFrame({"y": [0, 0, 1, 1], "p": [0.1, 0.6, 0.4, 0.9]})
@@ -100,7 +100,7 @@ class Shortcuts(Summaries[Frame]):
         return self.metrics(label, score, metrics="ece", **options)
 
     @takes_options
-    def accuracy(self, label: Any, score: Any = None, **options: Unpack[SummaryOptions]) -> Frame:
+    def accuracy(self, label: Any, score: Any = None, **options: Unpack[MetricsOptions]) -> Frame:
         """The share of predictions that are right.
 
         >>> df = pl.DataFrame({"y": [0, 0, 1, 1], "p": [0.1, 0.6, 0.4, 0.9]})
@@ -110,7 +110,7 @@ class Shortcuts(Summaries[Frame]):
         return self.metrics(label, score, metrics="accuracy", **options)
 
     @takes_options
-    def precision(self, label: Any, score: Any = None, **options: Unpack[SummaryOptions]) -> Frame:
+    def precision(self, label: Any, score: Any = None, **options: Unpack[MetricsOptions]) -> Frame:
         """The share of flagged rows that are positive.
 
         >>> df = pl.DataFrame({"y": [0, 0, 1, 1], "p": [0.1, 0.6, 0.4, 0.9]})
@@ -120,7 +120,7 @@ class Shortcuts(Summaries[Frame]):
         return self.metrics(label, score, metrics="precision", **options)
 
     @takes_options
-    def recall(self, label: Any, score: Any = None, **options: Unpack[SummaryOptions]) -> Frame:
+    def recall(self, label: Any, score: Any = None, **options: Unpack[MetricsOptions]) -> Frame:
         """The share of positives that are flagged.
 
         >>> df = pl.DataFrame({"y": [0, 0, 1, 1], "p": [0.1, 0.6, 0.4, 0.9]})
@@ -131,7 +131,7 @@ class Shortcuts(Summaries[Frame]):
 
     @takes_options
     def specificity(
-        self, label: Any, score: Any = None, **options: Unpack[SummaryOptions]
+        self, label: Any, score: Any = None, **options: Unpack[MetricsOptions]
     ) -> Frame:
         """The share of negatives that are passed.
 
@@ -142,7 +142,7 @@ class Shortcuts(Summaries[Frame]):
         return self.metrics(label, score, metrics="specificity", **options)
 
     @takes_options
-    def f1(self, label: Any, score: Any = None, **options: Unpack[SummaryOptions]) -> Frame:
+    def f1(self, label: Any, score: Any = None, **options: Unpack[MetricsOptions]) -> Frame:
         """The harmonic mean of precision and recall.
 
         >>> df = pl.DataFrame({"y": [0, 0, 1, 1], "p": [0.1, 0.6, 0.4, 0.9]})

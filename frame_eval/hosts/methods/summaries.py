@@ -9,8 +9,8 @@ from frame_eval.queries.confusion import confusion
 from frame_eval.queries.query import Query, require_per_class
 from frame_eval.queries.summary import summary
 from frame_eval.request.options import (
+    MetricsOptions,
     Predictions,
-    SummaryOptions,
     takes_options,
 )
 from frame_eval.request.request import Request
@@ -25,7 +25,7 @@ class Summaries(Methods[Frame]):
         score: Any = None,
         *,
         metrics: MetricsLike | None = None,
-        **options: Unpack[SummaryOptions],
+        **options: Unpack[MetricsOptions],
     ) -> Frame:
         """A row for each group, with a column for each metric.
 

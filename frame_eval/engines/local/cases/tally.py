@@ -20,6 +20,7 @@ from frame_eval.request.request import Request
 
 _ROW_COUNT = ONE.sum()
 _NOT_STREAMED = AGGREGATES | {"bin_among", "bin_among_exact"}
+_NEED_ROWS = ("per_unit", "per_value", "resampled")
 
 
 @dataclass(frozen=True, eq=False)
@@ -44,7 +45,7 @@ class Tally:
         if (
             request.layout.kind is not Kind.BINARY
             or request.layout.is_soft
-            or any(t.rows is Rows.SWEEP or t.op in ("per_unit", "resampled") for t in parts)
+            or any(t.rows is Rows.SWEEP or t.op in _NEED_ROWS for t in parts)
             or any(t.op in _NOT_STREAMED or t is GROUP_THRESHOLD for t in per_case)
             or request.layout.scoring.is_mixed
         ):

@@ -3,7 +3,6 @@
 import numpy as np
 
 from frame_eval import threads
-from frame_eval.engines.local.cases.codes import extremes
 from frame_eval.formula.as_numpy import Array
 from frame_eval.formula.columns import LABEL, SCORE
 from frame_eval.formula.term import Rows, Term, column
@@ -18,11 +17,14 @@ _ONE = np.uint64(1)
 
 
 class Packing:
-    """Makes the keys. If no score is negative, the sign bit is free, and keys hold labels too."""
+    """Makes the keys. If no score is negative, the sign bit is free, and keys hold labels too.
+
+    NaN, the score of what was never retrieved, gets the keys just past those of the lowest score.
+    """
 
     def __init__(self, columns: dict[Term, Array]) -> None:
         self._score = columns[SCORE]
-        low, high = extremes(self._score)
+        low, high, self.has_nan = _extremes(self._score)
         self._label = columns.get(LABEL) if low >= 0 else None
         packed = {SCORE} if self._label is None else {SCORE, LABEL}
         self.other_columns = {t: values for t, values in columns.items() if t not in packed}
@@ -33,9 +35,20 @@ class Packing:
             highest, lowest = (ends.view(np.uint64) << _ONE).tolist()
             self._top = np.uint64(highest + 1 + LEAST_FLOAT)
             self.least, self.greatest = LEAST_FLOAT, int(self._top) - lowest
+        self._last_scored = np.uint64(self.greatest)
+        if self.has_nan:
+            self.greatest += 2
         self.orders_as_floats = self.least >= LEAST_FLOAT and self.greatest < _INFINITY
 
     def keys(self, rows: slice, out: Array | None = None) -> Array:
+        keys = self._keys_of_scores(rows, out)
+        if self.has_nan:
+            unscored = np.flatnonzero(np.isnan(self._score[rows]))
+            label = False if self._label is None else self._label[rows][unscored]
+            keys[unscored] = np.uint64(self.greatest) - np.asarray(label, np.uint64)
+        return keys
+
+    def _keys_of_scores(self, rows: slice, out: Array | None) -> Array:
         if self._label is None:
             bits = (self._score[rows] + 0.0).view(np.uint64)  # adding zero turns -0.0 into 0.0
             return _flip(bits, out)
@@ -50,6 +63,14 @@ class Packing:
 
     def unpack(self, keys: Array) -> dict[Term, Array]:
         """The columns that these keys hold. The scores overwrite the keys."""
+        if not self.has_nan:
+            return self._unpack_scores(keys)
+        unscored = keys > self._last_scored
+        columns = self._unpack_scores(keys)
+        np.putmask(columns[SCORE], unscored, np.nan)
+        return columns
+
+    def _unpack_scores(self, keys: Array) -> dict[Term, Array]:
         spans = threads.chunks(len(keys))
         if self._label is None:
             threads.parallel(lambda rows: _flip(keys[rows], keys[rows]), spans)
@@ -63,6 +84,20 @@ class Packing:
 
         threads.parallel(unpack, spans)
         return {SCORE: keys.view(np.float64), LABEL: label.view(bool)}
+
+
+def _extremes(score: Array) -> tuple[float, float, bool]:
+    """The least and the greatest score that is a number, and whether any is NaN."""
+
+    def ends(rows: slice) -> tuple[float, float, bool]:
+        values = score[rows]
+        if np.isnan(low := values.min()):
+            return np.fmin.reduce(values), np.fmax.reduce(values), True
+        return low, values.max(), False
+
+    lows, highs, nans = zip(*threads.parallel(ends, threads.chunks(len(score))), strict=True)
+    low, high = np.fmin.reduce(lows), np.fmax.reduce(highs)
+    return (0.0, 0.0, True) if np.isnan(low) else (float(low), float(high), any(nans))
 
 
 def _flip(bits: Array, out: Array | None = None) -> Array:

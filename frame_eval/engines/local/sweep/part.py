@@ -1,6 +1,6 @@
 """Computing terms for a part's groups, by merging what its pieces find."""
 
-from bisect import bisect_right
+from bisect import bisect_left
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import partial
@@ -80,7 +80,9 @@ def balanced(piece: Piece) -> Piece:
 
 
 def _end_of_tie(falling: Array, row: int) -> int:
-    return bisect_right(falling, -falling[row], lo=row, key=np.negative)
+    if np.isnan(falling[row]):  # what was never retrieved comes last
+        return len(falling)
+    return bisect_left(falling, True, lo=row, key=lambda score: score != falling[row])
 
 
 def _class_totals(columns: dict[Term, Array]) -> tuple[float, float]:

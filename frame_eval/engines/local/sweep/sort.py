@@ -92,15 +92,19 @@ def _sort_indexed(bucket: Cases, packing: Packing) -> dict[Term, Array]:
     threads.parallel(gather, threads.chunks(count))
     columns.update(packing.unpack(columns.pop(KEY)))
     if lost_bits:
-        rows, order = _misplaced(index, row_bits, columns[SCORE])
+        rows, order = _misplaced(index, row_bits, columns[SCORE], packing.has_nan)
         for values in columns.values():
             values[rows] = values[order]
     return columns
 
 
-def _misplaced(index: Array, row_bits: int, score: Array) -> tuple[Array, Array]:
+def _misplaced(index: Array, row_bits: int, score: Array, has_nan: bool) -> tuple[Array, Array]:
     """The rows left out of order because the key's last bits were cut, and their true order."""
-    rising = np.flatnonzero(score[1:] > score[:-1])
+    rises = score[1:] > score[:-1]
+    if has_nan:
+        is_nan = np.isnan(score)
+        rises |= is_nan[:-1] > is_nan[1:]
+    rising = np.flatnonzero(rises)
     prefix = index[rising] >> row_bits
     prefix = np.unique(prefix[prefix == index[rising + 1] >> row_bits])
     starts = np.searchsorted(index, prefix << row_bits)

@@ -10,7 +10,8 @@ import numpy as np
 from frame_eval.engines.local.cases.codes import compact
 from frame_eval.engines.local.cases.of_classes import are_chosen
 from frame_eval.engines.local.cases.problems import Cases, Problems
-from frame_eval.engines.local.sweep.groupings import Runs
+from frame_eval.engines.local.cases.units import by_unit
+from frame_eval.engines.local.sweep.groupings import Runs, grouping_of
 from frame_eval.engines.local.sweep.measure import for_each_part, measure
 from frame_eval.engines.local.sweep.part import Part, pieces_of
 from frame_eval.engines.local.sweep.plan import Plan
@@ -36,9 +37,13 @@ def summarise(
         chosen = are_chosen(layout, problems.examples.classes)
         calculate.known[IS_CHOSEN] = chosen[problems.class_of_slot]
     # The units come last, since their columns may read any other value.
-    scopes = by_scope(t for t in walk(terms, {"resampled"}) if t.args and t.args[0].rows is None)
+    parts = walk(terms, {"resampled", "per_value"})
+    scopes = by_scope(t for t in parts if t.args and t.args[0].rows is None)
     for scope, per_class in sorted(scopes, key=lambda key: key[0].view is View.UNITS):
         wanted = scopes[scope, per_class]
+        if scope.view is View.PER:
+            calculate.known.update(_over_units(problems, wanted, per_class))
+            continue
         plan = _plan(problems, scope, per_class, [term.args[0] for term in wanted], calculate)
         if scope.view is View.UNITS:
             blocks: Sequence[Callable[[], Cases]] = [
@@ -68,6 +73,20 @@ def on_rows(problems: Problems, per_class: bool, term: Term, values: Array) -> A
     if per_class and term.rows is None and values.ndim:
         return values[..., problems.group_of_slot]
     return np.broadcast_to(values, (*values.shape[:-1], problems.size(per_class)))
+
+
+def _over_units(problems: Problems, terms: list[Term], per_class: bool) -> dict[Term, Array]:
+    """Terms of `View.PER`. Its columns are a summary in which every unit is a group."""
+    divided, groups, slots = by_unit(problems)
+    operands = [term.args[0] for term in terms]
+    columns = [term for term in walk(operands, CROSSINGS) if term.op == "per_value"]
+    found = summarise(divided, [term.args[0] for term in columns])
+    known = {
+        term: on_rows(divided, per_class, term.args[0], values)
+        for term, values in zip(columns, found, strict=True)
+    }
+    units = grouping_of(slots if per_class else groups, problems.size(per_class))
+    return dict(zip(terms, map(Calculator(known, {Rows.PER: units}), operands), strict=True))
 
 
 def _side(problems: Problems, scope: Scope) -> Problems:

@@ -30,7 +30,8 @@ class Ties:
     def __init__(self, score: Array, label: Array, cases: Runs, positives_only: bool) -> None:
         self.score, self.label, self.cases = score, label, cases
         is_first = np.ones(len(score) + 1, bool)
-        np.not_equal(score[1:], score[:-1], out=is_first[1:-1])
+        bits = score.view(np.uint64)  # so that NaN ties with NaN; the sort leaves no -0.0
+        np.not_equal(bits[1:], bits[:-1], out=is_first[1:-1])
         is_first[cases.offsets] = True
         # The bounds of each tie; None when every case stands alone.
         self.bounds = None if is_first.all() else np.flatnonzero(is_first)
