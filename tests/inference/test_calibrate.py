@@ -14,6 +14,7 @@ from frames import (
     call,
     columns_of,
     predictions,
+    shared_file,
     tiny_chunks,
 )
 from generated import shuffled
@@ -346,3 +347,16 @@ def test_bad_calls(duckdb):
         relation.fit_calibration("y", "q")
     with pytest.raises(fe.EvalError, match="calibrate does not run on DuckDB"):
         relation.calibrate("q", PLATT)
+
+
+def test_the_manual_is_right_about_real_forecasts():
+    days = pl.read_csv(shared_file("data/solar_flares_c1.csv"), infer_schema_length=None)
+    past, later = (days.filter(pl.col("VALID_DATE").str.starts_with(y)) for y in ("2016", "2017"))
+    manual = (ROOT / "docs/calibration.md").read_text(encoding="utf-8")
+    for name in ("CLIM120", "DAFFS", "GDAFFS", "NICT", "NOAA", "SIDC"):
+        fixed = later
+        for method in METHODS:
+            table = past.eval.fit_calibration("rlz.C1", name, method=method)
+            fixed = fixed.eval.calibrate(name, table, name=method)
+        losses = fixed.eval.log_loss("rlz.C1", [name, *METHODS])["log_loss"]
+        assert f"| {name} | {' | '.join(f'{loss:.3f}' for loss in losses)} |" in manual
