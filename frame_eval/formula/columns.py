@@ -37,7 +37,7 @@ FP = column("fp", Rows.SWEEP)
 FN = column("fn", Rows.SWEEP)
 TN = column("tn", Rows.SWEEP)
 ISOTONIC_BLOCK = column("isotonic_block", Rows.SWEEP)
-# How many cases have the score. Where this is asked for, scores of no weight get a row too.
+# How many rows have the score. Where this is asked for, scores of no weight get a row too.
 CASE_COUNT = column("case_count", Rows.SWEEP)
 # How many of those cases are positive.
 POSITIVE_COUNT = column("positive_count", Rows.SWEEP)

@@ -8,6 +8,7 @@ import polars as pl
 from frame_eval.engines.expressions.build import metric_expression
 from frame_eval.errors import unknown
 from frame_eval.metrics.registry import MetricLike, by_name, resolve
+from frame_eval.request.soft import Soft
 
 _OPTIONS = ("weight", "pos_label", "threshold", "missing")
 
@@ -17,7 +18,7 @@ class MetricMethod(Protocol):
 
     def __call__(
         self,
-        label: str | pl.Expr,
+        label: str | pl.Expr | Soft | None,
         *,
         weight: str | pl.Expr | None = None,
         pos_label: Any = None,
@@ -41,7 +42,7 @@ class ExpressionEvaluator:
     def metric(
         self,
         metric: MetricLike,
-        label: str | pl.Expr,
+        label: str | pl.Expr | Soft | None,
         *,
         weight: str | pl.Expr | None = None,
         pos_label: Any = None,

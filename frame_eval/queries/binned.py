@@ -6,6 +6,7 @@ from frame_eval.checks.needs import Needs
 from frame_eval.errors import EvalError
 from frame_eval.formula.binary import Binary
 from frame_eval.formula.bins import Binning
+from frame_eval.formula.classes import View
 from frame_eval.formula.columns import CASE_COUNT, LABEL, NEG, POS, POSITIVE_COUNT, SCORE
 from frame_eval.formula.term import Term, aggregate, apply, defined, in_bin_below
 from frame_eval.queries.query import Output, Query, ends_of
@@ -18,7 +19,8 @@ from frame_eval.uncertainty.wilson import Ends, wilson
 
 
 class Binned:
-    def __init__(self, request: Request, binning: Binning) -> None:
+    def __init__(self, request: Request, binning: Binning, view: View = View.OWN) -> None:
+        self._view = view
         self._request, s = request, request.binary.sweep()
         self.index = index = binning.index(s.passed / s.n, s.scoring)
         has_weight = POS + NEG > 0
@@ -39,8 +41,7 @@ class Binned:
             self.lower, self.upper = (_edge(binning, self.position + k) for k in (0, 1))
         else:
             scores = s.threshold.filter(has_weight) if is_weighted else s.threshold
-            cases = CASE_COUNT / 2 if request.layout.is_soft else CASE_COUNT
-            rows = aggregate("sum", cases if is_weighted else POS + NEG, index)
+            rows = aggregate("sum", CASE_COUNT if is_weighted else POS + NEG, index)
             self.rows = request.binary.whole_rows(rows)
             self.positive_rows = aggregate("sum", POSITIVE_COUNT if is_weighted else POS, index)
             self.neg = aggregate("sum", s.neg, index)
@@ -70,8 +71,8 @@ class Binned:
                 resampled = ci, self._top_score
             ends = (None, None) if resampled else self.observed_ends(request.binary, ci.z)
             outputs = [*outputs, *ends_of("observed", ends)]
-        shape = PerBin(self.index, self.is_listed, falling, resampled)
-        return Query(request, shape, outputs, needs, every_class=False)
+        shape = PerBin(self.index, self.is_listed, falling, resampled, self._view)
+        return Query(request, shape, outputs, needs, self._view is View.OWN, every_class=False)
 
     def observed_ends(self, binary: Binary, z: float) -> Ends:
         """Wilson's interval for the share of positives, at an effective size with weights."""

@@ -18,10 +18,9 @@ _SHARE_WITHIN = {None: [], "actual": ["actual"], "predicted": ["predicted"], "al
 def confusion(request: Request, normalize: str | None) -> Query:
     within = _SHARE_WITHIN[one_of("normalize", normalize, list(_SHARE_WITHIN))]
     layout = request.layout
-    named = [column.dtype for column in layout.two_valued()] or [pl.Boolean()]
-    dtypes = {Kind.BINARY: named[0], Kind.SINGLE_LABEL: layout.class_dtype}
-    dtype = dtypes.get(layout.kind, pl.Boolean())
-    dtype = pl.Int64() if dtype == pl.Null else dtype
+    dtype, labels = two_labels(request)
+    if layout.kind is Kind.SINGLE_LABEL:
+        dtype = pl.Int64() if layout.class_dtype == pl.Null else layout.class_dtype
     outputs = [Output("actual", dtype), Output("predicted", dtype)]
     outputs.append(Output("count", cell_dtype(request)))
     if normalize is not None:
@@ -29,14 +28,18 @@ def confusion(request: Request, normalize: str | None) -> Query:
     if layout.kind is Kind.SINGLE_LABEL:
         return Query(request, PerCell(None, (None, None), within), outputs, per_class=False)
     c = request.binary.cells()
-    labels = _two_labels(request.pos_label if layout.kind is Kind.BINARY else None, dtype)
     shape = PerCell([each(cell) for cell in (c.tn, c.fp, c.fn, c.tp)], labels, within)
     needs = Needs((DEFAULT_THRESHOLD_RANGE,)) if request.threshold is None else Needs()
     return Query(request, shape, outputs, needs)
 
 
-def _two_labels(pos_label: Any, dtype: Any) -> tuple[Any, Any]:
-    """The negative label, as far as the dtype and custom tell it, and the positive one."""
-    positive = 1 if pos_label is None else pos_label
+def two_labels(request: Request) -> tuple[Any, tuple[Any, Any]]:
+    """Their dtype; the negative label, as far as that and custom tell it; and the positive one."""
+    layout = request.layout
+    if layout.kind is not Kind.BINARY or not layout.two_valued():
+        return pl.Boolean(), (0, 1)
+    dtype, positive = layout.two_valued()[0].dtype, request.pos_label
+    positive = 1 if positive is None else positive
     declared = set(dtype.categories if isinstance(dtype, pl.Enum) else ()) - {positive}
-    return declared.pop() if len(declared) == 1 else {1: 0, 0: 1, -1: 1}.get(positive), positive
+    negative = declared.pop() if len(declared) == 1 else {1: 0, 0: 1, -1: 1}.get(positive)
+    return pl.Int64() if dtype == pl.Null else dtype, (negative, positive)

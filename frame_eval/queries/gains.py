@@ -5,7 +5,6 @@ import math
 import polars as pl
 
 from frame_eval.checks.needs import Needs, covered_by_edges
-from frame_eval.errors import EvalError
 from frame_eval.formula.bins import Binning
 from frame_eval.formula.term import Term, sum_from_top_bin
 from frame_eval.queries.binned import Binned
@@ -15,8 +14,6 @@ from frame_eval.uncertainty.options import Uncertainty
 
 
 def gains(request: Request, binning: Binning, ci: Uncertainty | None) -> Query:
-    if request.layout.is_soft and request.binary.is_sampled and not binning.edges:
-        raise EvalError("With both fe.soft and sampling weights, gains needs bins as edges.")
     b = Binned(request, binning)
     # Given edges number their bands, so that a number means the same band in every group.
     band = binning.count - b.position if binning.edges else sum_from_top_bin(b.is_listed)

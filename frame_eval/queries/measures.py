@@ -62,11 +62,15 @@ def of_call(
 def require_labels(request: Request, metrics: Iterable[Metric]) -> None:
     """Refuses a metric that reads the labels, if there are none."""
     for metric in () if request.layout.labels else metrics:
-        if not any(metric.formula is REGISTRY[name].formula for name in WITHOUT_LABELS):
-            raise EvalError(
-                f"{metric.name} needs labels, and label=None gives only alert_rate and mean_score."
-                " To estimate it from calibrated scores, pass label=fe.soft(score)."
-            )
+        require_no_label(metric)
+
+
+def require_no_label(metric: Metric) -> None:
+    if not any(metric.formula is REGISTRY[name].formula for name in WITHOUT_LABELS):
+        raise EvalError(
+            f"{metric.name} needs labels, and label=None gives only alert_rate and mean_score."
+            " To estimate it from calibrated scores, pass label=fe.soft(score)."
+        )
 
 
 def take_any_classes(metrics: Mapping[str, Metric]) -> bool:

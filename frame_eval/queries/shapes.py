@@ -6,6 +6,7 @@ from typing import Any
 
 import polars as pl
 
+from frame_eval.formula.classes import View
 from frame_eval.formula.term import Term
 from frame_eval.uncertainty.options import Uncertainty
 
@@ -15,6 +16,16 @@ class PerGroup:
     """`rows` rows for each group, or for each of its classes. The terms are over classes."""
 
     rows: int = 1
+
+
+@dataclass(frozen=True, eq=False)
+class PerClassAndAverage:
+    """Of each column's `rows` values, the first is for each class, and the rest for its group."""
+
+    rows: int
+    # In a binary problem the first two are for these labels, as in `PerCell`. They are its
+    # column `class_label`.
+    labels: tuple[Any, Any] | None = None
 
 
 @dataclass(frozen=True, eq=False)
@@ -65,6 +76,7 @@ class PerBin:
     # With this, the bootstrap gives `observed_low` and `observed_high`. It needs each bin's
     # greatest score.
     resampled: tuple[Uncertainty, Term] | None = None
+    view: View = View.OWN
 
 
 @dataclass(frozen=True, eq=False)
@@ -104,4 +116,14 @@ class PerRow:
     compute: Callable[[pl.DataFrame], Sequence[pl.Series]]
 
 
-Shape = PerRow | PerGroup | PerLevel | OverPairs | PerThreshold | PerBin | PerCell | Procedure
+Shape = (
+    PerRow
+    | PerGroup
+    | PerClassAndAverage
+    | PerLevel
+    | OverPairs
+    | PerThreshold
+    | PerBin
+    | PerCell
+    | Procedure
+)

@@ -4,7 +4,7 @@ import numpy as np
 import polars as pl
 import pytest
 from animals import CLASSES, SCORES, animals
-from databases import check, check_sql
+from databases import check, check_sql, on_expressions
 from frames import assert_same, binary_metrics, call, predictions, tiny_chunks, weighing_copies
 from sklearn import metrics as sk
 
@@ -97,6 +97,8 @@ def test_soft_labels_agree_with_scikit_learn():
         ("calibration", {"strategy": "isotonic"}),
         ("choose_threshold", {"maximize": "f1"}),
         ("confusion", {}),
+        ("gains", {}),
+        ("classification_report", {}),
     ],
 )
 def test_shares_of_0_and_1_are_labels(method, options, weight):
@@ -113,6 +115,23 @@ def test_bins_count_rows(strategy):
     found, hard = (DATA.eval.calibration(y, "p", strategy=strategy) for y in (SOFT, "y"))
     assert found["n"].to_list() == hard["n"].to_list()
     assert (found["n"] * found["observed"]).sum() == pytest.approx(DATA["share"].sum())
+
+
+@pytest.mark.parametrize("weight", [None, "w"])
+def test_bands_sum_the_shares(duckdb, weight):
+    found = check(duckdb, DATA, "gains", SOFT, "p", bins=4, weight=weight)
+    assert found["n"].sum() == DATA.height
+    assert found["n_pos"].sum() == pytest.approx(DATA["share"].sum())
+
+
+@pytest.mark.parametrize("weight", [None, "w", fe.counts("w")], ids=["plain", "weights", "counts"])
+def test_in_expressions(weight):
+    for label, names in [(SOFT, ["roc_auc", "tp", "ece"]), (None, ["alert_rate"])]:
+        options = {"metrics": {name: name for name in names}, "by": "g", "weight": weight}
+        found = on_expressions(DATA, label, "p", **options)
+        assert_same(call(DATA, "polars", "metrics", label, "p", **options), found)
+    with pytest.raises(fe.EvalError, match="recall needs labels"):
+        pl.col("p").eval.recall(None)
 
 
 def test_calibrated_scores_estimate_their_own_metrics():
@@ -149,6 +168,8 @@ def test_on_duckdb(duckdb):
         ("roc_auc", None, {}, "roc_auc needs labels"),
         ("sweep", None, {"metrics": "recall"}, "recall needs labels"),
         ("roc", None, {}, "needs labels"),
+        ("classification_report", None, {}, "needs labels"),
+        ("metrics", SOFT, {"metrics": "mrr"}, "needs whole rows"),
         ("confusion", None, {}, "needs labels"),
         ("calibration", None, {}, "needs labels"),
         ("slices", None, {"over": "g", "metric": "alert_rate"}, "needs labels"),

@@ -1,6 +1,7 @@
 """One metric's expression, from the arguments of a call."""
 
 import numbers
+from collections.abc import Callable
 from typing import Any
 
 import polars as pl
@@ -14,6 +15,8 @@ from frame_eval.formula.columns import ROW_THRESHOLD
 from frame_eval.formula.term import as_term
 from frame_eval.metrics.averaging import is_cell
 from frame_eval.metrics.registry import Metric
+from frame_eval.queries.measures import require_no_label
+from frame_eval.request.soft import Soft
 from frame_eval.request.weights import Counts
 
 
@@ -31,9 +34,16 @@ def metric_expression(
     options = {"pos_label": pos_label, "missing": missing}
     if has_unretrieved := missing == "unretrieved":
         require_no_score_needed(metric, single_label=False)
-    inputs = {"score": score, "label": _as_expression("label", label)}
+    inputs = {"score": score}
+    wrappers: dict[str, Callable[[Any], Any]] = {}
+    if is_soft := isinstance(label, Soft):
+        label, wrappers["label"] = label.reference, Soft
+    if label is None:
+        require_no_label(metric)
+    else:
+        inputs["label"] = _as_expression("label", label)
     if are_counts := isinstance(weight, Counts):
-        weight = weight.reference
+        weight, wrappers["weight"] = weight.reference, Counts
     if weighted := weight is not None:
         inputs["weight"] = _as_expression("weight", weight)
     if threshold is None:
@@ -43,8 +53,9 @@ def metric_expression(
     else:
         cut, inputs["threshold"] = ROW_THRESHOLD, _as_expression("threshold", threshold)
 
+    are_rows, weighted = are_counts or not weighted, weighted or is_soft
     problem = Binary(
-        weighted, threshold=cut, are_counts=are_counts, has_unretrieved=has_unretrieved
+        weighted, threshold=cut, are_counts=are_rows, soft=is_soft, has_unretrieved=has_unretrieved
     )
     formula = metric.in_range(metric.of(problem))
     needed = "several classes" if metric.takes_classes else formulas.obstacle(formula)
@@ -55,10 +66,10 @@ def metric_expression(
         )
     ranges = ranges_for({metric.name: metric}, [formula], default_threshold=threshold is None)
     cases = checked_cases(
-        inputs, options, are_counts, ranges, formulas.columns_read(formula, weighted)
+        inputs, options, wrappers, ranges, formulas.columns_read(formula, weighted)
     )
     value = formulas.value(formula, cases, problem)
-    return value.cast(pl.Int64) if is_cell(metric) and (are_counts or not weighted) else value
+    return value.cast(pl.Int64) if is_cell(metric) and are_rows and not is_soft else value
 
 
 def _as_expression(argument: str, reference: Any) -> pl.Expr:

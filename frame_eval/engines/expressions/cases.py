@@ -4,7 +4,7 @@ An expression is built before any dtype is known, so its columns are read and ju
 passes many groups at a time.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -16,12 +16,13 @@ from frame_eval.checks.rules import RowRules
 from frame_eval.engines.local.cases.audit import audit_rows
 from frame_eval.engines.local.cases.values import Reader, precision_of
 from frame_eval.errors import EvalError
-from frame_eval.formula.term import Rows, Term, column
+from frame_eval.formula.classes import View
+from frame_eval.formula.term import Rows, Term, column, substitute
 from frame_eval.reading import inputs
 from frame_eval.reading.examples import example_columns, is_absent, is_kept, is_positive
+from frame_eval.reading.views import Recipe, recipes
 from frame_eval.request.request import Request
 from frame_eval.request.source import Column, telling_values
-from frame_eval.request.weights import Counts
 
 # The width in bits of the float type that the scores came in.
 SCORE_BITS = column("score_bits", Rows.CASES)
@@ -32,7 +33,7 @@ _GROUP = "group"
 def checked_cases(
     arguments: Mapping[str, pl.Expr],
     options: Mapping[str, Any],
-    has_counts: bool,
+    wrappers: Mapping[str, Callable[[Any], Any]],
     ranges: Sequence[ScoreRange],
     columns: Sequence[Term],
 ) -> pl.Expr:
@@ -40,7 +41,7 @@ def checked_cases(
     names = {
         key: expr.meta.output_name(raise_if_undetermined=False) for key, expr in arguments.items()
     }
-    make = _CaseMaker(names, options, has_counts, ranges, columns)
+    make = _CaseMaker(names, options, wrappers, ranges, columns)
     lists = [expr.implode() for expr in arguments.values()]
     return pl.map_batches(lists, make, make.dtype, is_elementwise=True)
 
@@ -50,7 +51,8 @@ class _CaseMaker:
     # None where a selector leaves the name open.
     names: Mapping[str, str | None]
     options: Mapping[str, Any]
-    has_counts: bool
+    # What the user wrapped an argument in, such as `fe.counts`.
+    wrappers: Mapping[str, Callable[[Any], Any]]
     ranges: Sequence[ScoreRange]
     columns: Sequence[Term]
 
@@ -61,9 +63,8 @@ class _CaseMaker:
     def __call__(self, lists: Sequence[pl.Series]) -> pl.Series:
         batch = _Batch(dict(zip(self.names, lists, strict=True)), self.names)
         options = {**self.options, **batch.given}
-        if self.has_counts:
-            options["weight"] = Counts(options["weight"])
-        request = Request.parse(batch, options.pop("label"), options.pop("score"), options)
+        options |= {name: wrap(options[name]) for name, wrap in self.wrappers.items()}
+        request = Request.parse(batch, options.pop("label", None), options.pop("score"), options)
         model = request.layout.models[0]
         read = Reader()
         if (absent := is_absent(request)) is not None:
@@ -71,11 +72,23 @@ class _CaseMaker:
         if (kept := is_kept(request, [model])) is not None:
             batch.keep(read(kept))
         _judge(RowRules(request, model, Needs(tuple(self.ranges)), None), batch, request)
-        columns = example_columns(request, model).items()
-        values = {name: read(term) if name.is_flag else read.number(term) for name, term in columns}
+        columns = example_columns(request, model)
+        first, *others = recipes(View.OWN, request.layout, columns)
+        values = _follow(first, columns, read)
+        if others:  # each row is written out once for each of its cases
+            turn = batch.repeat(len(others) + 1)
+        for k, recipe in enumerate(others, 1):
+            own = _follow(recipe, columns, read)
+            values = {t: pl.when(turn == k).then(own[t]).otherwise(v) for t, v in values.items()}
         values[SCORE_BITS] = pl.lit(np.finfo(precision_of(model.columns[0])).bits, pl.UInt8)
         cases = pl.struct(values[term].alias(term.value) for term in self.columns)
         return batch.in_lists(cases, self.dtype).alias(lists[0].name)
+
+
+def _follow(recipe: Recipe, columns: Mapping[Term, Term], read: Reader) -> dict[Term, pl.Expr]:
+    """The columns of a recipe's case, from the user's."""
+    terms = {**columns, **{name: substitute(t, columns) for name, t in recipe.columns.items()}}
+    return {name: read(term) if name.is_flag else read.number(term) for name, term in terms.items()}
 
 
 class _Batch:
@@ -122,6 +135,12 @@ class _Batch:
         self.sizes = np.bincount(self.group().filter(kept), minlength=len(self.sizes))
         self.rows = self.rows.filter(kept)
 
+    def repeat(self, times: int) -> pl.Expr:
+        """Repeats each row. Returns which of its copies a row then is."""
+        self.sizes = self.sizes * times
+        self.rows = self.rows[np.repeat(np.arange(self.rows.height), times)]
+        return pl.int_range(pl.len()) % times
+
     def in_lists(self, values: pl.Expr, dtype: pl.List) -> pl.Series:
         flat = self.rows.select(self.group(), values=values)
         lists = flat.group_by(_GROUP, maintain_order=True).agg("values")["values"]
@@ -148,6 +167,8 @@ def _judge(rules: RowRules, batch: _Batch, request: Request) -> None:
     try:
         audit_rows(rules, batch.rows, Reader())
     except EvalError:
+        if not request.layout.two_valued():
+            raise
         label = request.layout.labels[0]
         others = Reader()(inputs.label(label).filter(~is_positive(label, request.pos_label)))
         if batch.rows.select(others.drop_nulls().n_unique()).item() < 2:

@@ -49,11 +49,12 @@ class Bootstrap(ExitStack):
         return {term: found[term.args[0]][term.value[0]] for term in wanted}
 
     def observed(
-        self, problems: Problems, slots: Array, greatest: Array, options: Uncertainty
+        self, problems: Problems, slots: Array, greatest: Array, options: Uncertainty, view: View
     ) -> Array:
         """The interval of each bin's share of positives. Each bin is resampled as a group."""
         ends = np.full((2, len(slots)), np.nan)
-        observed, blocks = each(Binary(weighted=True).mean(LABEL)), problems.blocks(View.OWN)
+        observed = each(Binary(weighted=True).mean(LABEL))
+        blocks = problems.blocks(view, view is View.OWN)
         binary = replace(problems.examples.layout, kind=Kind.BINARY)
         for block in blocks:
             cases = block()

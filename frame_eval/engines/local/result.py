@@ -50,7 +50,10 @@ def place(query: Query, model: int, level: Level, problems: Problems, table: sha
     level = Level(level.keys, replace(level.groups, codes=np.empty(0)))
     if not query.has_class_label:
         return Found(model, level, rows, None, columns)
-    return Found(model, level, problems.group_of_slot[rows], problems.class_of_slot[rows], columns)
+    member = problems.class_of_slot[rows]
+    if shapes.IS_AVERAGE in columns:  # these come after the last class
+        member = np.where(columns[shapes.IS_AVERAGE], problems.classes, member)
+    return Found(model, level, problems.group_of_slot[rows], member, columns)
 
 
 def tally_for(query: Query) -> Tally | None:
@@ -111,14 +114,14 @@ def answer(
     if request.layout.names_models:
         columns.append(names.gather(np.zeros(len(group), int) if model is None else model))
     if member is not None:
-        columns.append(data.classes.gather(member))
+        columns.append(pl.concat([data.classes, data.classes.clear(1)]).gather(member))
     for name, dtype, _ in query.outputs:
         source = "p_value" if name == "p_adjusted" and name not in query.terms else name
         values = pl.concat([_series(f.columns[source], dtype) for f in found])
         columns.append(values if source == name else adjusted(values, query.adjust))
 
     position = position if model is None else position * len(names) + model
-    position = position if member is None else position * len(data.classes) + member
+    position = position if member is None else position * (len(data.classes) + 1) + member
     if (position[1:] < position[:-1]).any():
         order = np.argsort(position, kind="stable")
         columns = [column.gather(order) for column in columns]

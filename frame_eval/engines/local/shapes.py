@@ -19,7 +19,15 @@ from frame_eval.formula.as_numpy import Array
 from frame_eval.formula.columns import ACTUAL, WEIGHT
 from frame_eval.formula.term import Term
 from frame_eval.queries.query import Query
-from frame_eval.queries.shapes import OverPairs, PerBin, PerCell, PerGroup, PerLevel, PerThreshold
+from frame_eval.queries.shapes import (
+    OverPairs,
+    PerBin,
+    PerCell,
+    PerClassAndAverage,
+    PerGroup,
+    PerLevel,
+    PerThreshold,
+)
 from frame_eval.reading.views import predicted_class
 from frame_eval.request.layout import Kind
 
@@ -27,12 +35,16 @@ from frame_eval.request.layout import Kind
 # rows come in their final order. With levels, the column `LEVEL` says whose each row is.
 Table = tuple[Array, Mapping[str, Array | pl.Series]]
 LEVEL = "level of across"
+# The column that marks the rows of no class, among those of classes.
+IS_AVERAGE = "is an average"
 
 
 def table(query: Query, problems: Problems, data: Data, bootstrap: Bootstrap) -> Table:
     match shape := query.shape:
         case PerGroup():
-            return _per_group(query, shape, problems, bootstrap)
+            return _per_group(query, shape.rows, problems, bootstrap)
+        case PerClassAndAverage():
+            return _with_averages(shape, query, problems, bootstrap)
         case PerLevel():
             return _per_level(query, shape, problems, data.across, bootstrap)
         case OverPairs():
@@ -45,13 +57,30 @@ def table(query: Query, problems: Problems, data: Data, bootstrap: Bootstrap) ->
     return _per_cell(query, shape, problems, data.classes)
 
 
-def _per_group(query: Query, shape: PerGroup, problems: Problems, bootstrap: Bootstrap) -> Table:
+def _per_group(query: Query, rows: int, problems: Problems, bootstrap: Bootstrap) -> Table:
     terms, size = query.every_term, problems.size(query.per_class)
     found = summarise(problems, terms, known=bootstrap.values(problems, terms))
     values = {
         t: on_rows(problems, query.per_class, t, v) for t, v in zip(terms, found, strict=True)
     }
-    return _each_row(query, shape.rows, np.arange(size), values)
+    return _each_row(query, rows, np.arange(size), values)
+
+
+def _with_averages(
+    shape: PerClassAndAverage, query: Query, problems: Problems, bootstrap: Bootstrap
+) -> Table:
+    slots, columns = _per_group(query, shape.rows, problems, bootstrap)
+    place = np.arange(len(slots)) % shape.rows
+    if shape.labels is not None:
+        pair = _two_labels(query, query.schema["class_label"], shape.labels, problems)
+        return slots, {
+            **columns,
+            "class_label": pair.append(pair.clear(1)).gather(place.clip(0, 2)),
+        }
+    # Every slot has its group's averages, so the last one's are kept.
+    is_last = np.diff(problems.group_of_slot, append=-1) != 0
+    kept = np.flatnonzero((place == 0) | is_last[slots])
+    return slots[kept], {k: v[kept] for k, v in {**columns, IS_AVERAGE: place > 0}.items()}
 
 
 def _per_level(
@@ -106,13 +135,16 @@ def _per_threshold(query: Query, shape: PerThreshold, problems: Problems) -> Tab
 def _per_bin(query: Query, shape: PerBin, problems: Problems, bootstrap: Bootstrap) -> Table:
     terms = list(query.terms.values())
     slots, values = tabulate(
-        problems, [*terms, shape.resampled[1]] if shape.resampled else terms, shape.keep
+        problems,
+        [*terms, shape.resampled[1]] if shape.resampled else terms,
+        shape.keep,
+        view=shape.view,
     )
     rising = np.lexsort((-np.arange(len(slots)), slots))
     slots, values = slots[rising], [column[rising] for column in values]
     columns = dict(zip(query.terms, values, strict=False))
     if shape.resampled:
-        ends = bootstrap.observed(problems, slots, values[-1], shape.resampled[0])
+        ends = bootstrap.observed(problems, slots, values[-1], shape.resampled[0], shape.view)
         columns["observed_low"], columns["observed_high"] = ends
     step = -1 if shape.falling else 1
     return slots[::step], {name: column[::step] for name, column in columns.items()}
@@ -145,13 +177,17 @@ def _per_cell(query: Query, shape: PerCell, problems: Problems, classes: pl.Seri
 def _four_cells(
     query: Query, cells: Sequence[Term], labels: tuple[Any, Any], problems: Problems
 ) -> tuple[pl.Series, Array]:
-    negative = problems.examples.negative_label
-    if negative is not None and query.request.layout.kind is Kind.BINARY:
-        labels = negative, labels[1]
-    pair = pl.Series(labels, strict=False).cast(query.schema["actual"], strict=False)
+    pair = _two_labels(query, query.schema["actual"], labels, problems)
     counts = np.stack(summarise(problems, cells), axis=1).reshape(-1, 2, 2)
     order = pair.arg_sort(nulls_last=True).to_numpy()
     return pair.gather(order), counts[:, order][:, :, order]
+
+
+def _two_labels(query: Query, dtype: Any, labels: tuple[Any, Any], problems: Problems) -> pl.Series:
+    negative = problems.examples.negative_label
+    if negative is not None and query.request.layout.kind is Kind.BINARY:
+        labels = negative, labels[1]
+    return pl.Series(labels, strict=False).cast(dtype, strict=False)
 
 
 def _square(problems: Problems) -> Array:

@@ -1,8 +1,9 @@
 """Each shape of result, before its rows are labelled and sorted."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import product
+from typing import Any
 
 import polars as pl
 
@@ -21,7 +22,15 @@ from frame_eval.formula.classes import Scope, View
 from frame_eval.formula.columns import FN, TN
 from frame_eval.formula.term import Rows, Term
 from frame_eval.queries.query import Query
-from frame_eval.queries.shapes import OverPairs, PerBin, PerCell, PerGroup, PerLevel, PerThreshold
+from frame_eval.queries.shapes import (
+    OverPairs,
+    PerBin,
+    PerCell,
+    PerClassAndAverage,
+    PerGroup,
+    PerLevel,
+    PerThreshold,
+)
 from frame_eval.request.layout import Kind
 
 _OWN = Scope(View.OWN)
@@ -43,6 +52,8 @@ def result(query: Query, frame: Frame, checks: Checks) -> Result:
         case PerGroup():
             found = Slots(frame).values(query.every_term, query.per_class)
             return _each_row(query, shape.rows, frame, found)
+        case PerClassAndAverage():
+            return _with_averages(query, shape, frame, checks)
         case PerLevel():
             return _each_row(query, shape.rows, frame, LevelTable(query, frame).per_level())
         case OverPairs():
@@ -93,6 +104,22 @@ def _each_row(query: Query, count: int, frame: Frame, found: Totals) -> Result:
     return Result(step, values, [("place", False)])
 
 
+def _with_averages(query: Query, shape: PerClassAndAverage, frame: Frame, checks: Checks) -> Result:
+    found = Slots(frame).values(query.every_term, per_class=True)
+    rows, place = _each_row(query, shape.rows, frame, found), n.column("place")
+    if shape.labels is not None:
+        labels = _two_labels(query, query.schema["class_label"], shape.labels, frame, checks)
+        label = n.first_of((n.eq(place, n.integer(k)), v) for k, v in enumerate(labels.values()))
+        return replace(rows, values={**rows.values, "class_label": label})
+    # Every slot has its group's averages, and they are merged as the rows of no class.
+    table = Table(frame.script, rows.name, frame.keys)
+    member = table.column_for("member", n.when(n.eq(place, n.integer(0)), n.column(CLASS_KEY)))
+    merged = {value.name: n.call("max", value) for value in rows.values.values()}
+    step = table.aggregate("with_averages", merged, [member, "place"])
+    named = n.select({CLASS_KEY: n.column(member)}, step, star=True)
+    return replace(rows, name=frame.script.step("report", named))
+
+
 def _per_threshold(query: Query, shape: PerThreshold, frame: Frame) -> Result:
     slots = Slots(frame)
     if shape.thresholds is None:
@@ -121,7 +148,8 @@ def _per_threshold(query: Query, shape: PerThreshold, frame: Frame) -> Result:
 
 
 def _per_bin(query: Query, shape: PerBin, frame: Frame) -> Result:
-    translate = Slots(frame).problems(_OWN, True).table(shape.index, query.every_term)
+    tables = Slots(frame).problems(Scope(shape.view), query.per_class)
+    translate = tables.table(shape.index, query.every_term)
     values = {name: translate.number(term) for name, term in query.terms.items()}
     keep, table = translate.condition(shape.keep), translate.table
     return Result(table.settled(), values, [(table.order, shape.falling)], keep)
@@ -134,7 +162,8 @@ def _per_cell(query: Query, shape: PerCell, frame: Frame, checks: Checks) -> Res
         cells, chosen = _square(frame), n.all_of(*map(frame.reader().is_chosen, values.values()))
         values = {side: frame.reader().class_label(value) for side, value in values.items()}
     else:
-        cells = _four_cells(shape.cells, _two_labels(query, shape, frame, checks), frame)
+        labels = _two_labels(query, query.schema["actual"], shape.labels, frame, checks)
+        cells = _four_cells(shape.cells, labels, frame)
     values["count"] = count = n.column("cell")
     table = Table(frame.script, cells, [*frame.keys_of(query.per_class), *shape.share_within])
     if "share" in query.schema:
@@ -156,11 +185,11 @@ def _four_cells(cells: Sequence[Term], labels: Columns, frame: Frame) -> str:
     return frame.script.fan_out("cells", labelled, n.columns(frame.keys_of(per_class=True)), rows)
 
 
-def _two_labels(query: Query, shape: PerCell, frame: Frame, checks: Checks) -> Columns:
-    dtype = query.schema["actual"]
+def _two_labels(
+    query: Query, dtype: Any, pair: tuple[Any, Any], frame: Frame, checks: Checks
+) -> Columns:
     negative, positive = (
-        frame.script.dialect.literal(int(label) if type(label) is bool else label)
-        for label in shape.labels
+        frame.script.dialect.literal(int(label) if type(label) is bool else label) for label in pair
     )
     if query.request.layout.kind is Kind.BINARY and dtype != pl.Boolean:
         negative = n.call("coalesce", checks.negative_label(), negative)

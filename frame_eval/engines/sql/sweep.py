@@ -14,6 +14,7 @@ from frame_eval.formula.columns import (
     LABEL,
     POSITIVE_COUNT,
     SCORE,
+    SHARE,
     SQUARES,
     THRESHOLD,
     WEIGHT,
@@ -21,7 +22,7 @@ from frame_eval.formula.columns import (
 from frame_eval.formula.scoring import mirrored
 from frame_eval.formula.term import ONE, Term
 
-_COUNTS = {CASE_COUNT: ONE.sum(), POSITIVE_COUNT: LABEL.sum()}
+_COUNTS = {CASE_COUNT: ONE, POSITIVE_COUNT: LABEL}
 _COLUMNS = {t: n.column(t.value) for t in (THRESHOLD, *_COUNTS, *SQUARES, *SQUARES.values())}
 # For each sum at a score: the names of its totals at or above the score, and below it.
 _RUNNING = {"pos": ("tp", "fn"), "neg": ("fp", "tn")}
@@ -36,7 +37,12 @@ def sweep(cases: CaseStep, parts: Container[Term]) -> str:
         has_weight = n.differ(translate(WEIGHT), n.double(0))
         source = script.step("weighty", n.select({}, source, star=True, where=has_weight))
     sums = _sums(cases, translate, parts)
-    extra = {t.value: translate.aggregate(count) for t, count in _COUNTS.items() if t in parts}
+    rows = Binary(soft=SHARE in cases.columns)
+    extra = {
+        t.value: translate.aggregate(rows.total(count))
+        for t, count in _COUNTS.items()
+        if t in parts
+    }
     if splits := script.dialect.splits_sweep:
         extra[RANGE] = range_of(score)
     ties = Table(script, source, keys).aggregate("ties", sums | extra, ["score"])

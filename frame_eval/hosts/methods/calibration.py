@@ -32,11 +32,13 @@ class Calibration(Methods[Frame]):
         *,
         bins: int | Iterable[float] = 10,
         strategy: Literal["uniform", "quantile", "isotonic"] = "uniform",
+        top_label: bool = False,
         **options: Unpack[CalibrationOptions],
     ) -> Frame:
         """The reliability table: the mean score and the observed rate in each non-empty bin.
 
-        `bins` is a count or a list of edges, and a bin is (lower, upper].
+        `bins` is a count or a list of edges, and a bin is (lower, upper]. With one label among
+        several classes, `top_label` gives one curve: the top probability against being right.
 
         >>> df = pl.DataFrame({"y": [0, 0, 1, 1], "p": [0.1, 0.6, 0.4, 0.9]})
         >>> df.eval.calibration("y", "p", bins=2).rows()
@@ -44,7 +46,7 @@ class Calibration(Methods[Frame]):
         """
         require_per_class("calibration", options)
         binning, ci = Binning.parse(bins, strategy), Uncertainty.if_asked(options)
-        return self._run(label, score, options, lambda r: calibration(r, binning, ci))
+        return self._run(label, score, options, lambda r: calibration(r, binning, ci, top_label))
 
     @takes_options
     def gains(

@@ -3,14 +3,16 @@
 from typing import Any, Literal, Unpack
 
 from frame_eval.hosts.methods.base import Frame, Methods
-from frame_eval.metrics.registry import MetricsLike
+from frame_eval.metrics.registry import MetricsLike, resolve_all
 from frame_eval.queries import measures
+from frame_eval.queries.classification_report import DEFAULT_METRICS, classification_report
 from frame_eval.queries.confusion import confusion
 from frame_eval.queries.query import Query, require_per_class
 from frame_eval.queries.summary import summary
 from frame_eval.request.options import (
     MetricsOptions,
     Predictions,
+    SummaryOptions,
     takes_options,
 )
 from frame_eval.request.request import Request
@@ -38,6 +40,30 @@ class Summaries(Methods[Frame]):
         chosen = measures.of_call(metrics, label, options)
         ci, any_classes = Uncertainty.if_asked(options), measures.take_any_classes(chosen)
         return self._run(label, score, options, lambda r: summary(r, chosen, ci), any_classes)
+
+    @takes_options
+    def classification_report(
+        self,
+        label: Any,
+        score: Any = None,
+        *,
+        metrics: MetricsLike | None = None,
+        **options: Unpack[SummaryOptions],
+    ) -> Frame:
+        """A row for each class, then their macro, weighted and micro averages.
+
+        `metrics` are precision, recall and F1, unless others are given.
+
+        >>> df = pl.DataFrame({"y": ["a", "a", "b", "b"], "guess": ["a", "b", "b", "b"]})
+        >>> df.eval.classification_report("y", prediction="guess", metrics="recall").rows()[:3]
+        [('a', None, 2, 0.5), ('b', None, 2, 1.0), (None, 'macro', 4, 0.75)]
+        """
+        require_per_class("classification_report", options)
+        chosen = resolve_all(DEFAULT_METRICS if metrics is None else metrics)
+        ci = Uncertainty.if_asked(options)
+        return self._run(
+            label, score, options, lambda r: classification_report(r, chosen, ci), any_classes=True
+        )
 
     @takes_options
     def confusion(

@@ -65,11 +65,15 @@ def measure(
 
 
 def tabulate(
-    problems: Problems, terms: Sequence[Term], keep: Term | None = None, origin: Sequence[Term] = ()
+    problems: Problems,
+    terms: Sequence[Term],
+    keep: Term | None = None,
+    origin: Sequence[Term] = (),
+    view: View = View.OWN,
 ) -> tuple[Array, list[Array]]:
     """The rows of the terms' table where `keep` holds: their slots, and each term's values.
 
-    A slot's rows stand together, by falling score.
+    A slot's rows stand together, by falling score. Any other view has a problem for each group.
     """
 
     def work(cases: Cases | SortedCases, plan: Plan) -> list[list[Array]]:
@@ -80,7 +84,7 @@ def tabulate(
     own = problems.examples.own
     origin = own(origin)
     plan = Plan([*own(terms if keep is None else [*terms, keep]), *origin], {})
-    found = for_each_part(problems.blocks(View.OWN), plan, False, work)
+    found = for_each_part(problems.blocks(view, view is View.OWN), plan, False, work)
     stretches = [stretch for part in found for stretch in part]
     slots, *columns = threads.parallel(
         lambda c: np.concatenate([stretch[c] for stretch in stretches] or [np.empty(0, int)]),

@@ -12,7 +12,7 @@ from frame_eval.engines.local.sweep.groupings import REDUCERS, Runs, Scattered
 from frame_eval.engines.local.sweep.logistic import logistic_fit
 from frame_eval.engines.local.sweep.table import Outside, SweepTable, Ties
 from frame_eval.formula.as_numpy import Array, Calculator
-from frame_eval.formula.columns import LABEL, POS, SCORE, WEIGHT
+from frame_eval.formula.columns import LABEL, POS, SCORE, SHARE, WEIGHT
 from frame_eval.formula.term import ONE, WINDOWS, Rows, Term, vanishes_without
 
 BIN_BITS = 32
@@ -50,7 +50,7 @@ class Piece:
         found = {} if self.shared_ties is None else self.shared_ties
         if positives_only not in found:
             found[positives_only] = Ties(score, label, runs, positives_only)
-        return SweepTable(found[positives_only], weight, self.outside)
+        return SweepTable(found[positives_only], weight, self.outside, self.columns.get(SHARE))
 
 
 class PieceCalculator(Calculator):

@@ -67,8 +67,11 @@ class Ties:
 class SweepTable:
     """The sweep's columns by name, each computed when first asked for."""
 
-    def __init__(self, ties: Ties, weight: Array | None, outside: Outside) -> None:
-        self.ties, self.weight, self.outside = ties, weight, outside
+    def __init__(
+        self, ties: Ties, weight: Array | None, outside: Outside, share: Array | None = None
+    ) -> None:
+        """With `share`, each case counts as that much of a row."""
+        self.ties, self.weight, self.outside, self._share = ties, weight, outside, share
         self._columns: dict[str, Array] = {}
 
     def __getitem__(self, name: str) -> Array:
@@ -86,6 +89,9 @@ class SweepTable:
             return self.ties.score.take(self.ties.ends() - 1) + 0.0
         if name.endswith("_squares"):
             return self._squared[name.removesuffix("_squares")]
+        if name in ("case_count", "positive_count") and self._share is not None:
+            counted = self._share if name == "case_count" else self._share * self.ties.label
+            return self.ties.choose(self.ties.merge(counted))
         if name == "case_count":
             return np.broadcast_to(self.ties.sizes(), self.ties.runs.offsets[-1]).astype(float)
         if name == "positive_count":
