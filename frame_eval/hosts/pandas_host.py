@@ -67,8 +67,10 @@ class PandasFrame:
 
     def run(self, query: Query) -> pd.DataFrame:
         if isinstance(query.shape, PerRow):
-            added = zip(query.outputs, query.shape.compute(self._rows()), strict=True)
-            return self._frame.assign(**{output.name: _cells(values) for output, values in added})
+            frame = self._frame.assign()  # a copy, which is lazy where pandas allows
+            for new, values in zip(query.outputs, query.shape.compute(self._rows()), strict=True):
+                frame[new.name] = _cells(values)
+            return frame
         # Polars would read a Series' name, such as "^x$", as a pattern.
         result = [values.alias("") for values in answer(query, self._rows())]
         keys = query.keys

@@ -1,6 +1,7 @@
 """`calibrate`: the frame's own rows, with their scores put through a calibration table."""
 
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -65,24 +66,27 @@ def _request(
         names = list(leading)
         if "class_label" in names and layout.kind is not Kind.BINARY:
             names.remove("class_label")
-        if "model" in names and (layout.names_models or not _has_column(source, "model")):
+        if "model" in names and (layout.names_models or _reference(source, "model") is None):
             names.remove("model")
     if "class_label" in set(leading) - set(names) and layout.kind is Kind.BINARY:
         names.append("class_label")
-    if absent := [name for name in names if not _has_column(source, name)]:
+    references = {name: _reference(source, name) for name in names}
+    if absent := [name for name, reference in references.items() if reference is None]:
         way_out = "Give a score for each class." if "class_label" in absent else "Add it."
         raise EvalError(
             f"The calibration table has a fit for each {listing(absent)}, and the frame has no"
             f" such column. {way_out}"
         )
-    return replace(request, layout=layout, keys=Keys.parse(source, names))
+    return replace(request, layout=layout, keys=Keys.parse(source, list(references.values())))
 
 
-def _has_column(source: Source, name: str) -> bool:
-    try:
-        return bool(source.keys([name]))
-    except EvalError:
-        return False
+def _reference(source: Source, name: str) -> str | int | None:
+    """The frame's column of this name, if any. pandas may name it by the number itself."""
+    for reference in (name, int(name)) if name.isdecimal() else (name,):
+        with suppress(EvalError):
+            source.keys([reference])
+            return reference
+    return None
 
 
 def _calibrated(request: Request, table: CalibrationTable, rows: pl.DataFrame) -> Iterator[Array]:

@@ -163,6 +163,8 @@ def _require_fit(request: Request, metric: Metric) -> None:
             f"{metric.name} takes the rows as independent, and with cluster= they are not. Use the"
             " interval of oe_ratio."
         )
+    if metric.is_a_test and request.per is not None:
+        raise EvalError(f"{metric.name} is a p-value, and has no average. Pass by=, not per=.")
     if metric.is_a_test and request.layout.is_soft:
         raise no_intervals(metric.name)
     if metric.is_a_test and request.average is not None:

@@ -163,6 +163,12 @@ def test_pandas_keeps_its_index_and_its_frame():
     assert found["q_calibrated"].tolist() == calibrated(NEW, table)["q_calibrated"]
 
 
+def test_pandas_columns_that_are_named_by_numbers():
+    frame = as_kind(TRAIN.select("g", "y", "q"), "pandas").set_axis(range(3), axis=1)
+    found = frame.eval.calibrate(2, frame.eval.fit_calibration(1, 2, by=0), name="self")
+    assert found["self"].tolist() == calibrated(TRAIN, PLATT)["q_calibrated"]
+
+
 def test_nothing_lazy_is_read_at_the_call():
     broken = TRAIN.lazy().with_columns(pl.col("q") + 2)
     found = broken.eval.calibrate("q", broken.eval.fit_calibration("y", "q", by="g"))

@@ -98,6 +98,7 @@ def test_binomial_p_keeps_its_digits_in_the_tail():
         ("p", {"weight": "w"}, "fe.counts"),
         ("p", {"prevalence": 0.1}, "prevalence"),
         ("p", {"cluster": "g", "ci": 0.95}, "independent"),
+        ("p", {"per": "g"}, "not per="),
         ({0: "p", 1: "q"}, {}, "average=None"),
     ],
 )
