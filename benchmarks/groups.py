@@ -22,7 +22,9 @@ def compare_groups(shape: Shape, metrics: list[str], reference: int | None) -> C
 
 def point_values(shape: Shape, metrics: list[str], reference: int | None) -> Callable[[], Any]:
     frame, first = fe.evaluate(shape.make()), 0 if reference is None else 1
-    return lambda: frame.metrics("y", "p", by="g", metrics=metrics)[first:, metrics].to_numpy().ravel()
+    return lambda: (
+        frame.metrics("y", "p", by="g", metrics=metrics)[first:, metrics].to_numpy().ravel()
+    )
 
 
 def fairlearn(shape: Shape) -> Callable[[], Any]:
@@ -80,7 +82,9 @@ def run(only: str) -> None:
 def _against_points(shape: Shape, metrics: list[str], reference: int | None) -> list[str]:
     if reference is None and "roc_auc" in metrics and shape.groups > FEW_LEVELS:
         return ["refused", "", "", f"{AGAINST_POINTS}x MISSED", ""]
-    ours, points = (timed(f, shape, metrics, reference, cap=60) for f in (compare_groups, point_values))
+    ours, points = (
+        timed(f, shape, metrics, reference, cap=60) for f in (compare_groups, point_values)
+    )
     ratio = ours.seconds / points.seconds
     target = f"{AGAINST_POINTS}x" + ("" if ratio <= AGAINST_POINTS else " MISSED")
     times = seconds(ours.seconds), seconds(points.seconds)

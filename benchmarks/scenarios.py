@@ -80,6 +80,16 @@ class Binary:
             | {"p": model(gap), "twin": model(gap), "weaker": model(0.7 * gap)}
         )
 
+    def in_levels(self, levels: int, runs: int, rng: np.random.Generator) -> pl.DataFrame:
+        """Each run has this many levels of the scenario's size, and its clusters span them all.
+
+        The model `mixed` is `weaker` in level 1, and `p` elsewhere.
+        """
+        larger = replace(self, positives=self.positives * levels, rows=self.rows * levels)
+        frame = larger.sample(runs, rng)
+        frame = frame.with_columns(level=rng.integers(levels, size=len(frame)))
+        return frame.with_columns(mixed=pl.when(level=1).then("weaker").otherwise("p"))
+
     def population(self, rng: np.random.Generator) -> pl.DataFrame:
         # Clusters and random weights leave the true values alone, and would only add noise.
         plain = replace(self, clusters=0, weight_spread=0)

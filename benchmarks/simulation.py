@@ -56,6 +56,20 @@ CLASSES = [
     Classes((90, 45, 45, 12), 2.0, multilabel=True),
 ]
 SLICED = [Binary(250, 0.85, rows=10_000), Binary(300, 0.93, rows=2000)]
+LEVELLED = [
+    Binary(30, 0.8, rows=200),
+    Binary(30, 0.92, rows=200),
+    Binary(30, 0.85, rows=200, weight_spread=0.8),
+    Binary(30, 0.85, rows=200, clusters=40),
+]
+ACROSS = ["recall", "fpr", "precision", "roc_auc", "average_precision", "log_loss"]
+DRIFTING = [
+    LEVELLED[0],
+    LEVELLED[2],
+    Binary(30, 0.85, rows=60),
+    Binary(30, 0.85, rows=200, shape="tied"),
+    Binary(30, 0.85, rows=200, negative_weight=12),
+]
 RANKED = [
     Ranked(1.0, 0.4, 400),
     Ranked(0.92, 0.6, 2000),
@@ -157,6 +171,59 @@ def slices(case: Binary, runs: int) -> Iterator[str]:
         yield f"{finds('p', name, pl.lit(True))} / {finds('planted', name, planted)}"
 
 
+def true_values(case: Binary) -> pl.DataFrame:
+    """A row for the model `p`, and one for `weaker`."""
+    call: dict[str, Any] = {"metrics": ACROSS, "weight": case.weight, "threshold": case.threshold}
+    return fe.evaluate(case.population(seeded())).metrics("y", ["p", "weaker"], **call)
+
+
+def across(case: Binary) -> dict[str, Any]:
+    return {"across": "level", "metrics": ACROSS, "threshold": case.threshold, **options(case)}
+
+
+def holding(truth: float, found: pl.DataFrame, name: str) -> str:
+    return percent((found[f"{name}_low"] <= truth) & (found[f"{name}_high"] >= truth))
+
+
+def any_by_holm(found: pl.DataFrame) -> str:
+    """The table's own adjustment spans all the runs, so each run is adjusted again, alone."""
+    p_value = pl.col("p_value")
+    return percent(found.group_by("run").agg(hit=p_value.min() * p_value.count() < ALPHA)["hit"])
+
+
+def group_coverage(case: Binary, runs: int) -> Iterator[str]:
+    sample, truth = fe.evaluate(case.in_levels(2, runs, seeded())), true_values(case)
+    found = sample.compare_groups("y", "mixed", reference=0, **across(case))
+    for name in ACROSS:
+        (before, after), own = truth[name], found.filter(metric=name)
+        yield f"{holding(after - before, own, 'diff')} / {holding(after / before, own, 'ratio')}"
+
+
+def false_differences(case: Binary, runs: int) -> Iterator[str]:
+    sample = fe.evaluate(case.in_levels(5, runs, seeded()))
+    found = [sample.compare_groups("y", "p", reference=r, **across(case)) for r in (0, None)]
+    for name in ACROSS:
+        yield " / ".join(any_by_holm(table.filter(metric=name)) for table in found)
+
+
+def gaps(case: Binary, runs: int) -> Iterator[str]:
+    sample, truth = fe.evaluate(case.in_levels(10, runs, seeded())), true_values(case)
+    found = sample.gaps("y", ["p", "mixed"], **across(case))
+    for name in ACROSS:
+        equal, mixed = (found.filter(metric=name, model=model) for model in ("p", "mixed"))
+        gap = abs(truth[name][1] - truth[name][0])
+        yield f"{percent(equal['gap_low'] > 0)} / {holding(gap, mixed, 'gap')}"
+
+
+def drift(case: Binary, runs: int) -> Iterator[str]:
+    sample = fe.evaluate(case.in_levels(5, runs, seeded()))
+    found = sample.drift(["p", "mixed"], across="level", reference=0, by="run", weight=case.weight)
+    equal = found.filter(model="p")
+    yield any_by_holm(equal)
+    yield from (f"{equal[name].to_numpy().mean():.3f}" for name in ("psi", "psi_floor"))
+    yield percent(found.filter(model="mixed", level=1)["p_value"] < ALPHA)
+
+
 def floors(case: Ranked, runs: int) -> Iterator[str]:
     sample = fe.evaluate(case.sample(runs, seeded()))
     call: dict[str, Any] = {"by": "run", "maximize": "recall", "at_least": {"precision": FLOOR}}
@@ -225,6 +292,20 @@ TABLES = [
         compare,
     ),
     Table("`slices` finds: any false slice / a planted one", TESTED, SLICED, slices),
+    Table("`compare_groups` covers: the difference / the ratio", ACROSS, LEVELLED, group_coverage),
+    Table(
+        "`compare_groups` finds any of 5 equal levels to differ from: one of them / the rest",
+        ACROSS,
+        LEVELLED,
+        false_differences,
+    ),
+    Table("`gaps` among 10 levels: finds a false one / covers a true one", ACROSS, LEVELLED, gaps),
+    Table(
+        "`drift` among 5 levels",
+        ["finds any false", "mean `psi`", "mean `psi_floor`", "finds a weaker model"],
+        DRIFTING,
+        drift,
+    ),
     Table(
         f"a precision floor of {FLOOR}",
         ["fails", "found (mean recall)", "fails with `confidence=0.95`", "found (mean recall)"],
