@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from frame_eval.formula.classes import View, each, whole
 from frame_eval.formula.levels import of_level, of_reference, of_rest, with_reference
-from frame_eval.formula.term import NULL, Operand, Term, defined
+from frame_eval.formula.term import NULL, Operand, Term, defined, least
 from frame_eval.metrics.registry import Metric
 from frame_eval.request.request import Request
 from frame_eval.uncertainty import groups
@@ -101,4 +101,9 @@ def correlation(
     moves = Units(request, own.view, False).gather(own.influence(own.smooth_value()))
     squares = (each if request.average is None else whole)((moves * moves).sum(), View.UNITS)
     one, other = (side(squares).sqrt() for side in sides)
-    return (shared(moves) / one / other).clip(-1, 1).fill_null(0)
+    found = (shared(moves) / one / other).clip(-1, 1)
+    # From few clusters it is found only roughly, and too high a one narrows the interval much. So
+    # it is lowered, by a constant that was set by simulation.
+    clusters = 1 + least(*(side(own.spread().freedom) for side in sides))
+    doubt = (6 * (1 - found) / clusters).clip(0, 1)
+    return (found - doubt * found.clip(0)).fill_null(0)

@@ -59,10 +59,12 @@ def gap_ends(metric: Metric, value: Term, request: Request, options: Uncertainty
         lambda term: second(of_level(term)),
     )
     low = of_pairs(Side(near.value, widened(1), widened(2)))[0].filter(ARE_DISTINCT).max()
+    # A level with no interval may lie anywhere in the metric's range.
+    span, is_unknown = metric.upper - metric.lower, defined(near.value) & ~defined(near.low)
     high = of_pairs(near)[1].filter(ARE_DISTINCT).max()
-    # A level with no interval may lie anywhere.
-    are_known = first(defined(near.value) & ~defined(near.low)).max() == 0
-    return low.clip(0), high.clip(0, metric.upper - metric.lower).filter(are_known)
+    return low.clip(0), where(first(is_unknown).max() > 0, span, high.clip(0, span)).filter(
+        defined(high)
+    )
 
 
 def _bonferroni(count: Term, level: float) -> Term:

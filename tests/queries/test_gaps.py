@@ -95,3 +95,9 @@ def test_too_many_pairs_are_refused(duckdb):
     for run in (lambda *a, **k: call(a[0], "polars", *a[1:], **k), duckdb.call):
         with pytest.raises(Exception, match="10,000,000 pairs"):
             run(frame, "gaps", "y", "p", across="q", metrics="alert_rate")
+
+
+def test_a_level_with_no_interval_leaves_the_upper_end_open():
+    frame = FRAME.with_columns(user=pl.when(g="west").then(0).otherwise("user"))
+    found = frame.eval.gaps("y", "p", across="g", metrics=["recall", "log_loss"], cluster="user")
+    assert found["gap_high"].to_list() == [1, np.inf]
