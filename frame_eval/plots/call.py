@@ -11,6 +11,7 @@ from frame_eval.metrics.registry import MetricsLike
 from frame_eval.request.layout import Kind
 from frame_eval.request.options import Predictions, Restated
 from frame_eval.request.request import Request
+from frame_eval.request.soft import Soft
 from frame_eval.request.source import Source
 
 _PREDICTIONS = set(Predictions.__annotations__)
@@ -56,6 +57,8 @@ class Call:
     ) -> Self:
         # Several methods will read each option, and an iterator can be read only once.
         options = {k: list(v) if isinstance(v, Iterator) else v for k, v in options.items()}
+        if isinstance(label, Soft):  # shares have no intervals, so none is drawn unasked
+            options = {"ci": None, **options}
         return cls(methods, new_reader, label, score, options, any_classes)
 
     @cached_property

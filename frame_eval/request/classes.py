@@ -1,7 +1,7 @@
 """Which classes `only` chooses, and the order of those that are grades."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Sequence, Set
 from itertools import count
 from typing import Any
 
@@ -19,7 +19,9 @@ def parse_only(only: Any, layout: Layout) -> tuple[Any, ...] | None:
         return None
     if layout.kind is Kind.BINARY:
         raise EvalError("only chooses among several classes, and this is a binary problem.")
-    labels = parse_classes([only] if isinstance(only, str | int) else only, "only").to_list()
+    if isinstance(only, str | int):
+        only = [only]
+    labels = parse_classes(list(only) if isinstance(only, Set) else only, "only").to_list()
     if layout.classes is None:
         assert layout.class_dtype is not None
         if strangers := [label for label in labels if not can_hold(layout.class_dtype, label)]:

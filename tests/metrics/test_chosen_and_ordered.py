@@ -94,6 +94,12 @@ def test_only_chooses_the_rows(method, options, label):
     assert getattr(FLAT.eval, method)(label, SCORES, by="g", only=ONLY, **options).equals(expected)
 
 
+def test_only_the_chosen_classes_need_a_threshold():
+    options = {"only": set(ONLY), "metrics": "f1", "average": "samples"}
+    found = FLAT.eval.metrics(LABELS, SCORES, threshold=dict.fromkeys(ONLY, 0.3), **options)
+    assert found.equals(FLAT.eval.metrics(LABELS, SCORES, threshold=0.3, **options))
+
+
 def test_classes_that_are_left_out_are_not_counted_as_tests():
     options = {"prediction": ["other", "guess"], "metrics": "recall", "average": None}
     found = FLAT.eval.compare("y", only="dog", **options)

@@ -140,6 +140,12 @@ def test_calibrated_scores_estimate_their_own_metrics():
     assert np.allclose(estimated.select(metrics), real.select(metrics), atol=0.01)
 
 
+def test_plots_of_shares_leave_the_intervals_out():
+    pytest.importorskip("altair", reason="needs the plot extra")
+    assert "observed_low" not in DATA.eval.plot.calibration(SOFT, "p").to_json()
+    assert "roc_auc_low" not in DATA.eval.report(SOFT, ["p", "q"], by="g").tables["overall"].columns
+
+
 def test_a_missing_share_drops_one_row(kind):
     frame = {"share": [0.5, None, 1.0], "p": [0.9, 0.9, 0.1]}
     found = call(frame, kind, "recall", SOFT, "p", missing="drop")

@@ -4,6 +4,7 @@ import numpy as np
 import polars as pl
 
 from frame_eval.engines.local.cases.groups import Groups
+from frame_eval.engines.local.cases.of_classes import are_chosen
 from frame_eval.engines.local.cases.problems import Problems
 from frame_eval.engines.local.cases.saved import match_key, match_rows
 from frame_eval.errors import EvalError, listing
@@ -47,7 +48,11 @@ def look_up(
             pairs.append((ours[problems.group_of_slot], theirs))
     if table.class_label is not None:
         ours, theirs = match_key(_TABLE, "class_label", classes, table.class_label.filter(applies))
-        if table.is_mapping and (absent := classes.filter(~np.isin(ours, theirs))).len():
+        is_needed = are_chosen(problems.examples.layout, classes)
+        if (
+            table.is_mapping
+            and (absent := classes.filter(is_needed & ~np.isin(ours, theirs))).len()
+        ):
             raise EvalError(f"threshold has no value for the class {listing(absent)}. Add it.")
         pairs.append((ours[problems.class_of_slot], theirs))
 
