@@ -70,7 +70,7 @@ def _is_of_sums(term: Term) -> bool:
             return is_own and _is_of_sums(part.args[0])
         if part.op in AGGREGATES:
             return _adds_up(part)
-        return part.op not in CROSSINGS
+        return part.op not in CROSSINGS and part.rows in (None, Rows.CLASSES)
 
     return all(map(holds, walk([term], AGGREGATES | CROSSINGS)))
 
