@@ -3,7 +3,16 @@
 import argparse
 import importlib
 
-SUITES = ["summaries", "jobs", "intervals", "calibration", "growth", "expressions", "engines"]
+SUITES = [
+    "summaries",
+    "jobs",
+    "intervals",
+    "calibration",
+    "groups",
+    "growth",
+    "expressions",
+    "engines",
+]
 
 parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
 parser.add_argument(

@@ -173,6 +173,8 @@ class _Search:
             counts = [classes.total_of_positives(rows)]
         else:
             counts = [each(total) for total in rows.class_totals()]
+        if self._needs_each_class and not is_whole(self.metric, classes, self.request.average):
+            counts = [classes.chosen(count).fill_null(0) for count in counts]
         found = np.reshape(summarise(problems, counts), (len(counts), -1, problems.classes))
         if not (classes.single_label or self._needs_each_class):
             return np.asarray(found.sum(axis=2))
@@ -303,7 +305,7 @@ def _grows_with_rows(metric: Metric, request: Request) -> bool:
     """Found by trial, so that it holds for custom metrics too."""
     if metric.family == "multiclass":
         return False
-    layout = replace(request.layout, kind=Kind.BINARY)
+    layout = replace(request.layout, kind=Kind.BINARY, only=None)
     cases = {SCORE: np.linspace(0.05, 0.95, 7), LABEL: np.array([0, 1, 0, 0, 1, 0, 1], bool)}
     values = []
     for copies in (1e-3, 1e9):

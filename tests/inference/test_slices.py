@@ -152,3 +152,9 @@ def test_several_labels(average):
     assert found.filter(verdict="worse").select("slice", "n").rows() == [("k = 0", 215)]
     with pytest.raises(fe.EvalError, match="Pass an average"):
         frame.eval.slices(labels, scores, over="k", average=None)
+
+
+def test_a_class_that_only_leaves_out_makes_no_slice_too_small():
+    scores = dict(enumerate("abc"))
+    found = three_classes().eval.slices("y", scores, over="rare", metric="recall", only=[0, 1])
+    assert found["p_value"].is_not_null().all()

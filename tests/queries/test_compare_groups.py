@@ -278,3 +278,12 @@ def test_models_on_different_scales(method, cluster):
     found = getattr(frame.eval, method)("y", ["p", fe.logits("z")], **options)
     plain, logits = (columns_of(found.filter(model=name).drop("model")) for name in "pz")
     assert_same(logits, plain)
+
+
+@pytest.mark.parametrize("cluster", [None, "user"])
+def test_a_metric_with_no_interval_keeps_its_values(cluster, kind):
+    options = {"across": "h", "metrics": "mce", "cluster": cluster}
+    found = call(FRAME, kind, "compare_groups", "y", "p", **options)
+    values = FRAME.eval.metrics("y", "p", by="h", metrics="mce")["mce"].to_list()
+    expected = {"value": values, "reference_value": values[::-1]}
+    assert_same(found, expected | {name: [None] * 2 for name in ("diff_low", "p_value", "method")})

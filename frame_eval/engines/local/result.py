@@ -60,6 +60,8 @@ def tally_for(query: Query) -> Tally | None:
     """The sums that can stand in for the rows, if the query needs nothing more."""
     if query.baseline is not None or query.request.has_counts or any(local_needs(query)):
         return None
+    if query.request.cluster is not None:
+        return None
     return Tally.of(query.request, query.needs, query.every_term)
 
 
