@@ -7,6 +7,10 @@ from frame_eval.errors import listing
 MAX_EXACT_INTEGER = 2**53
 # Formulas multiply two sums of weights, and the product must stay within Float64.
 WEIGHT_RANGE = (1e-100, 1e100)
+# The arguments that take what a rule refuses. They end its message.
+IGNORE = " To leave out the rows with a label, such as padding, pass it as ignore=."
+INVALID = ' To count such a prediction as an error, pass invalid="wrong".'
+MASK = ' To leave out only that class of each such row, pass missing="mask".'
 
 
 def missing(column: str, rows: str) -> str:
@@ -23,16 +27,16 @@ def not_a_score(column: str, rows: str) -> str:
     )
 
 
-def too_many_labels(column: str, pos_label: object, values: str) -> str:
+def too_many_labels(column: str, pos_label: object, values: str, more: str = "") -> str:
     if pos_label is None:
         return (
             f"{column!r} holds labels such as {values}. The positive one is inferred only for"
             " Booleans, {0, 1} and {-1, 1}: with two labels, name it with pos_label=. More classes"
-            " need a score for each, or classes= or average= beside prediction."
+            f" need a score for each, or classes= or average= beside prediction.{more}"
         )
     return (
         f"{column!r} holds {values} besides pos_label={pos_label!r}, and a binary problem has two"
-        " labels. Check pos_label and the labels' spelling, or give a score for each class."
+        f" labels. Check pos_label and the labels' spelling, or give a score for each class.{more}"
     )
 
 
@@ -58,10 +62,10 @@ def spellings(column: str, values: str) -> str:
     )
 
 
-def unknown_class(column: str, classes: Iterable[object], values: str) -> str:
+def unknown_class(column: str, classes: Iterable[object], values: str, more: str = "") -> str:
     return (
         f"{column!r} holds {values}, not among the classes ({listing(classes)}). Add the class,"
-        " or filter those rows out."
+        f" or filter those rows out.{more}"
     )
 
 
@@ -113,4 +117,25 @@ def no_softmax(model: str, rows: str) -> str:
     return (
         f"The greatest logit of {model!r} is infinite in {rows} row(s), which leaves no softmax."
         " Float16 may have overflowed: compute the logits in Float32."
+    )
+
+
+def wrong_length(column: str, classes: int, lengths: str, rows: str) -> str:
+    return (
+        f"{column!r} holds lists of length {lengths} in {rows} row(s), and classes names"
+        f" {classes}. Every list needs one value for each class."
+    )
+
+
+def unmatched_scores(column: str, classes: Iterable[object], rows: str) -> str:
+    return (
+        f"{column!r} names a class twice, or a label that is not among the classes"
+        f" ({listing(classes)}), in {rows} row(s). List each class once."
+    )
+
+
+def not_right_or_wrong(column: str, values: str) -> str:
+    return (
+        f"correct takes Booleans, or 0 and 1, and {column!r} holds {values}. Compare it with the"
+        " mark that counts as right."
     )

@@ -19,6 +19,7 @@ from frame_eval.reading.examples import (
     class_columns,
     given_score,
     is_kept,
+    is_masked,
     is_positive,
     required_columns,
 )
@@ -81,7 +82,9 @@ class RowRules:
         request, layout = self._request, self._request.layout
         if not request.drops_missing:
             yield from map(self._missing, required_columns(request, [model]))
-        two_valued = [c for c in layout.two_valued(model) if c.dtype != pl.Boolean]
+        two_valued = [
+            c for c in layout.two_valued(model) if c.dtype != pl.Boolean and self._is_checked(c)
+        ]
         for alike in [[c] for c in two_valued] if layout.kind is Kind.MULTILABEL else [two_valued]:
             yield from self._two_labels(alike)
         if layout.is_soft:
@@ -90,12 +93,28 @@ class RowRules:
             yield from self._weights(request.weight)
         for score in () if layout.predicted else model.columns:
             yield from self._scores(score, model, needs)
-        for labels in class_columns(request, model).values():
+        if layout.is_graded:
+            yield self._grades(model.columns[0])
+        for labels in filter(self._is_checked, class_columns(request, model).values()):
             yield from self._classes(labels)
         if layout.takes_softmax(model):
             yield self._softmax(model)
         elif needs.sum_to_one:
             yield self._sums(model, needs.sum_to_one)
+
+    def _is_checked(self, labels: Column) -> bool:
+        return not self._request.counts_invalid or labels in self._request.layout.labels
+
+    def _unmasked(self, values: Term, column: Column) -> Term:
+        request = self._request
+        return values.filter(~is_masked(request, column)) if request.masks_missing else values
+
+    def _way_out(self, column: Column) -> str:
+        """The argument that takes a label or a prediction that is no class."""
+        layout = self._request.layout
+        if column in layout.labels:
+            return messages.IGNORE
+        return messages.INVALID if layout.predicted and layout.kind is not Kind.MULTILABEL else ""
 
     def _count(self, condition: Term) -> Term:
         return (condition if self._kept is None else self._kept & condition).sum()
@@ -107,16 +126,30 @@ class RowRules:
     def _missing(self, column: Column) -> Rule:
         rows = self._count(inputs.is_missing(column))
         message = messages.not_a_score if self._request.has_unretrieved else messages.missing
-        return Rule(rows > 0, partial(message, column.name), [rows])
+        layout, more = self._request.layout, ""
+        is_output = any(column in model.columns for model in layout.models)
+        if layout.kind is Kind.MULTILABEL and (is_output or column in layout.labels):
+            more = messages.MASK
+        elif is_output and layout.predicted and layout.labels:
+            more = messages.INVALID
+        return Rule(rows > 0, lambda found: message(column.name, found) + more, [rows])
+
+    def _grades(self, correct: Column) -> Rule:
+        values = inputs.number(correct)
+        low, high = self._ends(values.filter((values != 0) & (values != 1)))
+        message = partial(messages.not_right_or_wrong, correct.name)
+        return Rule(defined(low), message, [Labels(low, high, False)])
 
     def _two_labels(self, columns: list[Column]) -> Iterator[Rule]:
         """There are two labels at most if the least and the greatest negative one agree."""
         pos_label, ends = self._request.pos_label, list[Term]()
         for labels in columns:
-            name, label = labels.name, inputs.label(labels)
+            name, label = labels.name, self._unmasked(inputs.label(labels), labels)
             is_text = inputs.holds_text(labels, pos_label)
             is_number = inputs.holds_numbers(labels, pos_label)
-            too_many = partial(messages.too_many_labels, name, pos_label)
+            too_many = partial(
+                messages.too_many_labels, name, pos_label, more=self._way_out(labels)
+            )
             if labels.dtype == pl.Null and is_number:  # of unknown type, so it may hold text
                 words = self._ends(inputs.text(labels).filter(~defined(label)))
                 yield Rule(defined(words[0]), too_many, [Labels(*words, True)])
@@ -160,7 +193,7 @@ class RowRules:
             low, high = self._ends(inputs.exact(score))
             yield Rule(low < literal(-limit), partial(messages.inexact_integer, score.name), [low])
             yield Rule(high > literal(limit), partial(messages.inexact_integer, score.name), [high])
-        values = given_score(self._request, score)
+        values = self._unmasked(given_score(self._request, score), score)
         for allowed in needs.ranges:
             if allowed.of_probabilities and model.scale is Scale.LOGITS:
                 yield from self._sigmoids(score, model, allowed)
@@ -175,7 +208,7 @@ class RowRules:
             return
         if self._request.layout.takes_softmax(model):
             raise EvalError("Bins of a softmax need edges from 0 to 1. Widen the outer edges.")
-        values = sigmoid(inputs.number(score))
+        values = sigmoid(self._unmasked(inputs.number(score), score))
         rows = self._count((values < allowed.low) | (values > allowed.high))
         message = partial(messages.out_of_range, f"sigmoid({score.name})", allowed.reason)
         yield Rule(rows > 0, message, self._ends(values))
@@ -196,7 +229,8 @@ class RowRules:
             )
         if classes is not None:
             found = Labels(*self._ends(inputs.text(labels).filter(is_stranger)), labels.is_text)
-            message = partial(messages.unknown_class, labels.name, classes)
+            more = self._way_out(labels)
+            message = partial(messages.unknown_class, labels.name, classes, more=more)
             yield Rule(self._count(is_stranger) > 0, message, [found])
 
     def _sums(self, model: Model, needed_by: str) -> Rule:
@@ -222,7 +256,9 @@ def class_rules(request: Request) -> Iterator[Rule]:
     for label in layout.only or ():
         is_absent = ((CLASS_LABEL == literal(label)).sum() == 0) & (IS_ACTUAL.sum() > 0)
         yield Rule(is_absent, partial(messages.absent_class, first.name, label))
-    for model in range(len(layout.models)) if layout.predicted else ():
+    for model in (
+        range(len(layout.models)) if layout.predicted and not request.counts_invalid else ()
+    ):
         sides = IS_ACTUAL, is_predicted_by(model)
         # With two classes in all, a model may simply be wrong every time.
         is_apart = ((sides[0] & sides[1]).sum() == 0) & ((sides[0] | sides[1]).sum() > 2)
@@ -235,5 +271,7 @@ def class_sources(request: Request) -> Iterator[tuple[Column, Term | None, Term]
     """Where unlisted classes are read: a column, the rows that count, and the flag that it sets."""
     for number, model in enumerate(request.layout.models):
         for role, labels in class_columns(request, model).items():
+            if role is PREDICTED and request.counts_invalid:
+                continue
             flag = is_predicted_by(number) if role is PREDICTED else IS_ACTUAL
             yield labels, is_kept(request, [model]), flag

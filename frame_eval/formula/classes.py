@@ -93,6 +93,8 @@ class Classes:
     single_label: bool
     # Whether `only` keeps some classes out of averages.
     has_only: bool = False
+    # Whether an example may be predicted as no class.
+    has_invalid: bool = False
 
     @property
     def every(self) -> "Classes":

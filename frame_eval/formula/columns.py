@@ -11,8 +11,10 @@ ROW_THRESHOLD = column("row_threshold", Rows.CASES)
 UNIT = column("unit", Rows.CASES)
 # With a soft label: the share of an example that is positive, or of its row that a case holds.
 SHARE = column("share", Rows.CASES)
+# Whether the prediction was null, or no class.
+INVALID = column("is_invalid", Rows.CASES, flag=True)
 # The columns that an example hands on to its cases.
-CARRIED = frozenset({LABEL, SCORE, WEIGHT, ROW_THRESHOLD, UNIT, SHARE})
+CARRIED = frozenset({INVALID, LABEL, SCORE, WEIGHT, ROW_THRESHOLD, UNIT, SHARE})
 # Classes, as positions in the frame's list of them.
 ACTUAL = column("actual", Rows.CASES)
 PREDICTED = column("predicted", Rows.CASES)
@@ -52,6 +54,11 @@ def score_of(position: int) -> Term:
 
 def label_of(position: int) -> Term:
     return column(f"label_of_{position}", Rows.CASES, flag=True)
+
+
+def known_of(position: int) -> Term:
+    """Whether an example has both a label and a score for one class."""
+    return column(f"known_of_{position}", Rows.CASES, flag=True)
 
 
 def threshold_of(position: int) -> Term:

@@ -69,7 +69,7 @@ def slices(
 ) -> Query:
     search = _Search(request, metric, depth, min_class_count, alpha, options)
     outputs = [Output("slice", pl.String), Output("n", pl.Int64)]
-    if request.average is None:
+    if request.average is None and not request.layout.is_graded:
         outputs.append(Output("n_pos", pl.Int64))
     outputs += [*(Output(name, pl.Float64) for name in _NUMBERS), Output("verdict", pl.String)]
     shape = Procedure("slices", search.find, search.finish, takes_unretrieved=True)
@@ -189,6 +189,8 @@ class _Search:
         return request.average in (None, "macro")
 
     def _is_large(self, counts: Array, total: Array) -> Array:
+        if self.request.layout.is_graded:  # its rows are all of one class
+            return np.asarray(counts.sum(axis=0) >= self.min_class_count)
         if self.request.average is not None and self._needs_each_class:
             return np.asarray(((counts >= self.min_class_count) | (total == 0)).all(axis=0))
         # With two classes, this is the smaller one.
@@ -286,7 +288,7 @@ def _require_testable(request: Request, metric: Metric) -> None:
             "slices judges several classes together. Pass an average, or search one class against"
             " the rest."
         )
-    if not request.layout.labels:
+    if not (request.layout.labels or request.layout.is_graded):
         raise EvalError("slices needs labels, and label is None. See compare_groups.")
     if request.layout.is_soft:
         raise no_intervals("The tests of slices")

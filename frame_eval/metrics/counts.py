@@ -237,9 +237,16 @@ def _scaled(c: Cells) -> Cells:
     return Cells(tp, fp, fn, tn, c.threshold, weighted=False)
 
 
+def _invalid(c: Cells) -> Term:
+    """The examples that are predicted as no class: misses that are nobody's false alarm."""
+    return c.fn.sum() - c.fp.sum()
+
+
 def _whole_mcc(k: Classes) -> Term:
     c = _scaled(k.cells())
     predicted_variance = (c.flagged * (c.flagged.sum() - c.flagged)).sum()
+    if k.has_invalid:
+        predicted_variance += 2 * _invalid(c) * c.flagged.sum()
     return _correlation(
         _determinant(c).sum(), (c.positives * c.negatives).sum(), predicted_variance
     )
@@ -259,7 +266,10 @@ def mcc(c: Cells) -> Term:
 
 def _whole_kappa(k: Classes) -> Term:
     c = _scaled(k.cells())
-    return _determinant(c).sum() / (c.flagged * c.negatives).sum()
+    by_chance = (c.flagged * c.negatives).sum()
+    if k.has_invalid:
+        by_chance += _invalid(c) * c.positives.sum()
+    return _determinant(c).sum() / by_chance
 
 
 @metric("count", lower=-1, whole=_whole_kappa)

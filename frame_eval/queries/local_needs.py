@@ -8,6 +8,7 @@ from frame_eval.formula.columns import ISOTONIC_BLOCK
 from frame_eval.formula.term import Term, walk
 from frame_eval.queries.query import Query
 from frame_eval.queries.shapes import PerBin, PerRow, Procedure
+from frame_eval.request.lists import holds_labels
 from frame_eval.request.threshold import Lookup
 
 _LOCAL_OPERATIONS = {
@@ -30,10 +31,11 @@ def local_needs(query: Query) -> Iterator[LocalNeed]:
     if isinstance(query.request.threshold, Lookup):
         way_out = "Join the thresholds to the rows, and pass that column as threshold=."
         yield LocalNeed("A mapping or table as threshold=", way_out)
-    for column in (*layout.labels, *(c for model in layout.models for c in model.columns)):
-        if column.is_packed:
-            way_out = "Select a column for each class, and pass a mapping from class to column."
-            yield LocalNeed(f"A list column, such as {column.name!r},", way_out)
+    predictions = (c for model in layout.models for c in model.columns if layout.predicted)
+    for column in (*layout.labels, *predictions):
+        if holds_labels(column, layout.classes):
+            way_out = "Make it a list of Booleans, or pass a mapping from class to column."
+            yield LocalNeed(f"A list of labels, such as {column.name!r},", way_out)
     if isinstance(shape, PerBin) and shape.index is ISOTONIC_BLOCK:
         yield LocalNeed('strategy="isotonic"', 'Use "uniform" or "quantile".')
     if isinstance(shape, PerBin) and shape.resampled:

@@ -13,8 +13,8 @@ from frame_eval.checks.needs import (
     require_no_score_needed,
 )
 from frame_eval.errors import EvalError
-from frame_eval.formula.classes import each
-from frame_eval.formula.columns import SCORE
+from frame_eval.formula.classes import View, each, whole
+from frame_eval.formula.columns import INVALID, SCORE
 from frame_eval.formula.term import defined
 from frame_eval.metrics.averaging import averaged, is_cell, is_whole
 from frame_eval.metrics.counts import net_benefit
@@ -35,6 +35,7 @@ DEFAULT_METRICS = (
     "brier",
     "ece",
 )
+OF_GRADES = ("accuracy", "error_rate")
 WITHOUT_LABELS = ("alert_rate", "mean_score")
 
 
@@ -55,6 +56,8 @@ def choose(
 def of_call(
     wanted: MetricsLike | None, label: Any, options: Mapping[str, Any]
 ) -> dict[str, Metric]:
+    if wanted is None and options.get("correct") is not None:
+        return resolve_all("accuracy")
     counts_only = options.get("prediction") is not None or options.get("average") == "samples"
     return choose(wanted, counts_only, label is not None, options.get("missing"))
 
@@ -62,6 +65,12 @@ def of_call(
 def require_labels(request: Request, metrics: Iterable[Metric]) -> None:
     """Refuses a metric that reads the labels, if there are none."""
     for metric in () if request.layout.labels else metrics:
+        if request.layout.is_graded:
+            if any(metric.formula is REGISTRY[name].formula for name in OF_GRADES):
+                continue
+            raise EvalError(
+                f"{metric.name} needs label and prediction. correct gives accuracy and error_rate."
+            )
         require_no_label(metric)
 
 
@@ -130,11 +139,19 @@ class Measures:
         return request.average is None or has_grades or (request.classes.single_label and pools)
 
     def row_counts(self) -> list[Output]:
-        """`n`, and `n_dropped` or `n_unretrieved` where rows may be so."""
+        """`n`, and `n_dropped`, `n_invalid` or `n_unretrieved` where rows may be so."""
         request = self.request
         counts = [Output("n", pl.Int64, request.row_count())]
-        if request.drops_missing:
+        if request.masks_missing:
+            rows = request.binary.row_count()
+            cells = whole(rows, View.EXAMPLES) - each(rows)
+            masked = cells if request.average is None else request.classes.chosen(cells).sum()
+            counts.append(Output("n_dropped", pl.Int64, masked))
+        if request.drops_rows:
             counts.append(Output("n_dropped", pl.Int64, request.row_count(dropped=True)))
+        if request.counts_invalid:
+            invalid = request.over_rows(request.binary.rows.total(INVALID))
+            counts.append(Output("n_invalid", pl.Int64, invalid))
         if request.has_unretrieved:
             cases = each(request.binary.rows.total(~defined(SCORE)))
             total = cases if request.average is None else cases.sum()

@@ -1,6 +1,6 @@
 """One model's examples: each of their columns, as a term of the user's."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import polars as pl
@@ -8,6 +8,7 @@ import polars as pl
 from frame_eval.formula.columns import (
     ACTUAL,
     CLASS,
+    INVALID,
     LABEL,
     PREDICTED,
     ROW_THRESHOLD,
@@ -15,27 +16,33 @@ from frame_eval.formula.columns import (
     SHARE,
     UNIT,
     WEIGHT,
+    known_of,
     label_of,
     score_of,
 )
 from frame_eval.formula.scoring import Scale
-from frame_eval.formula.term import UNITY, Rows, Term, any_of, as_term, where
+from frame_eval.formula.term import UNITY, Rows, Term, any_of, as_term, defined, where
 from frame_eval.reading import inputs
 from frame_eval.request.layout import Kind, Model
 from frame_eval.request.request import Request
 from frame_eval.request.source import Column
 
 
-def example_columns(request: Request, model: Model) -> dict[Term, Term]:
-    """A seed's resamples follow the order of these columns, so it must not change."""
+def example_columns(
+    request: Request, model: Model, paired: Sequence[Model] = ()
+) -> dict[Term, Term]:
+    """A seed's resamples follow the order of these columns, so it must not change.
+
+    The `paired` models are judged on the cells that they all have.
+    """
     layout = request.layout
     optional = {WEIGHT: request.weight, ROW_THRESHOLD: request.threshold}
     columns = {term: inputs.number(c) for term, c in optional.items() if isinstance(c, Column)}
-    if request.weight is not None and request.has_counts and request.drops_missing:
+    if request.weight is not None and request.has_counts and request.drops_rows:
         # A row that is dropped for having no count is one dropped row.
         columns[WEIGHT] = where(inputs.is_missing(request.weight), 1, columns[WEIGHT])
     if layout.kind in (Kind.BINARY, Kind.LONG):
-        columns |= _binary_label(request, columns.get(WEIGHT, UNITY))
+        columns |= _binary_label(request, model, columns.get(WEIGHT, UNITY))
         columns[SCORE] = _score(request, model, model.columns[0])
     columns |= {term: inputs.class_of(c) for term, c in class_columns(request, model).items()}
     if request.unit_column is not None:
@@ -47,6 +54,14 @@ def example_columns(request: Request, model: Model) -> dict[Term, Term]:
         columns.setdefault(ACTUAL, as_term(0))  # any class will do, as no term depends on it
     if SCORE not in columns and PREDICTED not in columns:
         columns |= {score_of(k): _score(request, model, c) for k, c in enumerate(model.columns)}
+    if request.counts_invalid:
+        columns[INVALID] = invalid = ~_is_valid(request, model.columns[0])
+        if SCORE in columns:
+            columns[SCORE] = (columns[SCORE] & ~invalid) | (~columns[LABEL] & invalid)
+    if request.masks_missing:
+        held = [layout.labels, *(other.columns for other in paired or [model])]
+        for k, own in enumerate(zip(*filter(None, held), strict=True)):
+            columns[known_of(k)] = ~any_of(is_masked(request, column) for column in own)
     return columns
 
 
@@ -63,8 +78,8 @@ def class_columns(request: Request, model: Model) -> dict[Term, Column]:
 def required_columns(request: Request, models: Iterable[Model]) -> list[Column]:
     """The columns in which a row must have a value."""
     optional = request.weight, request.layout.class_col, request.unit_column, request.threshold
-    columns = list(request.layout.labels)
-    if not request.has_unretrieved:
+    columns = [] if request.masks_missing else list(request.layout.labels)
+    if not (request.has_unretrieved or request.counts_invalid or request.masks_missing):
         columns += [column for model in models for column in model.columns]
     return [*columns, *(column for column in optional if isinstance(column, Column))]
 
@@ -78,9 +93,51 @@ def is_absent(request: Request) -> Term | None:
 
 def is_kept(request: Request, models: Iterable[Model]) -> Term | None:
     """Which rows become examples of these models; None where all do."""
-    if not request.drops_missing:
+    if not request.drops_rows:
         return None
-    return ~any_of(map(inputs.is_missing, required_columns(request, models)))
+    required = required_columns(request, models) if request.drops_missing else []
+    labels = (_is_ignored(request, label) for label in request.layout.labels if request.ignored)
+    reasons = [*map(inputs.is_missing, required), *labels]
+    return ~any_of(reasons)
+
+
+def is_ignored_row(request: Request) -> Term | None:
+    """Which rows `ignore` leaves out, as far as that shows before lists are unpacked."""
+    labels = request.layout.labels
+    if not request.ignored or request.masks_missing or labels[0].is_packed:
+        return None
+    return any_of(_is_ignored(request, label) for label in labels)
+
+
+def is_masked(request: Request, column: Column) -> Term:
+    """Where a column of one class has no value, or holds a label to ignore."""
+    if request.ignored and column in request.layout.labels:
+        return inputs.is_missing(column) | _is_ignored(request, column)
+    return inputs.is_missing(column)
+
+
+def _is_ignored(request: Request, column: Column) -> Term:
+    return any_of(inputs.label(column) == inputs.literal(label) for label in request.ignored)
+
+
+def _is_valid(request: Request, prediction: Column) -> Term:
+    layout, pos_label = request.layout, request.pos_label
+    if prediction.dtype == pl.Null:
+        return ~inputs.is_missing(prediction)
+    if layout.kind is Kind.SINGLE_LABEL:
+        return inputs.is_a_class(prediction)
+    if prediction.dtype == pl.Boolean:
+        return ~inputs.is_missing(prediction)
+    value, labels = inputs.label(prediction), layout.labels[0]
+    if labels.dtype == pl.Boolean:
+        return (value == 0) | (value == 1)
+    is_negative = ~is_positive(labels, pos_label)
+    if (kept := is_kept(request, [])) is not None:
+        is_negative &= kept
+    negative = inputs.label(labels).filter(is_negative).min()
+    # Labels that are all positive do not show what the other one is.
+    may_be = (value == 0) | (value == -1) if pos_label is None else ~inputs.is_missing(prediction)
+    return is_positive(prediction, pos_label) | (value == negative) | (may_be & ~defined(negative))
 
 
 def is_positive(column: Column, pos_label: Any) -> Term:
@@ -91,8 +148,10 @@ def is_positive(column: Column, pos_label: Any) -> Term:
     return inputs.label(column) == inputs.literal(positive)
 
 
-def _binary_label(request: Request, weight: Term) -> dict[Term, Term]:
+def _binary_label(request: Request, model: Model, weight: Term) -> dict[Term, Term]:
     labels = request.layout.labels
+    if request.layout.is_graded:
+        return {LABEL: ~inputs.is_missing(model.columns[0])}
     if request.layout.is_soft:
         share = inputs.number(labels[0])
         return {LABEL: share > 0, SHARE: share, WEIGHT: weight}

@@ -9,6 +9,7 @@ from frame_eval.formula.columns import (
     CLASS,
     EXAMPLE_CELLS,
     GRADE,
+    INVALID,
     LABEL,
     OF_CHOSEN_CLASS,
     PREDICTED,
@@ -18,6 +19,7 @@ from frame_eval.formula.columns import (
     SHARE,
     WEIGHT,
     flagged_of,
+    known_of,
     label_of,
     score_of,
     threshold_of,
@@ -72,9 +74,10 @@ def _recipes(view: View, layout: Layout, columns: Container[Term]) -> list[Recip
     if view is View.CHOICES:
         # A positive case for the example's class, and a false positive for a mistake.
         chosen = predicted_class(layout)
+        is_alarm = (chosen != ACTUAL) & ~INVALID if INVALID in columns else chosen != ACTUAL
         return [
             Recipe({CLASS: ACTUAL, LABEL: _TRUE, SCORE: chosen == ACTUAL}),
-            Recipe({CLASS: chosen, LABEL: ~_TRUE, SCORE: UNITY}, only_if=chosen != ACTUAL),
+            Recipe({CLASS: chosen, LABEL: ~_TRUE, SCORE: UNITY}, only_if=is_alarm),
         ]
     if view is View.DECISIONS:
         decision = {LABEL: ACTUAL == CLASS, SCORE: predicted_class(layout) == CLASS}
@@ -119,7 +122,8 @@ def _of_decisions(own: Mapping[int, Recipe], view: View) -> Recipe:
 def _of_class(k: int, columns: Container[Term]) -> Recipe:
     label = label_of(k) if label_of(k) in columns else ACTUAL == k
     own = {ROW_THRESHOLD: threshold_of(k)} if threshold_of(k) in columns else {}
-    return Recipe({CLASS: as_term(k), SCORE: score_of(k), LABEL: label, **own})
+    known = known_of(k) if known_of(k) in columns else None
+    return Recipe({CLASS: as_term(k), SCORE: score_of(k), LABEL: label, **own}, only_if=known)
 
 
 def predicted_class(layout: Layout) -> Term:

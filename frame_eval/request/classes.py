@@ -29,7 +29,7 @@ def parse_only(only: Any, layout: Layout) -> tuple[Any, ...] | None:
                 f"only names {listing(strangers)}, which labels of {layout.class_dtype} cannot be."
             )
         return tuple(labels)
-    names = layout.classes.to_list()
+    names = (layout.classes if layout.names is None else layout.names).to_list()
     # A struct's fields can only be text, whatever the classes are.
     positions = {str(name): k for k, name in enumerate(names)} | dict(zip(names, count()))
     found = [positions.get(label, positions.get(str(label))) for label in labels]

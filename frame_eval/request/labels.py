@@ -56,6 +56,13 @@ def parse_classes(classes: Any, argument: str = "classes") -> pl.Series:
     return series
 
 
+def parse_ids(classes: Any) -> tuple[pl.Series | None, pl.Series | None]:
+    """From `classes=`: what the data holds and, where it is a mapping, the names of those."""
+    if not isinstance(classes, Mapping):
+        return None if classes is None else parse_classes(classes), None
+    return parse_classes(list(classes)), parse_classes(list(classes.values()))
+
+
 def shared_dtype(source: Source, columns: list[Column]) -> pl.DataType:
     """The dtype that holds the labels of all these columns."""
     typed = [column for column in columns if column.dtype != pl.Null] or columns

@@ -9,7 +9,8 @@ import polars as pl
 
 from frame_eval.errors import EvalError, listing
 from frame_eval.formula.scoring import Scale, Scoring
-from frame_eval.request.labels import parse_classes, plain, shared_dtype
+from frame_eval.request.labels import parse_classes, parse_ids, plain, shared_dtype
+from frame_eval.request.lists import named_score_dtypes
 from frame_eval.request.scales import Scaled, unwrapped
 from frame_eval.request.soft import Soft
 from frame_eval.request.source import Column, Source, one_column, require_numbers, several
@@ -68,6 +69,28 @@ class Layout:
     is_ordered: bool = False
     # The classes that `only` chooses: see `parse_only`.
     only: tuple[Any, ...] | None = None
+    # Whether the models' columns say if each answer was right. Every row is then a positive.
+    is_graded: bool = False
+    # What results call the classes, where `classes` holds their ids.
+    names: pl.Series | None = None
+
+    @property
+    def class_names(self) -> pl.Series | None:
+        return self.classes if self.names is None else self.names
+
+    @property
+    def places(self) -> list[int]:
+        """Where each class stands in a list. Ids that count from 0 say that themselves."""
+        assert self.classes is not None
+        places, ids = list(range(len(self.classes))), self.classes.to_list()
+        are_places = self.names is not None and self.classes.dtype.is_integer()
+        return ids if are_places and sorted(ids) == places else places
+
+    def known_as(self, labels: pl.DataType) -> pl.Series:
+        """The classes as a list of {label, score} calls them: by name, or by id if by number."""
+        known = self.classes if labels.is_numeric() else self.class_names
+        assert known is not None
+        return known
 
     @property
     def scoring(self) -> Scoring:
@@ -91,7 +114,7 @@ class Layout:
 
     def two_valued(self, model: Model | None = None) -> list[Column]:
         """The columns that say yes or no: the labels, and one model's predictions or all."""
-        if self.kind is Kind.SINGLE_LABEL:
+        if self.kind is Kind.SINGLE_LABEL or self.is_graded:
             return []
         models = (self.models if model is None else [model]) if self.predicted else []
         labels = () if self.is_soft else self.labels
@@ -108,9 +131,14 @@ def parse_layout(
     source: Source, label: Any, score: Any, options: Mapping[str, Any], any_classes: bool
 ) -> Layout:
     """With `any_classes`, predicted labels are multiclass unless an option says binary."""
+    if options.get("correct") is not None:
+        return _graded(source, label, score, options)
     predicted = options.get("prediction") is not None
     if predicted == (score is not None):
-        raise EvalError("Pass either score (numbers) or prediction (labels), and not both.")
+        raise EvalError(
+            "Pass either score (numbers) or prediction (labels), and not both. A column of right"
+            " and wrong goes in correct=."
+        )
     argument = "prediction" if predicted else "score"
     found, names_models = _models(source, argument, options["prediction"] if predicted else score)
     named = {name: held for name, held, _ in found}
@@ -118,15 +146,18 @@ def parse_layout(
     labels = (
         None if label is None else _held(source, "label", label.reference if is_soft else label)
     )
-    given = None if options.get("classes") is None else parse_classes(options["classes"])
+    given, names = parse_ids(options.get("classes"))
     by_class = [held for held in (*named.values(), labels) if isinstance(held, dict)]
     classes = parse_classes(list(by_class[0])) if given is None and by_class else given
 
-    label_columns = () if labels is None else _in_order(labels, classes)
-    parsed = tuple(Model(name, _in_order(held, classes), scale) for name, held, scale in found)
+    label_columns = () if labels is None else _in_order(labels, classes, names)
+    parsed = tuple(
+        Model(name, _in_order(held, classes, names), scale) for name, held, scale in found
+    )
     outputs = [column for model in parsed for column in model.columns]
     for column in [] if predicted else outputs:
-        require_numbers(source, "score", column)
+        if named_score_dtypes(column) is None:
+            require_numbers(source, "score", column)
 
     spread = {_spans_classes(held) for held in named.values()}
     class_col = options.get("class_col")
@@ -166,7 +197,24 @@ def parse_layout(
         raise EvalError("A score for each class needs two or more classes.")
     holders = [class_col] if class_col else [*label_columns, *outputs]
     dtype = shared_dtype(source, holders) if classes is None else classes.dtype
-    return Layout(kind, label_columns, parsed, names_models, predicted, classes, dtype, class_col)
+    layout = Layout(kind, label_columns, parsed, names_models, predicted, classes, dtype, class_col)
+    return layout if names is None else replace(layout, names=names, class_dtype=names.dtype)
+
+
+def _graded(source: Source, label: Any, score: Any, options: Mapping[str, Any]) -> Layout:
+    others = "prediction", "threshold", "pos_label", "prevalence", "classes", "class_col", "only"
+    given = {"label": label, "score": score} | {name: options.get(name) for name in others}
+    if options.get("average", "auto") not in ("auto", None):
+        given["average"] = options["average"]
+    if extra := [name for name, value in given.items() if value is not None]:
+        raise EvalError(f"correct already says which answers are right. Leave {extra[0]} out.")
+    found, names_models = _models(source, "correct", options["correct"])
+    graded = []
+    for name, held, _ in found:
+        if not isinstance(held, Column):
+            raise EvalError("correct takes one column for each model. To name them, see fe.models.")
+        graded.append(Model(name, (require_numbers(source, "correct", held),)))
+    return Layout(Kind.BINARY, (), tuple(graded), names_models, True, is_graded=True)
 
 
 def _models(source: Source, argument: str, reference: Any) -> tuple[list[_Named], bool]:
@@ -208,19 +256,31 @@ def _held(source: Source, argument: str, reference: Any) -> _Held:
 
 
 def _unnested(source: Source, column: Column) -> _Held:
-    return source.fields(column) if isinstance(column.dtype, pl.Struct) else column
+    if not isinstance(column.dtype, pl.Struct):
+        return column
+    fields = source.fields(column)
+    if fields.keys() == {"label", "score"} and fields["label"].is_text:
+        raise EvalError(
+            f"{column.name!r} holds one label and its score a row. Pass that label as prediction=,"
+            " or a list with every class's label and score as score= (a pipeline's top_k=None)."
+        )
+    return fields
 
 
 def _spans_classes(held: _Held) -> bool:
     return isinstance(held, dict) or held.is_packed
 
 
-def _in_order(held: _Held, classes: pl.Series | None) -> tuple[Column, ...]:
+def _in_order(
+    held: _Held, classes: pl.Series | None, names: pl.Series | None
+) -> tuple[Column, ...]:
     if isinstance(held, Column):
         return (held,)
     assert classes is not None
     # A struct's fields can only be text, whatever the classes are.
     columns = {str(name): column for name, column in held.items()} | held
+    if names is not None and not all(key in columns or str(key) in columns for key in classes):
+        classes = names
     found = [columns.get(name, columns.get(str(name))) for name in classes]
     if len(held) != len(classes) or None in found:
         raise EvalError(

@@ -16,11 +16,16 @@ class Shared(TypedDict, total=False):
     weight: Annotated[Any, None, "A column of sampling weights, or `fe.counts` of one."]
     pos_label: Annotated[Any, None, "The positive label. Inferred for Booleans, 0 / 1 and -1 / 1."]
     missing: Annotated[
-        Literal["raise", "drop", "unretrieved"],
+        Literal["raise", "drop", "mask", "unretrieved"],
         "raise",
-        'For a null or NaN: "raise", "drop" the row, or take such a score as "unretrieved".',
+        'For a null or NaN: "raise", "drop" the row, "mask" its class, or "unretrieved".',
     ]
-    classes: Annotated[Iterable[Any] | None, None, "The classes, in the order of a list column."]
+    ignore: Annotated[Any, None, "A label, or a list of labels, whose rows are left out."]
+    classes: Annotated[
+        Iterable[Any] | None,
+        None,
+        "The classes in a list column's order, or a mapping from their ids to names.",
+    ]
     only: Annotated[Iterable[Any] | None, None, "The classes that get rows and enter an average."]
     class_col: Annotated[Any, None, "In a long frame, the column that names each row's class."]
     average: Annotated[
@@ -36,6 +41,9 @@ class Restated(Shared, total=False):
 
 class Predictions(Restated, total=False):
     prediction: Annotated[Any, None, "A column of predicted labels, in place of `score`."]
+    invalid: Annotated[
+        Literal["raise", "wrong"], "raise", 'For a null or unknown prediction: "raise", or "wrong".'
+    ]
     threshold: Annotated[
         Any,
         None,

@@ -11,6 +11,7 @@ from frame_eval.formula.columns import GROUP_THRESHOLD, ROW_THRESHOLD
 from frame_eval.formula.term import Term, as_term
 from frame_eval.request.across import Across
 from frame_eval.request.classes import parse_only
+from frame_eval.request.flaws import counts_invalid, parse_ignore, require_maskable
 from frame_eval.request.keys import Keys, distinct_keys
 from frame_eval.request.labels import check_pos_label, plain, shared_dtype
 from frame_eval.request.layout import Kind, Layout, parse_layout
@@ -50,6 +51,12 @@ class Request:
     per: Column | None = None
     # Whether a missing score is a row that was never retrieved.
     has_unretrieved: bool = False
+    # The labels that leave their row out, or with a mask their cell.
+    ignored: tuple[Any, ...] = ()
+    # Whether a prediction that is null or no class counts as wrong.
+    counts_invalid: bool = False
+    # Whether a missing label or score leaves out its own class of the example alone.
+    masks_missing: bool = False
     across: Across = field(default_factory=Across, kw_only=True)
 
     @classmethod
@@ -65,7 +72,7 @@ class Request:
         averages = ["auto", "macro", "weighted", "micro", "samples", None]
         average = one_of("average", options.get("average", "auto"), averages)
         missing = one_of(
-            "missing", options.get("missing", "raise"), ["raise", "drop", "unretrieved"]
+            "missing", options.get("missing", "raise"), ["raise", "drop", "mask", "unretrieved"]
         )
         layout = parse_layout(source, label, score, options, any_classes)
         _refuse_what_does_not_apply(layout, options)
@@ -75,6 +82,8 @@ class Request:
             options.get("classes") is not None,
         )
         layout = replace(layout, only=only, is_ordered=is_ordered)
+        if missing == "mask":
+            require_maskable(layout)
         if not layout.labels:
             average = None
         pos_label = plain(options.get("pos_label"))
@@ -104,7 +113,7 @@ class Request:
             weight and require_numbers(source, "weight", weight),
             cluster,
             pos_label,
-            missing == "drop",
+            missing == "drop" or (missing == "mask" and layout.kind is Kind.LONG),
             None if prevalence is None else number("prevalence", prevalence, 0, 1, ends=False),
             parse_threshold(source, options.get("threshold"), layout, keys),
             None if layout.kind is Kind.BINARY else "macro" if average == "auto" else average,
@@ -114,6 +123,9 @@ class Request:
             isinstance(given, Counts) and weight is not None,
             per=per,
             has_unretrieved=missing == "unretrieved",
+            ignored=parse_ignore(source, layout, options),
+            counts_invalid=counts_invalid(layout, options),
+            masks_missing=missing == "mask" and layout.kind is Kind.MULTILABEL,
             across=Across.parse(source, options, keys),
         )
 
@@ -136,12 +148,17 @@ class Request:
     def classes(self) -> Classes:
         """The classes, for formulas. A binary frame has one."""
         layout = self.layout
-        return Classes(self.binary, layout.kind is Kind.SINGLE_LABEL, layout.only is not None)
+        is_single = layout.kind is Kind.SINGLE_LABEL
+        return Classes(self.binary, is_single, layout.only is not None, self.counts_invalid)
 
     @property
     def counts_rows(self) -> bool:
         """Whether the four cells are whole counts rather than sums of weights."""
         return not (self.binary.is_sampled or self.layout.is_soft) and self.prevalence is None
+
+    @property
+    def drops_rows(self) -> bool:
+        return self.drops_missing or (bool(self.ignored) and not self.masks_missing)
 
     @property
     def is_plain(self) -> bool:
@@ -160,7 +177,7 @@ class Request:
 
     def over_rows(self, total: Term, *, dropped: bool = False) -> Term:
         """A total over the frame's rows, of which a row counts once however many classes it has."""
-        has_own_rows = self.layout.kind in (Kind.BINARY, Kind.LONG)
+        has_own_rows = self.layout.kind in (Kind.BINARY, Kind.LONG) or self.masks_missing
         if has_own_rows and self.average is None:
             return each(total, View.DROPPED if dropped else View.OWN)
         return whole(total, View.DROPPED if dropped else View.EXAMPLES)

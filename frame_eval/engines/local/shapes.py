@@ -16,7 +16,7 @@ from frame_eval.engines.local.sweep.given import tabulate_at
 from frame_eval.engines.local.sweep.measure import tabulate
 from frame_eval.engines.local.sweep.summarise import on_rows, summarise
 from frame_eval.formula.as_numpy import Array
-from frame_eval.formula.columns import ACTUAL, WEIGHT
+from frame_eval.formula.columns import ACTUAL, INVALID, WEIGHT
 from frame_eval.formula.term import Term
 from frame_eval.queries.query import Query
 from frame_eval.queries.shapes import (
@@ -152,7 +152,7 @@ def _per_bin(query: Query, shape: PerBin, problems: Problems, bootstrap: Bootstr
 
 def _per_cell(query: Query, shape: PerCell, problems: Problems, classes: pl.Series) -> Table:
     if shape.cells is None:
-        labels, counts = classes, _square(problems)
+        labels, counts = classes.extend_constant(None, 1), _square(problems)
     else:
         labels, counts = _four_cells(query, shape.cells, shape.labels, problems)
     owner, actual, predicted = np.indices(counts.shape).reshape(3, -1)
@@ -168,7 +168,7 @@ def _per_cell(query: Query, shape: PerCell, problems: Problems, classes: pl.Seri
         total = counts.sum(axes, keepdims=True)
         columns["share"] = (counts / np.where(total > 0, total, np.nan)).ravel()
     if shape.cells is None and query.request.layout.only is not None:
-        chosen = are_chosen(query.request.layout, classes)
+        chosen = np.append(are_chosen(query.request.layout, classes), True)
         rows = np.flatnonzero(chosen[actual] & chosen[predicted])
         return owner[rows], {name: values[rows] for name, values in columns.items()}
     return owner, columns
@@ -193,5 +193,9 @@ def _two_labels(query: Query, dtype: Any, labels: tuple[Any, Any], problems: Pro
 def _square(problems: Problems) -> Array:
     groups, size, columns = problems.groups, problems.classes, problems.examples.columns
     predicted = problems.calculator([])(predicted_class(problems.examples.layout))
-    cell = (problems.group * np.int64(size) + columns[ACTUAL]) * size + predicted
-    return np.bincount(cell, columns.get(WEIGHT), groups * size * size).reshape(groups, size, size)
+    width = size
+    if INVALID in columns:  # those get a last column of their own
+        predicted, width = np.where(columns[INVALID], size, predicted), size + 1
+    cell = (problems.group * np.int64(size) + columns[ACTUAL]) * width + predicted
+    counts = np.bincount(cell, columns.get(WEIGHT), groups * size * width)
+    return counts.reshape(groups, size, width)

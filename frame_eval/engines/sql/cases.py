@@ -197,7 +197,7 @@ class Frame:
         row = {MODEL: n.integer(number)} if self._layout.names_models else {}
         if (kept := is_kept(self.request, pair)) is not None:
             row[_KEPT] = read(kept)
-        for name, term in example_columns(self.request, model).items():
+        for name, term in example_columns(self.request, model, pair).items():
             row[name.value] = read(term) if name.is_flag else read.number(term)
         if UNIT in self._names and self.request.unit_column is None:
             # A table has no row numbers, but rows that are alike in every column can share a unit.
@@ -215,7 +215,7 @@ class Frame:
 
     def _view(self, scope: Scope) -> str:
         name, hint = self._examples(scope.of_baseline), f"{scope.view.name.lower()}_cases"
-        if self.request.drops_missing:
+        if self.request.drops_rows:
             kept = n.column(_KEPT)
             name = self._filtered(
                 "kept", name, n.negated(kept) if scope.view is View.DROPPED else kept

@@ -16,10 +16,10 @@ from frame_eval.reading.inputs import folded
 
 
 class Checks:
-    def __init__(self, frame: Frame, needs: Needs) -> None:
+    def __init__(self, frame: Frame, needs: Needs, of_lists: Sequence[Rule]) -> None:
         request, self._script = frame.request, frame.script
         self._of_rows = [RowRules.of_input(request, m, needs) for m in request.layout.models]
-        row_rules = [rule for one in self._of_rows for rule in one.rules]
+        row_rules = [*of_lists, *(rule for one in self._of_rows for rule in one.rules)]
         self._findings = self._find(row_rules, frame.reader())
         problem = self._first_broken(row_rules, self._findings)
         if class_rules := list(rules.class_rules(request)):

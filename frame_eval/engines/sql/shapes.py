@@ -70,8 +70,12 @@ def is_chosen(query: Query, frame: Frame) -> Node:
     """Whether `only` keeps a row of the result. It keeps any that is of no class."""
     if query.request.layout.only is None or not query.has_class_label:
         return n.TRUE
-    member = n.column(CLASS_KEY)
-    return n.any_of(n.is_null(member), frame.reader().is_chosen(member))
+    return _is_listed(frame, n.column(CLASS_KEY))
+
+
+def _is_listed(frame: Frame, member: Node) -> Node:
+    chosen = frame.reader().is_chosen(member)
+    return chosen if chosen is n.TRUE else n.any_of(n.is_null(member), chosen)
 
 
 def _each_row(query: Query, count: int, frame: Frame, found: Totals) -> Result:
@@ -159,7 +163,7 @@ def _per_cell(query: Query, shape: PerCell, frame: Frame, checks: Checks) -> Res
     values = n.columns(SIDES)
     chosen: Node = n.TRUE
     if shape.cells is None:
-        cells, chosen = _square(frame), n.all_of(*map(frame.reader().is_chosen, values.values()))
+        cells, chosen = _square(frame), n.all_of(*(_is_listed(frame, v) for v in values.values()))
         values = {side: frame.reader().class_label(value) for side, value in values.items()}
     else:
         labels = _two_labels(query, query.schema["actual"], shape.labels, frame, checks)
@@ -203,7 +207,10 @@ def _square(frame: Frame) -> str:
     pair = {**keys, **n.columns(SIDES)}
     zeros = n.select({**pair, "predicted": member, "cell": n.double(0)}, actual)
     found = n.select({**pair, "cell": n.column("cell")}, frame.outcomes())
-    both = script.step("every_cell", n.stacked([found, n.joined(zeros, frame.classes)]))
+    parts = [found, n.joined(zeros, frame.classes)]
+    if frame.request.counts_invalid:
+        parts.append(n.select({**pair, "predicted": n.NULL, "cell": n.double(0)}, actual))
+    both = script.step("every_cell", n.stacked(parts))
     return Table(script, both, list(pair)).aggregate(
         "cells", {"cell": n.call("sum", n.column("cell"))}
     )

@@ -129,7 +129,7 @@ class Slots:
         """Terms that between them see every row, so that every group gets its slots."""
         is_binary, rows = self._kind is Kind.BINARY, ONE.sum()
         counts = [each(rows) if is_binary else whole(rows, View.EXAMPLES)]
-        if self._frame.request.drops_missing:
+        if self._frame.request.drops_rows:
             counts.append((each if is_binary else whole)(rows, View.DROPPED))
         return counts
 

@@ -1,6 +1,7 @@
 """A query as the text of one SELECT."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 
 import polars as pl
 from sqlglot import exp
@@ -12,6 +13,7 @@ from frame_eval.engines.sql.as_sql import MODEL
 from frame_eval.engines.sql.cases import CLASS_KEY, LEVEL, Frame
 from frame_eval.engines.sql.checks import Checks
 from frame_eval.engines.sql.dialects import DIALECTS, Dialect
+from frame_eval.engines.sql.lists import Unpacked
 from frame_eval.engines.sql.nodes import Node
 from frame_eval.engines.sql.table import Script, Table
 from frame_eval.engines.sql.values import Reader
@@ -39,8 +41,10 @@ def statement(
     if (absent := is_absent(query.request)) is not None:
         present = Reader(Table(script, rows, []), query.request)(~absent)
         rows = script.step("present_rows", n.select({}, rows, star=True, where=present))
+    lists = Unpacked(Table(script, rows, []), query.request)
+    query, rows = replace(query, request=lists.request), lists.rows
     frame = Frame(script, query, rows, [column.id for column in paths])
-    checks = Checks(frame, query.needs)
+    checks = Checks(frame, query.needs, lists.rules)
     # The checks filter both ends. An optimiser may skip the last filter when no row reaches it,
     # and the first when it can count the result's rows without reading any.
     frame.admit(checks.passed)

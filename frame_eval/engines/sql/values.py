@@ -12,6 +12,7 @@ from frame_eval.engines.sql.nodes import Node
 from frame_eval.engines.sql.table import Table
 from frame_eval.formula.term import Rows, Term
 from frame_eval.reading import inputs
+from frame_eval.reading.examples import is_kept
 from frame_eval.request.labels import comparable
 from frame_eval.request.request import Request
 from frame_eval.request.source import Column
@@ -52,7 +53,7 @@ def raw(column: Column) -> Node:
 class Reader(Translator):
     def __init__(self, table: Table, request: Request) -> None:
         super().__init__(table, {})
-        self._request = request
+        self._request, self._input = request, table.settled()
 
     def is_float32(self, score: Column) -> Node:
         if score.dtype == pl.Null:
@@ -61,7 +62,7 @@ class Reader(Translator):
 
     def class_label(self, member: Node) -> Node:
         """The class that a value of `class_of` stands for."""
-        classes = self._request.layout.classes
+        classes = self._request.layout.class_names
         if classes is None:
             return member
         return typed(n.pick(member, list(map(self._dialect.literal, classes))), classes.dtype)
@@ -91,6 +92,12 @@ class Reader(Translator):
                 return self._label(column)
             case "is_missing":
                 return self._is_missing(column)
+            case "class_of" if self._may_be_no_class(column):
+                return n.when(self(inputs.is_a_class(column)), self._class_of(column))
+            case "is_a_class" if self._request.layout.classes is None:
+                return self._is_among_labels(column)
+            case "min":
+                return self._over_all_rows(term)
             case "class_of":
                 return self._class_of(column)
             case "is_a_class":
@@ -129,6 +136,33 @@ class Reader(Translator):
             value = self(inputs.number(column))
         literals = map(self._dialect.literal, classes)
         return n.first_of((n.eq(value, label), n.integer(k)) for k, label in enumerate(literals))
+
+    def _may_be_no_class(self, column: Column) -> bool:
+        """Whether it holds predictions whose classes are those that the labels hold."""
+        request, layout = self._request, self._request.layout
+        is_prediction = column not in (*layout.labels, layout.class_col)
+        return request.counts_invalid and layout.classes is None and is_prediction
+
+    def _is_among_labels(self, column: Column) -> Node:
+        key = self.table.column_for("answer", self._class_of(column))
+        read, flag = self._again(), self.table.script.new_column("is_a_class")
+        kept = is_kept(self._request, [])
+        label = read(inputs.class_of(self._request.layout.labels[0]))
+        labels = read.table.select("labels", {key: label}, n.TRUE if kept is None else read(kept))
+        distinct = Table(self.table.script, labels, [key]).aggregate("seen", {flag: n.count()})
+        self.table.join(distinct, [flag], [key])
+        return n.is_present(n.column(flag))
+
+    def _over_all_rows(self, aggregate: Term) -> Node:
+        """A join, since a window over the whole input would put it in one task."""
+        read, name = self._again(), self.table.script.new_column(aggregate.op)
+        self.table.join(
+            read.table.aggregate("overall", {name: read.aggregate(aggregate)}), [name], []
+        )
+        return n.column(name)
+
+    def _again(self) -> "Reader":
+        return Reader(Table(self.table.script, self._input, []), self._request)
 
     def _has_type(self, column: Column, names: Iterable[str]) -> Node:
         return n.among(self._dialect.type_of(raw(column)), map(self._dialect.text, names))

@@ -24,32 +24,35 @@ class Decisions(Methods[Frame]):
     @takes_options
     def compare(
         self,
-        label: Any,
+        label: Any = None,
         score: Any = None,
         *,
         baseline: Any = None,
         metrics: MetricsLike | None = None,
         ci: float = 0.95,
         adjust: Literal["holm", "bh"] | None = "holm",
+        correct: Any = None,
         **options: Unpack[CompareOptions],
     ) -> Frame:
         """Each model against the baseline (the first, by default), paired on the same rows.
 
         `ci` is the level of each difference's interval. `adjust` corrects the p-values for their
         number.
+        `correct`, a column of right and wrong for each model, stands for label and prediction.
 
         >>> df = pl.DataFrame({"y": [0, 0, 1, 1], "old": [1, 3, 2, 4], "new": [1, 2, 3, 4]})
         >>> result = df.eval.compare("y", ["old", "new"], metrics="roc_auc")
         >>> result.select("model", "diff", pl.col("p_value").round(2), "method").row(0)
         ('new', 0.25, 0.48, 'delong')
         """
-        chosen = measures.of_call(metrics, label, options)
+        given = {**options, "correct": correct}
+        chosen = measures.of_call(metrics, label, given)
         uncertainty = Uncertainty.parse(options, ci)
 
         def query(request: Request) -> Query:
             return compare(request, chosen, baseline, adjust, uncertainty)
 
-        return self._run(label, score, options, query, measures.take_any_classes(chosen))
+        return self._run(label, score, given, query, measures.take_any_classes(chosen))
 
     @takes_options
     def choose_threshold(
@@ -85,29 +88,34 @@ class Decisions(Methods[Frame]):
     @takes_options
     def slices(
         self,
-        label: Any,
+        label: Any = None,
         score: Any = None,
         *,
         over: Any,
         depth: int = 2,
-        metric: MetricLike = "roc_auc",
+        metric: MetricLike | None = None,
         min_class_count: int = 10,
         alpha: float = 0.05,
+        correct: Any = None,
         **options: Unpack[TestOptions],
     ) -> Frame:
         """Search the values of the `over` columns, `depth` at a time, for where a metric is worse.
 
         A slice is tested against the remaining rows when both hold `min_class_count` of each
-        class. False discoveries are held to `alpha`.
+        class. False discoveries are held to `alpha`. `metric` is `roc_auc`, or else `accuracy`:
+        `correct`, a column of right and wrong for each model, stands for label and prediction.
 
         >>> df = pl.DataFrame({"y": [0, 1] * 40, "p": [1, 2] * 20 + [2, 1] * 20})
         >>> df = df.with_columns(plan=pl.Series(["paid"] * 40 + ["free"] * 40))
         >>> df.eval.slices("y", "p", over="plan").select("slice", "verdict").rows()
         [('plan = free', 'worse'), ('plan = paid', 'no evidence')]
         """
+        given = {**options, "correct": correct}
+        if metric is None:
+            metric = "roc_auc" if correct is None else "accuracy"
         chosen, uncertainty = resolve(metric)[1], Uncertainty.parse(options, 0.95)
 
         def query(request: Request) -> Query:
             return slices(request, chosen, depth, min_class_count, alpha, uncertainty)
 
-        return self._run(label, score, {**options, "over": over}, query)
+        return self._run(label, score, {**given, "over": over}, query)

@@ -20,7 +20,7 @@ class Groups(Methods[Frame]):
     @takes_options
     def compare_groups(
         self,
-        label: Any,
+        label: Any = None,
         score: Any = None,
         *,
         across: Any,
@@ -28,12 +28,14 @@ class Groups(Methods[Frame]):
         metrics: MetricsLike | None = None,
         ci: float = 0.95,
         adjust: Literal["holm", "bh"] | None = "holm",
+        correct: Any = None,
         **options: Unpack[CompareOptions],
     ) -> Frame:
         """Each level of `across` against a reference, as a difference and a ratio with a test.
 
         `reference` is a level, a list of levels to pool, or None for the group's other rows.
         `ci` is the level of the intervals. `adjust` corrects the p-values for their number.
+        `correct`, a column of right and wrong for each model, stands for label and prediction.
 
         >>> df = pl.DataFrame({"y": [1] * 40, "p": [0.9] * 28 + [0.1] * 12})
         >>> df = df.with_columns(site=pl.Series(["old"] * 20 + ["new"] * 20))
@@ -41,30 +43,33 @@ class Groups(Methods[Frame]):
         >>> found.select("site", "value", "ratio", pl.col("diff_high").round(2)).row(0)
         ('new', 0.4, 0.4, -0.33)
         """
-        chosen = measures.of_call(metrics, label, options)
+        given = {**options, "correct": correct}
+        chosen = measures.of_call(metrics, label, given)
         uncertainty = Uncertainty.parse(options, ci)
 
         def query(request: Request) -> Query:
             return compare_groups(request, chosen, adjust, uncertainty)
 
-        given = {**options, "across": across, "reference": reference}
+        given |= {"across": across, "reference": reference}
         return self._run(label, score, given, query, measures.take_any_classes(chosen))
 
     @takes_options
     def gaps(
         self,
-        label: Any,
+        label: Any = None,
         score: Any = None,
         *,
         across: Any,
         metrics: MetricsLike | None = None,
         ci: float = 0.95,
+        correct: Any = None,
         **options: Unpack[TestOptions],
     ) -> Frame:
         """Each metric's largest gap among the levels of `across`.
 
         Noise alone opens a gap, so the interval, at the level `ci`, allows for having picked the
         extremes. The default metrics are `alert_rate`, `recall`, `fpr` and `precision`.
+        `correct`, a column of right and wrong for each model, stands for label and prediction.
 
         >>> df = pl.DataFrame({"y": [1] * 60, "p": [0.9] * 38 + [0.1] * 14 + [0.9] * 8})
         >>> df = df.with_columns(site=pl.Series(["a"] * 20 + ["b"] * 20 + ["c"] * 20))
@@ -72,14 +77,17 @@ class Groups(Methods[Frame]):
         >>> found.select("lowest", "highest", "gap", pl.col("gap_low").round(2)).row(0)
         ('c', 'a', 0.6, 0.26)
         """
-        if metrics is None:
+        given = {**options, "correct": correct}
+        if metrics is None and correct is not None:
+            metrics = "accuracy"
+        elif metrics is None:
             metrics = "alert_rate" if label is None else DEFAULT_METRICS
         chosen, uncertainty = resolve_all(metrics), Uncertainty.parse(options, ci)
 
         def query(request: Request) -> Query:
             return gaps(request, chosen, uncertainty)
 
-        given = {**options, "across": across}
+        given |= {"across": across}
         return self._run(label, score, given, query, measures.take_any_classes(chosen))
 
     @takes_options

@@ -100,14 +100,23 @@ class Shortcuts(Summaries[Frame]):
         return self.metrics(label, score, metrics="ece", **options)
 
     @takes_options
-    def accuracy(self, label: Any, score: Any = None, **options: Unpack[MetricsOptions]) -> Frame:
+    def accuracy(
+        self,
+        label: Any = None,
+        score: Any = None,
+        *,
+        correct: Any = None,
+        **options: Unpack[MetricsOptions],
+    ) -> Frame:
         """The share of predictions that are right.
+
+        `correct`, a column of right and wrong for each model, stands for label and prediction.
 
         >>> df = pl.DataFrame({"y": [0, 0, 1, 1], "p": [0.1, 0.6, 0.4, 0.9]})
         >>> df.eval.accuracy("y", "p")["accuracy"].round(3).item()
         0.5
         """
-        return self.metrics(label, score, metrics="accuracy", **options)
+        return self.metrics(label, score, metrics="accuracy", correct=correct, **options)
 
     @takes_options
     def precision(self, label: Any, score: Any = None, **options: Unpack[MetricsOptions]) -> Frame:

@@ -23,23 +23,26 @@ class Summaries(Methods[Frame]):
     @takes_options
     def metrics(
         self,
-        label: Any,
+        label: Any = None,
         score: Any = None,
         *,
         metrics: MetricsLike | None = None,
+        correct: Any = None,
         **options: Unpack[MetricsOptions],
     ) -> Frame:
         """A row for each group, with a column for each metric.
 
         `metrics` takes names, metric objects, or a mapping from output column to either.
+        `correct`, a column of right and wrong for each model, stands for label and prediction.
 
         >>> df = pl.DataFrame({"y": [0, 0, 1, 1], "p": [0.1, 0.6, 0.4, 0.9]})
         >>> df.eval.metrics("y", "p", metrics=["roc_auc", "recall"], threshold=0.3).to_dicts()
         [{'n': 4, 'n_pos': 2, 'roc_auc': 0.75, 'recall': 1.0}]
         """
-        chosen = measures.of_call(metrics, label, options)
+        given = {**options, "correct": correct}
+        chosen = measures.of_call(metrics, label, given)
         ci, any_classes = Uncertainty.if_asked(options), measures.take_any_classes(chosen)
-        return self._run(label, score, options, lambda r: summary(r, chosen, ci), any_classes)
+        return self._run(label, score, given, lambda r: summary(r, chosen, ci), any_classes)
 
     @takes_options
     def classification_report(

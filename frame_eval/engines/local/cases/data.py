@@ -8,11 +8,12 @@ import numpy as np
 import polars as pl
 
 from frame_eval.checks.needs import Needs
-from frame_eval.engines.local.cases.classes import find_classes, unpack
+from frame_eval.engines.local.cases.classes import find_classes
 from frame_eval.engines.local.cases.counts import counted_rows
 from frame_eval.engines.local.cases.examples import Examples, read_examples
 from frame_eval.engines.local.cases.groups import Groups
 from frame_eval.engines.local.cases.levels import Levels
+from frame_eval.engines.local.cases.lists import unpack
 from frame_eval.engines.local.cases.problems import Problems
 from frame_eval.engines.local.cases.tally import Tally
 from frame_eval.engines.local.cases.thresholds import has_level, look_up

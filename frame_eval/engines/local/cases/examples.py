@@ -60,12 +60,14 @@ def read_examples(
     needs: Needs,
 ) -> list[Examples]:
     """Each model's examples, on the rows that are complete for all of them."""
-    layout, read, rows, dropped = request.layout, Reader(classes), None, None
+    layout, rows, dropped = request.layout, None, None
+    ids = classes if layout.classes is None else layout.classes
+    read = Reader(ids)
     if (condition := is_kept(request, models)) is not None:
         kept = frame.select(read(condition)).to_series()
         dropped = Examples(layout, (~kept).arg_true().to_numpy(), {})
         if layout.class_col is not None:
-            codes = class_codes(frame[layout.class_col.id].filter(~kept), classes)
+            codes = class_codes(frame[layout.class_col.id].filter(~kept), ids)
             dropped = dropped.with_column(CLASS, codes)
         if request.has_counts:
             counts = read(example_columns(request, models[0])[WEIGHT]).filter(~read(condition))
@@ -75,7 +77,7 @@ def read_examples(
     found = []
     for model in models:
         negative = audit_rows(RowRules(request, model, needs, None), frame, read)
-        columns = _arrays(frame, example_columns(request, model), read, classes)
+        columns = _arrays(frame, example_columns(request, model, models), read, ids)
         precisions = [precision_of(column) for column in model.columns]
         if layout.takes_softmax(model):
             precisions = [np.float64]

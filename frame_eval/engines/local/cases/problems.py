@@ -20,6 +20,7 @@ from frame_eval.formula.columns import (
     CARRIED,
     CLASS,
     GRADE,
+    INVALID,
     PREDICTED,
     SCORE,
 )
@@ -82,7 +83,10 @@ class Problems:
         named = [CLASS] if CLASS in examples.columns else [ACTUAL, PREDICTED]
         slot, are_named = {}, named[-1] in examples.columns
         if are_named and not every_class:
-            keys = join([group * np.int64(classes) + examples.columns[term] for term in named])
+            members = [examples.columns[term] for term in named]
+            if INVALID in examples.columns:  # such a prediction has no class, and takes no slot
+                members[-1] = np.where(members[-1] < 0, members[0], members[-1])
+            keys = join([group * np.int64(classes) + member for member in members])
             codes, used = compact(keys, groups * classes)
             slot = dict(zip(named, np.split(codes, len(named)), strict=True))
         else:

@@ -48,6 +48,7 @@ class Tally:
             or any(t.rows is Rows.SWEEP or t.op in _NEED_ROWS for t in parts)
             or any(t.op in _NOT_STREAMED or t is GROUP_THRESHOLD for t in per_case)
             or request.layout.scoring.is_mixed
+            or request.counts_invalid
         ):
             return None
         indexes = dict.fromkeys(term.args[1] for term in aggregates if len(term.args) == 2)
@@ -99,7 +100,7 @@ class Tally:
             # Only rows that were dropped have no bin, and they add nothing to any.
             columns[index] = np.nan_to_num(array(f"bin_{m}_{i}")).clip(0, 2**20)
         layout, dropped = self.request.layout, None
-        if self.request.drops_missing:
+        if self.request.drops_rows:
             dropped = Examples(layout, rows, {_ROW_COUNT: array(f"dropped_{m}")})
         return Examples(layout, rows, columns, dropped=dropped, negative_label=negative)
 
