@@ -101,7 +101,7 @@ REFUSED = {
     "brier_mcb": lambda e: e.metrics("y", "p", metrics=["brier_mcb"]),
     "roc_auc_ovo": lambda e: e.metrics("g", {"a": "p", "b": "w"}, metrics=["roc_auc_ovo"]),
     "threshold=": lambda e: e.f1("y", "p", threshold=pl.DataFrame({"threshold": [0.5]})),
-    "'both'": lambda e: e.roc_auc("g", "both", classes=["a", "b"]),
+    "'both'": lambda e: e.roc_auc("both", "both", classes=[2, 3]),
 }
 
 

@@ -301,11 +301,13 @@ def test_models_are_compared_by_mcnemars_test(ask, graded):
 )
 def test_correct_is_the_accuracy_of_answers_with_the_invalid_ones_wrong(method, options):
     found = local(answers(), method, correct=["old_ok", "new_ok"], **options)
-    named = {"accuracy": {}, "slices": {"metric": "accuracy"}}.get(method, {"metrics": "accuracy"})
+    own = {"accuracy": {}, "slices": {"metric": "accuracy", "average": "micro"}}
+    named = own.get(method, {"metrics": "accuracy"})
     models = fe.models({"old_ok": "old", "new_ok": "new"})
     expected = local(answers(), method, "y", prediction=models, invalid="wrong", **options | named)
     assert "n_pos" not in found
-    assert_same(expected, found)
+    # With clusters, a binary proportion and a whole problem each have their own interval.
+    assert_same(expected, found, 0.01 if "cluster" in options else 1e-9)
 
 
 @pytest.mark.parametrize(

@@ -1,6 +1,5 @@
 """Labels as positions among the classes."""
 
-
 import polars as pl
 
 from frame_eval.checks import rules
