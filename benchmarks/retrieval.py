@@ -73,7 +73,9 @@ def judged_run(are_named: bool, is_shuffled: bool) -> pl.DataFrame:
 
 def frame_eval(*shape: bool) -> Callable[[], Any]:
     frame, options = judged_run(*shape), {"metrics": METRICS, "missing": "unretrieved"}
-    return lambda: frame.eval.metrics("relevant", "score", per="query", **options)[[*METRICS]].row(0)
+    return lambda: frame.eval.metrics("relevant", "score", per="query", **options)[[*METRICS]].row(
+        0
+    )
 
 
 def trec_eval(are_named: bool, is_shuffled: bool, has_dictionaries: bool) -> Callable[[], Any]:

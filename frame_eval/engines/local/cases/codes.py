@@ -32,7 +32,11 @@ def extremes(values: Array) -> tuple[Any, Any]:
 
 
 def _by_hashing(values: pl.Series) -> tuple[Array, pl.Series]:
-    frequent = frequent_values(values)
+    if _comes_in_runs(values):
+        lengths, firsts = values.rle().struct.unnest()
+        codes, distinct = _by_hashing(firsts)
+        return np.repeat(codes, lengths.to_numpy()), distinct
+    frequent = frequent_values(values, may_be_many=True)
     if frequent is None:
         return _by_joining(values)
     guess, codes = Guesser(frequent.hash().to_numpy()), np.empty(len(values), np.int32)
@@ -49,6 +53,14 @@ def _by_hashing(values: pl.Series) -> tuple[Array, pl.Series]:
         codes = _renumber(codes, found)
     codes[wrong.to_numpy()] = found[len(frequent) :]
     return codes, distinct
+
+
+def _comes_in_runs(values: pl.Series) -> bool:
+    """Whether a long column repeats its values from row to row, as a query's results do."""
+    if len(values) <= threads.CHUNK_ROWS:
+        return False
+    rows = np.random.default_rng(0).integers(len(values) - 1, size=256)
+    return bool(values.gather(rows).eq_missing(values.gather(rows + 1)).sum() > 0.9 * len(rows))
 
 
 def _by_joining(values: pl.Series) -> tuple[Array, pl.Series]:
