@@ -9,6 +9,7 @@ SUITES = [
     "intervals",
     "calibration",
     "groups",
+    "retrieval",
     "growth",
     "expressions",
     "engines",

@@ -178,7 +178,11 @@ def test_postgres_agrees(postgres):
 def test_yardsticks_ten_folds():
     folds = pl.read_csv(shared_file("data/yardstick_hpc_cv.csv"))
     found = folds.eval.accuracy("obs", prediction="pred", per="Resample")
-    assert found.select("n_units", "accuracy").row(0) == (10, pytest.approx(0.7086, abs=1e-4))
+    published = [0.726, 0.712, 0.758, 0.712, 0.712, 0.697, 0.675, 0.721, 0.673, 0.699]
+    expected = 10, np.mean(published), np.std(published, ddof=1)
+    assert found.select("n_units", "accuracy", "accuracy_sd").row(0) == pytest.approx(
+        expected, abs=5e-4
+    )
 
 
 @pytest.mark.parametrize(

@@ -7,6 +7,7 @@ import brute_force as brute
 import numpy as np
 import polars as pl
 import pytest
+import pytrec_eval
 from databases import check
 from frames import KINDS, assert_same, call, predictions, registered, tiny_chunks
 from generated import POSITIVE, REALS, frames, rows_by_group, shuffled
@@ -294,7 +295,6 @@ def test_a_missing_label_is_refused(measure, way):
 
 
 def test_values_equal_trec_evals():
-    trec = pytest.importorskip("pytrec_eval", reason="needs pytrec-eval-terrier")
     rng = np.random.default_rng(0)
 
     def some(low, value):
@@ -309,7 +309,7 @@ def test_values_equal_trec_evals():
         "recip_rank": "mrr",
         "ndcg_cut_10": fe.metrics.ndcg_at_k(10),
     }
-    expected = trec.RelevanceEvaluator(judged, set(theirs)).evaluate(run)
+    expected = pytrec_eval.RelevanceEvaluator(judged, set(theirs)).evaluate(run)
     labels, scores = (
         pl.DataFrame(
             [(q, d, v) for q in table for d, v in table[q].items()], ["q", "d", name], orient="row"

@@ -39,7 +39,7 @@ def _sampled(values: pl.Series, size: int) -> tuple[pl.Series, float]:
     sample = values.gather(np.random.default_rng(0).integers(len(values), size=size))
     distinct, counts = sample.rename("value").value_counts()
     # That is the share of the sample that is seen only once (the Good-Turing estimate).
-    return distinct, (counts == 1).sum() / size
+    return distinct, int((counts == 1).sum()) / size
 
 
 class Guesser:
