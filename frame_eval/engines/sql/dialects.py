@@ -86,6 +86,10 @@ class Dialect:
     def square(self, value: Node) -> Node:
         return n.mul(value, value)
 
+    def opaque(self, value: Node) -> Node:
+        """The same value, in a form that the optimiser does not copy to where it is used."""
+        return value
+
     def fold(self, steps: int, start: Node, step: Callable[[Node, Node], Node]) -> Node:
         """From `start`, the total after `step(total, k)` for each k from 1 to `steps`."""
         counter = n.cast(n.call("generate_series", n.integer(1), n.integer(steps)), "double[]")
@@ -183,6 +187,10 @@ class Spark(Dialect):
 
     def passes(self, problem: Node) -> Node:
         return n.when(n.is_null(problem), n.TRUE, n.call("raise_error", problem))
+
+    def opaque(self, value: Node) -> Node:
+        # This always holds, but Spark counts it as random, and never computes such a thing twice.
+        return n.when(n.le(n.integer(0), n.call("spark_partition_id")), value)
 
     def fold(self, steps: int, start: Node, step: Callable[[Node, Node], Node]) -> Node:
         counter = n.call("sequence", n.integer(1), n.integer(steps))

@@ -11,6 +11,8 @@ from frame_eval.engines.sql import nodes as n
 from frame_eval.engines.sql.dialects import Dialect
 from frame_eval.engines.sql.nodes import Columns, Node
 
+_LONGEST_CHAIN = 2
+
 
 class Script:
     def __init__(self, dialect: Dialect, reserved: Iterable[str] = ()) -> None:
@@ -112,12 +114,20 @@ class Table:
         for name, (layer, value) in self._waiting.items():
             layers[layer][name] = value
         self._waiting = {}
-        # DuckDB writes a chain of steps into a filter or an aggregate as one formula, which doubles
-        # in size with each step. It cannot see through a step that is materialized.
-        needs_barrier = len(layers) > 2 and self.script.dialect.materializes_input
-        for layer in sorted(layers):
-            is_barrier, query = needs_barrier and layer == max(layers), self._widened(layers[layer])
-            self._name = self.script.step(f"{self._hint}_plus", query, materialized=is_barrier)
+        # An optimiser may write a chain of steps out as one formula, which doubles in size with
+        # each step. So a long chain is broken by steps that it cannot see through.
+        for depth, layer in enumerate(sorted(layers), 1):
+            values, dialect, is_last = layers[layer], self.script.dialect, depth == len(layers)
+            is_barrier = len(layers) > _LONGEST_CHAIN and (is_last or depth % _LONGEST_CHAIN == 0)
+            if is_barrier:
+                values = {
+                    name: v if v.find(exp.Window) else dialect.opaque(v)
+                    for name, v in values.items()
+                }
+            stores = is_barrier and is_last and dialect.materializes_input
+            self._name = self.script.step(
+                f"{self._hint}_plus", self._widened(values), materialized=stores
+            )
         return self._name
 
     def select(self, hint: str, values: Columns, where: Node = n.TRUE) -> str:
