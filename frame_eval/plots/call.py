@@ -7,6 +7,7 @@ from typing import Any, Protocol, Self
 
 import polars as pl
 
+from frame_eval.formula.scoring import Scale
 from frame_eval.metrics.registry import MetricsLike
 from frame_eval.request.layout import Kind
 from frame_eval.request.options import Predictions, Restated
@@ -68,13 +69,38 @@ class Call:
         return Request.parse(reader, self.label, self.score, options, any_classes=self.any_classes)
 
     @cached_property
+    def _score_ends(self) -> pl.DataFrame:
+        """A thinned sweep always keeps the least and the greatest score."""
+        return self.table("sweep", max_points=2)
+
+    @property
     def score_range(self) -> tuple[float, float]:
-        """The least and the greatest score, which a thinned sweep always keeps."""
-        return ends_of(self.table("sweep", max_points=2)["threshold"])
+        return ends_of(self._score_ends["threshold"])
+
+    @property
+    def plain_range(self) -> tuple[float, float]:
+        """That of the models whose scores have no wrapper."""
+        return ends_of(self._score_ends.filter(self.is_on(Scale.PLAIN))["threshold"])
 
     @property
     def has_unit_scores(self) -> bool:
-        return self.score_range[0] >= 0 and self.score_range[1] <= 1
+        """Whether every model's scores are within [0, 1], or are logits of such."""
+        low, high = self.plain_range
+        return low >= 0 and high <= 1 and not self.has_lower_positive
+
+    @property
+    def has_lower_positive(self) -> bool:
+        return Scale.LOWER_IS_POSITIVE in self.request.layout.scoring.scales
+
+    def is_on(self, scale: Scale) -> pl.Expr:
+        """Whether a row of a table is of a model whose scores have this scale."""
+        layout = self.request.layout
+        names = [model.name for model in layout.models if model.scale is scale]
+        return (
+            pl.col("model").is_in(names)
+            if layout.scoring.is_mixed and names
+            else pl.lit(bool(names))
+        )
 
     @property
     def has_classes(self) -> bool:

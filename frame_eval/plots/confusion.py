@@ -32,10 +32,12 @@ def confusion(call: Call, normalize: str | None = None) -> Figure:
     by_label = [Dimension("classes", {"actual": "class"})]
     labels, left_out = largest(table.select("actual", n="count"), by_label, MOST_LABELS)
     names = text.distinct(text.for_chart(text.spelled(label), 28) for label in labels["actual"])
-    for side in ("actual", "predicted"):
-        named = pl.DataFrame(
-            {side: labels["actual"], f"{side}_name": pl.Series(names, dtype=pl.String)}
-        )
+    columns = names
+    if call.request.counts_invalid and call.request.classes.single_label:
+        columns = text.distinct([*names, "(invalid)"])
+    for side, own in (("actual", names), ("predicted", columns)):
+        values = labels["actual"].extend_constant(None, len(own) - len(names))
+        named = pl.DataFrame({side: values, f"{side}_name": pl.Series(own, dtype=pl.String)})
         table = matching(table, named, [side])
     arranged = in_panels(call, summary, min(POINTS // max(len(names), 1) ** 2, MOST_PLAIN_PANELS))
 
@@ -48,7 +50,7 @@ def confusion(call: Call, normalize: str | None = None) -> Figure:
             predicted=pl.col("predicted_name"),
         )
         side = max(260 if panel.is_alone else 170, 32 * len(names))
-        return _heat_map(rows, names, side, normalize is not None)
+        return _heat_map(rows, names, columns, side, normalize is not None)
 
     shown = "Shade" if normalize is None else "Shade and figure"
     notes = [f"{shown}: each cell's share of {_SHARE_OF[share_of]}.", *left_out, *arranged.notes]
@@ -56,16 +58,17 @@ def confusion(call: Call, normalize: str | None = None) -> Figure:
     return Figure("Confusion matrix", notes, panels, 4 if len(names) < 8 else 2)
 
 
-def _heat_map(rows: pl.DataFrame, names: list[str], side: int, shares: bool) -> Chart:
-    cell = side / max(len(names), 1)
-    fits = max(map(len, names), default=0) * 6 < cell
-    scale = alt.Scale(domain=names)
+def _heat_map(
+    rows: pl.DataFrame, names: list[str], columns: list[str], side: int, shares: bool
+) -> Chart:
+    cell = side / max(len(columns), 1)
+    fits = max(map(len, columns), default=0) * 6 < cell
     bare: dict[str, Any] = {"ticks": False, "domain": False, "labelPadding": 6}
     base = alt.Chart().encode(
-        alt.X("predicted:N", title="Predicted", scale=scale).axis(
+        alt.X("predicted:N", title="Predicted", scale=alt.Scale(domain=columns)).axis(
             labelAngle=0 if fits else -40, labelLimit=0, **bare
         ),
-        alt.Y("actual:N", title="Actual", scale=scale).axis(labelLimit=0, **bare),
+        alt.Y("actual:N", title="Actual", scale=alt.Scale(domain=names)).axis(labelLimit=0, **bare),
         tooltip=[
             alt.Tooltip("actual:N", title="Actual"),
             alt.Tooltip("predicted:N", title="Predicted"),

@@ -1,11 +1,13 @@
 """The ROC, precision-recall and gains curves."""
 
+import math
 from collections.abc import Callable, Mapping
 from typing import Any
 
 import altair as alt
 import polars as pl
 
+from frame_eval.formula.scoring import Scale
 from frame_eval.plots import text
 from frame_eval.plots.call import Call
 from frame_eval.plots.dimensions import matching
@@ -43,7 +45,7 @@ def roc(call: Call, max_points: int | None = None) -> Figure:
 
     def draw(panel: Panel) -> Chart:
         colour = panel.colour(saying("AUC", "roc_auc"))
-        rows = curve_rows(_from_origin(panel.rows(table), "fpr", "tpr"), "fpr", "tpr")
+        rows = curve_rows(_from_origin(call, panel.rows(table), "fpr", "tpr"), "fpr", "tpr")
         base = alt.Chart().encode(
             alt.X("fpr:Q", scale=UNIT, axis=axis("False positive rate")),
             alt.Y("tpr:Q", scale=UNIT, axis=axis("True positive rate")),
@@ -129,7 +131,7 @@ def gains(call: Call, max_points: int | None = None) -> Figure:
     table = call.table("sweep", "gains", metrics=wanted, max_points=arranged.points(max_points))
 
     def draw(panel: Panel) -> Chart:
-        rows = _from_origin(panel.rows(table), "alert_rate", "recall")
+        rows = _from_origin(call, panel.rows(table), "alert_rate", "recall")
         rows = rows.with_columns(lift=pl.when(pl.col("alert_rate") > 0).then("lift"))
         tips = (
             tip("alert_rate", "Flagged", ".1%"),
@@ -144,7 +146,8 @@ def gains(call: Call, max_points: int | None = None) -> Figure:
 
         caught = alt.Y("recall:Q", scale=UNIT, axis=axis("Positives caught", format="%"))
         lift = alt.Y("lift:Q", axis=axis("Lift", tickCount=3))
-        flagged = axis("Rows flagged, highest scores first", format="%")
+        first = "most positive" if call.has_lower_positive else "highest"
+        flagged = axis(f"Rows flagged, {first} scores first", format="%")
         strips = [
             strip(axis(None, labels=False), caught, [0, 1], panel.size * 3 // 4),
             strip(flagged, lift, [1, 1], panel.size // 3),
@@ -164,12 +167,12 @@ def _firsts(rows: pl.DataFrame) -> pl.DataFrame:
     return rows.unique("series", keep="first", maintain_order=True)
 
 
-def _from_origin(rows: pl.DataFrame, *rates: str) -> pl.DataFrame:
+def _from_origin(call: Call, rows: pl.DataFrame, *rates: str) -> pl.DataFrame:
     """Each curve starts where nothing is flagged. An undefined rate stays null there."""
     origins = _firsts(rows).with_columns(
         pl.col("tp", "fp", *rates) * 0,
         fn=pl.col("fn") + pl.col("tp"),
         tn=pl.col("tn") + pl.col("fp"),
-        threshold=float("inf"),
+        threshold=pl.when(call.is_on(Scale.LOWER_IS_POSITIVE)).then(-math.inf).otherwise(math.inf),
     )
     return pl.concat([origins, rows])

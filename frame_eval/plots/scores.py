@@ -6,6 +6,7 @@ import altair as alt
 import polars as pl
 
 from frame_eval.errors import whole_number
+from frame_eval.formula.scoring import Scale
 from frame_eval.metrics.registry import Metric
 from frame_eval.plots import grid, text
 from frame_eval.plots.call import Call
@@ -16,7 +17,7 @@ from frame_eval.plots.style import INK, PALETTE, axis, colours, drawn, series_ti
 MOST_BINS = 200
 # A metric whose value is the threshold in force. It gives each panel one number to draw, whether
 # the user passed a number, a mapping or a table.
-_THRESHOLD = Metric("threshold", "count", lambda cells: cells.threshold, -math.inf, math.inf)
+_THRESHOLD = Metric("threshold", "count", lambda c: c.scoring.own(c.threshold), -math.inf, math.inf)
 
 
 def scores(call: Call, bins: int = 60) -> Figure:
@@ -28,12 +29,18 @@ def scores(call: Call, bins: int = 60) -> Figure:
     arranged = in_panels(call, summary)
     edges = grid.spanning(call, min(bins, arranged.points(curves_each=2)))
     # The lowest bin takes all that is below it, and the highest all that is above.
-    table = call.table("sweep", "scores", thresholds=[-math.inf, *edges[1:-1]])
+    cuts = [-math.inf, *edges[1:-1], *([math.inf] if call.has_lower_positive else [])]
+    table, cut = call.table("sweep", "scores", thresholds=cuts), pl.col("threshold")
+    is_rising = call.is_on(Scale.LOWER_IS_POSITIVE)
+    table = table.filter(cut != pl.when(is_rising).then(-math.inf).otherwise(math.inf))
     names, scale = _class_names(call), alt.Scale(domain=[edges[0], edges[-1]], nice=False)
 
     def draw(panel: Panel) -> Chart:
-        rows = panel.rows(table).with_columns(lower=pl.col("threshold").clip(edges[0]))
-        rows = rows.with_columns(upper=pl.col("lower").shift(fill_value=edges[-1]))
+        edge = cut.clip(edges[0], edges[-1])
+        previous = edge.shift().fill_null(pl.when(is_rising).then(edges[0]).otherwise(edges[-1]))
+        rows = panel.rows(table).with_columns(
+            lower=pl.min_horizontal(edge, previous), upper=pl.max_horizontal(edge, previous)
+        )
         bars = pl.concat(
             [_bars(rows, cell, name) for cell, name in zip(("fp", "tp"), names, strict=True)]
         )

@@ -8,6 +8,7 @@ import polars as pl
 from frame_eval.formula.as_polars import Translator
 from frame_eval.formula.binary import Binary
 from frame_eval.formula.columns import FN, FP, THRESHOLD, TN, TP
+from frame_eval.formula.scoring import Scale
 from frame_eval.metrics import counts
 from frame_eval.metrics.registry import Metric
 from frame_eval.plots import grid, text
@@ -63,7 +64,9 @@ def by_threshold(
         scale = alt.Scale()
         guides: list[alt.Chart] = []
         if _is_net_benefit(metrics[members[0]]):
-            scale, guides = _decision_curve(panel.rows(table), rows, colour if is_single else None)
+            scale, guides = _decision_curve(
+                call, panel.rows(table), rows, colour if is_single else None
+            )
         elif metrics[members[0]].upper == 1 and all(metrics[m].lower == 0 for m in members):
             scale = alt.Scale(domain=[0, 1])
         base = alt.Chart().encode(
@@ -79,7 +82,10 @@ def by_threshold(
         charts = [strip(panel, members) for members in strips]
         return charts[0] if len(charts) == 1 else alt.VConcatChart(vconcat=charts, spacing=8)
 
-    notes = ["A row is flagged when its score is at or above the threshold."]
+    side = "at or below" if call.has_lower_positive else "at or above"
+    if call.has_lower_positive and call.request.layout.scoring.is_mixed:
+        side = "at or above (below, where lower is positive)"
+    notes = [f"A row is flagged when its score is {side} the threshold."]
     if any(map(_is_net_benefit, metrics.values())):
         notes.append("Dashed: the net benefit of flagging every row, and none.")
     panels = [(panel.title, draw(panel)) for panel in arranged.panels]
@@ -104,16 +110,17 @@ def _sharing_an_axis(metrics: Mapping[str, Metric]) -> list[list[str]]:
 
 
 def _decision_curve(
-    cells: pl.DataFrame, rows: pl.DataFrame, colour: alt.Color | None
+    call: Call, cells: pl.DataFrame, rows: pl.DataFrame, colour: alt.Color | None
 ) -> tuple[alt.Scale, list[alt.Chart]]:
     """Net benefit falls without bound, so its axis stops just below that of flagging none."""
     top = float(rows["value"].drop_nulls().to_numpy().max(initial=0.01))
     t, none = pl.col("threshold"), pl.lit(0.0)
+    share = pl.when(call.is_on(Scale.LOGITS)).then(1 / (1 + (-t).exp())).otherwise(t)
     flagged = {TP: pl.col("tp") + pl.col("fn"), FP: pl.col("fp") + pl.col("tn"), FN: none, TN: none}
-    benefit = Translator({**flagged, THRESHOLD: t}, pl.Float64())(
+    benefit = Translator({**flagged, THRESHOLD: share}, pl.Float64())(
         counts.net_benefit.on(Binary().sweep())
     )
-    flag_all = drawn(cells.filter(t.is_between(0, 1, "left")), "series", x=t, y=benefit).filter(
+    flag_all = drawn(cells.filter(share.is_between(0, 1, "left")), "series", x=t, y=benefit).filter(
         pl.col("y") > -top
     )
     line = alt.Chart(flag_all).mark_line(clip=True, aria=False, color="gray", **DASHED)

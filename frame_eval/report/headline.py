@@ -8,14 +8,21 @@ from typing import Any
 import polars as pl
 
 from frame_eval.formula.binary import DEFAULT_THRESHOLD
+from frame_eval.formula.scoring import Scale
 from frame_eval.metrics.registry import Metric
 from frame_eval.plots import intervals, text
 from frame_eval.plots.call import Call
 from frame_eval.report.markup import Html, notes, section, tag
 from frame_eval.report.numbers import cards
 from frame_eval.report.scope import Scope
+from frame_eval.request.request import Request
 
 _OUTCOMES = ["tp", "fp", "fn", "tn", "alert_rate", "precision", "recall", "fpr"]
+_AT = {
+    Scale.PLAIN: "At a threshold of {:.6g}",
+    Scale.LOGITS: "At a logit of {:.6g} or more",
+    Scale.LOWER_IS_POSITIVE: "At a score of {:.6g} or less",
+}
 _NO_THRESHOLD = (
     "These scores have no default threshold, so precision, recall and the confusion matrix are"
     " left out. Pass threshold= to add them."
@@ -36,10 +43,20 @@ def about(call: Call, overall: pl.DataFrame) -> str:
     if request.prevalence is not None:
         facts.append(f"restated at a prevalence of {_percent(request.prevalence)}")
     if row.get("n_dropped"):
-        facts.append(f"{row['n_dropped']:,} rows with missing values left out")
-    if overall["n"].n_unique() > 1:
+        facts.append(f"{row['n_dropped']:,} {_dropped(request)} left out")
+    if row.get("n_invalid"):
+        facts.append(f"{row['n_invalid']:,} invalid predictions counted as wrong")
+    if overall.select(pl.col("^n(_invalid)?$")).n_unique() > 1:
         facts.append(f"counts are those of {row['model']}")
     return " · ".join(facts)
+
+
+def _dropped(request: Request) -> str:
+    if request.masks_missing:
+        return "unknown labels or scores"
+    if not request.ignored:
+        return "rows with missing values"
+    return "rows with ignored labels" + (" or missing values" if request.drops_missing else "")
 
 
 def headline(call: Call, scope: Scope, overall: pl.DataFrame, left_out: list[str]) -> Html:
@@ -73,16 +90,20 @@ def _sentences(call: Call, scope: Scope, overall: pl.DataFrame) -> list[str]:
         return [f"{rule} is right for {_percent(a)} of rows." for a in overall["accuracy"]]
     pooled = {"average": "micro"} if call.has_classes else {}
     outcomes = call.table("metrics", "outcomes", metrics=_OUTCOMES, **pooled)
-    return [_what_is_flagged(call, row) for row in outcomes.to_dicts()]
+    return [
+        _what_is_flagged(call, model.scale, row)
+        for model, row in zip(call.request.layout.models, outcomes.to_dicts(), strict=True)
+    ]
 
 
-def _what_is_flagged(call: Call, row: Mapping[str, Any]) -> str:
+def _what_is_flagged(call: Call, scale: Scale, row: Mapping[str, Any]) -> str:
     threshold = call.options.get("threshold")
-    threshold = DEFAULT_THRESHOLD.value if threshold is None else threshold
+    if threshold is None:
+        threshold = 0 if scale is Scale.LOGITS else DEFAULT_THRESHOLD.value
     if not call.takes_threshold:
         opening = "The model"
     elif isinstance(threshold, numbers.Real):
-        opening = f"At a threshold of {float(threshold):.6g}, the model"
+        opening = f"{_AT[scale].format(float(threshold))}, the model"
     else:
         opening = "At the given thresholds, the model"
     cases = "possible labels" if call.has_classes else "rows"

@@ -4,9 +4,8 @@ from dataclasses import dataclass
 from typing import Self
 
 from frame_eval.checks.rules import SUM_TOLERANCE
-from frame_eval.formula.classes import View, per_unit, whole
-from frame_eval.formula.columns import SCORE
-from frame_eval.formula.term import ONE
+from frame_eval.formula.classes import Classes, View, per_unit, whole
+from frame_eval.formula.term import ONE, Term
 from frame_eval.metrics.registry import Metric, resolve_all
 from frame_eval.plots.call import Call
 
@@ -24,9 +23,11 @@ class Scope:
         single_label = call.request.classes.single_label
         if call.request.layout.predicted:
             return cls(False, True, "the predictions are labels, not scores", single_label)
-        low, high = call.score_range
+        low, high = call.plain_range
         in_range, reason = call.has_unit_scores, None
-        if not in_range:
+        if call.has_lower_positive:
+            reason = "lower scores are the positive ones, so they are not probabilities"
+        elif not in_range:
             reason = f"the scores run from {low:.4g} to {high:.4g}, so they are not probabilities"
         elif single_label and not _sum_to_one(call):
             reason = "the scores of a row do not sum to 1, so they are not probabilities"
@@ -47,6 +48,10 @@ class Scope:
 
 
 def _sum_to_one(call: Call) -> bool:
-    total = per_unit(SCORE, View.OWN, by_class=True) / per_unit(ONE, View.EXAMPLES, by_class=False)
-    gap = Metric("gap", "multiclass", lambda _: whole((total - 1).abs().max(), View.UNITS))
+    def widest_gap(classes: Classes) -> Term:
+        total = per_unit(classes.binary.score, View.OWN, by_class=True)
+        total /= per_unit(ONE, View.EXAMPLES, by_class=False)
+        return whole((total - 1).abs().max(), View.UNITS)
+
+    gap = Metric("gap", "multiclass", widest_gap)
     return not (call.table("metrics", metrics=gap)["gap"] > SUM_TOLERANCE + 1e-9).any()
