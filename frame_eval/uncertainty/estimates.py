@@ -29,7 +29,9 @@ class Estimate(ABC):
 
     def bases(self) -> list[Influence]:
         """The totals that the value rests on. A unit with much of one has much say in the value."""
-        return [self.influence(self.request.over_rows(self.binary.raw.total(ONE)))]
+        total, request = self.binary.raw.total(ONE), self.request
+        rows = self.of_problem(total) if request.average is None else request.over_rows(total)
+        return [self.influence(rows)]
 
     def doubt(self) -> Term:
         """What each model adds to a difference's variance, since a few rows can agree by luck."""

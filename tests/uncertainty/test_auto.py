@@ -5,7 +5,7 @@ import math
 import numpy as np
 import polars as pl
 import pytest
-from animals import SCORES, animals
+from animals import LABELS, SCORES, animals
 from frames import assert_same, binary_metrics, call, predictions
 from generated import frames, shuffled
 from hypothesis import given, settings
@@ -140,6 +140,38 @@ def test_intervals_cover_and_equal_models_pass(rows, share, auc, options):
         assert 0.91 < found.select(covers.fill_null(False).mean()).item() < 0.995, name
     tests = frame.eval.compare("y", ["p", "q"], by="run", metrics=metrics, **options)
     assert tests.group_by("metric").agg((pl.col("p_value") < 0.05).mean())["p_value"].max() < 0.08
+
+
+@pytest.mark.parametrize("options", [{}, {"weight": "w"}, {"cluster": "user"}], ids=str)
+@pytest.mark.parametrize("single_label", [True, False])
+def test_a_class_has_the_intervals_and_tests_of_its_binary_problem(single_label, options):
+    frame = animals(90).with_columns(user=np.arange(90) % 8, guess=pl.col("guess") == "dog")
+    other = {"cat": "cat", "dog": "emu", "emu": "dog", "fox": "fox"}
+    options = {"by": pl.col("g") > 0, "ci": 0.9, **options}
+    counts, scores = ["precision", "specificity", "mcc"], ["auc", "ap", "brier", "ece"]
+    label, own = ("y", pl.col("y") == "dog") if single_label else (LABELS, "is_dog")
+
+    def of_dogs(method, score, metrics):
+        table = getattr(frame.eval, method)(label, score, metrics=metrics, average=None, **options)
+        return table.filter(class_label="dog").drop("class_label", "p_adjusted", strict=False)
+
+    decided = {"prediction": "guess"} if single_label else {"score": "dog"}
+    pair = fe.models({"a": SCORES, "b": other}), fe.models({"a": "dog", "b": "emu"})
+    for found, expected in [
+        (
+            of_dogs("metrics", SCORES, scores),
+            frame.eval.metrics(own, "dog", metrics=scores, **options),
+        ),
+        (
+            of_dogs("metrics", SCORES, counts),
+            frame.eval.metrics(own, **decided, metrics=counts, **options),
+        ),
+        (
+            of_dogs("compare", pair[0], scores),
+            frame.eval.compare(own, pair[1], metrics=scores, **options),
+        ),
+    ]:
+        assert_same(expected.to_dict(as_series=False), found.to_dict(as_series=False))
 
 
 def test_a_macro_average_of_rare_classes_has_no_interval():
