@@ -7,6 +7,7 @@ SUITES = [
     "summaries",
     "jobs",
     "intervals",
+    "logits",
     "calibration",
     "groups",
     "retrieval",

@@ -23,6 +23,7 @@ from frame_eval.queries.shapes import PerRow
 from frame_eval.request.calibration_table import CalibrationTable, leading_columns
 from frame_eval.request.keys import Keys
 from frame_eval.request.layout import Kind, Model, Models
+from frame_eval.request.lists import named_score_dtypes
 from frame_eval.request.request import Request
 from frame_eval.request.scales import unwrapped
 from frame_eval.request.source import Source
@@ -176,6 +177,9 @@ class _Layout:
     """One model's new columns, which hold its classes as its scores do."""
 
     outputs: list[Output]
+    # For a list: the class at each place, and the labels where it holds {label, score} structs.
+    order: Sequence[int] = ()
+    labels: pl.Series | None = None
 
     @classmethod
     def of(cls, request: Request, model: Model, score: Any) -> "_Layout":
@@ -185,15 +189,18 @@ class _Layout:
             return cls(
                 [Output(f"{column.name}_calibrated", pl.Float64) for column in model.columns]
             )
-        classes, given = request.layout.classes, model.columns[0].dtype
-        dtype: Any = pl.Float64
-        if classes is not None and request.layout.class_col is None:
-            dtype = pl.Struct(dict.fromkeys(map(str, classes), pl.Float64))
-            if isinstance(given, pl.Array):
-                dtype = pl.Array(pl.Float64, len(classes))
-            elif isinstance(given, pl.List):
-                dtype = pl.List(pl.Float64)
-        return cls([Output(f"{model.name}_calibrated", dtype)])
+        layout, given, name = request.layout, model.columns[0], f"{model.name}_calibrated"
+        if (classes := layout.class_names) is None or layout.class_col is not None:
+            return cls([Output(name, pl.Float64)])
+        if not given.is_packed:
+            return cls([Output(name, pl.Struct(dict.fromkeys(map(str, classes), pl.Float64)))])
+        if (named := named_score_dtypes(given)) is not None:
+            labels = layout.known_as(named[0])
+            item = pl.Struct({"label": labels.dtype, "score": pl.Float64})
+            return cls([Output(name, pl.List(item))], range(len(classes)), labels)
+        is_array = isinstance(given.dtype, pl.Array)
+        dtype = pl.Array(pl.Float64, len(classes)) if is_array else pl.List(pl.Float64)
+        return cls([Output(name, dtype)], np.argsort(layout.places).tolist())
 
     def columns(self, values: Array) -> list[pl.Series]:
         dtype = self.outputs[0].dtype
@@ -201,7 +208,15 @@ class _Layout:
             return [pl.Series(row, nan_to_null=True) for row in values]
         if isinstance(dtype, pl.Struct):
             packed = pl.DataFrame(dict(zip(dtype.to_schema(), values, strict=True))).to_struct()
+        elif self.labels is not None:
+            items = [
+                pl.struct(
+                    label=pl.lit(label, self.labels.dtype), score=pl.Series(row, nan_to_null=True)
+                )
+                for label, row in zip(self.labels, values, strict=True)
+            ]
+            packed = pl.select(pl.concat_list(items)).to_series()
         else:
-            packed = pl.Series(np.ascontiguousarray(values.T)).cast(dtype)
+            packed = pl.Series(values.T.take(self.order, axis=1)).cast(dtype)
         is_known = pl.Series(~np.isnan(values[0]))
         return [pl.select(pl.when(is_known).then(packed)).to_series()]

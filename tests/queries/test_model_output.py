@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 import polars as pl
 import pytest
-from frames import assert_same, call, columns_of
+from frames import as_kind, assert_same, call, columns_of
 from scipy import stats
 from scipy.special import expit, softmax
 from sklearn import metrics as sk
@@ -113,6 +113,19 @@ def test_thresholds_are_saved_by_name():
     found = frame.eval.f1("flags", fe.logits("z"), threshold=table, **options)
     assert found.select("class_label", "f1").rows() == table.select("class_label", "f1").rows()
     assert table["class_label"].to_list() == NAMES
+
+
+@pytest.mark.parametrize("classes", [IDS, dict(reversed(IDS.items()))])
+def test_calibrated_scores_keep_their_layout(kind, classes):
+    frame, _, p = tokens()
+    scores, options = [fe.logits("z"), "named"], {"classes": classes}
+    table = frame.eval.fit_calibration("y", scores, method="temperature", **options)
+    expected = softmax(table["slope"][0] * np.log(p[0]))
+    found = as_kind(frame, kind).eval.calibrate(scores, table, **options)
+    found = found.lazy().collect() if kind != "pandas" else found
+    assert list(found["z_calibrated"][0]) == pytest.approx(expected)
+    named = {item["label"]: item["score"] for item in found["named_calibrated"][0]}
+    assert named == pytest.approx(dict(zip(NAMES, expected, strict=True)))
 
 
 def test_a_pipelines_lists_beside_logits(ask):

@@ -24,7 +24,7 @@ from frame_eval.formula.columns import (
     PREDICTED,
     SCORE,
 )
-from frame_eval.formula.term import Term, as_term, substitute, walk
+from frame_eval.formula.term import Term, as_term, substitute
 from frame_eval.reading.views import Recipe, recipes
 
 # A few GB at the peak. The limits in docs/methods.md give the measurements.
@@ -39,6 +39,13 @@ def require_few_cells(factors: Sequence[tuple[int, str]], limit: int = MAX_CELLS
             f"This call needs {cells:,} cells ({product}), past the limit of {limit:,}. Split it"
             " into smaller calls, and check that no key or label is really a column of identifiers."
         )
+
+
+class _Cheap:
+    """The terms that read no more than a few columns, and so are not worth remembering."""
+
+    def __contains__(self, term: object) -> bool:
+        return isinstance(term, Term) and term.op not in ACROSS
 
 
 @dataclass(frozen=True, eq=False)
@@ -119,8 +126,7 @@ class Problems:
     def _blocks(self, view: View, per_class: bool) -> list[Callable[[], Cases]]:
         found = recipes(view, self.examples.layout, self.examples.columns)
         if found[0].shared and not self.examples.shared:
-            calculate = self.calculator(found[0].shared)
-            self.examples.shared.update({term: calculate(term) for term in found[0].shared})
+            self._share(found[0].shared)
         if found[0].for_every_class:
             places = grades(self.examples) if view is View.DISTANCES else np.zeros(self.classes)
             found = [_for_class(found[0], k, places[k]) for k in range(self.classes)]
@@ -136,8 +142,20 @@ class Problems:
     def calculator(self, terms: Sequence[Term]) -> Calculator:
         """Computes terms of the examples. It caches little, as each class may have its own."""
         calculate = Calculator(self.examples.columns | self.examples.shared, {})
-        calculate.used_once = {term for term in walk(terms) if term.op not in ACROSS}
+        calculate.used_once = _Cheap() if terms else frozenset()
         return calculate
+
+    def _share(self, terms: Sequence[Term]) -> None:
+        """Computes what the recipes of all classes read, on threads."""
+
+        def of_rows(rows: slice) -> list[Array]:
+            calculate = Calculator({t: v[rows] for t, v in self.examples.columns.items()}, {})
+            calculate.used_once = _Cheap()
+            return list(map(calculate, terms))
+
+        spans = threads.chunks(len(self.group), max(threads.CHUNK_ROWS // 8, 1)) or [slice(0, 0)]
+        parts = zip(*threads.parallel(of_rows, spans), strict=True)
+        self.examples.shared.update(zip(terms, map(join, parts), strict=True))
 
     def slot_of(self, member: Term, calculate: Calculator) -> Array:
         """Each example's slot, given a term for its class."""
