@@ -1,5 +1,7 @@
 """`per=`: means over units, against a summary by unit and SciPy's t."""
 
+import json
+
 import numpy as np
 import polars as pl
 import pytest
@@ -175,14 +177,15 @@ def test_postgres_agrees(postgres):
     check_sql(postgres, binary(), "y", "p", by=fe.rollup("g"), per="u", metrics=METRICS)
 
 
-def test_yardsticks_ten_folds():
-    folds = pl.read_csv(shared_file("data/yardstick_hpc_cv.csv"))
-    found = folds.eval.accuracy("obs", prediction="pred", per="Resample")
-    published = [0.726, 0.712, 0.758, 0.712, 0.712, 0.697, 0.675, 0.721, 0.673, 0.699]
-    expected = 10, np.mean(published), np.std(published, ddof=1)
-    assert found.select("n_units", "accuracy", "accuracy_sd").row(0) == pytest.approx(
-        expected, abs=5e-4
-    )
+def test_yardsticks_ten_folds_give_the_mean_of_the_published_values():
+    lines = shared_file("published.jsonl").read_text(encoding="utf-8").splitlines()
+    (case,) = (json.loads(line) for line in lines if "Fold10" in line)
+    arguments = {**case["args"], "by": None, "per": "Resample"}
+    found = pl.read_csv(shared_file(f"data/{case['file']}")).eval.metrics(**arguments)
+    published = pl.DataFrame([row[1:3] for row in case["values"]], ["name", "value"], orient="row")
+    means = published.group_by("name").agg(pl.mean("value"), pl.len()).filter(len=10)
+    assert means.height > 10
+    assert_same(found.to_dict(), {name: [mean] for name, mean, _ in means.rows()}, 5e-4)
 
 
 @pytest.mark.parametrize(
