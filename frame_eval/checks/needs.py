@@ -81,14 +81,14 @@ def ranges_for(
     return (*ranges, *covered_by_edges(terms))
 
 
-def needs_every_score(what: str) -> EvalError:
+def needs_every_score(what: str, way_out: str = "") -> EvalError:
     return EvalError(
         f'{what} needs a score in every row, and with missing="unretrieved" some have none.'
-        ' To judge the retrieved rows alone, pass missing="drop".'
+        f' {way_out}To judge the retrieved rows alone, pass missing="drop".'
     )
 
 
 def require_no_score_needed(metric: Metric, single_label: bool) -> None:
     """With one label an example, all but ranking metrics compare the scores of all its classes."""
     if metric.family == "probability" or (single_label and metric.family != "ranking"):
-        raise needs_every_score(metric.name)
+        raise needs_every_score(metric.name, "Ask for ranking metrics. ")

@@ -6,7 +6,7 @@ import numpy as np
 import polars as pl
 import pytest
 from databases import check, check_sql
-from frames import assert_same, call, predictions, shared_file
+from frames import KINDS, assert_same, call, predictions, shared_file
 from samples import CLASSES, MULTILABEL, long, several
 from scipy import stats
 
@@ -134,6 +134,7 @@ def test_compare_groups_on_duckdb(duckdb, reference):
     check(duckdb, data, "compare_groups", "animal", CLASSES, tolerance=1e-5, **options)
 
 
+@pytest.mark.parametrize("ask", [*KINDS, "duckdb"], indirect=True)
 def test_too_little_to_tell_is_null(ask):
     data = pl.DataFrame(
         {"g": list("aaabbc"), "u": [1, 2, 3, 1, 1, 1], "y": [1, 1, 1, 1, 0, 0], "p": 0.9}
