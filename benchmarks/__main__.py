@@ -8,6 +8,7 @@ SUITES = [
     "jobs",
     "intervals",
     "logits",
+    "classes",
     "calibration",
     "groups",
     "retrieval",

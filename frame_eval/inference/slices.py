@@ -305,7 +305,7 @@ def _require_testable(request: Request, metric: Metric) -> None:
 
 def _grows_with_rows(metric: Metric, request: Request) -> bool:
     """Found by trial, so that it holds for custom metrics too."""
-    if metric.family == "multiclass":
+    if metric.takes_classes:
         return False
     layout = replace(request.layout, kind=Kind.BINARY, only=None)
     cases = {SCORE: np.linspace(0.05, 0.95, 7), LABEL: np.array([0, 1, 0, 0, 1, 0, 1], bool)}

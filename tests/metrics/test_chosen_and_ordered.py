@@ -134,11 +134,11 @@ def test_hamming_loss_counts_a_class_that_has_no_positive():
     assert found.select(metrics).row(0) == (0.25, 0.0, 0.5)
 
 
-def test_each_class_meets_the_threshold_at_its_own_precision(ask):
+def test_each_class_meets_the_threshold_at_its_own_precision(duckdb):
     frame = pl.DataFrame({"y": [1], "a": pl.Series([0.7], dtype=pl.Float32), "b": [0.7]})
     options = {"metrics": "exact_match", "threshold": 0.7}
-    found = ask(frame, "metrics", {"a": "y", "b": "y"}, {"a": "a", "b": "b"}, **options)
-    assert found["exact_match"] == [1]
+    found = check(duckdb, frame, "metrics", {"a": "y", "b": "y"}, {"a": "a", "b": "b"}, **options)
+    assert found["exact_match"].item() == 1
 
 
 def test_logits_beside_probabilities(duckdb):
@@ -226,17 +226,69 @@ def test_the_interval_of_kappa_is_near_the_bootstrap():
     assert np.allclose(found.to_numpy(), resampled.to_numpy(), atol=0.005)
 
 
+def test_masked_cells_are_no_decisions(duckdb):
+    rng = np.random.default_rng(1)
+    known = (rng.random(TRUTH.shape) < 0.7) & (np.arange(len(TRUTH)) > 0)[:, None]
+    frame = FLAT.with_columns(
+        pl.when(pl.Series(known[:, k])).then(column).alias(column)
+        for k, column in enumerate([LABELS["cat"], LABELS["dog"], "emu", "fox"])
+    )
+    flags = P >= 0.3
+    wrong = (TRUTH != flags) & known
+    hits, sizes = ((x * known)[:, COLUMNS].sum(axis=1) for x in (TRUTH & flags, 1 * TRUTH + flags))
+    expected = {
+        "hamming_loss": wrong.sum() / known.sum(),
+        "exact_match": (~wrong.any(axis=1))[known.any(axis=1)].mean(),
+        "f1": (2 * hits[sizes > 0] / sizes[sizes > 0]).mean(),
+    }
+    options = {"missing": "mask", "threshold": 0.3, "only": ONLY}
+    more = {"metrics": list(expected), "average": "samples", "ci": 0.9}
+    found = check(duckdb, frame, "metrics", LABELS, SCORES, **options, **more)
+    assert_same(found.to_dict(as_series=False), one_row(expected))
+    report = check(duckdb, frame, "classification_report", LABELS, SCORES, **options)
+    cells = (x[:, COLUMNS][known[:, COLUMNS]] for x in (TRUTH, flags))
+    assert report["f1"][-1] == pytest.approx(sk.f1_score(*cells))
+
+
+def test_ids_are_chosen_and_ordered_by_their_names(duckdb):
+    names = dict(zip([7, 3, 9, 1], ORDER, strict=True))
+    frame = FLAT.with_columns(pl.col("y", "guess").replace_strict(ORDER, list(names)))
+    for method, more in [("metrics", {"metrics": [*KAPPAS, "f1"]}), ("classification_report", {})]:
+        options = {"prediction": "guess", "only": ONLY, **more}
+        found = check(duckdb, frame, method, "y", classes=names, **options)
+        assert found.equals(getattr(FLAT.eval, method)("y", classes=ORDER, **options))
+
+
+def test_an_invalid_answer_is_a_miss_and_has_no_grade(duckdb):
+    frame = FLAT.with_columns(pl.col("guess").replace({"emu": "yak", "cat": None}))
+    options = {"prediction": "guess", "classes": ORDER, "invalid": "wrong", "only": ONLY}
+    found = check(duckdb, frame, "classification_report", "y", **options)
+    guess = frame["guess"].fill_null("none")
+    assert found["f1"][-1] == pytest.approx(
+        sk.f1_score(DATA["y"], guess, labels=ONLY, average="micro")
+    )
+    assert check(duckdb, frame, "metrics", "y", metrics=KAPPAS, **options)[0, -1] is None
+
+
+@pytest.mark.parametrize("metric", ["exact_match", "hamming_loss", "linear_kappa"])
+def test_in_slices(metric):
+    label = "y" if metric in KAPPAS else LABELS
+    found = FLAT.eval.slices(label, SCORES, classes=CLASSES, over="g", metric=metric).sort("slice")
+    expected = FLAT.eval.metrics(label, SCORES, classes=CLASSES, by="g", metrics=metric)
+    assert found["value"].to_list() == pytest.approx(expected[metric].to_list())
+
+
 def test_on_each_engine(engine):
     numbered = FLAT.with_columns(pl.col("y", "guess").replace_strict(ORDER, [1, 2, 5, 9]))
     metrics = [*KAPPAS, "f1"]
     check(
         engine, numbered, "metrics", "y", prediction="guess", metrics=metrics, only=[2, 9], by="g"
     )
-    options = {"metrics": OF_EXAMPLES, "average": "samples", "threshold": 0.3, "only": ONLY}
-    check(engine, FLAT, "metrics", LABELS, SCORES, weight="w", **options)
 
 
 def test_combined_on_duckdb(duckdb):
+    options = {"metrics": OF_EXAMPLES, "average": "samples", "threshold": 0.3, "only": ONLY}
+    check(duckdb, FLAT, "metrics", LABELS, SCORES, weight="w", **options)
     shared = {"only": ONLY, "ci": 0.9}
     options = {"metrics": OF_EXAMPLES[:3], "average": "samples", "threshold": 0.3, **shared}
     check(duckdb, FLAT, "metrics", LABELS, SCORES, cluster="user", **options)

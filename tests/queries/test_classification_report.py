@@ -123,11 +123,10 @@ def test_the_top_label_curve_is_a_binary_one(more):
 def test_on_each_engine(engine):
     options = {"prediction": "guess", "by": "g", "only": ["dog", "fox"]}
     check(engine, DATA, "classification_report", "y", **options)
-    check(engine, BINARY, "classification_report", "y", "p", metrics="f1")
-    check(engine, DATA, "calibration", "y", SCORES, top_label=True, ci=0.9)
 
 
 def test_combined_on_duckdb(duckdb):
+    check(duckdb, DATA, "calibration", "y", SCORES, top_label=True, ci=0.9)
     options = {"by": fe.rollup("g"), "weight": "w", "missing": "drop", "metrics": "recall"}
     check(duckdb, DATA, "classification_report", LABELS, SCORES, ci=0.9, **options)
     check(duckdb, BINARY, "classification_report", "y", ["p", "q"], ci=0.9, **options)

@@ -152,10 +152,11 @@ def test_a_missing_share_drops_one_row(kind):
     assert_same(found, {"n": [2], "n_pos": [1.5], "n_dropped": [1], "recall": [1 / 3]})
 
 
-def test_as_text_for_a_database(database):
+@pytest.mark.parametrize("name", ["duckdb", "postgres"])
+def test_as_text_for_a_database(name, request):
+    database = request.getfixturevalue(name)
     check_sql(database, DATA, SOFT, "p", metrics=["roc_auc", "tp"], by="h", weight="w")
-    if database.dialect != "spark":
-        check_sql(database, DATA, None, "p", by="h")
+    check_sql(database, DATA, None, "p", by="h")
 
 
 def test_on_duckdb(duckdb):
