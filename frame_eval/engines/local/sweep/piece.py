@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import Any
 
 import numpy as np
@@ -158,6 +158,7 @@ class PieceCalculator(Calculator):
         return self._table
 
 
+@lru_cache(maxsize=256)  # every piece asks
 def _needs_pos(term: Term) -> bool:
     """Whether a sweep term adds nothing at a score with no positive, and looks at no other."""
     return vanishes_without(term, POS) and not _has_window(term)
