@@ -8,11 +8,18 @@ from scipy.special import logit
 
 import frame_eval as fe
 from benchmarks.data import Shape
-from benchmarks.harness import print_row, print_table_head, seconds, timed, verdict
+from benchmarks.harness import CAP_SECONDS, print_row, print_table_head, seconds, timed, verdict
 
 SHAPE = Shape(rows=2_000_000, groups=1000)
 # Each method's target, as a multiple of the loop's speed; and how closely the values must agree.
 FITS = {"platt": (6, 1e-2), "isotonic": (5, 1e-9)}
+
+
+def _values(method: str, fits: list[Any]) -> Any:
+    """Rounding decides whether a flat stretch keeps a knot, so knots are compared as a curve."""
+    if method == "isotonic":
+        return [np.interp(np.linspace(0, 1, 201), *knots.T) for knots in fits]
+    return fits
 
 
 def fit(shape: Shape, method: str) -> Callable[[], Any]:
@@ -20,7 +27,7 @@ def fit(shape: Shape, method: str) -> Callable[[], Any]:
 
     def run() -> Any:
         table = frame.fit_calibration("y", "p", method=method, by=shape.by)
-        return lambda: table[:, -2:].to_numpy()
+        return lambda: _values(method, [t[:, -2:].to_numpy() for t in table.partition_by("g")])
 
     return run
 
@@ -42,9 +49,8 @@ def loop(shape: Shape, method: str) -> Callable[[], Any]:
 
     def run() -> Any:
         parts = sorted(frame.partition_by("g", as_dict=True).items())
-        return np.concatenate(
-            [one(rows["y"].to_numpy(), rows["p"].to_numpy()) for _, rows in parts]
-        )
+        fits = [one(rows["y"].to_numpy(), rows["p"].to_numpy()) for _, rows in parts]
+        return lambda: _values(method, fits)
 
     return run
 
@@ -65,7 +71,7 @@ def run(only: str) -> None:
     for method, (target, tolerance) in FITS.items():
         if only in (name := f"`fit_calibration`, {method}"):
             ours, theirs = timed(fit, SHAPE, method), timed(loop, SHAPE, method)
-            ratio = theirs.seconds / ours.seconds
+            ratio = min(theirs.seconds, CAP_SECONDS) / ours.seconds
             print_row(
                 name, seconds(ours.seconds), "a loop with scikit-learn", seconds(theirs.seconds),
                 f"{ratio:.1f}x faster", f"{target}x" + (" MISSED" if ratio < target else ""),

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -17,15 +17,14 @@ from frame_eval.errors import EvalError, listing
 from frame_eval.formula.as_numpy import Array, Calculator
 from frame_eval.formula.columns import CLASS, SCORE, score_of
 from frame_eval.formula.logistic import log_odds
+from frame_eval.inference.new_columns import NewColumns
 from frame_eval.inference.temperature import logits_of
-from frame_eval.queries.query import Output, Query
+from frame_eval.queries.query import Query
 from frame_eval.queries.shapes import PerRow
 from frame_eval.request.calibration_table import CalibrationTable, leading_columns
 from frame_eval.request.keys import Keys
-from frame_eval.request.layout import Kind, Model, Models
-from frame_eval.request.lists import named_score_dtypes
+from frame_eval.request.layout import Kind
 from frame_eval.request.request import Request
-from frame_eval.request.scales import unwrapped
 from frame_eval.request.source import Source
 
 Table = pl.DataFrame | pl.LazyFrame
@@ -37,7 +36,7 @@ def calibrate(
     if source.keys([]):
         raise EvalError("calibrate reads its keys from the table. Call it on the frame itself.")
     request = _request(source, score, leading_columns(table.collect_schema().names()), options)
-    layouts = [_Layout.of(request, model, score) for model in request.layout.models]
+    layouts = [NewColumns.of(request.layout, model, score) for model in request.layout.models]
     outputs = [output for layout in layouts for output in layout.outputs]
     if name is not None and (len(outputs) > 1 or not isinstance(name, str)):
         added = listing(output.name for output in outputs)
@@ -170,53 +169,3 @@ def _interpolated(x: Array, values: Array, first: Array, last: Array) -> Array:
     share[x <= knots[below]] = 0
     found: Array = probability[below] + share * (probability[above] - probability[below])
     return found
-
-
-@dataclass(frozen=True, eq=False)
-class _Layout:
-    """One model's new columns, which hold its classes as its scores do."""
-
-    outputs: list[Output]
-    # For a list: the class at each place, and the labels where it holds {label, score} structs.
-    order: Sequence[int] = ()
-    labels: pl.Series | None = None
-
-    @classmethod
-    def of(cls, request: Request, model: Model, score: Any) -> "_Layout":
-        if isinstance(score, Models):
-            score = {str(name): item for name, item in score.references.items()}[model.name]
-        if isinstance(unwrapped("score", score)[0], Mapping):
-            return cls(
-                [Output(f"{column.name}_calibrated", pl.Float64) for column in model.columns]
-            )
-        layout, given, name = request.layout, model.columns[0], f"{model.name}_calibrated"
-        if (classes := layout.class_names) is None or layout.class_col is not None:
-            return cls([Output(name, pl.Float64)])
-        if not given.is_packed:
-            return cls([Output(name, pl.Struct(dict.fromkeys(map(str, classes), pl.Float64)))])
-        if (named := named_score_dtypes(given)) is not None:
-            labels = layout.known_as(named[0])
-            item = pl.Struct({"label": labels.dtype, "score": pl.Float64})
-            return cls([Output(name, pl.List(item))], range(len(classes)), labels)
-        is_array = isinstance(given.dtype, pl.Array)
-        dtype = pl.Array(pl.Float64, len(classes)) if is_array else pl.List(pl.Float64)
-        return cls([Output(name, dtype)], np.argsort(layout.places).tolist())
-
-    def columns(self, values: Array) -> list[pl.Series]:
-        dtype = self.outputs[0].dtype
-        if dtype == pl.Float64:
-            return [pl.Series(row, nan_to_null=True) for row in values]
-        if isinstance(dtype, pl.Struct):
-            packed = pl.DataFrame(dict(zip(dtype.to_schema(), values, strict=True))).to_struct()
-        elif self.labels is not None:
-            items = [
-                pl.struct(
-                    label=pl.lit(label, self.labels.dtype), score=pl.Series(row, nan_to_null=True)
-                )
-                for label, row in zip(self.labels, values, strict=True)
-            ]
-            packed = pl.select(pl.concat_list(items)).to_series()
-        else:
-            packed = pl.Series(values.T.take(self.order, axis=1)).cast(dtype)
-        is_known = pl.Series(~np.isnan(values[0]))
-        return [pl.select(pl.when(is_known).then(packed)).to_series()]

@@ -257,6 +257,21 @@ def test_classes_keep_their_layout():
         assert (first, rows) == (None, expected.rows()[1:])
 
 
+def test_ids_and_lists_of_named_scores():
+    data, ids = animals()[0], {2: "fox", 0: "cat", 1: "dog"}
+    table = data.eval.fit_calibration("y", "p", method="temperature", classes=CLASSES)
+    expected = data.eval.calibrate("p", table, classes=CLASSES)["p_calibrated"].to_numpy()
+    found = data.eval.calibrate("p", table, classes=ids)["p_calibrated"]
+    assert found.to_numpy() == pytest.approx(expected)
+    named = data.select(s=pl.concat_list(pl.struct(label=pl.lit(c), score=c) for c in ids.values()))
+    found = named.eval.calibrate("s", table, classes=CLASSES)["s_calibrated"]
+    assert found.dtype == named["s"].dtype
+    assert {item["label"]: item["score"] for item in found[7]} == pytest.approx(
+        dict(zip(CLASSES, expected[7], strict=True))
+    )
+    assert named.clear().eval.calibrate("s", table, classes=CLASSES).height == 0
+
+
 @pytest.mark.parametrize("method", ["platt", "isotonic"])
 def test_each_class_has_its_own_fit(method):
     wide = animals()[0].with_columns((pl.col("y") == c).alias(f"is_{c}") for c in CLASSES)
