@@ -1,16 +1,18 @@
 """The reliability diagram, above the histogram of scores."""
 
 from collections.abc import Iterable
-from typing import Any
+from dataclasses import dataclass
+from typing import Any, Self
 
 import altair as alt
 import polars as pl
 
+from frame_eval.errors import one_of
 from frame_eval.formula.bins import Binning
 from frame_eval.metrics.counts import prevalence
 from frame_eval.metrics.probability import ece
-from frame_eval.plots import intervals
-from frame_eval.plots.call import Call
+from frame_eval.plots import intervals, rarity
+from frame_eval.plots.call import Call, ends_of
 from frame_eval.plots.curves import saying
 from frame_eval.plots.figure import Chart, Figure
 from frame_eval.plots.panels import Panel, in_colours
@@ -20,15 +22,63 @@ from frame_eval.uncertainty.methods import bin_method
 _HISTOGRAM_BINS = 20
 
 
-def calibration(call: Call, bins: int | Iterable[float] = 10, strategy: str = "uniform") -> Figure:
+@dataclass(frozen=True)
+class _Axes:
+    """What both axes span. A linear pair starts at 0."""
+
+    low: float = 0
+    high: float = 1
+
+    @classmethod
+    def logarithmic(cls, table: pl.DataFrame, share: float) -> Self:
+        values = pl.concat([table["mean_score"], table["observed"]])
+        least, greatest = ends_of(values.filter(values > 0).append(pl.Series([share])))
+        low = rarity.decade_below(max(least / 1.5, share / 1000))
+        return cls(low, min(10 * rarity.decade_below(1.5 * greatest), 1))
+
+    @property
+    def scale(self) -> alt.Scale:
+        return rarity.log_scale(self.low, self.high) if self.low else UNIT
+
+    def axis(self, title: str | None, **more: Any) -> alt.Axis:
+        return axis(title, **more, **rarity.ticks(self.low, self.high) if self.low else {})
+
+    def place(self, column: str) -> pl.Expr:
+        return pl.col(column).clip(self.low, self.high)
+
+
+def calibration(
+    call: Call,
+    bins: int | Iterable[float] = 10,
+    strategy: str = "uniform",
+    top_label: bool = False,
+    scale: str = "auto",
+) -> Figure:
+    one_of("scale", scale, ["auto", "linear", "log"])
     binning = Binning.parse(bins, strategy)
     bins = binning.given_edges or binning.count
 
-    def reliability(metrics: object = None, **resampling: Any) -> pl.DataFrame:
-        return call.table("calibration", "calibration", bins=bins, strategy=strategy, **resampling)
+    def binned(name: str | None = None, **arguments: Any) -> pl.DataFrame:
+        return call.table("calibration", name, top_label=top_label, **arguments)
 
-    plain = reliability()
-    summary = call.per_class({"ece": ece(bins, strategy)})
+    # This comes first, so that bad input gets the message of `calibration`.
+    table = binned("calibration", bins=bins, strategy=strategy)
+    if top_label:
+        summary, share = (
+            call.table("metrics", metrics={"ece": ece(bins, strategy)}, average="auto"),
+            0.5,
+        )
+    else:
+        summary = call.per_class({"ece": ece(bins, strategy), "share": prevalence})
+        share = rarity.typical(summary["share"])
+    is_log = scale == "log" or (scale == "auto" and share < rarity.RARE)
+    span = _span(binned(bins=_HISTOGRAM_BINS, strategy="quantile"), share) if is_log else None
+    is_respaced = is_log and strategy == "uniform" and not binning.given_edges
+    drawn_bins = _even_bins(binning.count, span) if is_respaced else bins
+
+    def reliability(metrics: object = None, **resampling: Any) -> pl.DataFrame:
+        return binned("calibration", bins=drawn_bins, strategy=strategy, **resampling)
+
     arranged = in_colours(call, summary)
     points = arranged.points(curves_each=2)
     found, left_out = intervals.with_intervals(
@@ -38,26 +88,56 @@ def calibration(call: Call, bins: int | Iterable[float] = 10, strategy: str = "u
         intervals.scores_in(summary),
         lambda _, *how: bin_method(*how),
     )
-    table = plain if found is None else found
+    if found is not None or is_respaced:
+        table = reliability() if found is None else found
     table = table.with_columns(**intervals.bounds(table, "observed"))
+    axes = _Axes.logarithmic(table, share) if is_log else _Axes()
     # Quantile bins hold equal counts and would draw flat, so the histogram gets even bins instead.
-    is_histogram = 0 < len(binning.edges) <= points + 1
-    histogram = table if is_histogram else call.table("calibration", bins=_HISTOGRAM_BINS)
+    is_histogram = 0 < len(binning.edges) <= points + 1 and not is_respaced
+    if is_histogram:
+        histogram = table
+    else:
+        histogram = binned(bins=_even_bins(_HISTOGRAM_BINS, _inner(axes) if is_log else None))
 
     def draw(panel: Panel) -> Chart:
         colour = panel.colour(saying("ECE", "ece"))
         stride = (pl.len() + points - 1) // points
         rows = panel.rows(table).filter((pl.int_range(pl.len()) % stride == 0).over("series"))
-        strips = [_diagram(panel, rows, colour), _histogram(panel, panel.rows(histogram), colour)]
+        strips = [
+            _diagram(panel, rows, colour, axes, top_label),
+            _histogram(panel, panel.rows(histogram), colour, axes, top_label),
+        ]
         return alt.VConcatChart(vconcat=strips, spacing=8)
 
     bars = "" if found is None else f" Bars: {intervals.caption(call)}s."
-    notes = [f"On the dashed line, scores come true.{bars}", *left_out, *arranged.notes]
+    notes = [f"On the dashed line, scores come true.{bars}"]
+    if is_log:
+        has_none = (table["observed"] == 0).any()
+        notes.append("Logarithmic axes." + (" Hollow: a bin with no positive." if has_none else ""))
+    if is_respaced:
+        notes.append(f"Bins are even on this axis. ECE keeps its {binning.count} of equal width.")
+    notes += [*left_out, *arranged.notes]
     if binning.count > points:
         notes.append(f"At most {points} evenly spaced bins of each curve are drawn.")
-    return Figure(
-        "Calibration", notes, [(p.title, draw(p)) for p in arranged.panels], has_own_legends=True
-    )
+    title = "Calibration of the top class" if top_label else "Calibration"
+    return Figure(title, notes, [(p.title, draw(p)) for p in arranged.panels], has_own_legends=True)
+
+
+def _span(quantiles: pl.DataFrame, share: float) -> tuple[float, float]:
+    """From where scores start to matter, up to the greatest."""
+    low, high = ends_of(quantiles["upper"].drop_nulls())
+    high = high or 1.0
+    return min(max(low, min(share, high) / 20), high / 2), high
+
+
+def _inner(axes: _Axes) -> tuple[float, float]:
+    """The end of the first of the histogram's bins, and of the last."""
+    return axes.low * (axes.high / axes.low) ** (1 / _HISTOGRAM_BINS), axes.high
+
+
+def _even_bins(count: int, span: tuple[float, float] | None) -> int | list[float]:
+    """Even on a linear axis, or over a span of a logarithmic one. The outer two take the rest."""
+    return count if span is None else [0, *rarity.steps(*span, count)[:-1], 1]
 
 
 def _bin_tips() -> list[alt.Tooltip]:
@@ -69,36 +149,60 @@ def _bin_tips() -> list[alt.Tooltip]:
     ]
 
 
-def _diagram(panel: Panel, rows: pl.DataFrame, colour: alt.Color) -> alt.LayerChart:
-    x = alt.X("mean_score:Q", scale=UNIT, axis=axis(None, labels=False))
-    base = alt.Chart().encode(x, colour)
-    line = base.encode(alt.Y("observed:Q", scale=UNIT, axis=axis("Observed share of positives")))
-    tips = [*_bin_tips(), tip("mean_score", "Mean score"), tip("observed", "Observed")]
+def _diagram(
+    panel: Panel, rows: pl.DataFrame, colour: alt.Color, axes: _Axes, top_label: bool
+) -> alt.LayerChart:
+    base = alt.Chart().encode(
+        alt.X("x:Q", scale=axes.scale, axis=axes.axis(None, labels=False)), colour
+    )
+    title = "Share right" if top_label else "Observed share of positives"
+    line = base.encode(alt.Y("y:Q", scale=axes.scale, axis=axes.axis(title)))
+    tips = [
+        *_bin_tips(),
+        tip("mean_score", "Mean score", ".3~g"),
+        tip("observed", "Observed", ".3~g"),
+    ]
+    ends, marks = [axes.low, axes.high], []
+    if axes.low:  # 0 has no place on the axis, so it stands at its foot, off the line
+        empty = line.transform_filter("datum.observed == 0").encode(tooltip=tips)
+        marks.append(empty.mark_point(size=30, opacity=1, fill="white", strokeWidth=1.5))
+        line = line.transform_filter("datum.observed > 0")
     layers = [
-        guide([0, 1], [0, 1]),
+        guide(ends, ends),
         line.mark_line(strokeWidth=1.5),
         line.mark_circle(size=40, opacity=1).encode(tooltip=tips),
+        *marks,
     ]
     if rows["low"].count():
         bars = base.mark_rule(opacity=0.6 if len(panel.summary) < 4 else 0.3, strokeWidth=1.5)
         layers.insert(1, bars.encode(y="low:Q", y2="high:Q"))
-    data = drawn(rows, "series", "lower", "upper", "n", "mean_score", "observed", "low", "high")
+    places = {"x": "mean_score", "y": "observed", "low": "low", "high": "high"}
+    data = drawn(
+        rows,
+        *("series", "lower", "upper", "n", "mean_score", "observed"),
+        **{name: axes.place(column) for name, column in places.items()},
+    )
     return alt.LayerChart(data=data, layer=layers, width=panel.size, height=panel.size * 9 // 10)
 
 
-def _histogram(panel: Panel, rows: pl.DataFrame, colour: alt.Color) -> alt.Chart:
+def _histogram(
+    panel: Panel, rows: pl.DataFrame, colour: alt.Color, axes: _Axes, top_label: bool
+) -> alt.Chart:
     """The series stand side by side within each bin."""
     names = panel.summary["series"]
     place = pl.col("series").cast(pl.Enum(names)).to_physical()
-    width = pl.col("upper") - pl.col("lower")
-    edges = {
-        edge: pl.col("lower") + width * (0.05 + 0.9 * (place + shift) / len(names))
-        for shift, edge in enumerate(["left", "right"])
-    }
+    lower, upper = axes.place("lower"), axes.place("upper")
+    edges = {}
+    for shift, edge in enumerate(["left", "right"]):
+        part = 0.05 + 0.9 * (place + shift) / len(names)
+        edges[edge] = (
+            lower * (upper / lower) ** part if axes.low else lower + (upper - lower) * part
+        )
     data = drawn(rows, "series", "lower", "upper", "n", **edges)
     bars: alt.Chart = alt.Chart(data, width=panel.size, height=panel.size // 5).mark_rect()
+    title = "Probability of the top class" if top_label else "Predicted probability"
     return bars.encode(
-        alt.X("left:Q", scale=UNIT, axis=axis("Predicted probability")),
+        alt.X("left:Q", scale=axes.scale, axis=axes.axis(title)),
         alt.X2("right:Q"),
         alt.Y("n:Q", axis=axis("Rows", tickCount=2, labelExpr="format(datum.value, '~s')")),
         alt.Y2Datum(0),

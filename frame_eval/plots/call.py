@@ -16,11 +16,14 @@ from frame_eval.request.soft import Soft
 from frame_eval.request.source import Source
 
 _PREDICTIONS = set(Predictions.__annotations__)
+_SUMMARIES = _PREDICTIONS | {"per", "correct"}
 _CURVES = set(Restated.__annotations__) - {"average"}
 # Which of the user's options each method is handed.
 _HANDED = {
-    "metrics": _PREDICTIONS,
-    "compare": _PREDICTIONS,
+    "metrics": _SUMMARIES,
+    "compare": _SUMMARIES,
+    "compare_groups": _SUMMARIES | {"across", "reference"},
+    "gains": _CURVES,
     "confusion": _PREDICTIONS,
     "sweep": _CURVES,
     "pr": _CURVES,
