@@ -6,6 +6,7 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 from sklearn.datasets import load_digits
+from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
 from sklearn.linear_model import LogisticRegression
 
 import frame_eval as fe
@@ -17,8 +18,9 @@ pl.Config(float_precision=3, tbl_formatting="ASCII_MARKDOWN", tbl_cols=12)
 pixels, digit = load_digits(return_X_y=True)
 train, test = slice(0, 1000), slice(1000, None)
 logits = {}
-for name, strength in (("regularised", 1), ("overfitted", 10_000)):
-    model = LogisticRegression(C=strength, max_iter=2000).fit(pixels[train] / 16, digit[train])
+fits = {"logistic": LogisticRegression(max_iter=500), "lda": LinearDiscriminantAnalysis()}
+for name, model in fits.items():
+    model.fit(pixels[train] / 16, digit[train])
     logits[name] = model.decision_function(pixels[test] / 16).astype(np.float32)
 
 # As an evaluation loop leaves them: ids, with -100 where an example has no label.
@@ -26,9 +28,9 @@ ids = np.where(np.arange(len(digit)) % 20 == 0, -100, digit)[test]
 output = pl.DataFrame({"digit": ids, **logits})
 words = ["zero", "one", "two", "three", "four", "five", "six", "seven", "eight", "nine"]
 reading = {"classes": dict(enumerate(words)), "ignore": -100}
-models = [fe.logits("regularised"), fe.logits("overfitted")]
+models = [fe.logits("logistic"), fe.logits("lda")]
 
-print("About as accurate, but one is far too sure of itself")
+print("About as accurate, but log loss shows which one is sure of its mistakes")
 print(output.eval.metrics("digit", models, metrics=["accuracy", "log_loss", "ece"], **reading))
 
 print("\nThe hardest digits")

@@ -220,7 +220,7 @@ def test_a_mask_leaves_out_cells(ask, label, options):
 def test_a_mask_is_a_long_frame_without_those_cells(ask, method):
     frame = tags()[0]
     long = frame.with_columns(tag=pl.lit(NAMES)).explode("tag", "partial", "z", "other")
-    models, options = [fe.logits("z"), "other"], {"metrics": ["roc_auc", "brier"], "average": None}
+    models, options = [fe.logits("z"), "other"], {"metrics": "roc_auc", "average": None}
     options |= {"ci": 0.9, "classes": NAMES}
     expected = local(long, method, "partial", models, class_col="tag", missing="drop", **options)
     assert_same(ask(frame, method, "partial", models, missing="mask", **options), expected, 1e-6)

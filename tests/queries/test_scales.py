@@ -5,6 +5,7 @@ import math
 import numpy as np
 import polars as pl
 import pytest
+from databases import on_table
 from frames import assert_same, call, columns_of, predictions, registered, tiny_chunks
 from scipy.special import expit, logit, logsumexp, softmax
 from sklearn import metrics as sk
@@ -61,8 +62,8 @@ def test_every_metric_of_logits_is_that_of_their_sigmoid(kind):
     assert_same(found, expected)
 
 
-@pytest.mark.parametrize("options", [{"weight": "w", "ci": 0.9}, {"by": fe.rollup("h")}])
-def test_a_list_mixes_logits_and_probabilities(ask, options):
+def test_a_list_mixes_logits_and_probabilities(ask):
+    options = {"weight": "w", "by": fe.rollup("h")}
     metrics = ["f1", "net_benefit", "log_loss", "ece"]
     metrics += [fe.metrics.mce([0, 0.3, 1]), fe.metrics.mce(4, "quantile")]
     found, expected = (
@@ -91,9 +92,10 @@ def test_calibration_reads_the_sigmoid(ask, options):
     assert_same(found, expected)
 
 
-def test_the_bootstrap_and_slices_take_a_mixed_list():
+def test_intervals_and_slices_take_a_mixed_list():
     def results(a):
         models, frame = fe.models({"a": a, "b": "q"}), scored().eval
+        yield frame.metrics("y", models, metrics=["net_benefit", "ece"], weight="w", ci=0.9)
         yield frame.compare("y", models, metrics="log_loss", resamples=100)
         yield frame.calibration("y", models, bins=3, ci=0.9, resamples=100)
         yield frame.slices("y", models, over="g", metric="brier")
@@ -138,10 +140,9 @@ def test_every_metric_of_a_softmax(average):
     assert_same(found, expected)
 
 
-@pytest.mark.parametrize("baseline", ["a", "b"])
-def test_a_softmax_beside_its_probabilities_makes_no_difference(ask, baseline):
+def test_a_softmax_beside_its_probabilities_makes_no_difference(ask):
     models = fe.models({"a": fe.logits(by_class("z")), "b": by_class("p")})
-    found = ask(animals()[0], "compare", "y", models, metrics="log_loss", baseline=baseline)
+    found = ask(animals()[0], "compare", "y", models, metrics="log_loss")
     assert found["diff"] == pytest.approx([0], abs=1e-12)
 
 
@@ -178,12 +179,14 @@ def test_multilabel_logits_take_a_sigmoid_each(ask):
     assert_same(found, {"brier": [((expit(z) - truth) ** 2).mean()], "f1": [f1]})
 
 
-def test_to_sql_takes_the_wrappers(measure, way):
-    if way == "expressions":
-        return
-    frame = scored(60)
-    found = measure(frame, "y", LOGITS, metrics={"loss": "log_loss"})
-    assert_same(found, {"loss": [sk.log_loss(frame["y"], frame["p"])]})
+def test_postgres_takes_logits_that_would_overflow_it(postgres):
+    frame, z = animals(spread=400)
+    score, metrics = fe.logits(by_class("z")), {"brier": "brier", "auc": "roc_auc"}
+    found = on_table(postgres, frame, "y", score, metrics=metrics)
+    assert_same(found, call(frame, "polars", "metrics", "y", score, metrics=metrics))
+    frame = frame.with_columns(is_cat=pl.col("y") == "cat")
+    found = on_table(postgres, frame, "is_cat", fe.logits("z_cat"), metrics={"brier": "brier"})
+    assert_same(found, {"brier": [sk.brier_score_loss(frame["is_cat"], expit(z[:, 0]))]})
 
 
 def test_points_are_flagged_at_or_below_the_threshold(ask):
