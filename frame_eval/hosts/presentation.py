@@ -11,6 +11,7 @@ import polars as pl
 from frame_eval.hosts.host import Host
 from frame_eval.hosts.pandas_host import PandasFrame
 from frame_eval.hosts.polars_host import PolarsFrame
+from frame_eval.metrics.registry import MetricsLike
 from frame_eval.request.options import SummaryOptions, takes_options
 
 if TYPE_CHECKING:
@@ -45,11 +46,19 @@ class Presentation:
 
     @takes_options
     def report(
-        self, label: Any, score: Any = None, *, time: Any = None, **options: Unpack[SummaryOptions]
+        self,
+        label: Any,
+        score: Any = None,
+        *,
+        time: Any = None,
+        metrics: MetricsLike | None = None,
+        title: str | None = None,
+        **options: Unpack[SummaryOptions],
     ) -> "Report":
         """One page on how good the predictions are. `.save(path)` writes it, to open offline.
 
         `by` adds a table of segments, several models a comparison, and `time` a trend.
+        `metrics` are those of its headline, comparison, segments and trend, the main one first.
 
         >>> df = pl.DataFrame({"y": [0, 0, 1, 1], "p": [0.1, 0.6, 0.4, 0.9]})
         >>> df.eval.report("y", "p", threshold=0.3).tables["overall"]["recall"].item()
@@ -60,7 +69,7 @@ class Presentation:
             from frame_eval.report.contents import page_of
             from frame_eval.report.report import Report
         call = Call.parse(self, self._new_host, label, score, options)
-        page = page_of(call, time, partial(_period_key, self._new_host(), time))
+        page = page_of(call, time, partial(_period_key, self._new_host(), time), metrics, title)
         tables = {
             name: result if isinstance(result, pd.DataFrame) else collected
             for name, (result, collected) in call.kept.items()

@@ -28,6 +28,7 @@ _HANDED = {
     "sweep": _CURVES,
     "pr": _CURVES,
     "calibration": _CURVES,
+    "gains": _CURVES,
 }
 
 

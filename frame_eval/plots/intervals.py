@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import replace
-from functools import partial
+from functools import cache, partial
 
 import polars as pl
 
@@ -35,7 +35,7 @@ def with_intervals(
     call: Call,
     table: Callable[..., pl.DataFrame],
     metrics: Mapping[str, Metric],
-    scores: int,
+    scores: int | Callable[[], int],
     method_of: Callable[[Metric, Request, Uncertainty], Method] = interval_method,
 ) -> tuple[pl.DataFrame | None, list[str]]:
     """`table(metrics=, ci=, ...)`, or None if it would have no interval, and what is left out."""
@@ -50,7 +50,9 @@ def with_intervals(
     if set(methods.values()) == {Method.NONE}:
         return None, []
     is_local = call.new_reader().is_local
-    if Method.BOOTSTRAP not in methods.values() or (is_local and scores <= MOST_RESAMPLED):
+    if Method.BOOTSTRAP not in methods.values() or (
+        is_local and (scores() if callable(scores) else scores) <= MOST_RESAMPLED
+    ):
         return table(metrics=metrics, ci=level, **resampling), []
     notes = [_TOO_LARGE if is_local else _CANNOT_RESAMPLE]
     if set(methods.values()) <= {Method.NONE, Method.BOOTSTRAP}:
@@ -69,11 +71,11 @@ def summary(
     call: Call, metrics: Mapping[str, Metric], name: str | None = None
 ) -> tuple[pl.DataFrame, list[str]]:
     """The table of `metrics`, with the intervals that are to be had."""
-    plain = call.table("metrics", name, metrics=metrics)
-    found, notes = with_intervals(
-        call, partial(call.table, "metrics", name), metrics, scores_in(plain)
-    )
-    return plain if found is None else found, notes
+    table = partial(call.table, "metrics", name)
+    # Only the bootstrap needs the size first, so most summaries take one query.
+    plain = cache(partial(table, metrics=metrics))
+    found, notes = with_intervals(call, table, metrics, lambda: scores_in(plain()))
+    return plain() if found is None else found, notes
 
 
 def bounds(table: pl.DataFrame, column: str) -> dict[str, pl.Series]:

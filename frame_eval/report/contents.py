@@ -1,28 +1,38 @@
 """Which sections a report has, in order."""
 
+from dataclasses import replace
 from typing import Any
 
 import polars as pl
 
 from frame_eval.errors import EvalError
-from frame_eval.metrics.registry import resolve_all
+from frame_eval.metrics.registry import MetricsLike, resolve_all
 from frame_eval.plots import curves, intervals, segments
 from frame_eval.plots.calibration import calibration
 from frame_eval.plots.call import Call
 from frame_eval.plots.confusion import confusion
+from frame_eval.plots.figure import Figure
+from frame_eval.plots.periods import PeriodKey, rounded
 from frame_eval.plots.scores import scores
 from frame_eval.plots.thresholds import TRADE_OFF, by_threshold
+from frame_eval.plots.trend import trend
 from frame_eval.report.comparison import comparison
+from frame_eval.report.differences import Outcome, differences, differing
+from frame_eval.report.gains import gains
 from frame_eval.report.headline import about, headline
 from frame_eval.report.markup import Html, notes, section, tag
 from frame_eval.report.numbers import listing
+from frame_eval.report.opening import basics, opening
 from frame_eval.report.page import figure
 from frame_eval.report.report import Page
 from frame_eval.report.scope import Scope
-from frame_eval.report.trend import PeriodKey, trend
 
 
-def page_of(call: Call, time: Any, period_key: PeriodKey) -> Page:
+def page_of(
+    call: Call, time: Any, period_key: PeriodKey, metrics: MetricsLike | None, title: str | None
+) -> Page:
+    if title is not None and not isinstance(title, str):
+        raise EvalError(f"title must be text, not {type(title).__name__}.")
     if call.is_group_by:
         raise EvalError(
             "A report judges the whole frame beside its segments, and a group-by has only the"
@@ -36,25 +46,31 @@ def page_of(call: Call, time: Any, period_key: PeriodKey) -> Page:
     if call.options.get("average", "auto") is None:  # every report lists the classes anyway
         call = call.changed(average="macro" if call.has_classes else "auto")
     whole = call.changed(by=None)
-    scope = Scope.of(whole)
+    scope = Scope.of(whole, metrics)
     overall, left_out = intervals.summary(whole, scope.metrics, "overall")
     if not overall["n"].sum():
         raise EvalError("There are no rows to report on.")
-    title = _title(call)
-    parts = [
-        tag("header", tag("h1", title), notes([about(whole, overall)])),
-        headline(whole, scope, overall, left_out),
-    ]
+    models, compared, levels = basics(whole, scope, overall), None, []
+    parts = [headline(whole, scope, overall, models, left_out)]
     if len(call.request.layout.models) > 1:
-        parts.append(comparison(whole, scope.metrics, overall))
+        part, compared = comparison(whole, scope.metrics, overall)
+        parts.append(part)
     parts.append(_plots(whole, scope))
     if call.has_classes:
         parts.append(_classes(whole, scope))
+    elif scope.has_scores:
+        parts.append(gains(whole, overall))
     if call.keys:
-        parts.append(_segments(call, scope, overall))
+        part, found = _segments(call, scope, overall)
+        parts.append(part)
+        levels.append(found)
     if time is not None:
-        parts.append(section("Trend", figure(trend(whole, scope, time, period_key))))
-    return Page(title, tag("main", *parts))
+        part, found = _trend(whole, scope, time, period_key)
+        parts.append(part)
+        levels.append(found)
+    title = _title(call) if title is None else title
+    header = tag("header", tag("h1", title), notes([about(whole, overall)]))
+    return Page(title, tag("main", header, opening(whole, scope, models, compared, levels), *parts))
 
 
 def _title(call: Call) -> str:
@@ -79,7 +95,7 @@ def _plots(call: Call, scope: Scope) -> Html:
     if scope.has_decisions:
         figures.append(confusion(call))
     if scope.no_probabilities is None:
-        figures.append(calibration(call))
+        figures += _calibration(call, scope)
     else:
         remarks.append(f"Calibration is left out: {scope.no_probabilities}.")
     if scope.has_scores and not call.has_classes:
@@ -87,6 +103,16 @@ def _plots(call: Call, scope: Scope) -> Html:
     # Figures of one panel come first, so that the page can set them side by side.
     figures.sort(key=lambda plot: len(plot.panels) > 1)
     return section("Plots", notes(remarks), tag("div", *map(figure, figures), kind="figures"))
+
+
+def _calibration(call: Call, scope: Scope) -> list[Figure]:
+    if not scope.is_single_label:
+        return [calibration(call)]
+    # Its table has other columns than that of the classes, and so takes another name.
+    apart = replace(call, kept={})
+    top = calibration(apart, top_label=True)
+    call.kept["top_label_calibration"] = apart.kept["calibration"]
+    return [top, replace(calibration(call), title="Calibration of each class against the others")]
 
 
 def _classes(call: Call, scope: Scope) -> Html:
@@ -99,8 +125,20 @@ def _classes(call: Call, scope: Scope) -> Html:
     return section("Classes", notes(remarks), listing(call, table, names))
 
 
-def _segments(call: Call, scope: Scope, overall: pl.DataFrame) -> Html:
+def _segments(call: Call, scope: Scope, overall: pl.DataFrame) -> tuple[Html, Outcome]:
     table, left_out = intervals.summary(call, scope.metrics, "segments")
     main = dict(list(scope.metrics.items())[:1])
     dots = figure(segments.dots(call, main, table, overall))
-    return section("Segments", dots, listing(call, table, list(scope.metrics)), notes(left_out))
+    found = differences(call, scope.metrics, table, "segments", "segment_differences")
+    every = listing(call, table, list(scope.metrics))
+    return section("Segments", dots, every, notes(left_out), differing(call, found)), found
+
+
+def _trend(call: Call, scope: Scope, time: Any, period_key: PeriodKey) -> tuple[Html, Outcome]:
+    key, period = rounded(call, time, period_key)
+    call, metrics = call.changed(by=key), scope.trend_metrics(call.has_classes)
+    drawn = figure(trend(call, metrics, period=period))
+    table = call.kept["trend"][1]
+    table = table.rename({table.columns[0]: call.keys[0]})
+    found = differences(call, metrics, table, f"{period or 'period'}s", "period_differences")
+    return section("Trend", drawn, differing(call, found)), found

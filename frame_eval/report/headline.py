@@ -1,8 +1,7 @@
 """The headline numbers, and what the threshold does in plain words."""
 
-import math
 import numbers
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import polars as pl
@@ -13,7 +12,7 @@ from frame_eval.metrics.registry import Metric
 from frame_eval.plots import intervals, text
 from frame_eval.plots.call import Call
 from frame_eval.report.markup import Html, notes, section, tag
-from frame_eval.report.numbers import cards
+from frame_eval.report.numbers import cards, percent
 from frame_eval.report.scope import Scope
 from frame_eval.request.request import Request
 
@@ -41,7 +40,7 @@ def about(call: Call, overall: pl.DataFrame) -> str:
     if request.weight is not None:
         facts.append(f"weighted by {request.weight.name}")
     if request.prevalence is not None:
-        facts.append(f"restated at a prevalence of {_percent(request.prevalence)}")
+        facts.append(f"restated at a prevalence of {percent(request.prevalence)}")
     if row.get("n_dropped"):
         facts.append(f"{row['n_dropped']:,} {_dropped(request)} left out")
     if row.get("n_invalid"):
@@ -59,9 +58,15 @@ def _dropped(request: Request) -> str:
     return "rows with ignored labels" + (" or missing values" if request.drops_missing else "")
 
 
-def headline(call: Call, scope: Scope, overall: pl.DataFrame, left_out: list[str]) -> Html:
+def headline(
+    call: Call,
+    scope: Scope,
+    overall: pl.DataFrame,
+    basics: Sequence[Mapping[str, Any]],
+    left_out: list[str],
+) -> Html:
     metrics, parts = scope.metrics, []
-    for row, sentence in zip(overall.to_dicts(), _sentences(call, scope, overall), strict=True):
+    for row, sentence in zip(overall.to_dicts(), _sentences(call, scope, basics), strict=True):
         parts += [tag("h3", row["model"])] if call.request.layout.names_models else []
         parts += [cards(row, list(metrics)), tag("p", sentence) if sentence else Html()]
     remarks = []
@@ -79,15 +84,17 @@ def headline(call: Call, scope: Scope, overall: pl.DataFrame, left_out: list[str
 
 
 def _direction(metric: Metric) -> str:
+    if metric.higher_is_better is None:
+        return ""
     return f" {'Higher' if metric.higher_is_better else 'Lower'} is better."
 
 
-def _sentences(call: Call, scope: Scope, overall: pl.DataFrame) -> list[str]:
+def _sentences(call: Call, scope: Scope, basics: Sequence[Mapping[str, Any]]) -> list[str]:
     if not scope.has_decisions:
-        return [""] * len(overall)
+        return [""] * len(basics)
     if scope.is_single_label:
         rule = "The class with the top score" if scope.has_scores else "The prediction"
-        return [f"{rule} is right for {_percent(a)} of rows." for a in overall["accuracy"]]
+        return [f"{rule} is right for {percent(row['accuracy'])} of rows." for row in basics]
     pooled = {"average": "micro"} if call.has_classes else {}
     outcomes = call.table("metrics", "outcomes", metrics=_OUTCOMES, **pooled)
     return [
@@ -112,22 +119,13 @@ def _what_is_flagged(call: Call, scale: Scale, row: Mapping[str, Any]) -> str:
     if row["precision"] is None:
         return f"{opening} flags no {cases}, and so catches no positives."
     said = (
-        f"{opening} flags {_percent(row['alert_rate'])} of {cases}, and"
-        f" {_percent(row['precision'])} of those flags are right."
+        f"{opening} flags {percent(row['alert_rate'])} of {cases}, and"
+        f" {percent(row['precision'])} of those flags are right."
     )
     if row["recall"] is None or row["fpr"] is None:
         return said
     return (
-        f"{said} It catches {_percent(row['recall'])} of the positives ({row['tp']:,.0f} of"
-        f" {row['tp'] + row['fn']:,.0f}), and raises a false alarm on {_percent(row['fpr'])} of"
+        f"{said} It catches {percent(row['recall'])} of the positives ({row['tp']:,.0f} of"
+        f" {row['tp'] + row['fn']:,.0f}), and raises a false alarm on {percent(row['fpr'])} of"
         f" the negatives ({row['fp']:,.0f} of {row['fp'] + row['tn']:,.0f})."
     )
-
-
-def _percent(share: float | None) -> str:
-    """Never 0% or 100% for a share that is not."""
-    if share is None:
-        return text.UNDEFINED
-    nearest_end = min(share, 1 - share)
-    digits = max(1, -math.floor(math.log10(nearest_end)) - 1) if nearest_end > 0 else 0
-    return f"{share:.{digits}%}"

@@ -1,5 +1,6 @@
 """Summaries as cards and tables."""
 
+import math
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -24,6 +25,32 @@ MOST_LISTED = 50
 def interval(row: Mapping[str, Any], column: str) -> Html:
     low, high = row.get(f"{column}_low"), row.get(f"{column}_high")
     return Html() if low is None else tag("small", f"{text.number(low)} to {text.number(high)}")
+
+
+def signed(row: Mapping[str, Any]) -> Html:
+    """A row's difference, above its interval."""
+    diff = row["diff"]
+    return joined(["+" if diff and diff > 0 else "", text.number(diff), interval(row, "diff")])
+
+
+def p_value(p: float | None) -> str:
+    return "< 0.001" if p is not None and p < 0.001 else text.number(p)
+
+
+def percent(share: float | None) -> str:
+    """Never 0% or 100% for a share that is not."""
+    if share is None:
+        return text.UNDEFINED
+    nearest_end = min(share, 1 - share)
+    digits = max(1, -math.floor(math.log10(nearest_end)) - 1) if nearest_end > 0 else 0
+    return f"{share:.{digits}%}"
+
+
+def in_sentence(metric: str) -> str:
+    """A metric's name, without the capital that only a heading gives it."""
+    name = text.metric_name(metric)
+    keeps_capital = name.startswith("Brier") or not name[1:2].islower()
+    return name if keeps_capital else metric[0] + name[1:]
 
 
 def cards(row: Mapping[str, Any], metrics: Sequence[str]) -> Html:

@@ -122,10 +122,11 @@ def test_predicted_labels(read):
 
 def test_a_large_frame_keeps_the_quick_intervals_and_says_so(monkeypatch, read):
     monkeypatch.setattr("frame_eval.plots.intervals.MOST_RESAMPLED", 100)
-    report = DF.eval.report("y", ["q", "p"])
-    assert report.tables["overall"].select("roc_auc_low", "brier_low").count().row(0) == (2, 0)
+    best = fe.metrics.from_sweep("best", lambda s: (s.tp - s.fp).max().clip(0))
+    report = DF.eval.report("y", ["q", "p"], metrics=["roc_auc", best])
+    assert report.tables["overall"].select("roc_auc_low", "best_low").count().row(0) == (2, 0)
     assert set(report.tables["comparison"]["method"]) == {"delong", None}
-    assert "Brier score not tested" in read(report)
+    assert "Best not tested" in read(report)
     assert "left out at this size; ci=0.95 adds them" in read(report)
 
 

@@ -1,0 +1,244 @@
+"""The sentences that open a report. None claims more than a test or an interval shows."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
+
+import polars as pl
+
+from frame_eval.formula.scoring import Scale
+from frame_eval.metrics.registry import Metric, resolve_all
+from frame_eval.plots import intervals, text
+from frame_eval.plots.call import Call
+from frame_eval.report.comparison import UNCLEAR, VERDICTS, verdict
+from frame_eval.report.differences import Differences, Outcome, Untested
+from frame_eval.report.markup import Html, notes, section, tag
+from frame_eval.report.numbers import in_sentence
+from frame_eval.report.scope import Scope
+
+Row = Mapping[str, Any]
+
+MOST_NAMED = 4
+_GUESSING = 0.5
+
+
+def basics(call: Call, scope: Scope, overall: pl.DataFrame) -> list[Row]:
+    """What is always said of each model, whatever metrics were asked for."""
+    names = ["roc_auc"] if scope.has_scores else []
+    if scope.is_single_label or not scope.has_scores:
+        names.append("accuracy")
+    if scope.no_probabilities is None:
+        names += ["ece", "ece_floor"]
+    wanted = resolve_all(names)
+    lacking = {n: m for n, m in wanted.items() if not _is_same(scope.metrics.get(n), m)}
+    if not lacking:
+        return list(overall.to_dicts())
+    more, _ = intervals.summary(call, lacking, "basics")
+    known = overall.drop([f"{n}_{end}" for n in lacking for end in ("low", "high")], strict=False)
+    return list(known.with_columns(more).to_dicts())
+
+
+def _is_same(given: Metric | None, wanted: Metric) -> bool:
+    return given is not None and (given.formula, given.arguments) == (
+        wanted.formula,
+        wanted.arguments,
+    )
+
+
+def opening(
+    call: Call,
+    scope: Scope,
+    models: Sequence[Row],
+    compared: pl.DataFrame | None,
+    levels: Sequence[Outcome],
+) -> Html:
+    said = list(_ranking(call, models) if scope.has_scores else _accuracy(call, models))
+    if compared is not None:
+        said += _comparison(call, scope, models[0]["model"], compared)
+    for found in levels:
+        if isinstance(found, Untested):
+            said.append(f"The {found.plural} were not tested for differences: {found.reason}.")
+        elif found is not None:
+            said.append(_levels(found))
+    if scope.no_probabilities is None:
+        said.append(_calibration(call, scope, models))
+    return section("Findings", tag("ul", *(tag("li", s) for s in said if s)), notes(_method(call)))
+
+
+def _method(call: Call) -> list[str]:
+    level, cluster = call.options.get("ci", intervals.LEVEL), call.request.cluster
+    if level is None:
+        return ["Nothing was tested, so any of this may be noise."]
+    units = "Rows" if cluster is None else f"The values of {cluster.name}"
+    return [
+        f"Ranges are {intervals.caption(call)}s. A difference needs a p-value under {1 - level:.2g},"
+        " adjusted for the number of tests in its section. Finding none does not show that there is"
+        f" none. {units} are taken as independent."
+    ]
+
+
+def _ranking(call: Call, models: Sequence[Row]) -> Iterator[str]:
+    """Backwards scores come first, since they put all else in doubt."""
+    kinds: dict[str, list[Row]] = {
+        kind: [] for kind in ("backwards", "below", "unclear", "untested", "better", "undefined")
+    }
+    for row in models:
+        kinds[_against_guessing(row)].append(row)
+    sentences = {
+        "backwards": "ROC AUC is {}, clearly below the 0.5 of guessing: the scores rank backwards.",
+        "below": "ROC AUC is {}, below the 0.5 of guessing, though that may be noise.",
+        "unclear": "There is no evidence of ranking better than guessing: ROC AUC is {}.",
+        "untested": "ROC AUC is {}, where guessing gives 0.5.",
+        "better": "The scores rank better than guessing: ROC AUC is {}.",
+        "undefined": "ROC AUC is undefined: it needs both positives and negatives.",
+    }
+    for kind, rows in kinds.items():
+        if rows:
+            said = sentences[kind].format(_values(call, rows, "roc_auc"))
+            yield f"{said} {_causes(call, rows)}" if kind in ("backwards", "below") else said
+
+
+def _against_guessing(row: Row) -> str:
+    auc, low, high = row["roc_auc"], row.get("roc_auc_low"), row.get("roc_auc_high")
+    if auc is None:
+        return "undefined"
+    if auc < _GUESSING:
+        return "backwards" if high is not None and high < _GUESSING else "below"
+    if low is None:
+        return "untested"
+    return "better" if low > _GUESSING else "unclear"
+
+
+def _causes(call: Call, rows: Sequence[Row]) -> str:
+    if call.has_classes:
+        return (
+            "Check that the scores are in the order of the classes, and that they are not"
+            " distances or losses, where lower means more likely."
+        )
+    layout, named = call.request.layout, {row.get("model") for row in rows}
+    scales = {m.scale for m in layout.models if m.name in named or not layout.names_models}
+    if scales == {Scale.LOWER_IS_POSITIVE}:
+        direction = "higher scores mean positive after all (drop fe.lower_is_positive)"
+    else:
+        direction = "lower scores mean positive (fe.lower_is_positive)"
+    return (
+        "The usual causes: the wrong label is taken as positive (pos_label), the score is that of"
+        f" the other class, or {direction}."
+    )
+
+
+def _accuracy(call: Call, models: Sequence[Row]) -> Iterator[str]:
+    yield f"Accuracy is {_values(call, models, 'accuracy')}."
+
+
+def _comparison(call: Call, scope: Scope, baseline: str, compared: pl.DataFrame) -> Iterator[str]:
+    challengers = compared.drop_nulls("p_adjusted").partition_by("model")
+    for part in challengers[:MOST_NAMED]:
+        rows, model = part.to_dicts(), part["model"][0]
+        found: dict[str, list[str]] = {word: [] for word in VERDICTS}
+        for row in rows:
+            found[verdict(call, row, scope.metrics[row["metric"]])].append(
+                in_sentence(row["metric"])
+            )
+        unclear = found.pop(UNCLEAR)
+        claims = [(word, _listed(names)) for word, names in found.items() if names]
+        if not claims:
+            first = rows[0]
+            yield (
+                f"There is no evidence that “{model}” differs from “{baseline}” in"
+                f" {_listed(unclear, 'or')}. The difference in {in_sentence(first['metric'])}"
+                f" is {_with_range(first, 'diff')}."
+            )
+            continue
+        (word, names), *others = claims
+        said = f"“{model}” is {word} than “{baseline}” in {names}"
+        said += "".join(f", but {word} in {names}" for word, names in others) + "."
+        yield (
+            f"{said} There is no clear difference in {_listed(unclear, 'or')}." if unclear else said
+        )
+    if len(challengers) > MOST_NAMED:
+        yield f"The comparison below has {len(challengers) - MOST_NAMED} more."
+
+
+def _levels(found: Differences) -> str:
+    metric, tested = in_sentence(found.metric), found.tested
+    count = tested["level"].n_unique()
+    differ = tested.filter("differs")
+    if differ.is_empty():
+        which = f"any of the {count:,} {found.plural}" if count > 1 else tested["level"][0]
+        said = f"There is no evidence that {metric} in {which} differs from that in the other rows."
+    else:
+        said = (
+            f"In {differ['level'].n_unique():,} of {count:,} {found.plural}, {metric} differs from"
+            " that in the other rows."
+        )
+        has_models = "model" in differ.columns
+        parts = differ.sort("model").partition_by("model") if has_models else [differ]
+        for part in parts[:MOST_NAMED]:
+            subject = f"For “{part['model'][0]}” it" if has_models else "It"
+            said += f" {subject} is {_lower_and_higher(part)}."
+    if found.untested:
+        verb = "is" if found.untested == 1 else "are"
+        said += f" {found.untested:,} more {verb} too small to judge, or without a value."
+    return said
+
+
+def _lower_and_higher(differ: pl.DataFrame) -> str:
+    sides = {
+        "lower": differ.filter(pl.col("diff") < 0),
+        "higher": differ.filter(pl.col("diff") > 0),
+    }
+    return "; and ".join(
+        f"{word} in {_listed([_level(row) for row in rows.to_dicts()])}"
+        for word, rows in sides.items()
+        if len(rows)
+    )
+
+
+def _level(row: Row) -> str:
+    value, other = text.number(row["value"]), text.number(row["reference_value"])
+    return f"{row['level']} ({value} against {other})"
+
+
+def _calibration(call: Call, scope: Scope, models: Sequence[Row]) -> str:
+    """ECE's lower end gives up what noise alone adds, so one above 0 is evidence."""
+    scores = "the top class's probabilities" if scope.is_single_label else "the probabilities"
+    kinds: dict[str, list[str]] = {"off": [], "unclear": [], "untested": []}
+    for row in models:
+        if row["ece"] is not None:
+            low = row.get("ece_low")
+            kinds["untested" if low is None else "off" if low > 0 else "unclear"].append(
+                f"{_with_range(row, 'ece')}{_owner(call, row)}, where noise alone would give"
+                f" {text.number(row['ece_floor'])}"
+            )
+    claims = {
+        "off": f"{scores.capitalize()} are miscalibrated beyond noise",
+        "unclear": f"There is no evidence that {scores} are miscalibrated",
+        "untested": f"The calibration of {scores} was not tested",
+    }
+    return " ".join(
+        f"{claims[kind]}: ECE is {_listed(values, comma='; ')}."
+        for kind, values in kinds.items()
+        if values
+    )
+
+
+def _values(call: Call, rows: Sequence[Row], column: str) -> str:
+    return _listed([_with_range(row, column) + _owner(call, row) for row in rows])
+
+
+def _owner(call: Call, row: Row) -> str:
+    return f" for “{row['model']}”" if call.request.layout.names_models else ""
+
+
+def _with_range(row: Row, column: str) -> str:
+    value, low, high = row[column], row.get(f"{column}_low"), row.get(f"{column}_high")
+    ends = "" if low is None else f" ({text.number(low)} to {text.number(high)})"
+    return text.number(value) + ends
+
+
+def _listed(items: Sequence[str], joint: str = "and", comma: str = ", ") -> str:
+    if len(items) > MOST_NAMED + 1:
+        items = [*items[:MOST_NAMED], f"{len(items) - MOST_NAMED:,} more"]
+    *first, last = items
+    before = " " if comma == ", " else comma
+    return f"{comma.join(first)}{before}{joint} {last}" if first else last
