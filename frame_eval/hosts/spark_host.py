@@ -1,6 +1,8 @@
 """PySpark DataFrames."""
 
 import uuid
+from collections.abc import Iterator
+from contextlib import contextmanager, nullcontext
 from typing import Any
 
 import polars as pl
@@ -66,12 +68,26 @@ class SparkFrame(SqlSource):
         # PySpark then drops its view of the frame, which uncaches any equal plan. An extra column
         # keeps the user's cache safe.
         rows = numbered.select(used).selectExpr("*", "0 AS unlike_any_cached_plan")
-        result = self._frame.sparkSession.sql(template, rows=rows)
+        session = self._frame.sparkSession
+        with _deep_plans(session) if query.request.across.columns else nullcontext():
+            result = session.sql(template, rows=rows)
         return result if stand_ins is None else result.toDF(*query.schema)
 
     def collect(self, result: Any) -> pl.DataFrame:
         schema = {name: None if t == pl.Object else t for name, t in _schema(result.schema).items()}
         return pl.DataFrame(list(map(tuple, result.collect())), schema, orient="row")
+
+
+@contextmanager
+def _deep_plans(session: Any) -> Iterator[None]:
+    """Spark resolves a step in about two passes, and stops at 100. Comparing levels takes more."""
+    setting = "spark.sql.analyzer.maxIterations"
+    before = session.conf.get(setting)
+    session.conf.set(setting, max(int(before), 1000))
+    try:
+        yield
+    finally:
+        session.conf.set(setting, before)
 
 
 def _numbered(columns: int) -> list[str]:

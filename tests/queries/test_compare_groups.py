@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 import polars as pl
 import pytest
-from frames import assert_same, call, columns_of, predictions, shared_file
+from frames import KINDS, assert_same, call, columns_of, predictions, shared_file
 from generated import shuffled
 from scipy import optimize, stats
 from sklearn import metrics as sk
@@ -23,6 +23,7 @@ FRAME = predictions(600).with_columns(
     v=RNG.lognormal(0, 0.5, 600),
 )
 FRAME = FRAME.with_columns(guess=pl.when(pl.col("y") == 1).then("k").otherwise("guess"))
+QUICK_ENGINES = pytest.mark.parametrize("ask", [*KINDS, "duckdb"], indirect=True)
 SEVERAL = ["recall", "mcc", "roc_auc", "average_precision", "log_loss", "brier", "ece", "ks"]
 
 
@@ -32,6 +33,7 @@ def of_rates(hits, trials, other_hits, other_trials):
     return pl.DataFrame({"y": 1, "p": [1.0, 0, 1, 0], "g": list("aabb"), "rows": sizes})
 
 
+@QUICK_ENGINES
 def test_the_difference_is_newcombes_published_one(ask):
     """Statistics in Medicine 17 (1998), table II, method 10: 56/70 against 48/80."""
     options = {"across": "g", "reference": "b", "metrics": "recall", "weight": fe.counts("rows")}
@@ -177,6 +179,7 @@ def test_empty_and_one_class_levels_get_nulls_and_null_is_a_level(ask):
     assert_same(found, expected | {"p_adjusted": [None] * 3, "n_dropped": [1, 0, 0]})
 
 
+@QUICK_ENGINES
 def test_an_unknown_reference_lists_the_levels(ask):
     with pytest.raises(Exception, match=r"Unknown reference 'east'.*north.*south.*west"):
         ask(FRAME, "compare_groups", "y", "p", across="g", reference="east", metrics="recall")
