@@ -19,7 +19,6 @@ def to_sql(
     pos_label: Any = None,
     threshold: float | str | None = None,
     missing: Literal["raise", "drop", "unretrieved"] = "raise",
-    per: str | None = None,
 ) -> str:
     """One SELECT with the result of `metrics`. Bad data fails it with the usual message.
 
@@ -54,7 +53,6 @@ def to_sql(
         "pos_label": pos_label,
         "threshold": threshold,
         "missing": missing,
-        "per": per,
     }
     request = Request.parse(source, label, score, options)
     chosen = measures.choose(metrics, False, label is not None, missing)

@@ -151,3 +151,9 @@ def test_a_lazy_table_is_read_only_with_the_frame():
     plan = FRAME.lazy().eval.f1("y", "p", by="g", threshold=table)
     assert reads == []
     assert plan.collect()["f1"].equals(table.collect()["f1"])
+
+
+def test_a_nan_key_matches_through_pandas():
+    frame = pl.DataFrame({"g": [1.0, math.nan] * 2, "y": [1, 1, 1, 1], "p": [0.2, 0.4, 0.6, 0.8]})
+    saved = pd.DataFrame({"g": [1.0, math.nan], "threshold": [0.1, 0.5]})
+    assert frame.eval.recall("y", "p", by="g", threshold=saved)["recall"].to_list() == [1, 0.5]

@@ -5,7 +5,7 @@ import json
 import numpy as np
 import polars as pl
 import pytest
-from databases import check, check_sql
+from databases import check
 from frames import KINDS, assert_same, call, predictions, shared_file
 from samples import CLASSES, MULTILABEL, long, several
 from scipy import stats
@@ -172,10 +172,6 @@ def test_duckdb_agrees(duckdb, name):
 def test_compare_on_each_engine(engine):
     options = {"by": "g", "per": "u", "metrics": "ap", "missing": "unretrieved"}
     check(engine, binary(), "compare", "y", ["p", "holes"], tolerance=1e-5, **options)
-
-
-def test_postgres_agrees(postgres):
-    check_sql(postgres, binary(), "y", "p", by=fe.rollup("g"), per="u", metrics=METRICS)
 
 
 def test_yardsticks_ten_folds_give_the_mean_of_the_published_values():

@@ -32,10 +32,13 @@ def match_key(table: str, name: str, ours: pl.Series, theirs: pl.Series) -> tupl
             f"{name!r} is {theirs.dtype} in the {table}, such as {listing(theirs.head(2))},"
             f" and {ours.dtype} in the frame. Cast the table's column to match."
         ) from None
+    is_new = read.is_null() & ours.is_not_null()
+    if read.dtype.is_float() and not any(s.has_nulls() and s.is_nan().any() for s in (read, saved)):
+        read, saved = read.fill_nan(None), saved.fill_nan(None)  # to pandas they are one
     codes = Groups.of([pl.concat([read, saved])], len(read) + len(saved)).codes
     wanted, listed = np.split(codes, [len(read)])
     # Text that is no value of the table's type is a new key, and not the null one.
-    wanted = np.where((read.is_null() & ours.is_not_null()).to_numpy(), -1, wanted)
+    wanted = np.where(is_new.to_numpy(), -1, wanted)
     if isinstance(ours.dtype, TEXT) and not isinstance(theirs.dtype, TEXT):
         matched = pl.DataFrame({"text": ours, "code": wanted}).filter(np.isin(wanted, listed))
         twins = matched.unique().filter(pl.col("code").is_duplicated()).sort("code", "text")
