@@ -12,21 +12,12 @@ from frame_eval.hosts.host import Host
 from frame_eval.hosts.pandas_host import PandasFrame
 from frame_eval.hosts.polars_host import PolarsFrame
 from frame_eval.metrics.registry import MetricsLike
+from frame_eval.plots.periods import PERIODS
 from frame_eval.request.options import SummaryOptions, takes_options
 
 if TYPE_CHECKING:
     from frame_eval.plots.namespace import Plots
     from frame_eval.report.report import Report
-
-# Each period in Polars' words and in pandas'.
-_PERIODS = {
-    "hour": ("1h", "h"),
-    "day": ("1d", "D"),
-    "week": ("1w", "W"),
-    "month": ("1mo", "M"),
-    "quarter": ("1q", "Q"),
-    "year": ("1y", "Y"),
-}
 
 
 class Presentation:
@@ -34,7 +25,7 @@ class Presentation:
 
     @property
     def plot(self) -> "Plots":
-        """Altair charts: roc, pr, det, calibration, confusion, thresholds, scores, gains, metrics.
+        """Altair charts: curves, calibration, confusion, segments, trends and comparisons.
 
         >>> df = pl.DataFrame({"y": [0, 0, 1, 1], "p": [0.1, 0.6, 0.4, 0.9]})
         >>> df.eval.plot.roc("y", "p").properties(width=500).width
@@ -42,7 +33,9 @@ class Presentation:
         """
         with _plot_extra():
             from frame_eval.plots.namespace import Plots
-        return Plots(self, self._new_host)
+        return Plots(
+            self, self._new_host, lambda time: partial(_period_key, self._new_host(), time)
+        )
 
     @takes_options
     def report(
@@ -81,7 +74,7 @@ def _period_key(host: Host, time: Any, period: str) -> Any:
     """A key for the start of each row's period, or None where `time` cannot be rounded so."""
     if not isinstance(time, str):
         return None
-    every, frequency = _PERIODS[period]
+    every, frequency = PERIODS[period]
     dtype = host.columns(time)[0].dtype
     if isinstance(host, PolarsFrame) and dtype in (pl.Date, pl.Datetime):
         times = pl.col(f"^{pl.escape_regex(time)}$")

@@ -28,7 +28,6 @@ _HANDED = {
     "sweep": _CURVES,
     "pr": _CURVES,
     "calibration": _CURVES,
-    "gains": _CURVES,
 }
 
 
@@ -80,6 +79,13 @@ class Call:
     @property
     def score_range(self) -> tuple[float, float]:
         return ends_of(self._score_ends["threshold"])
+
+    @property
+    def positive_shares(self) -> pl.Series:
+        """That of each curve, twice."""
+        ends = self._score_ends
+        positives = ends["tp"] + ends["fn"]
+        return (positives / (positives + ends["fp"] + ends["tn"])).fill_nan(None)
 
     @property
     def plain_range(self) -> tuple[float, float]:
@@ -134,6 +140,11 @@ class Call:
         """The keys' names in `table`: Polars would read some users' names as patterns."""
         return [f"__key_{place}" for place in range(len(self.request.keys.columns))]
 
+    @property
+    def levels(self) -> list[str]:
+        """Likewise for the columns of `across`."""
+        return [f"__level_{place}" for place in range(len(self.request.across.columns))]
+
     def changed(self, **options: Any) -> Self:
         """The same call with other options, which keeps its tables in the same place."""
         return replace(self, options={**self.options, **options})
@@ -144,7 +155,7 @@ class Call:
         table = self.new_reader().collect(result)
         if name is not None:
             self.kept[name] = result, table
-        return table.rename(dict(zip(table.columns, self.keys, strict=False)))
+        return table.rename(dict(zip(table.columns, self.keys + self.levels, strict=False)))
 
     def per_class(self, metrics: MetricsLike = ()) -> pl.DataFrame:
         """A summary with a row for each curve."""

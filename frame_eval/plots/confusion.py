@@ -7,8 +7,8 @@ import polars as pl
 
 from frame_eval.errors import one_of
 from frame_eval.plots import text
-from frame_eval.plots.call import Call
-from frame_eval.plots.dimensions import Dimension, columns_of, dimensions_of, largest, matching
+from frame_eval.plots.call import Call, ends_of
+from frame_eval.plots.dimensions import columns_of, dimensions_of, matching
 from frame_eval.plots.figure import Chart, Figure
 from frame_eval.plots.panels import MOST_PLAIN_PANELS, POINTS, Panel, in_panels
 from frame_eval.plots.style import INK, drawn, tip
@@ -29,8 +29,7 @@ def confusion(call: Call, normalize: str | None = None) -> Figure:
         if identity
         else table.select(**sizes)
     )
-    by_label = [Dimension("classes", {"actual": "class"})]
-    labels, left_out = largest(table.select("actual", n="count"), by_label, MOST_LABELS)
+    labels, left_out = _most_confused(table)
     names = text.distinct(text.for_chart(text.spelled(label), 28) for label in labels["actual"])
     columns = names
     if call.request.counts_invalid and call.request.classes.single_label:
@@ -40,6 +39,9 @@ def confusion(call: Call, normalize: str | None = None) -> Figure:
         named = pl.DataFrame({side: values, f"{side}_name": pl.Series(own, dtype=pl.String)})
         table = matching(table, named, [side])
     arranged = in_panels(call, summary, min(POINTS // max(len(names), 1) ** 2, MOST_PLAIN_PANELS))
+    # A cell is wide enough for the longest count, written in full.
+    longest = len(f"{int(ends_of(table['count'])[1]):,}") if normalize is None else 0
+    cell = max(32, 6 * longest + 4)
 
     def draw(panel: Panel) -> Chart:
         rows = drawn(
@@ -49,13 +51,32 @@ def confusion(call: Call, normalize: str | None = None) -> Figure:
             actual=pl.col("actual_name"),
             predicted=pl.col("predicted_name"),
         )
-        side = max(260 if panel.is_alone else 170, 32 * len(names))
+        side = max(260 if panel.is_alone else 170, cell * len(columns))
         return _heat_map(rows, names, columns, side, normalize is not None)
 
     shown = "Shade" if normalize is None else "Shade and figure"
     notes = [f"{shown}: each cell's share of {_SHARE_OF[share_of]}.", *left_out, *arranged.notes]
     panels = [(panel.title, draw(panel)) for panel in arranged.panels]
     return Figure("Confusion matrix", notes, panels, 4 if len(names) < 8 else 2)
+
+
+def _most_confused(table: pl.DataFrame) -> tuple[pl.DataFrame, list[str]]:
+    """The classes of the commonest mistakes, then the largest, and a note on the rest."""
+    sizes = table.group_by("actual", maintain_order=True).agg(n=pl.col("count").sum())
+    if len(sizes) <= MOST_LABELS:
+        return sizes.select("actual"), []
+    wrong = table.filter(pl.col("actual") != pl.col("predicted"), pl.col("count") > 0)
+    pairs = wrong.group_by("actual", "predicted", maintain_order=True).agg(pl.col("count").sum())
+    pairs = pairs.sort("count", descending=True, maintain_order=True).with_row_index()
+    # Both classes of a pair enter together, or its cell would not be drawn.
+    confused = pl.concat(
+        [pairs.select("index", actual=side) for side in ("actual", "predicted")]
+    ).sort("index", maintain_order=True)["actual"]
+    by_size = sizes.sort("n", descending=True, maintain_order=True)["actual"]
+    chosen = pl.concat([confused, by_size]).unique(maintain_order=True).head(MOST_LABELS)
+    which, count = "most confused" if len(pairs) else "largest", len(sizes)
+    note = f"The {MOST_LABELS} {which} of {count:,} classes; {count - MOST_LABELS:,} left out."
+    return matching(sizes.select("actual"), chosen.to_frame(), ["actual"]), [note]
 
 
 def _heat_map(
@@ -77,10 +98,10 @@ def _heat_map(
         ],
     )
     shade = alt.Scale(domain=[0, 1], range=["#f1f6fc", "#0f569e"], interpolate="rgb")
-    is_roomy = cell >= 60
-    count = ",.10~r" if rows["count"].dtype.is_integer() else ",.4~r"
-    if not is_roomy and rows["count"].ge(1000).any():
-        count = ".3~s"
+    most = ends_of(rows["count"])[1]
+    is_roomy = cell >= max(60, 0 if shares else 8.5 * len(f"{int(most):,}"))
+    # Weights make counts that are not whole.
+    count = ",.0f" if rows["count"].dtype.is_integer() or most >= 1000 else ".3~r"
     figure = alt.Text("share:Q", format=".1%" if is_roomy else ".0%")
     layers = [
         base.transform_calculate(shade="datum.share || 0")

@@ -8,7 +8,8 @@ import altair as alt
 import polars as pl
 
 from frame_eval.formula.scoring import Scale
-from frame_eval.plots import text
+from frame_eval.metrics.counts import prevalence
+from frame_eval.plots import intervals, rarity, text
 from frame_eval.plots.call import Call
 from frame_eval.plots.dimensions import matching
 from frame_eval.plots.figure import Chart, Figure
@@ -17,6 +18,7 @@ from frame_eval.plots.style import (
     DASHED,
     UNIT,
     axis,
+    band,
     curve,
     curve_rows,
     drawn,
@@ -41,11 +43,16 @@ def eer_points(rows: pl.DataFrame, colour: alt.Color) -> alt.Chart:
 def roc(call: Call, max_points: int | None = None) -> Figure:
     arranged = in_colours(call, call.per_class(["roc_auc", "eer", "eer_threshold"]))
     points = arranged.points(max_points)
-    table = call.table("sweep", "roc", metrics=["fpr", "tpr"], max_points=points)
+    banded = intervals.on_curves(call)
+    table = call.table("sweep", "roc", metrics=["fpr", "tpr"], max_points=points, **banded)
+    ends = _ends(table, "fpr", "tpr")
 
     def draw(panel: Panel) -> Chart:
         colour = panel.colour(saying("AUC", "roc_auc"))
-        rows = curve_rows(_from_origin(call, panel.rows(table), "fpr", "tpr"), "fpr", "tpr")
+        rows = _from_origin(call, panel.rows(table), "fpr", "tpr", *ends)
+        if call.request.has_unretrieved:
+            rows = _to_corner(rows, "fpr", "tpr", *ends)
+        rows = curve_rows(rows, "fpr", "tpr", *ends)
         base = alt.Chart().encode(
             alt.X("fpr:Q", scale=UNIT, axis=axis("False positive rate")),
             alt.Y("tpr:Q", scale=UNIT, axis=axis("True positive rate")),
@@ -55,9 +62,12 @@ def roc(call: Call, max_points: int | None = None) -> Figure:
         equal = drawn(panel.summary, "series", "eer", "eer_threshold", x=eer, y=1 - eer)
         lines = curve(base, tip("fpr", "FPR"), tip("tpr", "TPR"))
         layers = [guide([0, 1], [0, 1]), *lines, eer_points(equal, colour)]
+        if ends:
+            layers.insert(1, band(colour, ("fpr_low", "tpr_high"), ("fpr_high", "tpr_low")))
         return alt.LayerChart(data=rows, layer=layers, width=panel.size, height=panel.size)
 
-    notes = ["Dots mark the equal error rate; the dashed line is chance.", *arranged.notes]
+    notes = ["Dots mark the equal error rate; the dashed line is chance."]
+    notes += [*_band_note(call), *arranged.notes]
     return Figure(
         "ROC curve", notes, [(p.title, draw(p)) for p in arranged.panels], has_own_legends=True
     )
@@ -69,9 +79,10 @@ def pr(call: Call, max_points: int | None = None, interpolated: bool = False) ->
     arranged = in_colours(call, call.per_class(ap))
     points = arranged.points(max_points)
     table, cells = (
-        call.table("pr", "pr", max_points=points),
+        call.table("pr", "pr", max_points=points, **intervals.on_curves(call)),
         call.table("sweep", max_points=points),
     )
+    ends = _ends(table, "recall", "precision")
     means = call.table("metrics", metrics=ap, average="macro") if call.has_classes else None
 
     def title(panel: Panel) -> str:
@@ -89,9 +100,9 @@ def pr(call: Call, max_points: int | None = None, interpolated: bool = False) ->
         colour = panel.colour(saying(f"{named}AP", "ap"))
         counted = matching(panel.rows(table), cells, [*panel.identity, "threshold"])
         # Each step is drawn back to the point before it, so the first needs a point at recall 0.
-        starts = _firsts(counted).with_columns(recall=pl.col("recall") * 0)
+        starts = _firsts(counted).with_columns(pl.col("recall", *ends[:2]) * 0)
         heights = ["precision", "interpolated_precision"] if interpolated else ["precision"]
-        rows = curve_rows(pl.concat([starts, counted]), "recall", *heights)
+        rows = curve_rows(pl.concat([starts, counted]), "recall", *heights, *ends)
         base = alt.Chart().encode(
             alt.X("recall:Q", scale=UNIT, axis=axis("Recall")),
             alt.Y("precision:Q", scale=UNIT, axis=axis("Precision")),
@@ -111,12 +122,15 @@ def pr(call: Call, max_points: int | None = None, interpolated: bool = False) ->
         if interpolated:
             envelope = base.mark_line(interpolate="step-before")
             layers.insert(2, envelope.encode(y="interpolated_precision:Q", order="order:Q"))
+        if ends:
+            outlines = ("recall_high", "precision_high"), ("recall_low", "precision_low")
+            layers.insert(1, band(colour, *outlines))
         return alt.LayerChart(data=rows, layer=layers, width=panel.size, height=panel.size)
 
     notes = ["Dashed: the prevalence, which is the precision of guessing."]
     if interpolated:
         notes.append("Bold: the best precision at that recall or more.")
-    notes += arranged.notes
+    notes += [*_band_note(call), *arranged.notes]
     return Figure(
         "Precision and recall",
         notes,
@@ -126,41 +140,79 @@ def pr(call: Call, max_points: int | None = None, interpolated: bool = False) ->
 
 
 def gains(call: Call, max_points: int | None = None) -> Figure:
-    arranged = in_colours(call, call.per_class())
+    summary = call.per_class({"share": prevalence})
+    arranged = in_colours(call, summary)
     wanted = ["alert_rate", "recall", "lift"]
     table = call.table("sweep", "gains", metrics=wanted, max_points=arranged.points(max_points))
+    is_log, scale, ticks, flagged = (
+        rarity.are_rare(summary["share"]),
+        UNIT,
+        {"format": "%"},
+        [0.0, 1.0],
+    )
+    if is_log:  # all that matters happens within the top few rows in a hundred
+        low = rarity.decade_below(rarity.typical(summary["share"]) / 2)
+        scale, ticks = rarity.log_scale(low, 1), rarity.ticks(low, 1, "~p")
+        flagged = rarity.steps(low, 1, 60)
 
     def draw(panel: Panel) -> Chart:
         rows = _from_origin(call, panel.rows(table), "alert_rate", "recall")
         rows = rows.with_columns(lift=pl.when(pl.col("alert_rate") > 0).then("lift"))
+        rows = rows.filter((pl.col("alert_rate") >= flagged[0]).fill_null(True))
         tips = (
-            tip("alert_rate", "Flagged", ".1%"),
+            tip("alert_rate", "Flagged", ".3~p"),
             tip("recall", "Caught", ".1%"),
             tip("lift", "Lift", ".2f"),
         )
 
         def strip(x: alt.Axis, y: alt.Y, chance: list[float], height: int) -> alt.LayerChart:
-            base = alt.Chart().encode(alt.X("alert_rate:Q", scale=UNIT, axis=x), y, panel.colour())
-            layers = [guide([0, 1], chance), *curve(base, *tips)]
+            base = alt.Chart().encode(alt.X("alert_rate:Q", scale=scale, axis=x), y, panel.colour())
+            layers = [guide(flagged, chance), *curve(base, *tips)]
             return alt.LayerChart(layer=layers, width=panel.size, height=height)
 
         caught = alt.Y("recall:Q", scale=UNIT, axis=axis("Positives caught", format="%"))
         lift = alt.Y("lift:Q", axis=axis("Lift", tickCount=3))
         first = "most positive" if call.has_lower_positive else "highest"
-        flagged = axis(f"Rows flagged, {first} scores first", format="%")
+        below = axis(f"Rows flagged, {first} scores first", **ticks)
         strips = [
-            strip(axis(None, labels=False), caught, [0, 1], panel.size * 3 // 4),
-            strip(flagged, lift, [1, 1], panel.size // 3),
+            strip(axis(None, labels=False, **ticks), caught, flagged, panel.size * 3 // 4),
+            strip(below, lift, [1.0] * len(flagged), panel.size // 3),
         ]
         return alt.VConcatChart(data=curve_rows(rows, *wanted), vconcat=strips, spacing=8)
 
-    notes = ["Dashed: flagging rows at random.", *arranged.notes]
+    notes = ["Dashed: flagging rows at random."]
+    if is_log:
+        notes.append(rarity.NOTE)
     return Figure(
         "Cumulative gains and lift",
-        notes,
+        [*notes, *arranged.notes],
         [(p.title, draw(p)) for p in arranged.panels],
         has_own_legends=True,
     )
+
+
+def _ends(table: pl.DataFrame, *rates: str) -> list[str]:
+    """The columns of the rates' intervals, if they were asked for."""
+    ends = [f"{rate}_{end}" for rate in rates for end in ("low", "high")]
+    return [end for end in ends if end in table.columns]
+
+
+def _band_note(call: Call) -> list[str]:
+    if call.options.get("ci") is None:
+        return []
+    return [f"Bands: the {intervals.caption(call)}s of both rates, at each threshold."]
+
+
+def _to_corner(rows: pl.DataFrame, *rates: str) -> pl.DataFrame:
+    """No threshold flags the unretrieved rows. They tie for last place, so the ROC runs on."""
+    corners = rows.unique("series", keep="last", maintain_order=True).with_columns(
+        pl.col(rates) * 0 + 1,
+        pl.col("fn", "tn") * 0,
+        tp=pl.col("tp") + pl.col("fn"),
+        fp=pl.col("fp") + pl.col("tn"),
+        threshold=pl.lit(None, pl.Float64),
+    )
+    return pl.concat([rows, corners])
 
 
 def _firsts(rows: pl.DataFrame) -> pl.DataFrame:

@@ -8,8 +8,11 @@ import polars as pl
 
 from frame_eval.plots import text
 from frame_eval.plots.call import Call
+from frame_eval.request.source import TEXT
 
 SUBTOTAL = "All"
+# Periods and intervals as they are written: 2024-W03, 2024Q1, (0, 10].
+_SPAN = r"^(\d{4}([-/QW]|$)|[(\[].*, .*[)\]]$)"
 
 
 @dataclass(frozen=True)
@@ -43,11 +46,28 @@ def dimensions_of(call: Call, table: pl.DataFrame) -> list[Dimension]:
     keys = call.request.keys
     titles = dict(zip(call.keys, (key.name for key in keys.columns), strict=True))
     found = [Dimension("groups", titles, keys.has_subtotals)] if titles else []
+    if call.levels:
+        across = (column.name for column in call.request.across.columns)
+        found.append(Dimension("levels", dict(zip(call.levels, across, strict=True))))
     if call.request.layout.names_models:
         found.append(Dimension("models", {"model": "model"}))
     if call.has_classes and "class_label" in table.columns:
         found.append(Dimension("classes", {"class_label": "class"}))
     return found
+
+
+def keeps_order(call: Call, table: pl.DataFrame) -> bool:
+    """Whether a key is a time, a number or in a declared order, which sorting would hide."""
+    columns = (*call.request.keys.columns, *call.request.across.columns)
+    for column, name in zip(columns, call.keys + call.levels, strict=True):
+        values = table[name].drop_nulls()
+        if values.dtype.is_temporal() or values.dtype.is_numeric():
+            return True
+        if values.dtype == pl.Enum and not column.is_alphabetical:
+            return True
+        if isinstance(values.dtype, TEXT) and values.cast(pl.String).str.contains(_SPAN).all():
+            return True
+    return False
 
 
 def columns_of(dimensions: Sequence[Dimension]) -> list[str]:

@@ -1,8 +1,27 @@
-"""Round, evenly spaced thresholds that span the scores."""
+"""Round thresholds that span the scores, evenly spaced on their axis."""
 
 import math
 
+import polars as pl
+
+from frame_eval.formula.scoring import Scale
+from frame_eval.plots import rarity
 from frame_eval.plots.call import Call, ends_of
+
+
+def logarithmic(call: Call, most_steps: int) -> list[float] | None:
+    """For the probabilities of a rare event, where most crowd near 0; otherwise None."""
+    is_plain = set(call.request.layout.scoring.scales) <= {Scale.PLAIN}
+    if not (is_plain and call.has_unit_scores and rarity.are_rare(call.positive_shares)):
+        return None
+    table = call.table("sweep", metrics="alert_rate", max_points=200)
+    table = table.filter(pl.col("threshold") > 0)
+    median, high = ends_of(table.filter(pl.col("alert_rate") <= 0.5)["threshold"])
+    if not 0 < median < high / 20:
+        return None
+    low, _ = ends_of(table.filter(pl.col("alert_rate") <= 0.995)["threshold"])
+    low = rarity.decade_below(max(low, high / 1e7))
+    return rarity.steps(low, min(1.1 * high, 1), max(most_steps, 2))
 
 
 def spanning(call: Call, most_steps: int) -> list[float]:

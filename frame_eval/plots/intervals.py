@@ -3,6 +3,7 @@
 from collections.abc import Callable, Mapping
 from dataclasses import replace
 from functools import cache, partial
+from typing import Any
 
 import polars as pl
 
@@ -25,6 +26,16 @@ def caption(call: Call) -> str:
     return f"{100 * (call.options.get('ci') or LEVEL):g}% interval"
 
 
+def how(call: Call) -> dict[str, Any]:
+    """The user's options on the method of an interval."""
+    return {k: v for k, v in call.options.items() if k in Resampling.__annotations__}
+
+
+def on_curves(call: Call) -> dict[str, Any]:
+    """The arguments that give a curve its band, which it has only when asked."""
+    return {"ci": call.options.get("ci"), **how(call)}
+
+
 def scores_in(summary: pl.DataFrame) -> int:
     """How many scores one resample reads."""
     classes = summary["n_classes"] if "n_classes" in summary.columns else 1
@@ -39,7 +50,7 @@ def with_intervals(
     method_of: Callable[[Metric, Request, Uncertainty], Method] = interval_method,
 ) -> tuple[pl.DataFrame | None, list[str]]:
     """`table(metrics=, ci=, ...)`, or None if it would have no interval, and what is left out."""
-    resampling = {k: v for k, v in call.options.items() if k in Resampling.__annotations__}
+    resampling = how(call)
     level = call.options.get("ci", LEVEL)
     if level is None:
         return None, []

@@ -5,17 +5,29 @@ from typing import Any, Literal, Unpack
 
 from frame_eval.errors import EvalError
 from frame_eval.metrics.registry import Metric, MetricsLike, resolve_all
-from frame_eval.plots import calibration, confusion, curves, det, scores, segments
+from frame_eval.plots import (
+    calibration,
+    confusion,
+    curves,
+    det,
+    differences,
+    scores,
+    segments,
+    trend,
+)
 from frame_eval.plots.call import Call, Reader
 from frame_eval.plots.figure import Chart
+from frame_eval.plots.periods import PeriodKey
 from frame_eval.plots.thresholds import TRADE_OFF, by_threshold
 from frame_eval.queries.measures import take_any_classes
 from frame_eval.queries.query import require_per_class
 from frame_eval.request.options import (
     CalibrationOptions,
+    CompareOptions,
+    CurveOptions,
+    MetricsOptions,
     Predictions,
     Restated,
-    SummaryOptions,
     takes_options,
 )
 
@@ -27,14 +39,26 @@ class Plots:
     largest are drawn, and the subtitle says how many are left out.
     """
 
-    def __init__(self, methods: object, new_reader: Callable[[], Reader]) -> None:
-        self._methods, self._new_reader = methods, new_reader
+    def __init__(
+        self,
+        methods: object,
+        new_reader: Callable[[], Reader],
+        period_key_of: Callable[[Any], PeriodKey],
+    ) -> None:
+        self._methods, self._new_reader, self._period_key_of = methods, new_reader, period_key_of
 
     @takes_options
     def roc(
-        self, label: Any, score: Any, *, max_points: int | None = None, **options: Unpack[Restated]
+        self,
+        label: Any,
+        score: Any,
+        *,
+        max_points: int | None = None,
+        **options: Unpack[CurveOptions],
     ) -> Chart:
         """The ROC, with the chance diagonal, the AUC and the point of equal error rates.
+
+        `ci` adds a pointwise band, here and on `pr` and `thresholds`.
 
         >>> df = pl.DataFrame({"y": [0, 0, 1, 1], "p": [0.1, 0.6, 0.4, 0.9]})
         >>> df.eval.plot.roc("y", "p").data["tpr"].to_list()
@@ -50,7 +74,7 @@ class Plots:
         *,
         interpolated: bool = False,
         max_points: int | None = None,
-        **options: Unpack[Restated],
+        **options: Unpack[CurveOptions],
     ) -> Chart:
         """Precision against recall, with the prevalence and AP. `interpolated` adds the envelope.
 
@@ -81,9 +105,14 @@ class Plots:
         *,
         bins: int | Iterable[float] = 10,
         strategy: Literal["uniform", "quantile", "isotonic"] = "uniform",
+        top_label: bool = False,
+        scale: Literal["auto", "linear", "log"] = "auto",
         **options: Unpack[CalibrationOptions],
     ) -> Chart:
         """The reliability diagram, with intervals and ECE, above the histogram of scores.
+
+        `scale="auto"` is "log" under 5% positives, where uniform bins are even on that axis.
+        With one label among several classes, `top_label` draws the one curve behind `ece`.
 
         >>> df = pl.DataFrame({"y": [0, 0, 1, 1], "p": [0.1, 0.6, 0.4, 0.9]})
         >>> diagram, histogram = df.eval.plot.calibration("y", "p", bins=2).vconcat
@@ -91,7 +120,7 @@ class Plots:
         [0.25, 0.75]
         """
         call = self._per_class("calibration", label, score, options)
-        return calibration.calibration(call, bins, strategy).chart()
+        return calibration.calibration(call, bins, strategy, top_label, scale).chart()
 
     @takes_options
     def confusion(
@@ -119,7 +148,7 @@ class Plots:
         metrics: MetricsLike = TRADE_OFF,
         thresholds: Iterable[float] | None = None,
         max_points: int | None = None,
-        **options: Unpack[Restated],
+        **options: Unpack[CurveOptions],
     ) -> Chart:
         """Count metrics against the threshold. `metrics="net_benefit"` is a decision curve.
 
@@ -165,24 +194,113 @@ class Plots:
     @takes_options
     def metrics(
         self,
-        label: Any,
+        label: Any = None,
         score: Any = None,
         *,
         metrics: MetricsLike | None = None,
-        **options: Unpack[SummaryOptions],
+        correct: Any = None,
+        **options: Unpack[MetricsOptions],
     ) -> Chart:
-        """A dot and an interval for each segment, best first, with the overall value marked.
+        """A dot and an interval for each segment, with the overall value marked.
 
-        `metrics` is ROC AUC, or accuracy with `prediction`, unless given. Each gets a panel.
+        The best come first, but times, numbers and keys in a declared order keep their order.
+        `metrics` is ROC AUC, or accuracy with `prediction` or `correct`. Each gets a panel.
 
         >>> df = pl.DataFrame({"y": [0, 0, 1, 1], "p": [0.1, 0.6, 0.4, 0.5], "g": list("abab")})
         >>> df.eval.plot.metrics("y", "p", by="g").data.select("segment", "value").rows()
         [('a', 1.0), ('b', 0.0)]
         """
-        default = "roc_auc" if options.get("prediction") is None else "accuracy"
-        chosen = _some(default if metrics is None else metrics)
-        call = self._call(label, score, options, take_any_classes(chosen))
+        call, chosen = self._measuring(label, score, metrics, {**options, "correct": correct})
         return segments.segments(call, chosen).chart()
+
+    @takes_options
+    def trend(
+        self,
+        label: Any = None,
+        score: Any = None,
+        *,
+        time: Any,
+        metrics: MetricsLike | None = None,
+        reference: Any = None,
+        correct: Any = None,
+        **options: Unpack[MetricsOptions],
+    ) -> Chart:
+        """Metrics over time, with bands. A date column in `time` is rounded to about 60 periods.
+
+        `reference` is a time, or a list of times whose periods are pooled. Periods that differ
+        from it, by `compare_groups`, are ringed. `metrics` is as in `plot.metrics`.
+
+        >>> df = pl.DataFrame({"y": [0, 0, 1, 1], "p": [0.1, 0.6, 0.4, 0.5], "week": [2, 1, 2, 1]})
+        >>> df.eval.plot.trend("y", "p", time="week").data.select("when", "value").rows()
+        [('1', 0.0), ('2', 1.0)]
+        """
+        call, chosen = self._measuring(label, score, metrics, {**options, "correct": correct})
+        call, period = trend.over_time(call, time, self._period_key_of(time))
+        return trend.trend(call, chosen, reference, period).chart()
+
+    @takes_options
+    def compare(
+        self,
+        label: Any = None,
+        score: Any = None,
+        *,
+        baseline: Any = None,
+        metrics: MetricsLike | None = None,
+        ci: float = 0.95,
+        adjust: Literal["holm", "bh"] | None = "holm",
+        correct: Any = None,
+        **options: Unpack[CompareOptions],
+    ) -> Chart:
+        """Each model's difference from the baseline, with its interval, about a zero line.
+
+        The arguments are those of `compare`, with `metrics` as in `plot.metrics`.
+
+        >>> df = pl.DataFrame({"y": [0, 0, 1, 1], "old": [1, 3, 2, 4], "new": [1, 2, 3, 4]})
+        >>> df.eval.plot.compare("y", ["old", "new"]).data.select("segment", "value").rows()
+        [('new', 0.25)]
+        """
+        given = {**options, "correct": correct, "ci": ci}
+        call, chosen = self._measuring(label, score, metrics, given)
+        return differences.of_models(call, chosen, baseline, adjust).chart()
+
+    @takes_options
+    def compare_groups(
+        self,
+        label: Any = None,
+        score: Any = None,
+        *,
+        across: Any,
+        reference: Any = None,
+        metrics: MetricsLike | None = None,
+        ci: float = 0.95,
+        adjust: Literal["holm", "bh"] | None = "holm",
+        correct: Any = None,
+        **options: Unpack[CompareOptions],
+    ) -> Chart:
+        """Each level's difference from the reference, with its interval, about a zero line.
+
+        The arguments are those of `compare_groups`, with `metrics` as in `plot.metrics`.
+
+        >>> df = pl.DataFrame({"y": [0, 0, 1, 1], "p": [0.1, 0.6, 0.4, 0.5], "g": list("abab")})
+        >>> chart = df.eval.plot.compare_groups("y", "p", across="g", reference="a")
+        >>> chart.data.select("segment", "value").rows()
+        [('b', -1.0)]
+        """
+        given = {**options, "correct": correct, "ci": ci, "across": across, "reference": reference}
+        call, chosen = self._measuring(label, score, metrics, given)
+        return differences.of_groups(call, chosen, adjust).chart()
+
+    def _measuring(
+        self, label: Any, score: Any, metrics: MetricsLike | None, options: Mapping[str, Any]
+    ) -> tuple[Call, dict[str, Metric]]:
+        if options.get("prediction") is not None or options["correct"] is not None:
+            default = "accuracy"
+        elif options.get("average") == "samples":
+            default = "f1"
+        else:
+            default = "alert_rate" if label is None else "roc_auc"
+        chosen = _some(default if metrics is None else metrics)
+        return self._call(label, score, options, take_any_classes(chosen)), chosen
 
     def _call(
         self, label: Any, score: Any, options: Mapping[str, Any], any_classes: bool = False

@@ -74,7 +74,10 @@ class Arrangement:
 
 def in_colours(call: Call, summary: pl.DataFrame) -> Arrangement:
     """Classes get the colours, or else models, or else groups. The others get panels."""
-    dimensions = dimensions_of(call, summary)
+    return last_in_colours(summary, dimensions_of(call, summary))
+
+
+def last_in_colours(summary: pl.DataFrame, dimensions: list[Dimension]) -> Arrangement:
     varying = [d for d in dimensions if summary.select(d.columns).n_unique() > 1]
     return _arranged(summary, dimensions, (varying or dimensions)[-1:], MOST_PANELS)
 

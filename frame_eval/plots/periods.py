@@ -1,18 +1,29 @@
 """Rounding times to the period that leaves few points."""
 
 import datetime
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import Any
+from zoneinfo import ZoneInfo
 
 import polars as pl
 
-from frame_eval.errors import EvalError
+from frame_eval.errors import EvalError, listing
+from frame_eval.plots import text
 from frame_eval.plots.call import Call
 
 # The key that rounds the time to a period, or None where the host has none.
 PeriodKey = Callable[[str], Any]
 
 MOST_PERIODS, MOST_TIMES = 60, 480
+# Each period in Polars' words and in pandas'.
+PERIODS = {
+    "hour": ("1h", "h"),
+    "day": ("1d", "D"),
+    "week": ("1w", "W"),
+    "month": ("1mo", "M"),
+    "quarter": ("1q", "Q"),
+    "year": ("1y", "Y"),
+}
 _DAYS = {"week": 7, "month": 31, "quarter": 92}
 
 
@@ -20,6 +31,34 @@ def rounded(call: Call, time: Any, period_key: PeriodKey) -> tuple[Any, str | No
     """The key to group by, and the name of its period; None if the times stay as they are."""
     period = _period(call, time, period_key)
     return time if period is None else period_key(period), period
+
+
+def holding(reference: Any, period: str, starts: pl.Series) -> list[Any]:
+    """The starts of the periods that hold the reference's times."""
+    zone = getattr(starts.dtype, "time_zone", None)
+    clocks = starts.cast(pl.Datetime("us", zone)).dt.replace_time_zone(None)
+    is_one = isinstance(reference, str) or not isinstance(reference, Iterable)
+    given = [_clock(time, zone) for time in ([reference] if is_one else reference)]
+    wanted = pl.Series(given, dtype=pl.Datetime("us")).dt.truncate(PERIODS[period][0])
+    own = clocks.dt.truncate(PERIODS[period][0])
+    found = starts.filter(own.is_in(wanted.implode())).unique(maintain_order=True)
+    if found.is_empty():
+        raise EvalError(
+            f"No {period} holds the reference {listing(given)}. They start from"
+            f" {text.spelled(clocks.min())} to {text.spelled(clocks.max())}."
+        )
+    return found.to_list()
+
+
+def _clock(time: Any, zone: str | None) -> datetime.datetime:
+    """A date, a time or its ISO text, as the column's own clock shows it."""
+    try:
+        found = datetime.datetime.fromisoformat(str(time))
+    except ValueError:
+        raise EvalError(f"reference must be a date or a list of dates, not {time!r}.") from None
+    if found.tzinfo and zone:
+        found = found.astimezone(ZoneInfo(zone))
+    return found.replace(tzinfo=None)
 
 
 def _period(call: Call, time: Any, period_key: PeriodKey) -> str | None:

@@ -9,6 +9,7 @@ import polars as pl
 
 # Below this share of positives, a linear axis leaves most rows in one corner.
 RARE = 0.05
+NOTE = "Positives are rare, so the horizontal axis is logarithmic."
 
 
 def typical(shares: pl.Series) -> float:

@@ -8,7 +8,7 @@ import polars as pl
 from frame_eval.errors import whole_number
 from frame_eval.formula.scoring import Scale
 from frame_eval.metrics.registry import Metric
-from frame_eval.plots import grid, text
+from frame_eval.plots import grid, rarity, text
 from frame_eval.plots.call import Call
 from frame_eval.plots.figure import Chart, Figure
 from frame_eval.plots.panels import Panel, in_panels
@@ -27,13 +27,18 @@ def scores(call: Call, bins: int = 60) -> Figure:
     )
     summary = call.per_class({"threshold": _THRESHOLD} if has_threshold else ())
     arranged = in_panels(call, summary)
-    edges = grid.spanning(call, min(bins, arranged.points(curves_each=2)))
+    most = min(bins, arranged.points(curves_each=2))
+    log_edges = grid.logarithmic(call, most)
+    edges = log_edges or grid.spanning(call, most)
     # The lowest bin takes all that is below it, and the highest all that is above.
     cuts = [-math.inf, *edges[1:-1], *([math.inf] if call.has_lower_positive else [])]
     table, cut = call.table("sweep", "scores", thresholds=cuts), pl.col("threshold")
     is_rising = call.is_on(Scale.LOWER_IS_POSITIVE)
     table = table.filter(cut != pl.when(is_rising).then(-math.inf).otherwise(math.inf))
     names, scale = _class_names(call), alt.Scale(domain=[edges[0], edges[-1]], nice=False)
+    ticks = {}
+    if log_edges:
+        scale, ticks = rarity.log_scale(edges[0], edges[-1]), rarity.ticks(edges[0], edges[-1])
 
     def draw(panel: Panel) -> Chart:
         edge = cut.clip(edges[0], edges[-1])
@@ -48,7 +53,7 @@ def scores(call: Call, bins: int = 60) -> Figure:
             alt.Chart()
             .mark_rect(opacity=0.6)
             .encode(
-                alt.X("lower:Q", scale=scale, axis=axis("Score")),
+                alt.X("lower:Q", scale=scale, axis=axis("Score", **ticks)),
                 alt.X2("upper:Q"),
                 alt.Y("share:Q", axis=axis("Share of the class", format="%", tickCount=4)),
                 alt.Y2Datum(0),
@@ -66,7 +71,12 @@ def scores(call: Call, bins: int = 60) -> Figure:
             layers += _marked(drawn(panel.summary, "threshold").drop_nulls(), edges)
         return alt.LayerChart(data=bars, layer=layers, width=panel.size, height=panel.size * 2 // 3)
 
-    notes = ["The less the two overlap, the better the model tells them apart.", *arranged.notes]
+    notes = ["The less the two overlap, the better the model tells them apart."]
+    if log_edges:
+        notes.append(f"{rarity.NOTE} Its first bin takes all lower scores.")
+    if call.request.has_unretrieved:
+        notes.append("Unretrieved rows have no score, and are left out.")
+    notes += arranged.notes
     return Figure("Scores by class", notes, [(p.title, draw(p)) for p in arranged.panels])
 
 

@@ -77,6 +77,23 @@ def curve(base: alt.Chart, *tips: alt.Tooltip, **line: Any) -> list[alt.Chart]:
     ]
 
 
+def band(colour: alt.Color, upper: tuple[str, str], lower: tuple[str, str]) -> alt.Chart:
+    """The shape between two outlines of a curve, each given as its columns for x and y."""
+    is_upper = "datum.key == 'series'"
+    outline: alt.Chart = (
+        alt.Chart()
+        .transform_fold(["series", "order"])  # any two columns, to have each row twice
+        .transform_calculate(
+            x=f"{is_upper} ? datum.{upper[0]} : datum.{lower[0]}",
+            y=f"{is_upper} ? datum.{upper[1]} : datum.{lower[1]}",
+            around=f"{is_upper} ? datum.order + 1 : -datum.order",
+        )
+        .transform_filter("isValid(datum.x) && isValid(datum.y)")
+        .mark_line(filled=True, fillOpacity=0.18, strokeWidth=0, clip=True, aria=False)
+    )
+    return outline.encode(x="x:Q", y="y:Q", color=colour, order="around:Q")
+
+
 def guide(xs: Sequence[float], ys: Sequence[float]) -> alt.Chart:
     """A dashed line of reference."""
     ends = pl.DataFrame({"x": xs, "y": ys})

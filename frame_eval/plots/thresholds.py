@@ -11,7 +11,7 @@ from frame_eval.formula.columns import FN, FP, THRESHOLD, TN, TP
 from frame_eval.formula.scoring import Scale
 from frame_eval.metrics import counts
 from frame_eval.metrics.registry import Metric
-from frame_eval.plots import grid, text
+from frame_eval.plots import grid, intervals, rarity, text
 from frame_eval.plots.call import Call
 from frame_eval.plots.figure import Chart, Figure
 from frame_eval.plots.panels import MOST_PANELS, Panel, in_colours, in_panels
@@ -48,9 +48,20 @@ def by_threshold(
     is_single = len(metrics) == 1
     arranged = in_colours(call, summary) if is_single else in_panels(call, summary, MOST_PANELS)
     points = arranged.points(max_points, len(metrics))
+    log_steps = grid.logarithmic(call, points) if given is None else None
     if given is None:
-        given = grid.spanning(call, points - 1)
-    table = call.table("sweep", "thresholds", metrics=metrics, thresholds=given, max_points=points)
+        given = log_steps or grid.spanning(call, points - 1)
+    banded = intervals.on_curves(call)
+    table = call.table(
+        "sweep", "thresholds", metrics=metrics, thresholds=given, max_points=points, **banded
+    )
+    ends = [] if banded["ci"] is None else ["low", "high"]
+    x = alt.X("x:Q", scale=alt.Scale(zero=False, nice=False), axis=axis("Threshold"))
+    if log_steps:
+        span = log_steps[0], log_steps[-1]
+        x = alt.X(
+            "x:Q", scale=rarity.log_scale(*span), axis=axis("Threshold", **rarity.ticks(*span))
+        )
     strips = _sharing_an_axis(metrics)
 
     def strip(panel: Panel, members: list[str]) -> alt.LayerChart:
@@ -58,7 +69,7 @@ def by_threshold(
         parts = [panel.rows(_with_value(table, panel, member)) for member in members]
         if not is_single:
             parts = [p.with_columns(series=pl.lit(n)) for p, n in zip(parts, shown, strict=True)]
-        rows = curve_rows(pl.concat(parts), "value", x=pl.col("threshold"))
+        rows = curve_rows(pl.concat(parts), "value", *ends, x=pl.col("threshold"))
         palette = PALETTE[: len(names)]
         colour = panel.colour() if is_single else colours(names, palette, None)
         scale = alt.Scale()
@@ -70,10 +81,13 @@ def by_threshold(
         elif metrics[members[0]].upper == 1 and all(metrics[m].lower == 0 for m in members):
             scale = alt.Scale(domain=[0, 1])
         base = alt.Chart().encode(
-            alt.X("x:Q", scale=alt.Scale(zero=False, nice=False), axis=axis("Threshold")),
+            x,
             alt.Y("value:Q", scale=scale, axis=axis(shown[0] if len(shown) == 1 else None)),
             colour,
         )
+        if ends:
+            shade = alt.Chart().mark_area(opacity=0.18, clip=True, aria=False)
+            guides.append(shade.encode(x, colour, y="low:Q", y2="high:Q"))
         layers = [*guides, *curve(base, tip("value", "Value", ",.4~r"), clip=True)]
         height = panel.size * 4 // 5 if len(strips) == 1 else panel.size // 2
         return alt.LayerChart(data=rows, layer=layers, width=panel.size, height=height)
@@ -86,6 +100,10 @@ def by_threshold(
     if call.has_lower_positive and call.request.layout.scoring.is_mixed:
         side = "at or above (below, where lower is positive)"
     notes = [f"A row is flagged when its score is {side} the threshold."]
+    if ends:
+        notes.append(f"Bands: {intervals.caption(call)}s, at each threshold.")
+    if log_steps:
+        notes.append(rarity.NOTE)
     if any(map(_is_net_benefit, metrics.values())):
         notes.append("Dashed: the net benefit of flagging every row, and none.")
     panels = [(panel.title, draw(panel)) for panel in arranged.panels]
@@ -94,8 +112,8 @@ def by_threshold(
 
 
 def _with_value(table: pl.DataFrame, panel: Panel, metric: str) -> pl.DataFrame:
-    value = table[metric].cast(pl.Float64)
-    return table.select(*panel.identity, "threshold", "tp", "fp", "fn", "tn", value=value)
+    values = intervals.bounds(table, metric)
+    return table.select(*panel.identity, "threshold", "tp", "fp", "fn", "tn", **values)
 
 
 def _is_net_benefit(metric: Metric) -> bool:

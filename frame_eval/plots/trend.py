@@ -1,52 +1,105 @@
 """Metrics over time."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any
 
 import altair as alt
 import polars as pl
 
+from frame_eval.errors import EvalError
 from frame_eval.metrics.counts import prevalence
 from frame_eval.metrics.registry import Metric
-from frame_eval.plots import intervals, text
+from frame_eval.plots import differences, intervals, periods, text
 from frame_eval.plots.call import Call
-from frame_eval.plots.dimensions import dimensions_of
+from frame_eval.plots.dimensions import Dimension, columns_of, dimensions_of
+from frame_eval.plots.dots import FIGURES
 from frame_eval.plots.figure import Chart, Figure
-from frame_eval.plots.panels import with_colours
-from frame_eval.plots.periods import MOST_PERIODS
-from frame_eval.plots.style import INK, axis, colours, drawn, series_tip, tip
+from frame_eval.plots.panels import Panel, last_in_colours
+from frame_eval.plots.periods import MOST_PERIODS, PeriodKey
+from frame_eval.plots.style import DASHED, INK, MUTED, axis, drawn, series_tip, tip
+from frame_eval.request.source import as_list
+
+_WIDTH = 420
+
+
+def over_time(call: Call, time: Any, period_key: PeriodKey) -> tuple[Call, str | None]:
+    """The call with the time as its last key, and the period that it is rounded to."""
+    if call.is_group_by:
+        raise EvalError("A group-by has its keys already. Call trend on the frame, with by=.")
+    whole = call.changed(by=None)
+    if call.has_threshold_per_group:  # the whole frame has none, and the periods need none
+        whole = whole.changed(threshold=None)
+    key, period = periods.rounded(whole, time, period_key)
+    return call.changed(by=[*as_list(call.new_reader(), call.options.get("by")), key]), period
 
 
 def trend(
     call: Call, metrics: Mapping[str, Metric], reference: Any = None, period: str | None = None
 ) -> Figure:
-    """The call's one key is the time. `period` names what it was rounded to."""
+    """The call's last key is the time. `period` names what it was rounded to."""
     table, left_out = intervals.summary(call, metrics, "trend")
-    (key,) = call.keys
+    key = call.keys[-1]
     undated = table[key].has_nulls()
-    table, models_left_out = with_colours(table.drop_nulls(key), dimensions_of(call, table)[1:])
-    legend = table.unique("series", maintain_order=True)
-    colour = colours(legend["series"].to_list(), legend["colour"].to_list(), None)
-    colour = colour if call.request.layout.names_models else colour.legend(None)
+    table, dimensions = _without_time(call, table.drop_nulls(key))
+    identity = columns_of(dimensions)
+    sizes = [pl.col(name).sum() for name in ("n", "n_pos") if name in table.columns]
+    totals = table.group_by(identity, maintain_order=True).agg(sizes) if identity else None
+    arranged = last_in_colours(table.select(sizes) if totals is None else totals, dimensions)
+    tests = None
+    if reference is not None:
+        starts = reference if period is None else periods.holding(reference, period, table[key])
+        tests = _tests(call, metrics, starts)
+    # Panels of groups must agree on the order of times that are text.
+    table = table.sort(key, maintain_order=True) if dimensions else table
     place, x = _time_axis(table[key])
     when = pl.Series([text.for_chart(text.spelled(value)) for value in table[key]], dtype=pl.String)
 
-    def draw(name: str) -> Chart:
-        rows = table.with_columns(**intervals.bounds(table, name), time=place, when=when)
-        rows = drawn(rows, "series", "time", "when", "n", "value", "low", "high")
-        if metrics[name] is prevalence:  # the same for every model, so it is drawn once
-            rows = rows.unique("time", keep="first", maintain_order=True)
-            return _panel(rows, alt.Chart().encode(x, color=alt.value(INK)), "Share of positives")
-        return _panel(rows, alt.Chart().encode(x, colour), text.metric_name(name))
+    def draw(panel: Panel, name: str) -> Chart:
+        values = intervals.bounds(table, name)
+        rows, shown = table.select(*identity, key, "n", **values, time=place, when=when), []
+        if tests is not None:
+            shown = ["differs", "p_adjusted", "reference_value"]
+            own = tests.filter(pl.col("metric") == name).select(*identity, key, *shown)
+            own = own.with_columns(pl.col(key).cast(rows[key].dtype))
+            on = [*identity, key]
+            rows = rows.join(own, on=on, how="left", nulls_equal=True, maintain_order="left")
+        rows = drawn(panel.rows(rows), "series", "time", "when", "n", *values, *shown)
+        if metrics[name] is not prevalence:
+            return _panel(rows, x, panel.colour(), text.metric_name(name))
+        if identity not in ([], ["model"]):
+            return _panel(rows, x, panel.colour(), "Share of positives")
+        # It is the same for every model, so it is drawn once.
+        rows = rows.unique("time", keep="first", maintain_order=True)
+        return _panel(rows, x, alt.ColorValue(INK), "Share of positives")
 
     remarks = []
     if any(intervals.bounds(table, name)["low"].count() for name in metrics):
         remarks.append(f"Bands: {intervals.caption(call)}s.")
+    if tests is not None:
+        remarks.append("Grey: the reference. Dashed: its value.")
+        remarks.append(f"Ringed: differs from it, at {differences.evidence(call)}.")
     if undated:
         remarks.append("Rows with no time are left out.")
-    remarks += [*left_out, *models_left_out]
-    title = f"By {period or call.request.keys.columns[0].name}"
-    return Figure(title, remarks, [("", draw(name)) for name in metrics])
+    panels = [(panel.title, draw(panel, name)) for panel in arranged.panels for name in metrics]
+    title = f"By {period or call.request.keys.columns[-1].name}"
+    return Figure(title, [*remarks, *left_out, *arranged.notes], panels, 2)
+
+
+def _without_time(call: Call, table: pl.DataFrame) -> tuple[pl.DataFrame, list[Dimension]]:
+    """What tells the lines apart, with `grouping_id` over the other keys."""
+    groups, *others = dimensions_of(call, table)
+    titles = dict(list(groups.titles.items())[:-1])
+    if groups.has_subtotals:
+        table = table.with_columns(pl.col("grouping_id") // 2)
+    return table, [replace(groups, titles=titles), *others] if titles else others
+
+
+def _tests(call: Call, metrics: Mapping[str, Metric], reference: Any) -> pl.DataFrame:
+    *others, time = as_list(call.new_reader(), call.options["by"])
+    across = call.changed(by=others or None, across=time, reference=reference)
+    table = differences.tested(across, "compare_groups", metrics)
+    return table.rename({across.levels[0]: call.keys[-1]})
 
 
 def _time_axis(times: pl.Series) -> tuple[pl.Series, alt.X]:
@@ -61,14 +114,31 @@ def _time_axis(times: pl.Series) -> tuple[pl.Series, alt.X]:
     return names, alt.X("time:O", sort=None, axis=alt.Axis(title=None, labelOverlap=True))
 
 
-def _panel(rows: pl.DataFrame, base: alt.Chart, title: str) -> Chart:
+def _panel(rows: pl.DataFrame, x: alt.X, colour: alt.Color | alt.ColorValue, title: str) -> Chart:
+    base = alt.Chart().encode(x, color=colour)
     y = alt.Y("value:Q", scale=alt.Scale(zero=False), axis=axis(title))
-    tips = [alt.Tooltip("when:N", title="From"), series_tip(), tip("value", title)]
-    size = 22 if rows["time"].n_unique() <= MOST_PERIODS else 6
-    layers = [
-        base.mark_line(strokeWidth=1.5).encode(y),
-        base.mark_circle(size=size, opacity=1).encode(y, tooltip=[*tips, tip("n", "Rows", ",")]),
-    ]
+    tips = [alt.Tooltip("when:N", title="From"), series_tip(), tip("value", title, FIGURES)]
+    times, layers, rings = rows["time"].n_unique(), [], []
     if rows["low"].count():
-        layers.insert(0, base.mark_area(opacity=0.15).encode(y="low:Q", y2="high:Q"))
-    return alt.LayerChart(data=rows, layer=layers, width=420, height=180)
+        tips += [tip("low", "Low", FIGURES), tip("high", "High", FIGURES)]
+        opacity = 0.15 if rows["series"].n_unique() < 4 else 0.06
+        # One time alone has no area to shade.
+        band = base.mark_area(opacity=opacity) if times > 1 else base.mark_rule(strokeWidth=2)
+        layers.append(band.encode(y="low:Q", y2="high:Q"))
+    if "differs" in rows.columns:
+        tips.append(tip("p_adjusted", "Adjusted p", ".2~g"))
+        # Only the reference's own periods were not tested.
+        pooled = rows.filter(pl.col("differs").is_null()).select("time").unique(maintain_order=True)
+        width = min(_WIDTH / max(times - 1, 1), 16)
+        shade = alt.Chart(pooled).mark_rule(color=MUTED, opacity=0.2, strokeWidth=width, clip=True)
+        values = rows.select("series", "reference_value").drop_nulls().unique(maintain_order=True)
+        level = alt.Chart(values).mark_rule(**DASHED).encode(y="reference_value:Q", color=colour)
+        layers = [shade.encode(x), *layers, level]
+        ring = base.transform_filter("datum.differs").mark_point(size=110, opacity=1)
+        rings.append(ring.encode(y))
+    size = 22 if times <= MOST_PERIODS else 6
+    points = base.mark_circle(size=size, opacity=1).encode(
+        y, tooltip=[*tips, tip("n", "Rows", ",")]
+    )
+    layers += [base.mark_line(strokeWidth=1.5).encode(y), *rings, points]
+    return alt.LayerChart(data=rows, layer=layers, width=_WIDTH, height=180)
