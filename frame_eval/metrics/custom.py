@@ -30,11 +30,15 @@ def from_sweep(
     """A metric of all thresholds. `formula` also gets `threshold`, `pos` and `neg`.
 
     Each holds a value for every distinct score; end with `.sum()`, `.max()`, `.min()` or `.mean()`.
+    No point flags nothing, since the first already flags the top score. Where flagging nothing may
+    be best, add its value yourself: for a profit that is 0, so end with `.max().clip(0)`.
 
     >>> df = pl.DataFrame({"y": [0, 0, 1, 1], "p": [0.1, 0.6, 0.4, 0.9]})
-    >>> best = fe.metrics.from_sweep("best_profit", lambda s: (10 * s.tp - 3 * s.fp).max())
+    >>> best = fe.metrics.from_sweep("best_profit", lambda s: (10 * s.tp - 3 * s.fp).max().clip(0))
     >>> df.eval.metrics("y", "p", metrics=[best])["best_profit"].item()
     17.0
+    >>> df.filter(y=0).eval.metrics("y", "p", metrics=[best])["best_profit"].item()
+    0.0
     """
     return _custom(name, "ranking", formula, higher_is_better)
 

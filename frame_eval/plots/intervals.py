@@ -54,13 +54,15 @@ def with_intervals(
     level = call.options.get("ci", LEVEL)
     if level is None:
         return None, []
-    if "ci" in call.options or resampling.keys() - {"progress"}:
+    is_local = call.new_reader().is_local
+    # Where there is no bootstrap, `cluster` alone asks for the intervals that have a formula.
+    asked = resampling.keys() - ({"progress"} if is_local else {"progress", "cluster"})
+    if "ci" in call.options or asked:
         return table(metrics=metrics, ci=level, **resampling), []
     options = Uncertainty.parse(resampling, level)
     methods = {name: method_of(metric, call.request, options) for name, metric in metrics.items()}
     if set(methods.values()) == {Method.NONE}:
         return None, []
-    is_local = call.new_reader().is_local
     if Method.BOOTSTRAP not in methods.values() or (
         is_local and (scores() if callable(scores) else scores) <= MOST_RESAMPLED
     ):

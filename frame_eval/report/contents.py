@@ -58,7 +58,7 @@ def page_of(
     parts.append(_plots(whole, scope))
     if call.has_classes:
         parts.append(_classes(whole, scope))
-    elif scope.has_scores:
+    elif scope.has_scores and not call.request.has_unretrieved:
         parts.append(gains(whole, overall))
     if call.keys:
         part, found = _segments(call, scope, overall)
@@ -139,6 +139,6 @@ def _trend(call: Call, scope: Scope, time: Any, period_key: PeriodKey) -> tuple[
     call, metrics = call.changed(by=key), scope.trend_metrics(call.has_classes)
     drawn = figure(trend(call, metrics, period=period))
     table = call.kept["trend"][1]
-    table = table.rename({table.columns[0]: call.keys[0]})
+    table = table.rename({table.columns[0]: call.keys[0]}).drop_nulls(call.keys)
     found = differences(call, metrics, table, f"{period or 'period'}s", "period_differences")
     return section("Trend", drawn, differing(call, found)), found

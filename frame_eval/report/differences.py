@@ -10,18 +10,19 @@ import polars as pl
 from frame_eval.metrics.registry import Metric
 from frame_eval.plots import intervals, text
 from frame_eval.plots.call import Call
-from frame_eval.plots.dimensions import dimensions_of, names_of, title_of
-from frame_eval.plots.segments import is_small
+from frame_eval.plots.dimensions import dimensions_of, matching, names_of, title_of
 from frame_eval.queries.shapes import FEW_LEVELS, MAX_REST_ROWS
 from frame_eval.report.markup import Html, joined, notes, table, tag
 from frame_eval.report.numbers import MOST_LISTED, in_sentence, p_value, signed
 from frame_eval.request.keys import Subtotals
 from frame_eval.request.source import as_list
+from frame_eval.uncertainty.contrasts import Contrast
 from frame_eval.uncertainty.methods import Method, interval_method
 from frame_eval.uncertainty.options import Uncertainty
 
 # A test may read every row again for each level. This many scores take about two seconds.
 MOST_REREAD = 20_000_000
+_COLUMNS = {"metric", "reference_n", *Contrast._fields, "p_adjusted", "method"}
 
 
 @dataclass(frozen=True)
@@ -48,7 +49,7 @@ Outcome = Differences | Untested | None
 def differences(
     call: Call, metrics: Mapping[str, Metric], summary: pl.DataFrame, plural: str, name: str
 ) -> Outcome:
-    """Each of the call's groups against the rest. `summary` has their sizes."""
+    """Each of the call's groups against the rest. `summary` has those to speak of."""
     level, keys = call.options.get("ci", intervals.LEVEL), call.request.keys
     if level is None:
         return None
@@ -59,6 +60,10 @@ def differences(
     levels = summary.select(call.keys).n_unique()
     if levels < 2:
         return None
+    if taken := [key.name for key in keys.columns if key.name in _COLUMNS]:
+        return Untested(
+            plural, f"the tests have a column named “{taken[0]}” too, so rename the key"
+        )
     metric = next((m for m in metrics if _can_be_tested(call, metrics[m], level)), None)
     if metric is None:
         return Untested(plural, "these metrics may be totals, or have no formula for a test")
@@ -73,14 +78,13 @@ def differences(
         ci=level,
         cluster=call.options.get("cluster"),
     )
-    groups, *models = dimensions_of(call, found)
-    on = [*call.keys, *(["model"] if models else [])]
-    # Far out in its tail, where adjustment takes it, a test of a few rows is too quick to reject.
-    small = summary.select(on).filter(is_small(summary))
-    tested = found.join(small, on, "anti", nulls_equal=True, maintain_order="left")
+    groups = dimensions_of(call, found)[0]
+    tested = matching(found, summary.select(call.keys).unique(), call.keys)
     tested = tested.drop_nulls("p_adjusted").sort("p_value", maintain_order=True)
     if tested.is_empty():
-        return Untested(plural, f"each is small, or has no {in_sentence(metric)}")
+        return Untested(
+            plural, f"their rows are too few or too alike to test {in_sentence(metric)}"
+        )
     tested = tested.with_columns(
         level=pl.Series(names_of([groups], tested, titled=True), dtype=pl.String),
         differs=pl.col("p_adjusted") < 1 - level,

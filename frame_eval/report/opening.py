@@ -11,7 +11,7 @@ from frame_eval.plots import intervals, text
 from frame_eval.plots.call import Call
 from frame_eval.report.comparison import UNCLEAR, VERDICTS, verdict
 from frame_eval.report.differences import Differences, Outcome, Untested
-from frame_eval.report.markup import Html, notes, section, tag
+from frame_eval.report.markup import Html, joined, notes, section, tag
 from frame_eval.report.numbers import in_sentence
 from frame_eval.report.scope import Scope
 
@@ -32,6 +32,8 @@ def basics(call: Call, scope: Scope, overall: pl.DataFrame) -> list[Row]:
     lacking = {n: m for n, m in wanted.items() if not _is_same(scope.metrics.get(n), m)}
     if not lacking:
         return list(overall.to_dicts())
+    if call.request.average == "samples":  # which only count metrics have
+        call = call.changed(average="macro")
     more, _ = intervals.summary(call, lacking, "basics")
     known = overall.drop([f"{n}_{end}" for n in lacking for end in ("low", "high")], strict=False)
     return list(known.with_columns(more).to_dicts())
@@ -58,10 +60,10 @@ def opening(
         if isinstance(found, Untested):
             said.append(f"The {found.plural} were not tested for differences: {found.reason}.")
         elif found is not None:
-            said.append(_levels(found))
+            said.append(_levels(found, models))
     if scope.no_probabilities is None:
-        said.append(_calibration(call, scope, models))
-    return section("Findings", tag("ul", *(tag("li", s) for s in said if s)), notes(_method(call)))
+        said += _calibration(call, scope, models)
+    return section("Findings", tag("ul", *(tag("li", s) for s in said)), notes(_method(call)))
 
 
 def _method(call: Call) -> list[str]:
@@ -71,8 +73,8 @@ def _method(call: Call) -> list[str]:
     units = "Rows" if cluster is None else f"The values of {cluster.name}"
     return [
         f"Ranges are {intervals.caption(call)}s. A difference needs a p-value under {1 - level:.2g},"
-        " adjusted for the number of tests in its section. Finding none does not show that there is"
-        f" none. {units} are taken as independent."
+        " adjusted for the number of tests in its section. Where none is found, one may still"
+        f" exist. {units} are taken as independent."
     ]
 
 
@@ -84,7 +86,7 @@ def _ranking(call: Call, models: Sequence[Row]) -> Iterator[str]:
     for row in models:
         kinds[_against_guessing(row)].append(row)
     sentences = {
-        "backwards": "ROC AUC is {}, clearly below the 0.5 of guessing: the scores rank backwards.",
+        "backwards": "ROC AUC is {}, clearly below the 0.5 of guessing: the ranking is reversed.",
         "below": "ROC AUC is {}, below the 0.5 of guessing, though that may be noise.",
         "unclear": "There is no evidence of ranking better than guessing: ROC AUC is {}.",
         "untested": "ROC AUC is {}, where guessing gives 0.5.",
@@ -156,30 +158,25 @@ def _comparison(call: Call, scope: Scope, baseline: str, compared: pl.DataFrame)
             f"{said} There is no clear difference in {_listed(unclear, 'or')}." if unclear else said
         )
     if len(challengers) > MOST_NAMED:
-        yield f"The comparison below has {len(challengers) - MOST_NAMED} more."
+        yield f"Models that are compared below, but not here: {len(challengers) - MOST_NAMED}."
 
 
-def _levels(found: Differences) -> str:
+def _levels(found: Differences, models: Sequence[Row]) -> Html:
     metric, tested = in_sentence(found.metric), found.tested
-    count = tested["level"].n_unique()
-    differ = tested.filter("differs")
-    if differ.is_empty():
-        which = f"any of the {count:,} {found.plural}" if count > 1 else tested["level"][0]
-        said = f"There is no evidence that {metric} in {which} differs from that in the other rows."
-    else:
-        said = (
-            f"In {differ['level'].n_unique():,} of {count:,} {found.plural}, {metric} differs from"
-            " that in the other rows."
-        )
-        has_models = "model" in differ.columns
-        parts = differ.sort("model").partition_by("model") if has_models else [differ]
-        for part in parts[:MOST_NAMED]:
-            subject = f"For “{part['model'][0]}” it" if has_models else "It"
-            said += f" {subject} is {_lower_and_higher(part)}."
+    count, differ = tested["level"].n_unique(), tested.filter("differs")
+    which = f"{count:,} {found.plural}"
     if found.untested:
-        verb = "is" if found.untested == 1 else "are"
-        said += f" {found.untested:,} more {verb} too small to judge, or without a value."
-    return said
+        which += " that could be tested"
+    if differ.is_empty():
+        which = f"any of the {which}" if count > 1 else tested["level"][0]
+        return joined([f"There is no evidence that {metric} in {which} differs from the rest."])
+    said = f"In {differ['level'].n_unique():,} of the {which}, {metric} differs from the rest."
+    if "model" not in differ.columns:
+        return joined([f"{said} It is {_lower_and_higher(differ)}."])
+    parts = differ.partition_by("model", as_dict=True)
+    names = [row["model"] for row in models if (row["model"],) in parts][:MOST_NAMED]
+    each = (tag("li", f"For “{name}” it is {_lower_and_higher(parts[name,])}.") for name in names)
+    return joined([said, tag("ul", *each)])
 
 
 def _lower_and_higher(differ: pl.DataFrame) -> str:
@@ -188,7 +185,7 @@ def _lower_and_higher(differ: pl.DataFrame) -> str:
         "higher": differ.filter(pl.col("diff") > 0),
     }
     return "; and ".join(
-        f"{word} in {_listed([_level(row) for row in rows.to_dicts()])}"
+        f"{word} in {_listed([_level(row) for row in rows.to_dicts()], most=2)}"
         for word, rows in sides.items()
         if len(rows)
     )
@@ -199,27 +196,19 @@ def _level(row: Row) -> str:
     return f"{row['level']} ({value} against {other})"
 
 
-def _calibration(call: Call, scope: Scope, models: Sequence[Row]) -> str:
+def _calibration(call: Call, scope: Scope, models: Sequence[Row]) -> Iterator[str]:
     """ECE's lower end gives up what noise alone adds, so one above 0 is evidence."""
     scores = "the top class's probabilities" if scope.is_single_label else "the probabilities"
-    kinds: dict[str, list[str]] = {"off": [], "unclear": [], "untested": []}
-    for row in models:
-        if row["ece"] is not None:
-            low = row.get("ece_low")
-            kinds["untested" if low is None else "off" if low > 0 else "unclear"].append(
-                f"{_with_range(row, 'ece')}{_owner(call, row)}, where noise alone would give"
-                f" {text.number(row['ece_floor'])}"
-            )
-    claims = {
-        "off": f"{scores.capitalize()} are miscalibrated beyond noise",
-        "unclear": f"There is no evidence that {scores} are miscalibrated",
-        "untested": f"The calibration of {scores} was not tested",
-    }
-    return " ".join(
-        f"{claims[kind]}: ECE is {_listed(values, comma='; ')}."
-        for kind, values in kinds.items()
-        if values
-    )
+    for row in [row for row in models if row["ece"] is not None][:MOST_NAMED]:
+        own = f"{scores} of “{row['model']}”" if call.request.layout.names_models else scores
+        if row.get("ece_low") is None:
+            claim = f"The calibration of {own} was not tested"
+        elif row["ece_low"] > 0:
+            claim = f"{own[0].upper()}{own[1:]} are miscalibrated beyond noise"
+        else:
+            claim = f"There is no evidence that {own} are miscalibrated"
+        floor = text.number(row["ece_floor"])
+        yield f"{claim}: ECE is {_with_range(row, 'ece')}, where noise alone would give {floor}."
 
 
 def _values(call: Call, rows: Sequence[Row], column: str) -> str:
@@ -236,9 +225,8 @@ def _with_range(row: Row, column: str) -> str:
     return text.number(value) + ends
 
 
-def _listed(items: Sequence[str], joint: str = "and", comma: str = ", ") -> str:
-    if len(items) > MOST_NAMED + 1:
-        items = [*items[:MOST_NAMED], f"{len(items) - MOST_NAMED:,} more"]
+def _listed(items: Sequence[str], joint: str = "and", most: int = MOST_NAMED) -> str:
+    if len(items) > most + 1:
+        items = [*items[:most], f"{len(items) - most:,} more"]
     *first, last = items
-    before = " " if comma == ", " else comma
-    return f"{comma.join(first)}{before}{joint} {last}" if first else last
+    return f"{', '.join(first)} {joint} {last}" if first else last
