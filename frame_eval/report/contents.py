@@ -26,6 +26,9 @@ from frame_eval.report.opening import basics, opening
 from frame_eval.report.page import figure
 from frame_eval.report.report import Page
 from frame_eval.report.scope import Scope
+from frame_eval.request.options import Resampling
+
+_OF_INTERVALS = {"ci", *Resampling.__annotations__}
 
 
 def page_of(
@@ -88,8 +91,10 @@ def _title(call: Call) -> str:
 
 def _plots(call: Call, scope: Scope) -> Html:
     figures, remarks = [], []
+    # The report's level is that of its numbers. Its curves have no bands.
+    bare = replace(call, options={k: v for k, v in call.options.items() if k not in _OF_INTERVALS})
     if scope.has_scores:
-        figures += [curves.roc(call), curves.pr(call)]
+        figures += [curves.roc(bare), curves.pr(bare)]
         if call.has_classes:
             remarks.append("Each curve judges one class against all the others.")
     if scope.has_decisions:
@@ -99,7 +104,7 @@ def _plots(call: Call, scope: Scope) -> Html:
     else:
         remarks.append(f"Calibration is left out: {scope.no_probabilities}.")
     if scope.has_scores and not call.has_classes:
-        figures += [scores(call), by_threshold(call, resolve_all(TRADE_OFF))]
+        figures += [scores(call), by_threshold(bare, resolve_all(TRADE_OFF))]
     # Figures of one panel come first, so that the page can set them side by side.
     figures.sort(key=lambda plot: len(plot.panels) > 1)
     return section("Plots", notes(remarks), tag("div", *map(figure, figures), kind="figures"))

@@ -86,7 +86,7 @@ def _ranking(call: Call, models: Sequence[Row]) -> Iterator[str]:
     for row in models:
         kinds[_against_guessing(row)].append(row)
     sentences = {
-        "backwards": "ROC AUC is {}, clearly below the 0.5 of guessing: the ranking is reversed.",
+        "backwards": "ROC AUC is {}, clearly below the 0.5 of guessing: the order is reversed.",
         "below": "ROC AUC is {}, below the 0.5 of guessing, though that may be noise.",
         "unclear": "There is no evidence of ranking better than guessing: ROC AUC is {}.",
         "untested": "ROC AUC is {}, where guessing gives 0.5.",

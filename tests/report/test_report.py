@@ -198,6 +198,10 @@ def test_the_page_draws_its_charts_offline_and_keeps_markup_as_text(browser, tmp
     for width in (1280, 375):
         page.set_viewport_size({"width": width, "height": 800})
         assert page.evaluate("() => document.querySelector('main').scrollWidth") <= width
+    page.emulate_media(media="print")
+    page.set_viewport_size({"width": 680, "height": 960})  # A4, within its margins
+    assert page.evaluate("() => document.querySelector('main').scrollWidth") <= 680
+    assert page.locator("details li").first.evaluate("item => item.checkVisibility()")
     assert (requests, complaints) == ([address], [])
 
 
