@@ -1,0 +1,33 @@
+"""The report of `examples/report.py`, with its intervals and tests against `ci=None`."""
+
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import polars as pl
+
+import frame_eval as fe
+from benchmarks.harness import print_row, print_table_head, seconds, timed, verdict
+
+TARGET = 1.5
+
+
+def report(options: dict[str, Any]) -> Callable[[], Any]:
+    flights = fe.evaluate(pl.read_parquet(Path(__file__).parents[1] / "examples/flights.parquet"))
+    models = fe.models({"Schedule only": "p_schedule", "With weather": "p_weather"})
+
+    def made() -> Any:
+        page = flights.report("late", models, by="carrier", time="date", threshold=0.3, **options)
+        return page.tables["overall"].select("roc_auc", "recall", "ece").to_numpy().ravel()
+
+    return made
+
+
+def run(only: str) -> None:
+    print_table_head("report", "seconds", "with ci=None", "times as long", "target", "values")
+    if only in (name := "flights, two models, by carrier and week"):
+        full, bare = timed(report, {}), timed(report, {"ci": None})
+        ratio = full.seconds / bare.seconds
+        target = f"under {TARGET}x" + ("" if ratio < TARGET else " MISSED")
+        times = seconds(full.seconds), seconds(bare.seconds)
+        print_row(name, *times, f"{ratio:.2f}x", target, verdict(full, {"ci=None": bare}))
