@@ -12,6 +12,7 @@ SUITES = [
     "calibration",
     "groups",
     "retrieval",
+    "report",
     "growth",
     "expressions",
     "engines",

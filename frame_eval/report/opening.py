@@ -72,9 +72,9 @@ def _method(call: Call) -> list[str]:
         return ["Nothing was tested, so any of this may be noise."]
     units = "Rows" if cluster is None else f"The values of {cluster.name}"
     return [
-        f"Ranges are {intervals.caption(call)}s. A difference needs a p-value under {1 - level:.2g},"
-        " adjusted for the number of tests in its section. Where none is found, one may still"
-        f" exist. {units} are taken as independent."
+        f"Ranges are {intervals.caption(call)}s. A difference needs a p-value under"
+        f" {1 - level:.2g}, adjusted for the number of tests in its section. Where none is found,"
+        f" one may still exist. {units} are taken as independent."
     ]
 
 

@@ -24,7 +24,7 @@ METRICS = [
     fe.metrics.mce([0, 0.3, 0.7, 1]),
     fe.metrics.interpolated_ap(11),
     fe.metrics.from_counts("profit", lambda c: 10 * c.tp - 3 * c.fp),
-    fe.metrics.from_sweep("best_profit", lambda s: (10 * s.tp - 3 * s.fp).max()),
+    fe.metrics.from_sweep("best_profit", lambda s: (10 * s.tp - 3 * s.fp).max().clip(0)),
     fe.metrics.from_sweep("mass", lambda s: (s.threshold * s.pos).sum()),
     fe.metrics.from_sweep("missed", lambda s: (s.pos * (s.fn - s.tn + s.fp * s.neg)).sum()),
 ]
