@@ -13,6 +13,9 @@ UNIT = column("unit", Rows.CASES)
 SHARE = column("share", Rows.CASES)
 # Whether the prediction was null, or no class.
 INVALID = column("is_invalid", Rows.CASES, flag=True)
+# An invalid prediction that stands for no class. In a binary problem, each stands for one.
+NO_CLASS = column("is_no_class", Rows.CASES, flag=True)
+IS_BINARY = column("is_binary", Rows.CASES, flag=True)
 # The columns that an example hands on to its cases.
 CARRIED = frozenset({INVALID, LABEL, SCORE, WEIGHT, ROW_THRESHOLD, UNIT, SHARE})
 # Classes, as positions in the frame's list of them.

@@ -9,7 +9,9 @@ from frame_eval.formula.columns import (
     ACTUAL,
     CLASS,
     INVALID,
+    IS_BINARY,
     LABEL,
+    NO_CLASS,
     PREDICTED,
     ROW_THRESHOLD,
     SCORE,
@@ -25,7 +27,7 @@ from frame_eval.formula.term import UNITY, Rows, Term, any_of, as_term, defined,
 from frame_eval.reading import inputs
 from frame_eval.request.layout import Kind, Model
 from frame_eval.request.request import Request
-from frame_eval.request.source import Column
+from frame_eval.request.source import Column, is_number
 
 
 def example_columns(
@@ -58,6 +60,11 @@ def example_columns(
         columns[INVALID] = invalid = ~_is_valid(request, model.columns[0])
         if SCORE in columns:
             columns[SCORE] = (columns[SCORE] & ~invalid) | (~columns[LABEL] & invalid)
+        elif (is_binary := turns_out_binary(request)) is None:
+            columns[NO_CLASS] = invalid
+        else:
+            columns |= {NO_CLASS: invalid & ~is_binary, IS_BINARY: is_binary}
+            columns[PREDICTED] = where(invalid & is_binary, _other(request), columns[PREDICTED])
     if request.masks_missing:
         held = [layout.labels, *(other.columns for other in paired or [model])]
         for k, own in enumerate(zip(*filter(None, held), strict=True)):
@@ -118,6 +125,36 @@ def is_masked(request: Request, column: Column) -> Term:
 
 def _is_ignored(request: Request, column: Column) -> Term:
     return any_of(inputs.label(column) == inputs.literal(label) for label in request.ignored)
+
+
+def turns_out_binary(request: Request) -> Term | None:
+    """Whether classes that the call only allowed for are two, with an inferred positive one.
+
+    None where the arguments and dtypes rule that out.
+    """
+    layout = request.layout
+    dtypes = [layout.labels[0].dtype, layout.class_dtype or pl.Null()]
+    are_flags = all(dtype == pl.Boolean for dtype in dtypes)
+    if request.declares_classes or not (are_flags or all(map(is_number, dtypes))):
+        return None
+    label = _kept_labels(request, inputs.number(layout.labels[0]))
+    negative = label.filter(label != 1)
+    low, high = negative.min(), -(-negative).min()
+    return (low == high) & ((low == 0) | (low == -1)) & defined(label.filter(label == 1).min())
+
+
+def _other(request: Request) -> Term:
+    """Of two labels, the one that the row does not have."""
+    labels = request.layout.labels[0]
+    if labels.dtype == pl.Boolean:
+        return where(is_positive(labels, None), inputs.literal(False), inputs.literal(True))
+    negative = _kept_labels(request, inputs.label(labels)).min()
+    return where(is_positive(labels, None), negative, inputs.literal(1))
+
+
+def _kept_labels(request: Request, labels: Term) -> Term:
+    kept = is_kept(request, [])
+    return labels if kept is None else labels.filter(kept)
 
 
 def _is_valid(request: Request, prediction: Column) -> Term:

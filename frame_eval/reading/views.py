@@ -9,8 +9,8 @@ from frame_eval.formula.columns import (
     CLASS,
     EXAMPLE_CELLS,
     GRADE,
-    INVALID,
     LABEL,
+    NO_CLASS,
     OF_CHOSEN_CLASS,
     PREDICTED,
     PREDICTED_GRADE,
@@ -74,7 +74,7 @@ def _recipes(view: View, layout: Layout, columns: Container[Term]) -> list[Recip
     if view is View.CHOICES:
         # A positive case for the example's class, and a false positive for a mistake.
         chosen = predicted_class(layout)
-        is_alarm = (chosen != ACTUAL) & ~INVALID if INVALID in columns else chosen != ACTUAL
+        is_alarm = (chosen != ACTUAL) & ~NO_CLASS if NO_CLASS in columns else chosen != ACTUAL
         return [
             Recipe({CLASS: ACTUAL, LABEL: _TRUE, SCORE: chosen == ACTUAL}),
             Recipe({CLASS: chosen, LABEL: ~_TRUE, SCORE: UNITY}, only_if=is_alarm),

@@ -16,7 +16,7 @@ from frame_eval.engines.local.sweep.given import tabulate_at
 from frame_eval.engines.local.sweep.measure import tabulate
 from frame_eval.engines.local.sweep.summarise import on_rows, summarise
 from frame_eval.formula.as_numpy import Array
-from frame_eval.formula.columns import ACTUAL, INVALID, WEIGHT
+from frame_eval.formula.columns import ACTUAL, IS_BINARY, NO_CLASS, WEIGHT
 from frame_eval.formula.term import Term
 from frame_eval.queries.query import Query
 from frame_eval.queries.shapes import (
@@ -194,8 +194,9 @@ def _square(problems: Problems) -> Array:
     groups, size, columns = problems.groups, problems.classes, problems.examples.columns
     predicted = problems.calculator([])(predicted_class(problems.examples.layout))
     width = size
-    if INVALID in columns:  # those get a last column of their own
-        predicted, width = np.where(columns[INVALID], size, predicted), size + 1
+    if NO_CLASS in columns and not columns.get(IS_BINARY, np.zeros(0)).any():
+        # Those get a last column of their own.
+        predicted, width = np.where(columns[NO_CLASS], size, predicted), size + 1
     cell = (problems.group * np.int64(size) + columns[ACTUAL]) * width + predicted
     counts = np.bincount(cell, columns.get(WEIGHT), groups * size * width)
     return counts.reshape(groups, size, width)

@@ -31,6 +31,7 @@ from frame_eval.queries.shapes import (
     PerLevel,
     PerThreshold,
 )
+from frame_eval.reading.examples import turns_out_binary
 from frame_eval.request.layout import Kind
 
 _OWN = Scope(View.OWN)
@@ -201,15 +202,26 @@ def _two_labels(
     return {name: typed(label, dtype, n.try_cast) for name, label in labels.items()}
 
 
+def _no_class(frame: Frame, cells: Columns, actual: str) -> Node:
+    """The column for invalid predictions, which a binary problem does not have."""
+    if (is_binary := turns_out_binary(frame.request)) is None:
+        return n.select(cells, actual)
+    read = frame.reader()
+    rows = n.call("sum", read.number(is_binary))
+    found = read.table.aggregate("binary", {"binary_rows": n.call("coalesce", rows, n.integer(0))})
+    is_multiclass = n.eq(n.column("binary_rows"), n.integer(0))
+    return n.joined(n.select(cells, actual, where=is_multiclass), found)
+
+
 def _square(frame: Frame) -> str:
     script, keys, member = frame.script, n.columns(frame.keys), n.column(CLASS_KEY)
     actual = script.step("actuals", n.select({**keys, "actual": member}, Slots(frame).every_slot()))
     pair = {**keys, **n.columns(SIDES)}
     zeros = n.select({**pair, "predicted": member, "cell": n.double(0)}, actual)
     found = n.select({**pair, "cell": n.column("cell")}, frame.outcomes())
-    parts = [found, n.joined(zeros, frame.classes)]
+    parts: list[Node] = [found, n.joined(zeros, frame.classes)]
     if frame.request.counts_invalid:
-        parts.append(n.select({**pair, "predicted": n.NULL, "cell": n.double(0)}, actual))
+        parts.append(_no_class(frame, {**pair, "predicted": n.NULL, "cell": n.double(0)}, actual))
     both = script.step("every_cell", n.stacked(parts))
     return Table(script, both, list(pair)).aggregate(
         "cells", {"cell": n.call("sum", n.column("cell"))}

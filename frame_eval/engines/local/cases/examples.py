@@ -14,7 +14,7 @@ from frame_eval.engines.local.cases.classes import class_codes
 from frame_eval.engines.local.cases.codes import encode
 from frame_eval.engines.local.cases.values import Reader, precision_of
 from frame_eval.formula.as_numpy import Array
-from frame_eval.formula.columns import CLASS, WEIGHT
+from frame_eval.formula.columns import CLASS, PREDICTED, WEIGHT
 from frame_eval.formula.scoring import for_model
 from frame_eval.formula.term import NULL, Term
 from frame_eval.reading.examples import example_columns, is_kept
@@ -93,13 +93,17 @@ def _arrays(
     expressions = {
         name.value: _expression(term, read)
         for name, term in columns.items()
-        if term.op not in ("class_of", "unit_of")
+        if term.op not in ("class_of", "unit_of") and name is not PREDICTED
     }
     selected = frame.select(**expressions)
 
     def array(name: Term, term: Term) -> Array:
         if term.op == "class_of":
             return class_codes(frame[term.value.id], classes)
+        if name is PREDICTED:  # where a condition holds, another label stands in for it
+            condition, label, given = term.args
+            holds, labels = frame.select(holds=read(condition), labels=read(label))
+            return np.where(holds.to_numpy(), class_codes(labels, classes), array(name, given))
         if term.op == "unit_of":
             return encode(frame[term.value.id])[0]
         values: Array = selected[name.value].to_numpy()
