@@ -33,7 +33,7 @@ def drift(request: Request, binning: Binning, adjust: str | None) -> Query:
         raise EvalError("drift needs reference=: the level, or a list of levels, to measure from.")
     outputs = [Output("n", pl.Int64), Output("reference_n", pl.Int64)]
     outputs += [Output(name, pl.Float64) for name in _NUMBERS]
-    if request.drops_missing:
+    if request.drops_missing or request.masks_missing:
         outputs.append(Output("n_dropped", pl.Int64))
     return Query(
         request,
@@ -77,8 +77,9 @@ def _table(request: Request, binning: Binning, problems: Problems, data: Data) -
         columns[name] = on_rows(parts, True, term, summarise(parts, [term])[0])
         found = on_rows(pooled, True, term, summarise(pooled, [term])[0])
         columns[f"reference_{name}"] = found[slot]
-    if request.drops_missing:
-        dropped = request.row_count(dropped=True)
+    if request.drops_missing or request.masks_missing:
+        is_masked = request.masks_missing
+        dropped = request.masked_cells() if is_masked else request.row_count(dropped=True)
         columns["n_dropped"] = on_rows(parts, True, dropped, summarise(parts, [dropped])[0])
     with np.errstate(invalid="ignore", divide="ignore"):
         sizes = held.sum(axis=1), expected.sum(axis=1)

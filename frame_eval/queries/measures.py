@@ -13,7 +13,7 @@ from frame_eval.checks.needs import (
     require_no_score_needed,
 )
 from frame_eval.errors import EvalError
-from frame_eval.formula.classes import View, each, whole
+from frame_eval.formula.classes import each
 from frame_eval.formula.columns import INVALID, SCORE
 from frame_eval.formula.term import defined
 from frame_eval.metrics.averaging import averaged, is_cell, is_whole
@@ -143,8 +143,7 @@ class Measures:
         request = self.request
         counts = [Output("n", pl.Int64, request.row_count())]
         if request.masks_missing:
-            rows = request.binary.row_count()
-            cells = whole(rows, View.EXAMPLES) - each(rows)
+            cells = request.masked_cells()
             masked = cells if request.average is None else request.classes.chosen(cells).sum()
             counts.append(Output("n_dropped", pl.Int64, masked))
         if request.drops_rows:

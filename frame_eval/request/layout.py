@@ -161,8 +161,10 @@ def parse_layout(
 
     spread = {_spans_classes(held) for held in named.values()}
     class_col = options.get("class_col")
-    if labels is None:  # then only a threshold, or a prediction for each class, can say so
-        multilabel = True in spread and (predicted or options.get("threshold") is not None)
+    if labels is None:  # then only a threshold, a mask or a prediction for each class can say so
+        is_masked = options.get("missing") == "mask"
+        has_threshold = options.get("threshold") is not None
+        multilabel = True in spread and (predicted or has_threshold or is_masked)
     else:
         multilabel = _spans_classes(labels)
     if is_soft:

@@ -175,6 +175,11 @@ class Request:
         rows = Binary(self.has_counts, are_counts=True) if dropped else self.binary
         return self.over_rows(rows.row_count(), dropped=dropped)
 
+    def masked_cells(self) -> Term:
+        """For each class, the examples that a mask leaves it out of."""
+        rows = self.binary.row_count()
+        return whole(rows, View.EXAMPLES) - each(rows)
+
     def over_rows(self, total: Term, *, dropped: bool = False) -> Term:
         """A total over the frame's rows, of which a row counts once however many classes it has."""
         has_own_rows = self.layout.kind in (Kind.BINARY, Kind.LONG) or self.masks_missing

@@ -114,3 +114,12 @@ def test_wrapped_scores_are_read_in_their_own_units():
     options = {"across": "g", "reference": "north", "bins": [-2, -1, 0.5, 5]}
     found = FRAME.eval.drift([fe.lower_is_positive("tied"), fe.logits("p"), "q"], **options)
     assert_same(columns_of(found), columns_of(FRAME.eval.drift(["tied", "p", "q"], **options)))
+
+
+def test_a_mask_leaves_out_one_class_of_an_example():
+    frame = FRAME.with_columns(pl.when(pl.col("tied") != 0).then("p"))
+    options = {"across": "g", "reference": "north", "adjust": None}
+    found = frame.eval.drift({"a": "p", "b": "q"}, missing="mask", **options)
+    for name, score in (("a", "p"), ("b", "q")):
+        expected = frame.eval.drift(score, missing="drop", **options)
+        assert_same(columns_of(found.filter(class_label=name)), columns_of(expected))
