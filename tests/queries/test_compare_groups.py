@@ -213,6 +213,18 @@ def test_a_reference_is_given_as_people_write_it(column, reference, duckdb):
     assert {size for one in found for size in one["reference_n"]} == {len(FRAME.filter(h=1))}
 
 
+@pytest.mark.parametrize("zone", ["Europe/Paris", "UTC", "Asia/Tokyo"])
+def test_a_reference_with_a_time_zone_is_an_instant(zone, duckdb):
+    hours = FRAME.with_columns(hour=pl.datetime(2024, 1, 1, "h", time_zone="Europe/Paris"))
+    first = pd.Timestamp("2024-01-01 01:00", tz="Europe/Paris").tz_convert(zone)
+    options = {"reference": first, "across": "hour", "metrics": "recall"}
+    found = [
+        hours.eval.compare_groups("y", "p", **options),
+        duckdb.call(hours, "compare_groups", "y", "p", **options),
+    ]
+    assert {size for one in found for size in one["reference_n"]} == {len(FRAME.filter(h=1))}
+
+
 def test_periods_and_group_bys():
     frame = pd.DataFrame(DAYS.select("y", "p", "g", "time").to_dict(as_series=False))
     options = {"metrics": "recall", "reference": "2024-01-01"}

@@ -1,7 +1,7 @@
 """Terms of the levels of `across`, and of their pairs."""
 
 from collections.abc import Mapping, Sequence
-from datetime import date
+from datetime import date, datetime
 from decimal import Decimal
 from typing import Any
 
@@ -210,6 +210,8 @@ class LevelTable:
             wanted = typed(wanted, dtype) if dtype.is_float() else wanted
         elif dtype in (pl.Boolean, pl.Date):
             wanted = typed(wanted, dtype, n.try_cast)
+        elif isinstance(value, datetime) and value.tzinfo is not None and not column.is_text:
+            wanted = n.try_cast(wanted, "timestamptz")  # a plain timestamp would lose the offset
         elif dtype == pl.Datetime or (isinstance(value, date) and not column.is_text):
             wanted = n.try_cast(wanted, "timestamp")
         else:
