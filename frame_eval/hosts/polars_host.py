@@ -5,6 +5,7 @@ from contextlib import suppress
 from typing import Any
 
 import polars as pl
+from polars.dataframe.group_by import GroupBy
 
 from frame_eval.engines.local.fork import claim_threads
 from frame_eval.engines.local.lazy import answer_lazily, as_step
@@ -129,7 +130,12 @@ class PolarsGroupBy(PolarsFrame):
         self._is_lazy = not hasattr(grouped, "df")
         if not self._is_lazy:
             claim_threads()
-        self._key_schema = grouped.agg().collect_schema()
+        # Whether each row of a frame at hand is in the one group that its keys name.
+        self._is_plain = isinstance(grouped, GroupBy) and not grouped.predicates
+        plan = grouped
+        if self._is_plain:  # its own `agg` would form the groups
+            plan = grouped.df.lazy().group_by(*grouped.by, **grouped.named_by)
+        self._key_schema = plan.agg().collect_schema()
         super().__init__(
             pl.LazyFrame(schema=self._source_schema()) if self._is_lazy else grouped.df
         )
@@ -140,14 +146,23 @@ class PolarsGroupBy(PolarsFrame):
         return [Column(name, f"key_{i}", d) for i, (name, d) in enumerate(self._key_schema.items())]
 
     def run(self, query: Query) -> pl.DataFrame | pl.LazyFrame:
-        keys = query.request.keys.columns
+        # An expression is computed within each group, so only Polars can form its groups.
+        windows = bool(self._computed) or not self._is_plain
+        found = self._lists() if windows else self._rows()
+        ids = [column.id for column in (*query.request.keys.columns, *self._selected)]
+        rows = found.select(pl.nth(place).alias(name) for place, name in enumerate(ids))
+        return _answer(query, rows, windows)
+
+    def _rows(self) -> Any:
+        own = {column.id: expr for column, expr in self._selected.items()}
+        return self._frame.select(*self._grouped.by, **self._grouped.named_by, **own)
+
+    def _lists(self) -> Any:
         lists = self._grouped.agg(self._expressions())
         schema = lists.collect_schema()
         if any(schema[column.id] != pl.List(column.dtype) for column in self._selected):
             raise EvalError(ONE_VALUE_A_ROW)
-        ids = [column.id for column in (*keys, *self._selected)]
-        rows = lists.select(pl.nth(place).alias(name) for place, name in enumerate(ids))
-        return _answer(query, rows, windows=True)
+        return lists
 
     def _reference(self, name: str) -> pl.Expr:
         # The order of a lazy group-by's columns is unknown, so match the name as a pattern.
