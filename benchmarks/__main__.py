@@ -6,6 +6,7 @@ import importlib
 SUITES = [
     "summaries",
     "jobs",
+    "paths",
     "intervals",
     "logits",
     "classes",

@@ -147,8 +147,8 @@ def rapidstats_multinomial() -> Run:
 
 # Our call, its peers, the target as a multiple of the best peer's speed, and the tolerance.
 JOBS: dict[str, tuple[Callable[[], Run], list[Callable[[], Run]], float, float]] = {
-    "pandas, AUC, 2 million rows in 1,000 groups": (pandas_auc, [groupby_apply], 20, 1e-9),
-    "AUC of 1,000 rows": (small_auc, [roc_auc_score], 1, 1e-9),
+    "pandas, AUC, 2 million rows in 1,000 groups": (pandas_auc, [groupby_apply], 40, 1e-9),
+    "AUC of 1,000 rows": (small_auc, [roc_auc_score], 2, 1e-9),
     "`roc` table, 100 groups": (roc_table, [sklearn_roc, polarbearings_roc], 1, 1e-9),
     "`calibration` table, 100 groups": (
         calibration_table,
@@ -156,7 +156,7 @@ JOBS: dict[str, tuple[Callable[[], Run], list[Callable[[], Run]], float, float]]
         1,
         1e-9,
     ),
-    "mAP, 100,000 rows x 100 classes": (mean_ap, [average_precision_score], 8, 1e-9),
+    "mAP, 100,000 rows x 100 classes": (mean_ap, [average_precision_score], 10, 1e-9),
     # Two bootstraps agree only to their Monte Carlo error.
     "AP interval, 100,000 rows, 1,000 resamples": (
         ap_interval,

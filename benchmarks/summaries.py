@@ -10,14 +10,14 @@ from benchmarks.harness import CAP_SECONDS, print_row, print_table_head, seconds
 
 # Each workload's targets for AUC and for the five, as multiples of the best peer's speed.
 WORKLOADS = {
-    "no groups": (Shape(), 5, 12),
-    "100 groups": (Shape(groups=100), 2.5, 7),
-    "10,000 groups": (Shape(groups=10_000), 2.5, 7),
-    "1,000,000 groups": (Shape(groups=1_000_000), 2.5, 7),
-    "100 groups, text key": (Shape(groups=100, keys="text"), 2, 6),
-    "100 groups, 1,000 distinct scores": (Shape(groups=100, scores="rounded"), 2.5, 7),
-    "100 groups, weights": (Shape(groups=100, weights=True), 2, 4),
-    "100 groups, logits": (Shape(groups=100, scores="logits"), 2.5, None),
+    "no groups": (Shape(), 7, 12),
+    "100 groups": (Shape(groups=100), 5, 8),
+    "10,000 groups": (Shape(groups=10_000), 5, 14),
+    "1,000,000 groups": (Shape(groups=1_000_000), 8, 17),
+    "100 groups, text key": (Shape(groups=100, keys="text"), 4, 8),
+    "100 groups, 1,000 distinct scores": (Shape(groups=100, scores="rounded"), 6, 8),
+    "100 groups, weights": (Shape(groups=100, weights=True), 4, 20),
+    "100 groups, logits": (Shape(groups=100, scores="logits"), 4, None),
     "100 groups, Float32": (Shape(groups=100, scores="float32"), 1, 1),
     "100 groups, 0.1% positive": (Shape(groups=100, positives=0.001), 1, 1),
     "100 groups, 50% positive": (Shape(groups=100, positives=0.5), 1, 1),
