@@ -41,10 +41,7 @@ class PandasFrame:
     def columns(self, reference: Any) -> list[Column]:
         values = self._series(reference)
         name = "unnamed" if values.name is None else str(values.name)
-        dtype = values.dtype
-        is_unordered = isinstance(dtype, pd.CategoricalDtype) and not dtype.ordered
-        is_alphabetical = is_unordered and values.cat.categories.is_monotonic_increasing
-        column = self._add(name, to_polars(name, values), is_alphabetical=is_alphabetical)
+        column = self._add(name, to_polars(name, values), is_alphabetical=_is_alphabetical(values))
         if isinstance(column.dtype, pl.Enum):
             self._categories[column.dtype] = values.dtype
         return [column]
@@ -162,7 +159,9 @@ class PandasFrame:
         except (TypeError, NotImplementedError) as error:
             raise EvalError(f"The key {name!r} cannot be sorted ({error}). Convert it.") from None
         lookup = partial(key_to_polars, str(name), distinct)
-        column = self._add(str(name), with_nulls(codes), lookup)
+        column = self._add(
+            str(name), with_nulls(codes), lookup, is_alphabetical=_is_alphabetical(values)
+        )
         self._coded[column] = name, distinct.astype(object) if values.dtype == object else distinct
         return column
 
@@ -198,6 +197,13 @@ class PandasGroupBy(PandasFrame):
         dropna = (given if type(given) is pd.Grouper else self._grouped).dropna
         own = [key.id for key in self._coded if key not in self._keys.values()]
         return rows.drop_nulls(own) if dropna else rows
+
+
+def _is_alphabetical(values: "pd.Series[Any]") -> bool:
+    dtype = values.dtype
+    if not isinstance(dtype, pd.CategoricalDtype) or dtype.ordered:
+        return False
+    return dtype.categories.is_monotonic_increasing
 
 
 def _sorter_of(grouped: Any) -> Any:

@@ -166,7 +166,7 @@ def _diagram(
     if axes.low:  # 0 has no place on the axis, so it stands at its foot, off the line
         empty = line.transform_filter("datum.observed == 0").encode(tooltip=tips)
         marks.append(empty.mark_point(size=30, opacity=1, fill="white", strokeWidth=1.5))
-        line = line.transform_filter("datum.observed > 0")
+        line = line.transform_calculate(y="datum.observed > 0 ? datum.y : null")
     layers = [
         guide(ends, ends),
         line.mark_line(strokeWidth=1.5),

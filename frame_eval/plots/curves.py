@@ -8,7 +8,6 @@ import altair as alt
 import polars as pl
 
 from frame_eval.formula.scoring import Scale
-from frame_eval.metrics.counts import prevalence
 from frame_eval.plots import intervals, rarity, text
 from frame_eval.plots.call import Call
 from frame_eval.plots.dimensions import matching
@@ -26,6 +25,9 @@ from frame_eval.plots.style import (
     series_tip,
     tip,
 )
+
+# Below this, a precision-recall curve would lie along the foot of a linear axis.
+_LOW_AP = 0.1
 
 
 def saying(title: str, column: str) -> Callable[[Mapping[str, Any]], str]:
@@ -76,7 +78,11 @@ def roc(call: Call, max_points: int | None = None) -> Figure:
 def pr(call: Call, max_points: int | None = None, interpolated: bool = False) -> Figure:
     ap = {"ap": "interpolated_ap" if interpolated else "average_precision"}
     named = "interpolated " if interpolated else ""
-    arranged = in_colours(call, call.per_class(ap))
+    summary = call.per_class(ap)
+    arranged, scale, ticks = in_colours(call, summary), UNIT, {}
+    if rarity.are_rare(call.positive_shares) and rarity.typical(summary["ap"]) < _LOW_AP:
+        low = rarity.decade_below(rarity.typical(call.positive_shares) / 2)
+        scale, ticks = rarity.log_scale(low, 1), rarity.ticks(low, 1)
     points = arranged.points(max_points)
     table, cells = (
         call.table("pr", "pr", max_points=points, **intervals.on_curves(call)),
@@ -105,7 +111,7 @@ def pr(call: Call, max_points: int | None = None, interpolated: bool = False) ->
         rows = curve_rows(pl.concat([starts, counted]), "recall", *heights, *ends)
         base = alt.Chart().encode(
             alt.X("recall:Q", scale=UNIT, axis=axis("Recall")),
-            alt.Y("precision:Q", scale=UNIT, axis=axis("Precision")),
+            alt.Y("precision:Q", scale=scale, axis=axis("Precision", **ticks)),
             colour,
         )
         tips = tip("recall", "Recall"), tip("precision", "Precision")
@@ -128,6 +134,8 @@ def pr(call: Call, max_points: int | None = None, interpolated: bool = False) ->
         return alt.LayerChart(data=rows, layer=layers, width=panel.size, height=panel.size)
 
     notes = ["Dashed: the prevalence, which is the precision of guessing."]
+    if ticks:
+        notes.append("Positives are rare, so the vertical axis is logarithmic.")
     if interpolated:
         notes.append("Bold: the best precision at that recall or more.")
     notes += [*_band_note(call), *arranged.notes]
@@ -140,18 +148,17 @@ def pr(call: Call, max_points: int | None = None, interpolated: bool = False) ->
 
 
 def gains(call: Call, max_points: int | None = None) -> Figure:
-    summary = call.per_class({"share": prevalence})
-    arranged = in_colours(call, summary)
+    arranged = in_colours(call, call.per_class())
     wanted = ["alert_rate", "recall", "lift"]
     table = call.table("sweep", "gains", metrics=wanted, max_points=arranged.points(max_points))
     is_log, scale, ticks, flagged = (
-        rarity.are_rare(summary["share"]),
+        rarity.are_rare(call.positive_shares),
         UNIT,
         {"format": "%"},
         [0.0, 1.0],
     )
     if is_log:  # all that matters happens within the top few rows in a hundred
-        low = rarity.decade_below(rarity.typical(summary["share"]) / 2)
+        low = rarity.decade_below(rarity.typical(call.positive_shares) / 2)
         scale, ticks = rarity.log_scale(low, 1), rarity.ticks(low, 1, "~p")
         flagged = rarity.steps(low, 1, 60)
 

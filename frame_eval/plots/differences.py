@@ -19,17 +19,17 @@ _ADJUSTED = {"holm": " after Holm's adjustment", "bh": " after the Benjamini-Hoc
 
 def tested(call: Call, method: str, metrics: Mapping[str, Metric], **own: Any) -> pl.DataFrame:
     """The table of `compare` or `compare_groups`, with whether each row `differs`."""
-    level = call.options.get("ci", intervals.LEVEL)
+    level = call.options["ci"]
     table = call.table(method, metrics=metrics, ci=level, **intervals.how(call), **own)
     return table.with_columns(differs=(pl.col("p_adjusted") < 1 - level).fill_null(False))
 
 
 def evidence(call: Call, adjust: str | None = "holm") -> str:
-    level = call.options.get("ci", intervals.LEVEL)
+    level = call.options.get("ci") or intervals.LEVEL
     return f"p < {1 - level:.6g}{_ADJUSTED.get(adjust or '', '')}"
 
 
-def reference_name(call: Call) -> str:
+def _reference_name(call: Call) -> str:
     levels = call.request.across.reference
     if levels is None:
         return "the other rows"
@@ -44,14 +44,15 @@ def of_models(
     table = tested(call, "compare", metrics, baseline=baseline, adjust=adjust)
     other = str(call.request.layout.models[0].name if baseline is None else baseline)
     table = table.with_columns(other=pl.col("baseline_value"))
-    return _figure(call, metrics, table, f"Each model less {other}", adjust)
+    return _figure(call, metrics, table, f"Difference from {other}", adjust)
 
 
 def of_groups(call: Call, metrics: Mapping[str, Metric], adjust: str | None) -> Figure:
     table = tested(call, "compare_groups", metrics, adjust=adjust)
     levels = title_of([d for d in dimensions_of(call, table) if d.plural == "levels"])
     table = table.with_columns(other=pl.col("reference_value"))
-    return _figure(call, metrics, table, f"Each {levels} less {reference_name(call)}", adjust)
+    title = f"Difference from {_reference_name(call)}, by {levels}"
+    return _figure(call, metrics, table, title, adjust)
 
 
 def _figure(

@@ -74,17 +74,14 @@ class Arrangement:
 
 def in_colours(call: Call, summary: pl.DataFrame) -> Arrangement:
     """Classes get the colours, or else models, or else groups. The others get panels."""
-    return last_in_colours(summary, dimensions_of(call, summary))
-
-
-def last_in_colours(summary: pl.DataFrame, dimensions: list[Dimension]) -> Arrangement:
+    dimensions = dimensions_of(call, summary)
     varying = [d for d in dimensions if summary.select(d.columns).n_unique() > 1]
-    return _arranged(summary, dimensions, (varying or dimensions)[-1:], MOST_PANELS)
+    return arrange(summary, dimensions, (varying or dimensions)[-1:], MOST_PANELS)
 
 
 def in_panels(call: Call, summary: pl.DataFrame, most: int = MOST_PLAIN_PANELS) -> Arrangement:
     """A panel for each row of the summary, for plots that need the colours themselves."""
-    return _arranged(summary, dimensions_of(call, summary), [], most)
+    return arrange(summary, dimensions_of(call, summary), [], most)
 
 
 def with_colours(
@@ -103,7 +100,7 @@ def with_colours(
     return matching(summary, legend, columns_of(coloured)), notes
 
 
-def _arranged(
+def arrange(
     summary: pl.DataFrame, dimensions: list[Dimension], coloured: list[Dimension], most: int
 ) -> Arrangement:
     split = [dimension for dimension in dimensions if dimension not in coloured]

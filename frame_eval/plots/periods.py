@@ -44,7 +44,7 @@ def holding(reference: Any, period: str, starts: pl.Series) -> list[Any]:
     found = starts.filter(own.is_in(wanted.implode())).unique(maintain_order=True)
     if found.is_empty():
         raise EvalError(
-            f"No {period} holds the reference {listing(given)}. They start from"
+            f"No {period} holds the reference {listing(map(text.spelled, given))}. They start from"
             f" {text.spelled(clocks.min())} to {text.spelled(clocks.max())}."
         )
     return found.to_list()

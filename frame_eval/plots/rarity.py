@@ -13,7 +13,7 @@ NOTE = "Positives are rare, so the horizontal axis is logarithmic."
 
 
 def typical(shares: pl.Series) -> float:
-    """The median share of positives, among the curves that have some."""
+    """The median over the curves, less those with no positive."""
     some = shares.filter(shares > 0).to_numpy()
     return float(np.median(some)) if len(some) else 0.5
 
@@ -33,7 +33,8 @@ def decade_below(value: float) -> float:
 
 
 def log_scale(low: float, high: float) -> alt.Scale:
-    return alt.Scale(type="log", domain=[low, high], nice=False)
+    """What is beyond it, such as 0, stands at its end."""
+    return alt.Scale(type="log", domain=[low, high], nice=False, clamp=True)
 
 
 def ticks(low: float, high: float, spec: str = "~g") -> dict[str, Any]:
@@ -41,4 +42,9 @@ def ticks(low: float, high: float, spec: str = "~g") -> dict[str, Any]:
     powers = range(math.floor(math.log10(low)), math.ceil(math.log10(high)) + 1)
     multiples = (1, 3) if high / low < 500 else (1,)
     values = [float(f"{m}e{p}") for p in powers[:: -(1 + len(powers) // 8)] for m in multiples]
-    return {"values": sorted(v for v in values if low <= v <= high), "format": spec}
+    # With a small tickCount, Vega would drop some of these.
+    return {
+        "values": sorted(v for v in values if low <= v <= high),
+        "format": spec,
+        "tickCount": 99,
+    }

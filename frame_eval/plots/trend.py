@@ -11,16 +11,16 @@ from frame_eval.errors import EvalError
 from frame_eval.metrics.counts import prevalence
 from frame_eval.metrics.registry import Metric
 from frame_eval.plots import differences, intervals, periods, text
-from frame_eval.plots.call import Call
+from frame_eval.plots.call import Call, ends_of
 from frame_eval.plots.dimensions import Dimension, columns_of, dimensions_of
 from frame_eval.plots.dots import FIGURES
 from frame_eval.plots.figure import Chart, Figure
-from frame_eval.plots.panels import Panel, last_in_colours
+from frame_eval.plots.panels import MOST_PANELS, Panel, arrange
 from frame_eval.plots.periods import MOST_PERIODS, PeriodKey
 from frame_eval.plots.style import DASHED, INK, MUTED, axis, drawn, series_tip, tip
 from frame_eval.request.source import as_list
 
-_WIDTH = 420
+_WIDTH, _MOST_LINES = 420, 3
 
 
 def over_time(call: Call, time: Any, period_key: PeriodKey) -> tuple[Call, str | None]:
@@ -45,13 +45,18 @@ def trend(
     identity = columns_of(dimensions)
     sizes = [pl.col(name).sum() for name in ("n", "n_pos") if name in table.columns]
     totals = table.group_by(identity, maintain_order=True).agg(sizes) if identity else None
-    arranged = last_in_colours(table.select(sizes) if totals is None else totals, dimensions)
+    # Many lines with bands hide each other, so past a few, groups and classes get panels.
+    coloured = [d for d in dimensions if d.plural == "models"] or [
+        d for d in dimensions[-1:] if table.select(d.columns).n_unique() <= _MOST_LINES
+    ]
+    summary = table.select(sizes) if totals is None else totals
+    arranged = arrange(summary, dimensions, coloured, MOST_PANELS)
     tests = None
     if reference is not None:
         starts = reference if period is None else periods.holding(reference, period, table[key])
         tests = _tests(call, metrics, starts)
-    # Panels of groups must agree on the order of times that are text.
-    table = table.sort(key, maintain_order=True) if dimensions else table
+    if len(call.keys) > 1:  # a group may lack a time, so the first group's order will not do
+        table = table.sort(key, maintain_order=True)
     place, x = _time_axis(table[key])
     when = pl.Series([text.for_chart(text.spelled(value)) for value in table[key]], dtype=pl.String)
 
@@ -65,13 +70,17 @@ def trend(
             on = [*identity, key]
             rows = rows.join(own, on=on, how="left", nulls_equal=True, maintain_order="left")
         rows = drawn(panel.rows(rows), "series", "time", "when", "n", *values, *shown)
-        if metrics[name] is not prevalence:
-            return _panel(rows, x, panel.colour(), text.metric_name(name))
-        if identity not in ([], ["model"]):
-            return _panel(rows, x, panel.colour(), "Share of positives")
+        scale = alt.Scale(zero=False)
+        if len(arranged.panels) > 1:  # the panels of one metric share its axis
+            heights = pl.concat(values.values()).drop_nulls()
+            scale = alt.Scale(domain=ends_of(heights.filter(heights.is_finite())), nice=True)
+        is_share = metrics[name] is prevalence
+        title = "Share of positives" if is_share else text.metric_name(name)
+        if not is_share or columns_of(coloured) not in ([], ["model"]):
+            return _panel(rows, x, scale, panel.colour(), title)
         # It is the same for every model, so it is drawn once.
         rows = rows.unique("time", keep="first", maintain_order=True)
-        return _panel(rows, x, alt.ColorValue(INK), "Share of positives")
+        return _panel(rows, x, scale, alt.ColorValue(INK), title)
 
     remarks = []
     if any(intervals.bounds(table, name)["low"].count() for name in metrics):
@@ -97,7 +106,8 @@ def _without_time(call: Call, table: pl.DataFrame) -> tuple[pl.DataFrame, list[D
 
 def _tests(call: Call, metrics: Mapping[str, Metric], reference: Any) -> pl.DataFrame:
     *others, time = as_list(call.new_reader(), call.options["by"])
-    across = call.changed(by=others or None, across=time, reference=reference)
+    level = call.options.get("ci") or intervals.LEVEL  # ci=None leaves out the bands alone
+    across = call.changed(by=others or None, across=time, reference=reference, ci=level)
     table = differences.tested(across, "compare_groups", metrics)
     return table.rename({across.levels[0]: call.keys[-1]})
 
@@ -114,9 +124,11 @@ def _time_axis(times: pl.Series) -> tuple[pl.Series, alt.X]:
     return names, alt.X("time:O", sort=None, axis=alt.Axis(title=None, labelOverlap=True))
 
 
-def _panel(rows: pl.DataFrame, x: alt.X, colour: alt.Color | alt.ColorValue, title: str) -> Chart:
+def _panel(
+    rows: pl.DataFrame, x: alt.X, scale: alt.Scale, colour: alt.Color | alt.ColorValue, title: str
+) -> Chart:
     base = alt.Chart().encode(x, color=colour)
-    y = alt.Y("value:Q", scale=alt.Scale(zero=False), axis=axis(title))
+    y = alt.Y("value:Q", scale=scale, axis=axis(title))
     tips = [alt.Tooltip("when:N", title="From"), series_tip(), tip("value", title, FIGURES)]
     times, layers, rings = rows["time"].n_unique(), [], []
     if rows["low"].count():

@@ -131,7 +131,16 @@ def test_confusion_has_the_users_labels():
     np.testing.assert_allclose(figures, shares, atol=0.001)
 
 
-def test_confusion_of_many_classes_shows_the_largest():
+def test_confusion_of_many_classes_shows_the_most_confused_with_counts_in_full():
+    labels = np.repeat(np.arange(30), [5] * 29 + [1490])
+    guesses = np.select([labels == 0, labels == 3], [7, 1], labels)
+    chart = pl.DataFrame({"y": labels, "k": guesses}).eval.plot.confusion("y", prediction="k")
+    mistakes = chart.data.filter(pl.col("actual") != pl.col("predicted"), pl.col("count") > 0)
+    assert mistakes.select("actual", "predicted").rows() == [("0", "7"), ("3", "1")]
+    assert {"1,490", "The 20 most confused of 30 classes; 10 left out."} <= set(texts(chart))
+
+
+def test_confusion_of_many_classes_with_no_mistake_shows_the_largest():
     labels = np.repeat(np.arange(30), np.arange(1, 31))
     chart = pl.DataFrame({"y": labels, "k": labels}).eval.plot.confusion("y", prediction="k")
     assert set(chart.data["actual"]) == {str(label) for label in range(10, 30)}
@@ -194,10 +203,11 @@ def test_metrics_sorts_the_best_first_and_marks_the_overall_value(metric, scorer
 
 def test_resampling_that_nobody_asked_for_stops_at_a_size(monkeypatch):
     monkeypatch.setattr("frame_eval.plots.intervals.MOST_RESAMPLED", 100)
-    chart = DF.eval.plot.metrics("y", "p", metrics=["roc_auc", "f1"])
+    chart = DF.eval.plot.metrics("y", "p", metrics=["roc_auc", "interpolated_ap"])
     assert [panel.data["low"].count() for panel in chart.concat] == [1, 0]
     assert "left out at this size" in " ".join(chart.title.subtitle)
-    assert DF.eval.plot.metrics("y", "p", metrics="f1", ci=0.9).data["low"].count() == 1
+    asked = DF.eval.plot.metrics("y", "p", metrics="interpolated_ap", ci=0.9)
+    assert asked.data["low"].count() == 1
     assert DF.eval.plot.metrics("y", "p", ci=None).data["low"].count() == 0
 
 
@@ -224,8 +234,9 @@ def test_duckdb_is_drawn_like_polars(tmp_path):
     with duckdb.connect() as connection:
         relation = connection.read_parquet(str(tmp_path / "rows.parquet"))
         assert plot(relation, "roc", "y", "p").data.equals(DF.eval.plot.roc("y", "p").data)
-        chart = plot(relation, "metrics", "y", "p", metrics="f1")
-    close(chart.data["value"], [sk.f1_score(Y, P >= 0.5)])
+        chart = plot(relation, "metrics", "y", "p", metrics=["f1", "interpolated_ap"])
+    close(chart.concat[0].data["value"], [sk.f1_score(Y, P >= 0.5)])
+    assert [panel.data["low"].count() for panel in chart.concat] == [1, 0]
     assert "left out" in " ".join(chart.title.subtitle)
 
 
@@ -253,12 +264,18 @@ def test_the_groups_shown_are_the_largest_and_no_option_meets_the_row_limit(many
         assert len(part.data) <= 5000
 
 
-@pytest.mark.parametrize("name", PLOTS)
+@pytest.mark.parametrize("name", [*PLOTS, "trend", "compare_groups"])
 def test_users_text_stays_text(name, capfd):
     names = ["</script><b>", "a.b['0']\\", '"&amp;\x00', "constructor"]
     key = '^k."[0]\\$'
     frame = DF.head(60).with_columns(pl.Series(key, names * 15)).rename({"p": "*"})
-    chart = plot(frame, name, "y", "*", by=key)
+    chart = plot(
+        frame,
+        name,
+        "y",
+        "*",
+        **{{"trend": "time", "compare_groups": "across"}.get(name, "by"): key},
+    )
     assert {name.strip("\x00") for name in names} <= {t.split(" ")[0] for t in texts(chart)}
     assert "</script" not in chart.to_json(validate=False)
     assert "ERROR" not in capfd.readouterr().err
@@ -291,6 +308,11 @@ def test_charts_can_be_restyled_and_combined():
         ("metrics", {"metrics": []}, "metrics is empty"),
         ("metrics", {"ci": 95}, "ci must be"),
         ("roc", {"average": "macro"}, "takes no average"),
+        ("calibration", {"scale": "logs"}, "Did you mean 'log'"),
+        ("calibration", {"top_label": True}, "top_label is for one label"),
+        ("compare", {}, "two or more models"),
+        ("compare_groups", {"across": "g", "reference": "east"}, "Unknown reference"),
+        ("trend", {"time": ["g", "h"]}, "time must be one column"),
         ("roc", {"max_points": 1}, "max_points must be"),
     ],
 )
