@@ -308,7 +308,7 @@ def test_charts_can_be_restyled_and_combined():
         ("metrics", {"metrics": []}, "metrics is empty"),
         ("metrics", {"ci": 95}, "ci must be"),
         ("roc", {"average": "macro"}, "takes no average"),
-        ("calibration", {"scale": "logs"}, "Did you mean 'log'"),
+        ("calibration", {"scale": "logs"}, "Unknown scale 'logs'"),
         ("calibration", {"top_label": True}, "top_label is for one label"),
         ("compare", {}, "two or more models"),
         ("compare_groups", {"across": "g", "reference": "east"}, "Unknown reference"),
