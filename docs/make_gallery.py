@@ -4,6 +4,7 @@ import sys
 from pathlib import Path
 
 import altair as alt
+import numpy as np
 import polars as pl
 from sklearn.datasets import load_digits
 from sklearn.linear_model import LogisticRegression
@@ -20,8 +21,18 @@ def digit_predictions() -> pl.DataFrame:
     return pl.DataFrame({"digit": digits[300:], "guess": model.predict(pixels[300:] / 16)})
 
 
+def rare_event() -> pl.DataFrame:
+    """About 0.2% positives, with calibrated scores and overconfident ones."""
+    rng = np.random.default_rng(0)
+    odds = np.exp(rng.normal(-7.5, 1.6, 200_000))
+    bold = odds**1.5 * 25
+    p = odds / (1 + odds)
+    return pl.DataFrame({"y": rng.random(len(p)) < p, "calibrated": p, "bold": bold / (1 + bold)})
+
+
 def charts() -> dict[str, alt.TopLevelMixin]:
-    plot = pl.read_parquet(DOCS.parent / "examples" / "flights.parquet").eval.plot
+    flights = pl.read_parquet(DOCS.parent / "examples" / "flights.parquet")
+    plot, first_weeks = flights.eval.plot, flights["date"].unique().sort().head(21)
     models = fe.models({"Schedule only": "p_schedule", "With weather": "p_weather"})
     gallery = {
         "roc": plot.roc("late", models),
@@ -34,6 +45,10 @@ def charts() -> dict[str, alt.TopLevelMixin]:
         "scores": plot.scores("late", "p_weather", threshold=0.3),
         "gains": plot.gains("late", models),
         "metrics": plot.metrics("late", models, by="carrier"),
+        "trend": plot.trend("late", models, time="date", reference=first_weeks),
+        "compare": plot.compare("late", models, by="origin"),
+        "compare_groups": plot.compare_groups("late", "p_weather", across="carrier"),
+        "rare": rare_event().eval.plot.calibration("y", ["calibrated", "bold"]),
     }
     overview = alt.hconcat(gallery["roc"], gallery["calibration"], gallery["metrics"], spacing=36)
     overview = overview.resolve_scale(color="independent")
