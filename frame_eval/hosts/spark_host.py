@@ -2,7 +2,7 @@
 
 import uuid
 from collections.abc import Iterator
-from contextlib import contextmanager, nullcontext
+from contextlib import contextmanager
 from typing import Any
 
 import polars as pl
@@ -69,7 +69,7 @@ class SparkFrame(SqlSource):
         # keeps the user's cache safe.
         rows = numbered.select(used).selectExpr("*", "0 AS unlike_any_cached_plan")
         session = self._frame.sparkSession
-        with _deep_plans(session) if query.request.across.columns else nullcontext():
+        with _deep_plans(session):
             result = session.sql(template, rows=rows)
         return result if stand_ins is None else result.toDF(*query.schema)
 
@@ -80,7 +80,7 @@ class SparkFrame(SqlSource):
 
 @contextmanager
 def _deep_plans(session: Any) -> Iterator[None]:
-    """Spark resolves a step in about two passes, and stops at 100. Comparing levels takes more."""
+    """Spark resolves a step in about two passes, and stops at 100. Intervals and tests take more."""
     setting = "spark.sql.analyzer.maxIterations"
     before = session.conf.get(setting)
     session.conf.set(setting, max(int(before), 1000))
