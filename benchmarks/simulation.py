@@ -150,7 +150,7 @@ def slices(case: Binary, runs: int) -> Iterator[str]:
     """Twenty random levels. In the `planted` model, the log-odds of one are turned to noise."""
     rng = seeded()
     # These samples are large, so there are fewer of them.
-    frame = case.sample(max(runs * 1000 // case.rows, 1), rng)
+    frame = case.sample(max(runs // 10, 1), rng)
     level, p = rng.integers(20, size=len(frame)), frame["p"].to_numpy()
     noise = expit(logit(p) + rng.normal(0, 4, len(frame)))
     frame = frame.with_columns(level=level, planted=np.where(level == 0, noise, p))
