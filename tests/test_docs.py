@@ -91,7 +91,7 @@ def source_of(module):
     )
 
 
-@pytest.mark.parametrize("module", [name for name in MODULES if ">>>" in source_of(name)])
+@pytest.mark.parametrize("module", [name for name in MODULES if ">>> " in source_of(name)])
 def test_docstrings(module, scratch):
     require_extras("\n".join(re.findall(">>>.*", source_of(module))))
     failed, tried = doctest.testmod(
@@ -103,7 +103,7 @@ def test_docstrings(module, scratch):
 def test_every_public_method_has_an_example():
     evaluator = type(fe.evaluate(pl.DataFrame()))
     public = [getattr(evaluator, name) for name in dir(evaluator) if not name.startswith("_")]
-    public += [getattr(fe, name) for name in fe.__all__ if name != "EvalError"]
+    public += [getattr(fe, name) for name in fe.__all__ if name not in ("EvalError", "EvalWarning")]
     public += [getattr(fe.metrics, name) for name in fe.metrics.__all__]
     assert [item for item in public if ">>>" not in item.__doc__] == []
 

@@ -80,7 +80,7 @@ class SparkFrame(SqlSource):
 
 @contextmanager
 def _deep_plans(session: Any) -> Iterator[None]:
-    """Spark resolves a step in about two passes, and stops at 100. Intervals and tests take more."""
+    """Spark resolves a step in about two passes, and stops at 100. Intervals take more."""
     setting = "spark.sql.analyzer.maxIterations"
     before = session.conf.get(setting)
     session.conf.set(setting, max(int(before), 1000))

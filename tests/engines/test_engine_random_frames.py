@@ -2,7 +2,7 @@
 
 import numpy as np
 import polars as pl
-from databases import on_frame
+from databases import on_expressions, on_frame
 from frames import assert_same
 from samples import EVERY_METRIC
 
@@ -41,7 +41,10 @@ def assert_as_eager(measure, frame, **options):
 
 def test_every_metric_weighted(measure):
     complete = FRAMES.fill_nan(None).drop_nulls(["y", "p", "w"])
-    assert_as_eager(measure, complete, metrics=EVERY_METRIC, by=["seed", "g"], weight="w")
+    metrics = dict(EVERY_METRIC)
+    if measure is on_expressions:
+        del metrics["ece_floor"]  # with weights, it is refused there
+    assert_as_eager(measure, complete, metrics=metrics, by=["seed", "g"], weight="w")
 
 
 def test_missing_rows_in_metrics_that_stream(measure):

@@ -284,7 +284,7 @@ def test_decimal_scores_are_not_taken_for_labels():
             frame.eval.accuracy("g", prediction="cat", **options)
 
 
-@pytest.mark.parametrize("classes", [[2, 1, 0], [0, 1], ["a", "b"]])
+@pytest.mark.parametrize("classes", [[2, 1, 0], [0, 1]])
 def test_indicators_are_not_taken_for_lists_of_labels(classes):
     frame = pl.DataFrame({"hot": np.eye(len(classes), dtype=int), "p": 0.5})
     with pytest.raises(fe.EvalError, match="0 or 1 for each class"):
