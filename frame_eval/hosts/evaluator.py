@@ -4,7 +4,7 @@ from frame_eval.hosts.methods.base import Frame
 from frame_eval.hosts.methods.calibration import Calibration
 from frame_eval.hosts.methods.curves import Curves
 from frame_eval.hosts.methods.decisions import Decisions
-from frame_eval.hosts.methods.groups import Groups
+from frame_eval.hosts.methods.groups import AcrossGroups
 from frame_eval.hosts.methods.shortcuts import Shortcuts
 from frame_eval.hosts.presentation import Presentation
 
@@ -14,7 +14,7 @@ class Evaluator(
     Curves[Frame],
     Calibration[Frame],
     Decisions[Frame],
-    Groups[Frame],
+    AcrossGroups[Frame],
     Presentation,
 ):
     """Judge the predictions in a frame. Every method returns a frame of the same kind.

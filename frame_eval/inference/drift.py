@@ -58,7 +58,7 @@ def _table(request: Request, binning: Binning, problems: Problems, data: Data) -
     require_few_cells([(parts.slots, "levels of groups"), (binning.count, "bins")])
     # The slot of the whole group, and so of the reference, behind each level's.
     slot = split.group_of_part[parts.group_of_slot] * problems.classes + parts.class_of_slot
-    own, reference = (_Scores.of(side, request, binning) for side in (parts, pooled))
+    own, reference = (_DistinctScores.of(side, request, binning) for side in (parts, pooled))
     above = reference.first_from(slot[own.slot], own.score)
     if binning.edges:
         bins = own.bin
@@ -97,7 +97,7 @@ def _table(request: Request, binning: Binning, problems: Problems, data: Data) -
 
 
 @dataclass(frozen=True, eq=False)
-class _Scores:
+class _DistinctScores:
     """The distinct scores of each slot, rising."""
 
     runs: Runs
@@ -111,7 +111,7 @@ class _Scores:
     bin: Array
 
     @classmethod
-    def of(cls, problems: Problems, request: Request, binning: Binning) -> "_Scores":
+    def of(cls, problems: Problems, request: Request, binning: Binning) -> "_DistinctScores":
         s, squared = request.binary.sweep(), request.binary.squares.sweep()
         index = binning.index(s.passed / s.n, s.scoring)
         if binning.edges:
@@ -147,7 +147,7 @@ def _pairs(slot: Array, score: Array) -> Array:
     return pairs
 
 
-def _ks(own: _Scores, reference: _Scores, slot: Array, above: Array) -> Array:
+def _ks(own: _DistinctScores, reference: _DistinctScores, slot: Array, above: Array) -> Array:
     """A level's curve is flat between its own scores, so the widest gap is beside one of those."""
     is_within = above < reference.runs.offsets[slot + 1]
     score, below, up_to = (

@@ -31,7 +31,7 @@ _HANDED = {
 }
 
 
-class Reader(Source, Protocol):
+class PlotSource(Source, Protocol):
     is_local: bool
 
     def collect(self, result: Any) -> pl.DataFrame: ...
@@ -40,7 +40,7 @@ class Reader(Source, Protocol):
 @dataclass(frozen=True)
 class Call:
     methods: object
-    new_reader: Callable[[], Reader]
+    new_reader: Callable[[], PlotSource]
     label: Any
     score: Any
     options: Mapping[str, Any]
@@ -52,7 +52,7 @@ class Call:
     def parse(
         cls,
         methods: object,
-        new_reader: Callable[[], Reader],
+        new_reader: Callable[[], PlotSource],
         label: Any,
         score: Any,
         options: Mapping[str, Any],

@@ -32,7 +32,7 @@ def confusion(call: Call, normalize: str | None = None) -> Figure:
     labels, left_out = _most_confused(table)
     names = text.distinct(text.for_chart(text.spelled(label), 28) for label in labels["actual"])
     columns = names
-    if call.request.counts_invalid and call.request.classes.single_label:
+    if call.request.counts_invalid and table["predicted"].has_nulls():
         columns = text.distinct([*names, "(invalid)"])
     for side, own in (("actual", names), ("predicted", columns)):
         values = labels["actual"].extend_constant(None, len(own) - len(names))

@@ -15,7 +15,7 @@ from frame_eval.plots import (
     segments,
     trend,
 )
-from frame_eval.plots.call import Call, Reader
+from frame_eval.plots.call import Call, PlotSource
 from frame_eval.plots.figure import Chart
 from frame_eval.plots.periods import PeriodKey
 from frame_eval.plots.thresholds import TRADE_OFF, by_threshold
@@ -42,7 +42,7 @@ class Plots:
     def __init__(
         self,
         methods: object,
-        new_reader: Callable[[], Reader],
+        new_reader: Callable[[], PlotSource],
         period_key_of: Callable[[Any], PeriodKey],
     ) -> None:
         self._methods, self._new_reader, self._period_key_of = methods, new_reader, period_key_of

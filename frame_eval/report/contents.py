@@ -25,7 +25,7 @@ from frame_eval.report.numbers import listing
 from frame_eval.report.opening import basics, opening
 from frame_eval.report.page import figure
 from frame_eval.report.report import Page
-from frame_eval.report.scope import Scope
+from frame_eval.report.scope import Extent
 from frame_eval.request.options import Resampling
 
 _OF_INTERVALS = {"ci", *Resampling.__annotations__}
@@ -49,7 +49,7 @@ def page_of(
     if call.options.get("average", "auto") is None:  # every report lists the classes anyway
         call = call.changed(average="macro" if call.has_classes else "auto")
     whole = call.changed(by=None)
-    scope = Scope.of(whole, metrics)
+    scope = Extent.of(whole, metrics)
     overall, left_out = intervals.summary(whole, scope.metrics, "overall")
     if not overall["n"].sum():
         raise EvalError("There are no rows to report on.")
@@ -89,7 +89,7 @@ def _title(call: Call) -> str:
     return f"How well “{name}” predicts {target}"
 
 
-def _plots(call: Call, scope: Scope) -> Html:
+def _plots(call: Call, scope: Extent) -> Html:
     figures, remarks = [], []
     # The report's level is that of its numbers. Its curves have no bands.
     bare = replace(call, options={k: v for k, v in call.options.items() if k not in _OF_INTERVALS})
@@ -110,7 +110,7 @@ def _plots(call: Call, scope: Scope) -> Html:
     return section("Plots", notes(remarks), tag("div", *map(figure, figures), kind="figures"))
 
 
-def _calibration(call: Call, scope: Scope) -> list[Figure]:
+def _calibration(call: Call, scope: Extent) -> list[Figure]:
     if not scope.is_single_label:
         return [calibration(call)]
     # Its table has other columns than that of the classes, and so takes another name.
@@ -120,7 +120,7 @@ def _calibration(call: Call, scope: Scope) -> list[Figure]:
     return [top, replace(calibration(call), title="Calibration of each class against the others")]
 
 
-def _classes(call: Call, scope: Scope) -> Html:
+def _classes(call: Call, scope: Extent) -> Html:
     names = ["roc_auc", "average_precision"] if scope.has_scores else []
     if scope.has_decisions:
         names += ["precision", "recall", "f1"]
@@ -130,7 +130,7 @@ def _classes(call: Call, scope: Scope) -> Html:
     return section("Classes", notes(remarks), listing(call, table, names))
 
 
-def _segments(call: Call, scope: Scope, overall: pl.DataFrame) -> tuple[Html, Outcome]:
+def _segments(call: Call, scope: Extent, overall: pl.DataFrame) -> tuple[Html, Outcome]:
     table, left_out = intervals.summary(call, scope.metrics, "segments")
     main = dict(list(scope.metrics.items())[:1])
     dots = figure(segments.dots(call, main, table, overall))
@@ -139,7 +139,7 @@ def _segments(call: Call, scope: Scope, overall: pl.DataFrame) -> tuple[Html, Ou
     return section("Segments", dots, every, notes(left_out), differing(call, found)), found
 
 
-def _trend(call: Call, scope: Scope, time: Any, period_key: PeriodKey) -> tuple[Html, Outcome]:
+def _trend(call: Call, scope: Extent, time: Any, period_key: PeriodKey) -> tuple[Html, Outcome]:
     key, period = rounded(call, time, period_key)
     call, metrics = call.changed(by=key), scope.trend_metrics(call.has_classes)
     drawn = figure(trend(call, metrics, period=period))

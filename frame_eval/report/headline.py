@@ -13,7 +13,7 @@ from frame_eval.plots import intervals, text
 from frame_eval.plots.call import Call
 from frame_eval.report.markup import Html, notes, section, tag
 from frame_eval.report.numbers import cards, percent
-from frame_eval.report.scope import Scope
+from frame_eval.report.scope import Extent
 from frame_eval.request.request import Request
 
 _OUTCOMES = ["tp", "fp", "fn", "tn", "alert_rate", "precision", "recall", "fpr"]
@@ -60,7 +60,7 @@ def _dropped(request: Request) -> str:
 
 def headline(
     call: Call,
-    scope: Scope,
+    scope: Extent,
     overall: pl.DataFrame,
     basics: Sequence[Mapping[str, Any]],
     left_out: list[str],
@@ -89,7 +89,7 @@ def _direction(metric: Metric) -> str:
     return f" {'Higher' if metric.higher_is_better else 'Lower'} is better."
 
 
-def _sentences(call: Call, scope: Scope, basics: Sequence[Mapping[str, Any]]) -> list[str]:
+def _sentences(call: Call, scope: Extent, basics: Sequence[Mapping[str, Any]]) -> list[str]:
     if not scope.has_decisions:
         return [""] * len(basics)
     if scope.is_single_label:

@@ -13,7 +13,7 @@ from frame_eval.report.comparison import UNCLEAR, VERDICTS, verdict
 from frame_eval.report.differences import Differences, Outcome, Untested
 from frame_eval.report.markup import Html, joined, notes, section, tag
 from frame_eval.report.numbers import in_sentence
-from frame_eval.report.scope import Scope
+from frame_eval.report.scope import Extent
 
 Row = Mapping[str, Any]
 
@@ -21,7 +21,7 @@ MOST_NAMED = 4
 _GUESSING = 0.5
 
 
-def basics(call: Call, scope: Scope, overall: pl.DataFrame) -> list[Row]:
+def basics(call: Call, scope: Extent, overall: pl.DataFrame) -> list[Row]:
     """What is always said of each model, whatever metrics were asked for."""
     names = ["roc_auc"] if scope.has_scores else []
     if scope.is_single_label or not scope.has_scores:
@@ -48,7 +48,7 @@ def _is_same(given: Metric | None, wanted: Metric) -> bool:
 
 def opening(
     call: Call,
-    scope: Scope,
+    scope: Extent,
     models: Sequence[Row],
     compared: pl.DataFrame | None,
     levels: Sequence[Outcome],
@@ -132,7 +132,7 @@ def _accuracy(call: Call, models: Sequence[Row]) -> Iterator[str]:
     yield f"Accuracy is {_values(call, models, 'accuracy')}."
 
 
-def _comparison(call: Call, scope: Scope, baseline: str, compared: pl.DataFrame) -> Iterator[str]:
+def _comparison(call: Call, scope: Extent, baseline: str, compared: pl.DataFrame) -> Iterator[str]:
     challengers = compared.drop_nulls("p_adjusted").partition_by("model")
     for part in challengers[:MOST_NAMED]:
         rows, model = part.to_dicts(), part["model"][0]
@@ -196,7 +196,7 @@ def _level(row: Row) -> str:
     return f"{row['level']} ({value} against {other})"
 
 
-def _calibration(call: Call, scope: Scope, models: Sequence[Row]) -> Iterator[str]:
+def _calibration(call: Call, scope: Extent, models: Sequence[Row]) -> Iterator[str]:
     """ECE's lower end gives up what noise alone adds, so one above 0 is evidence."""
     scores = "the top class's probabilities" if scope.is_single_label else "the probabilities"
     for row in [row for row in models if row["ece"] is not None][:MOST_NAMED]:

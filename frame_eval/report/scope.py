@@ -13,7 +13,7 @@ from frame_eval.plots.call import Call
 
 
 @dataclass(frozen=True)
-class Scope:
+class Extent:
     has_scores: bool
     has_decisions: bool
     # Why the scores are no probabilities; None if they are.

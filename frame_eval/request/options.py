@@ -66,15 +66,15 @@ class Resampling(IntervalMethod, total=False):
     progress: Annotated[bool, True, "Whether a long bootstrap shows a progress bar."]
 
 
-class Level(TypedDict, total=False):
+class IntervalLevel(TypedDict, total=False):
     ci: Annotated[float | None, None, "A level, such as 0.95. Adds `_low` and `_high` columns."]
 
 
-class CurveOptions(Restated, Level, IntervalMethod, total=False):
+class CurveOptions(Restated, IntervalLevel, IntervalMethod, total=False):
     pass
 
 
-class SummaryOptions(Predictions, Level, Resampling, total=False):
+class SummaryOptions(Predictions, IntervalLevel, Resampling, total=False):
     pass
 
 
@@ -94,7 +94,7 @@ class CompareOptions(TestOptions, Per, total=False):
     pass
 
 
-class CalibrationOptions(Restated, Level, Resampling, total=False):
+class CalibrationOptions(Restated, IntervalLevel, Resampling, total=False):
     pass
 
 

@@ -62,3 +62,9 @@ def test_invalid_answers_and_ignored_rows_are_shown():
     assert np.array_equal(cells.filter(predicted="(invalid)")["count"], [1, 1, 0])
     page = frame.eval.report("y", **options)._html()
     assert "1 rows with ignored labels left out · 2 invalid predictions" in page
+
+
+def test_a_binary_problem_has_no_column_for_invalid_answers():
+    frame = pl.DataFrame({"y": [0, 1, 1], "said": [0, 1, None]})
+    chart = frame.eval.plot.confusion("y", prediction="said", invalid="wrong")
+    assert "(invalid)" not in chart.to_json()

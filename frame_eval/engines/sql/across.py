@@ -8,7 +8,7 @@ from typing import Any
 import polars as pl
 
 from frame_eval.engines.sql import nodes as n
-from frame_eval.engines.sql.as_sql import Translator
+from frame_eval.engines.sql.as_sql import SqlTranslator
 from frame_eval.engines.sql.cases import Frame
 from frame_eval.engines.sql.nodes import Columns, Node
 from frame_eval.engines.sql.problems import Totals
@@ -35,7 +35,7 @@ def level_keys(columns: Sequence[Column]) -> list[str]:
     return [f"level_{k + 1}" for k in range(len(columns))]
 
 
-class LevelTable:
+class SqlLevelTable:
     """A row for each slot and level."""
 
     def __init__(self, query: Query, frame: Frame) -> None:
@@ -84,7 +84,7 @@ class LevelTable:
         table.join(levels.table.select("seconds", others | values), [*others, *values], table.keys)
         known = {term: n.column(name) for term, name in names.items()}
         known[ARE_DISTINCT] = n.any_of(*(n.differ(n.column(k), v) for k, v in others.items()))
-        pairs = Translator(table, known)
+        pairs = SqlTranslator(table, known)
         if shared := operands(terms, "with_second"):
             self._add_products(pairs, shared, own, own, self._slot_keys, others)
         names = {term: script.new_column(term.op) for term in outer_aggregates(terms)}
@@ -94,7 +94,7 @@ class LevelTable:
             slots = Slots(self._frame).values([], self._query.per_class).name
             step = script.step("every_slot", joined(slots, step, values, self._slot_keys))
         known = {term: n.column(name) for term, name in names.items()}
-        slots_found = Translator(Table(script, step, self._slot_keys), known)
+        slots_found = SqlTranslator(Table(script, step, self._slot_keys), known)
         names = {term: script.new_column("value") for term in terms}
         values = {name: slots_found.number(term) for term, name in names.items()}
         return Totals(slots_found.table.select("gaps", values), names)
@@ -110,12 +110,12 @@ class LevelTable:
         pairs = n.call("sum", n.mul(n.column("size"), n.column("size")))
         return self._unless(n.gt(pairs, n.integer(MAX_PAIRS)), step, TOO_MANY_PAIRS)
 
-    def _own(self) -> tuple[Slots, Translator]:
+    def _own(self) -> tuple[Slots, SqlTranslator]:
         frame, wanted = self._frame, operands(self._terms, "of_level")
         slots = Slots(frame.split(frame.input, dict(zip(self._names, self._raw, strict=True))))
         found = slots.values(wanted.values(), self._query.per_class)
         known = {term: n.column(found.columns[operand]) for term, operand in wanted.items()}
-        return slots, Translator(Table(self._script, found.name, self._slot_keys), known)
+        return slots, SqlTranslator(Table(self._script, found.name, self._slot_keys), known)
 
     def _reference(self) -> tuple[Slots, list[str]]:
         """The reference's problems, and the keys in which they agree with their level's."""
@@ -143,7 +143,7 @@ class LevelTable:
 
     def _add_products(
         self,
-        translate: Translator,
+        translate: SqlTranslator,
         wanted: Mapping[Term, Term],
         own: Slots,
         other: Slots,

@@ -39,7 +39,7 @@ _LARGE, _LARGE_TO_REPEAT = 120, 16
 _FLOAT32_LIMITS = 2.0**-150, 2.0**128 - 2.0**103
 
 
-class Translator:
+class SqlTranslator:
     """Translates terms, given the table's columns and whether its scores came as Float32."""
 
     def __init__(

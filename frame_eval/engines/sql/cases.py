@@ -7,11 +7,11 @@ from functools import cached_property
 
 from frame_eval.checks.rules import class_sources
 from frame_eval.engines.sql import nodes as n
-from frame_eval.engines.sql.as_sql import MODEL, Translator, is_model_among
+from frame_eval.engines.sql.as_sql import MODEL, SqlTranslator, is_model_among
 from frame_eval.engines.sql.grades import grades, with_predicted_grade
 from frame_eval.engines.sql.nodes import Columns, Node
 from frame_eval.engines.sql.table import Script, Table
-from frame_eval.engines.sql.values import Reader, raw
+from frame_eval.engines.sql.values import SqlReader, raw
 from frame_eval.formula.classes import Scope, View
 from frame_eval.formula.columns import (
     ACTUAL,
@@ -53,8 +53,10 @@ class CaseStep:
     def is_weighted(self) -> bool:
         return WEIGHT in self.columns
 
-    def translator(self) -> Translator:
-        return Translator(Table(self.script, self.name, self.keys), self.columns, self.is_float32)
+    def translator(self) -> SqlTranslator:
+        return SqlTranslator(
+            Table(self.script, self.name, self.keys), self.columns, self.is_float32
+        )
 
 
 class Frame:
@@ -80,8 +82,8 @@ class Frame:
         self._steps: dict[object, str] = {}
         self._more_keys: Columns = {}
 
-    def reader(self) -> Reader:
-        return Reader(Table(self.script, self.input, []), self.request)
+    def reader(self) -> SqlReader:
+        return SqlReader(Table(self.script, self.input, []), self.request)
 
     @property
     def is_lower_positive(self) -> Node:
@@ -189,7 +191,7 @@ class Frame:
             name = self.script.fan_out("subtotalled", name, others, levels)
         return self._steps.setdefault(of_baseline, name)
 
-    def _example(self, number: int, of_baseline: bool, read: Reader) -> Columns:
+    def _example(self, number: int, of_baseline: bool, read: SqlReader) -> Columns:
         """The columns of one model, or of the baseline on the rows that it shares with that one."""
         models, baseline = self._layout.models, self._query.baseline
         pair = [models[number]] if baseline is None else [models[number], models[baseline]]
@@ -243,7 +245,7 @@ class Frame:
         )
         return self._filtered(hint, name, n.column(_KEPT)) if is_filtered else name
 
-    def _case(self, recipe: Recipe, example: Translator, is_filtered: bool) -> Columns:
+    def _case(self, recipe: Recipe, example: SqlTranslator, is_filtered: bool) -> Columns:
         row = {
             k.value: example(v) if k.is_flag else example.number(v)
             for k, v in recipe.columns.items()
@@ -265,20 +267,20 @@ class Frame:
             return n.column(f"{_IS_FLOAT32}_of_{int(member.value)}")
         return self._is_float32
 
-    def _decisions(self, example: Translator, flagged: Term) -> dict[Term, Node]:
+    def _decisions(self, example: SqlTranslator, flagged: Term) -> dict[Term, Node]:
         """Whether each class of an example is flagged, at the precision of its own scores."""
         found = {}
         for k, recipe in enumerate(recipes(View.OWN, self._layout, self._names)):
-            own = Translator(example.table, example.known, self._is_float32_of(as_term(k)))
+            own = SqlTranslator(example.table, example.known, self._is_float32_of(as_term(k)))
             found[flagged_of(k)] = own(substitute(flagged, recipe.columns))
         return found
 
-    def _translator(self, examples: str) -> Translator:
+    def _translator(self, examples: str) -> SqlTranslator:
         known = {
             term: n.column(term.value) for term in (*self._names, CLASS, GRADE, PREDICTED_GRADE)
         }
         known[OF_CHOSEN_CLASS] = self.reader().is_chosen(known[CLASS])
-        return Translator(Table(self.script, examples, self.keys), known)
+        return SqlTranslator(Table(self.script, examples, self.keys), known)
 
     def _filtered(self, hint: str, step: str, where: Node) -> str:
         return self.script.step(hint, n.select({}, step, star=True, where=where))

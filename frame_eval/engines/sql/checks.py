@@ -7,7 +7,7 @@ from frame_eval.checks import rules
 from frame_eval.checks.needs import Needs
 from frame_eval.checks.rules import Labels, RowRules, Rule
 from frame_eval.engines.sql import nodes as n
-from frame_eval.engines.sql.as_sql import Translator
+from frame_eval.engines.sql.as_sql import SqlTranslator
 from frame_eval.engines.sql.cases import CLASS_KEY, Frame
 from frame_eval.engines.sql.nodes import Node
 from frame_eval.engines.sql.table import Table
@@ -38,7 +38,7 @@ class Checks:
         label = n.call("coalesce", *map(self._findings, found), n.NULL)
         return n.scalar(label, self._findings.table.settled())
 
-    def _find(self, wanted: Sequence[Rule], translate: Translator) -> Translator:
+    def _find(self, wanted: Sequence[Rule], translate: SqlTranslator) -> SqlTranslator:
         """A table of one row, which holds the rules' findings."""
         terms = outer_aggregates(t for rule in wanted for t in (rule.is_broken, *rule.shown))
         names = {term: self._script.new_column(term.op) for term in terms}
@@ -47,16 +47,18 @@ class Checks:
             for t, name in names.items()
         }
         step = translate.table.aggregate("findings", values or {"n": n.count()})
-        return Translator(Table(self._script, step, []), {t: n.column(c) for t, c in names.items()})
+        return SqlTranslator(
+            Table(self._script, step, []), {t: n.column(c) for t, c in names.items()}
+        )
 
-    def _first_broken(self, wanted: Sequence[Rule], findings: Translator) -> Node:
+    def _first_broken(self, wanted: Sequence[Rule], findings: SqlTranslator) -> Node:
         # Several models repeat the label's rules. Each is written once, with its first message.
         distinct = {rule.is_broken: rule for rule in reversed(wanted)}
         order = dict.fromkeys(rule.is_broken for rule in wanted)
         branches = [(findings(t), self._message(distinct[t], findings)) for t in order]
         return n.first_of(branches) if branches else n.as_text(n.NULL)
 
-    def _message(self, rule: Rule, findings: Translator) -> Node:
+    def _message(self, rule: Rule, findings: SqlTranslator) -> Node:
         # NUL marks where each finding goes. Users' text is quoted by repr, so it holds no NUL.
         marked = rule.message(*(f"\0{k}" for k in range(len(rule.findings))))
         parts = [
@@ -65,7 +67,7 @@ class Checks:
         ]
         return n.call("concat", *parts)
 
-    def _shown(self, finding: Term | Labels, findings: Translator) -> Node:
+    def _shown(self, finding: Term | Labels, findings: SqlTranslator) -> Node:
         if isinstance(finding, Term):
             return n.as_text(findings(finding))
         first, second = findings(finding.first), findings(finding.second)
@@ -83,12 +85,12 @@ class Checks:
         return self._script.dialect.text(text)
 
 
-def _classes(frame: Frame) -> Translator:
+def _classes(frame: Frame) -> SqlTranslator:
     """The table that `class_rules` runs over."""
     sources = list(rules.class_sources(frame.request))
     known = {flag: n.lt(n.integer(0), n.column(flag.value)) for _, _, flag in sources}
     is_text, label = sources[0][0].is_text, n.column(CLASS_KEY)
-    translate = Translator(Table(frame.script, frame.classes, []), known)
+    translate = SqlTranslator(Table(frame.script, frame.classes, []), known)
     translate.known[rules.CLASS_LABEL] = label = n.as_text(label) if is_text else label
     if is_text:
         alike = translate.table.column_for("folded", translate(folded(rules.CLASS_LABEL)))

@@ -3,7 +3,7 @@
 import polars as pl
 
 from frame_eval.engines.sql import nodes as n
-from frame_eval.engines.sql.as_sql import Translator
+from frame_eval.engines.sql.as_sql import SqlTranslator
 from frame_eval.engines.sql.table import Script, Table
 from frame_eval.formula.columns import GRADE, PREDICTED_GRADE
 from frame_eval.reading.views import predicted_class
@@ -24,7 +24,7 @@ def grades(script: Script, layout: Layout, classes: str, key: str) -> str:
     return table.select("grades", {key: member, GRADE.value: grade})
 
 
-def with_predicted_grade(example: Translator, layout: Layout, grades: str, key: str) -> str:
+def with_predicted_grade(example: SqlTranslator, layout: Layout, grades: str, key: str) -> str:
     table = example.table
     predicted = table.column_for("predicted", example(predicted_class(layout)))
     renamed = {predicted: n.column(key), PREDICTED_GRADE.value: n.column(GRADE.value)}

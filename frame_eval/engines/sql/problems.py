@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from frame_eval.engines.sql import nodes as n
-from frame_eval.engines.sql.as_sql import Translator, aggregated
+from frame_eval.engines.sql.as_sql import SqlTranslator, aggregated
 from frame_eval.engines.sql.cases import CaseStep
 from frame_eval.engines.sql.sweep import over_sweep, sweep
 from frame_eval.engines.sql.table import Table
@@ -60,7 +60,7 @@ class ProblemTables:
             steps[self._found[term][0]][term] = self._found[term][1]
         return [Totals(name, columns) for name, columns in steps.items()]
 
-    def table(self, rows: Rows | Term | None, terms: Sequence[Term]) -> Translator:
+    def table(self, rows: Rows | Term | None, terms: Sequence[Term]) -> SqlTranslator:
         """The cases, the sweep, or the bins of an index, with all that these terms need."""
         if isinstance(rows, Term):
             translate = self._bins(rows, terms)
@@ -91,7 +91,7 @@ class ProblemTables:
     def _sweep(self) -> str:
         return sweep(self._cases, self._parts)
 
-    def _bins(self, index: Term, terms: Sequence[Term]) -> Translator:
+    def _bins(self, index: Term, terms: Sequence[Term]) -> SqlTranslator:
         wanted = [t for t in _reached(terms, index) if t.op in AGGREGATES and t.rows is index]
         source = self.table(index.rows, [index, *(term.args[0] for term in wanted)])
         position = source.table.column_for("bin", source(index))
@@ -100,7 +100,7 @@ class ProblemTables:
         values = {name: source.aggregate(term) for term, name in names.items()}
         step = source.table.aggregate("bins", values, [position])
         known = {term: aggregated(term, n.column(name)) for term, name in names.items()}
-        return Translator(Table(self._script, step, self._cases.keys, position), known)
+        return SqlTranslator(Table(self._script, step, self._cases.keys, position), known)
 
 
 def _reached(terms: Iterable[Term], rows: Rows | Term | None) -> list[Term]:

@@ -8,7 +8,7 @@ from typing import Any
 import polars as pl
 
 from frame_eval.engines.sql import nodes as n
-from frame_eval.engines.sql.across import LevelTable, level_keys
+from frame_eval.engines.sql.across import SqlLevelTable, level_keys
 from frame_eval.engines.sql.adjust import adjusted
 from frame_eval.engines.sql.cases import CLASS_KEY, Frame
 from frame_eval.engines.sql.checks import Checks
@@ -56,9 +56,9 @@ def result(query: Query, frame: Frame, checks: Checks) -> Result:
         case PerClassAndAverage():
             return _with_averages(query, shape, frame, checks)
         case PerLevel():
-            return _each_row(query, shape.rows, frame, LevelTable(query, frame).per_level())
+            return _each_row(query, shape.rows, frame, SqlLevelTable(query, frame).per_level())
         case OverPairs():
-            return _each_row(query, shape.rows, frame, LevelTable(query, frame).over_pairs())
+            return _each_row(query, shape.rows, frame, SqlLevelTable(query, frame).over_pairs())
         case PerThreshold():
             return _per_threshold(query, shape, frame)
         case PerBin():

@@ -7,7 +7,7 @@ lack a group.
 from collections.abc import Iterable, Sequence
 
 from frame_eval.engines.sql import nodes as n
-from frame_eval.engines.sql.as_sql import Translator, aggregated
+from frame_eval.engines.sql.as_sql import SqlTranslator, aggregated
 from frame_eval.engines.sql.cases import CLASS_KEY, CaseStep, Frame
 from frame_eval.engines.sql.nodes import Columns, Node
 from frame_eval.engines.sql.problems import ProblemTables, Totals
@@ -47,14 +47,14 @@ class Slots:
         averages = {name: n.call("max", value) for name, value in values.items()}
         return Totals(translate.table.aggregate("averages", averages), names)
 
-    def of_units(self, terms: list[Term], per_class: bool) -> Translator:
+    def of_units(self, terms: list[Term], per_class: bool) -> SqlTranslator:
         """A row for each unit of each slot, or of each group, where the terms can be translated."""
         return self._units(terms, per_class).table(Rows.CASES, terms)
 
     def every_slot(self) -> str:
         return self._translator([], per_class=True).table.settled()
 
-    def _translator(self, terms: list[Term], per_class: bool) -> Translator:
+    def _translator(self, terms: list[Term], per_class: bool) -> SqlTranslator:
         """A row for each slot, where the terms can be translated. A binary group is one slot.
 
         Without `per_class` the slots are only to be aggregated, and may include one of no class.
@@ -96,9 +96,9 @@ class Slots:
         table, values = Table(self._script, name, frame.keys), dict[Term, Node]()
         values[IS_CHOSEN] = frame.reader().is_chosen(n.column(CLASS_KEY))
         for key, wanted in scopes.items():
-            in_scope = Translator(table, found[key])
+            in_scope = SqlTranslator(table, found[key])
             values |= {term: in_scope.number(term.args[0]) for term in wanted}
-        return Translator(table, values)
+        return SqlTranslator(table, values)
 
     def _tables_of(self, cases: CaseStep, per_class: bool) -> ProblemTables:
         return ProblemTables(cases, self._frame.parts, lambda terms: self.values(terms, per_class))

@@ -16,7 +16,7 @@ from frame_eval.engines.sql.dialects import DIALECTS, Dialect
 from frame_eval.engines.sql.lists import Unpacked
 from frame_eval.engines.sql.nodes import Node
 from frame_eval.engines.sql.table import Script, Table
-from frame_eval.engines.sql.values import Reader
+from frame_eval.engines.sql.values import SqlReader
 from frame_eval.errors import EvalError
 from frame_eval.queries.local_needs import local_needs
 from frame_eval.queries.query import Query
@@ -39,7 +39,7 @@ def statement(
     used = _input(dialect, table, paths)
     rows = script.step("input_rows", used, materialized=dialect.materializes_input)
     if (absent := is_absent(query.request)) is not None:
-        present = Reader(Table(script, rows, []), query.request)(~absent)
+        present = SqlReader(Table(script, rows, []), query.request)(~absent)
         rows = script.step("present_rows", n.select({}, rows, star=True, where=present))
     lists = Unpacked(Table(script, rows, []), query.request)
     query, rows = replace(query, request=lists.request), lists.rows

@@ -3,7 +3,7 @@
 from collections.abc import Container, Sequence
 
 from frame_eval.engines.sql import nodes as n
-from frame_eval.engines.sql.as_sql import Translator, edge
+from frame_eval.engines.sql.as_sql import SqlTranslator, edge
 from frame_eval.engines.sql.cases import CaseStep
 from frame_eval.engines.sql.nodes import Node
 from frame_eval.engines.sql.ranges import RANGE, SplitTable, range_of
@@ -60,15 +60,15 @@ def sweep(cases: CaseStep, parts: Container[Term]) -> str:
     return table.select("sweep", values)
 
 
-def over_sweep(cases: CaseStep, step: str) -> Translator:
+def over_sweep(cases: CaseStep, step: str) -> SqlTranslator:
     """For terms of the step that `sweep` made."""
     kind = SplitTable if cases.script.dialect.splits_sweep else Table
-    return Translator(kind(cases.script, step, cases.keys), _COLUMNS)
+    return SqlTranslator(kind(cases.script, step, cases.keys), _COLUMNS)
 
 
 def sweep_at(
     cases: CaseStep, parts: Container[Term], slots: str, falling: Sequence[float], is_lower: Node
-) -> Translator:
+) -> SqlTranslator:
     """A row for each slot and given threshold. Counting into their gaps needs no sort."""
     script, keys, translate = cases.script, cases.keys, cases.translator()
 
@@ -101,10 +101,10 @@ def sweep_at(
     table = Table(script, script.step("ranked_gaps", ranked), keys)
     values = n.columns(["score", *merged]) | _cells(table, sums, cases.is_weighted)
     name = table.select("sweep", values, n.is_present(threshold))
-    return Translator(Table(script, name, keys), _COLUMNS)
+    return SqlTranslator(Table(script, name, keys), _COLUMNS)
 
 
-def _sums(cases: CaseStep, translate: Translator, parts: Container[Term]) -> dict[str, Node]:
+def _sums(cases: CaseStep, translate: SqlTranslator, parts: Container[Term]) -> dict[str, Node]:
     terms: dict[str, Term] = {"pos": LABEL, "neg": ~LABEL}
     if any(term in parts for term in SQUARES.values()):
         terms |= {f"{name}_squares": flag * WEIGHT for name, flag in terms.items()}

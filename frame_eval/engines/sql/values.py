@@ -7,7 +7,7 @@ import polars as pl
 from sqlglot import exp
 
 from frame_eval.engines.sql import nodes as n
-from frame_eval.engines.sql.as_sql import Translator, edge
+from frame_eval.engines.sql.as_sql import SqlTranslator, edge
 from frame_eval.engines.sql.nodes import Node
 from frame_eval.engines.sql.table import Table
 from frame_eval.formula.term import Rows, Term
@@ -50,7 +50,7 @@ def raw(column: Column) -> Node:
     return n.column(column.id)
 
 
-class Reader(Translator):
+class SqlReader(SqlTranslator):
     def __init__(self, table: Table, request: Request) -> None:
         super().__init__(table, {})
         self._request, self._input = request, table.settled()
@@ -161,8 +161,8 @@ class Reader(Translator):
         )
         return n.column(name)
 
-    def _again(self) -> "Reader":
-        return Reader(Table(self.table.script, self._input, []), self._request)
+    def _again(self) -> "SqlReader":
+        return SqlReader(Table(self.table.script, self._input, []), self._request)
 
     def _has_type(self, column: Column, names: Iterable[str]) -> Node:
         return n.among(self._dialect.type_of(raw(column)), map(self._dialect.text, names))

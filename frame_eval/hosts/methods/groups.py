@@ -1,4 +1,4 @@
-"""Groups and periods, set against each other."""
+"""AcrossGroups and periods, set against each other."""
 
 from collections.abc import Iterable
 from typing import Any, Literal, Unpack
@@ -16,7 +16,7 @@ from frame_eval.request.request import Request
 from frame_eval.uncertainty.options import Uncertainty
 
 
-class Groups(Methods[Frame]):
+class AcrossGroups(Methods[Frame]):
     @takes_options
     def compare_groups(
         self,

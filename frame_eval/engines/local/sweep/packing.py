@@ -16,7 +16,7 @@ _INFINITY = 0x7FF0_0000_0000_0000
 _ONE = np.uint64(1)
 
 
-class Packing:
+class KeyPacker:
     """Makes the keys. If no score is negative, the sign bit is free, and keys hold labels too.
 
     NaN, the score of what was never retrieved, gets the keys just past those of the lowest score.

@@ -8,7 +8,7 @@ import numpy as np
 
 from frame_eval import threads
 from frame_eval.engines.local.cases.problems import Cases
-from frame_eval.engines.local.sweep.packing import KEY, Packing
+from frame_eval.engines.local.sweep.packing import KEY, KeyPacker
 from frame_eval.formula.as_numpy import Array
 
 _MOST_EVEN_BUCKETS = 255
@@ -18,7 +18,7 @@ _LARGE_OF_BUCKET = 1 / 16
 _LARGE_OF_ALL = 1 / 400
 
 
-def partition(cases: Cases, packing: Packing) -> list[tuple[int, list[Callable[[], Cases]]]]:
+def partition(cases: Cases, packing: KeyPacker) -> list[tuple[int, list[Callable[[], Cases]]]]:
     """The parts in group order: each one's number of rows, and functions that gather its buckets.
 
     Small buckets share a part, since computing terms has a fixed cost for each part.
@@ -36,7 +36,7 @@ def partition(cases: Cases, packing: Packing) -> list[tuple[int, list[Callable[[
     return parts
 
 
-def _deal(cases: Cases, packing: Packing) -> list[tuple[int, Callable[[], Cases]]]:
+def _deal(cases: Cases, packing: KeyPacker) -> list[tuple[int, Callable[[], Cases]]]:
     rows, bounds = len(cases.group), _bounds(cases)
     buckets, sizes = len(bounds) - 1, np.diff(bounds)
     numbers = np.arange(buckets, dtype=np.min_scalar_type(buckets - 1))

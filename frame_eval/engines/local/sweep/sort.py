@@ -11,7 +11,7 @@ from frame_eval import threads
 from frame_eval.engines.local.cases.problems import Cases
 from frame_eval.engines.local.sweep.groupings import Runs
 from frame_eval.engines.local.sweep.keys import sort_keys
-from frame_eval.engines.local.sweep.packing import KEY, LEAST_FLOAT, Packing
+from frame_eval.engines.local.sweep.packing import KEY, LEAST_FLOAT, KeyPacker
 from frame_eval.engines.local.sweep.partition import partition
 from frame_eval.formula.as_numpy import Array, join
 from frame_eval.formula.columns import SCORE
@@ -34,7 +34,7 @@ def sorted_parts(cases: Cases) -> list[tuple[int, Callable[[], SortedCases]]]:
     """The parts in group order: each one's number of rows, and a function that sorts it."""
     if not len(cases.group):
         return [(0, lambda: _joined([cases]))]
-    packing = Packing(cases.columns)
+    packing = KeyPacker(cases.columns)
 
     def in_order(bucket: Cases) -> Cases:
         if bucket.groups > 1 or packing.other_columns:
@@ -60,7 +60,7 @@ def _joined(buckets: list[Cases]) -> SortedCases:
     )
 
 
-def _sort_indexed(bucket: Cases, packing: Packing) -> dict[Term, Array]:
+def _sort_indexed(bucket: Cases, packing: KeyPacker) -> dict[Term, Array]:
     """The bucket's columns in order, found by sorting one 64-bit value for each row.
 
     That value holds the group, then as many leading bits of the key as fit, then the row's number.
