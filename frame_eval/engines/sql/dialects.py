@@ -12,6 +12,7 @@ from frame_eval.errors import EvalError
 
 # All three engines sort NaN above every number, and hold it equal to itself.
 NAN = n.as_double(exp.Literal.string("NaN"))
+_REGTYPE = exp.DataType(this=exp.DataType.Type.USERDEFINED, kind="REGTYPE")
 
 
 class Dialect:
@@ -23,6 +24,8 @@ class Dialect:
     splits_sweep = True
     # Whether the engine must be told to read the input once. A sample would differ at each read.
     materializes_input = False
+    # Whether `number_or_null` is so long and slow that a label goes through it once, on input.
+    parses_labels = False
     # The collation that compares text byte by byte, where a setting or a column may have another.
     exact_collation: str | None = None
 
@@ -69,8 +72,8 @@ class Dialect:
         """Never null."""
         return n.call("isnan", value)
 
-    def type_of(self, value: Node) -> Node:
-        return n.call("typeof", value)
+    def has_type(self, value: Node, names: Iterable[str]) -> Node:
+        return n.among(n.call("typeof", value), map(self.text, names))
 
     def as_number(self, value: Node) -> Node:
         """A value of any type as a number. Text that is no number fails the query."""
@@ -123,6 +126,7 @@ class Postgres(Dialect):
     name, title, float_types = "postgres", "PostgreSQL", ("real", "double precision")
     # It can join on keys that may be null only by comparing every pair of rows.
     splits_sweep = False
+    parses_labels = True
     MAX_COLUMNS, MAX_NAME_BYTES = 1664, 63
 
     def write(self, statement: exp.Select) -> str:
@@ -152,17 +156,21 @@ class Postgres(Dialect):
         return n.is_null(n.cast(problem, "boolean"))
 
     def is_nan(self, value: Node) -> Node:
-        return n.same(value, NAN)
+        return n.same(value, self.text("NaN"))
 
-    def type_of(self, value: Node) -> Node:
-        return n.as_text(n.call("pg_typeof", value))
+    def has_type(self, value: Node, names: Iterable[str]) -> Node:
+        # As text, the type's name would be looked up again for each row.
+        types = (exp.Cast(this=self.text(name), to=_REGTYPE) for name in names)
+        return n.among(n.call("pg_typeof", value), types)
 
     def number_or_null(self, value: Node) -> Node:
         text = n.as_text(value)
         numeral = self.text("^(-?[0-9]+([.][0-9]+)?(e[-+][0-9]+)?|NaN)$")
-        flags = [(n.eq(text, self.text(t)), n.double(k)) for k, t in enumerate(["false", "true"])]
-        is_numeral = exp.RegexpLike(this=text, expression=numeral)
-        return n.first_of([*flags, (is_numeral, n.as_double(text))])
+        parsed = n.when(exp.RegexpLike(this=text, expression=numeral), n.as_double(text))
+        # The usual labels never reach the pattern, which is slow.
+        usual = {"0": 0, "1": 1, "false": 0, "true": 1}
+        ifs = [exp.If(this=self.text(label), true=n.integer(k)) for label, k in usual.items()]
+        return exp.Case(this=text, ifs=ifs, default=parsed)
 
     def square(self, value: Node) -> Node:
         # Underflow is an error here, and a probability of 1e-200 is not.

@@ -16,7 +16,7 @@ from frame_eval.engines.sql.dialects import DIALECTS, Dialect
 from frame_eval.engines.sql.lists import Unpacked
 from frame_eval.engines.sql.nodes import Node
 from frame_eval.engines.sql.table import Script, Table
-from frame_eval.engines.sql.values import SqlReader
+from frame_eval.engines.sql.values import SqlReader, parsed_labels
 from frame_eval.errors import EvalError
 from frame_eval.queries.local_needs import local_needs
 from frame_eval.queries.query import Query
@@ -36,7 +36,7 @@ def statement(
         raise EvalError(f"{what} does not run on {dialect.title}. {way_out}")
 
     script = Script(dialect, reserved=table)
-    used = _input(dialect, table, paths)
+    used = _input(dialect, table, paths, parsed_labels(dialect, query.request))
     rows = script.step("input_rows", used, materialized=dialect.materializes_input)
     if (absent := is_absent(query.request)) is not None:
         present = SqlReader(Table(script, rows, []), query.request)(~absent)
@@ -61,7 +61,12 @@ def statement(
     return script.write(last)
 
 
-def _input(dialect: Dialect, table: Sequence[str], paths: Mapping[Column, Sequence[str]]) -> Node:
+def _input(
+    dialect: Dialect,
+    table: Sequence[str],
+    paths: Mapping[Column, Sequence[str]],
+    parsed: Mapping[Column, str],
+) -> Node:
     values = {}
     for column, path in paths.items():
         name, *fields = map(dialect.identifier, path)
@@ -69,6 +74,8 @@ def _input(dialect: Dialect, table: Sequence[str], paths: Mapping[Column, Sequen
         for field in fields:
             value = exp.Dot(this=exp.Paren(this=value), expression=field)
         values[column.id] = value
+        if column in parsed:
+            values[parsed[column]] = dialect.number_or_null(value)
     parts = map(dialect.identifier, reversed(table))
     return n.select(values, exp.Table(**dict(zip(("this", "db", "catalog"), parts, strict=False))))
 

@@ -8,6 +8,7 @@ from sqlglot import exp
 
 from frame_eval.engines.sql import nodes as n
 from frame_eval.engines.sql.as_sql import SqlTranslator, edge
+from frame_eval.engines.sql.dialects import Dialect
 from frame_eval.engines.sql.nodes import Node
 from frame_eval.engines.sql.table import Table
 from frame_eval.formula.term import Rows, Term
@@ -50,10 +51,17 @@ def raw(column: Column) -> Node:
     return n.column(column.id)
 
 
+def parsed_labels(dialect: Dialect, request: Request) -> dict[Column, str]:
+    """The labels that the input also holds as numbers, and the names of those columns."""
+    labels = request.layout.labels if dialect.parses_labels else ()
+    return {c: f"{c.id}_number" for c in labels if inputs.holds_numbers(c, request.pos_label)}
+
+
 class SqlReader(SqlTranslator):
     def __init__(self, table: Table, request: Request) -> None:
         super().__init__(table, {})
         self._request, self._input = request, table.settled()
+        self._parsed = parsed_labels(self._dialect, request)
 
     def is_float32(self, score: Column) -> Node:
         if score.dtype == pl.Null:
@@ -109,6 +117,8 @@ class SqlReader(SqlTranslator):
     def _label(self, column: Column) -> Node:
         if inputs.holds_text(column, self._request.pos_label):
             return n.as_text(raw(column))
+        if column in self._parsed:
+            return n.column(self._parsed[column])
         if column.dtype == pl.Null and inputs.holds_numbers(column, self._request.pos_label):
             return self._dialect.number_or_null(raw(column))
         return raw(column)
@@ -165,4 +175,4 @@ class SqlReader(SqlTranslator):
         return SqlReader(Table(self.table.script, self._input, []), self._request)
 
     def _has_type(self, column: Column, names: Iterable[str]) -> Node:
-        return n.among(self._dialect.type_of(raw(column)), map(self._dialect.text, names))
+        return self._dialect.has_type(raw(column), names)
