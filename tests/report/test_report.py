@@ -232,7 +232,7 @@ def test_a_day_is_one_point_where_clocks_change_at_midnight(first, hours, rows, 
 
 def test_class_scores_that_do_not_sum_to_one_on_duckdb(read):
     duckdb = pytest.importorskip("duckdb", reason="needs the duckdb extra")
-    rows = duckdb.connect().sql("SELECT i % 2 y, i / 100 a, i / 200 b FROM range(40) t(i)")
+    rows = duckdb.sql("SELECT i % 2 y, i / 100 a, i / 200 b FROM range(40) t(i)")
     words = read(fe.evaluate(rows).report("y", {0: "a", 1: "b"}))
     assert "do not sum to 1" in words
     assert "Brier" not in words
