@@ -8,6 +8,17 @@ import polars as pl
 
 from frame_eval.formula.term import AGGREGATES, NULL, Term
 
+_HELD_AT_ONCE = 8
+
+
+def _greatest(*values: pl.Expr) -> pl.Expr:
+    """Polars holds all operands at once, which for many classes is a copy of the scores."""
+    if len(values) > _HELD_AT_ONCE:
+        starts = range(0, len(values), _HELD_AT_ONCE)
+        return _greatest(*(pl.max_horizontal(values[k : k + _HELD_AT_ONCE]) for k in starts))
+    return pl.max_horizontal(values)
+
+
 _OPERATIONS: dict[str, Callable[..., pl.Expr]] = {
     "add": operator.add,
     "sub": operator.sub,
@@ -20,7 +31,7 @@ _OPERATIONS: dict[str, Callable[..., pl.Expr]] = {
     "exp": pl.Expr.exp,
     "floor": pl.Expr.floor,
     "total": pl.sum_horizontal,
-    "greatest": pl.max_horizontal,
+    "greatest": _greatest,
     "least": pl.min_horizontal,
     "lt": operator.lt,
     "le": operator.le,

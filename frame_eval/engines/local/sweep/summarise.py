@@ -21,6 +21,7 @@ from frame_eval.formula.as_numpy import Array, Calculator
 from frame_eval.formula.classes import Scope, View, by_scope
 from frame_eval.formula.columns import CLASS, GROUP_THRESHOLD, IS_CHOSEN, UNIT
 from frame_eval.formula.term import CROSSINGS, Rows, Term, walk
+from frame_eval.request.layout import Kind
 
 
 def summarise(
@@ -123,11 +124,14 @@ def _units(problems: Problems, plan: Plan, per_class: bool, outer: Calculator) -
     classes = problems.classes if per_class and not is_long else 1
     wanted = {term.args[0]: term for term in plan.parts if term.op == "per_unit"}
     sums = {term: np.zeros((classes, len(owner))) for term in wanted.values()}
+    layout = problems.examples.layout
+    has_one_case = UNIT not in columns and layout.kind is Kind.BINARY and not layout.is_soft
     for (scope, by_class), terms in by_scope(wanted).items():
         side = _side(problems, scope)
         side = replace(side, examples=side.examples.with_column(UNIT, unit))
         own = _plan(problems, scope, by_class, [UNIT, *(term.args[0] for term in terms)], outer)
-        _add_up(side, scope.view, by_class, own, [sums[wanted[term]] for term in terms])
+        totals = [sums[wanted[term]] for term in terms]
+        _add_up(side, scope.view, by_class, own, totals, has_one_case)
     if UNIT in plan.parts:
         sums[UNIT] = np.tile(cluster, classes)
     if classes > 1:
@@ -136,7 +140,14 @@ def _units(problems: Problems, plan: Plan, per_class: bool, outer: Calculator) -
     return Cases({term: v.ravel() for term, v in sums.items()}, owner, size, np.arange(size))
 
 
-def _add_up(problems: Problems, view: View, by_class: bool, plan: Plan, sums: list[Array]) -> None:
+def _add_up(
+    problems: Problems,
+    view: View,
+    by_class: bool,
+    plan: Plan,
+    sums: list[Array],
+    has_one_case: bool,
+) -> None:
     """Add each case's terms to its unit's sums. The plan's first term is the unit."""
     locks = [threading.Lock() for _ in sums]
 
@@ -149,6 +160,9 @@ def _add_up(problems: Problems, view: View, by_class: bool, plan: Plan, sums: li
             for total, lock, values in zip(sums, locks, columns, strict=True):
                 values = values.astype(float, copy=False)
                 values = np.where(np.isnan(values), 0, values) if np.isnan(values.sum()) else values
+                if has_one_case:  # a plain write needs no lock, and lets other threads run
+                    total[0][place] = values
+                    continue
                 with lock:
                     np.add.at(total.reshape(-1), place, values)
 
