@@ -219,3 +219,11 @@ def test_a_light_group_keeps_its_digits_after_a_heavy_one():
     options = {"weight": "w", "metrics": ["roc_auc", "average_precision"]}
     alone = call(frame.filter(h=2), "polars", "metrics", "y", "p", **options)
     assert_same(frame.eval.metrics("y", "p", by="h", **options).tail(1).to_dict(), alone, 1e-13)
+
+
+@pytest.mark.parametrize("label", [0, 1])
+def test_scores_whose_mean_underflows(label):
+    frame = pl.DataFrame({"y": [label, 0, 0], "p": [0.0, 5e-324, 0.0], "w": 1.0, "g": 0})
+    check(
+        frame, "w", contextlib.nullcontext, weighing_copies(PROBABILITY), brute.probability_metrics
+    )

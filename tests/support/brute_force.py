@@ -310,7 +310,7 @@ def probability_metrics(rows):
             "brier_mcb": lambda: brier() - with_own_rates(pooled(rows)),
             "brier_dsc": lambda: with_own_rates([rows]) - with_own_rates(pooled(rows)),
             "oe_ratio": lambda: (
-                float(mean(rows, lambda y, _: y)) / float(mean(rows, lambda _, p: p))
+                math.fsum(y * w for y, _, w in rows) / math.fsum(p * w for _, p, w in rows)
             ),
             "calibration_slope": lambda: logistic(rows, True),
             "calibration_intercept": lambda: logistic(rows, False),
