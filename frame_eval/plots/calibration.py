@@ -17,7 +17,6 @@ from frame_eval.plots.curves import saying
 from frame_eval.plots.figure import Chart, Figure
 from frame_eval.plots.panels import Panel, in_colours
 from frame_eval.plots.style import UNIT, axis, drawn, guide, series_tip, tip
-from frame_eval.uncertainty.methods import bin_method
 
 _HISTOGRAM_BINS = 20
 
@@ -81,13 +80,7 @@ def calibration(
 
     arranged = in_colours(call, summary)
     points = arranged.points(curves_each=2)
-    found, left_out = intervals.with_intervals(
-        call,
-        reliability,
-        {"observed": prevalence},
-        intervals.scores_in(summary),
-        lambda _, *how: bin_method(*how),
-    )
+    found, left_out = intervals.on_bins(call, reliability, summary)
     if found is not None or is_respaced:
         table = reliability() if found is None else found
     table = table.with_columns(**intervals.bounds(table, "observed"))

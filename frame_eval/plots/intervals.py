@@ -7,11 +7,12 @@ from typing import Any
 
 import polars as pl
 
+from frame_eval.metrics.counts import prevalence
 from frame_eval.metrics.registry import Metric
 from frame_eval.plots.call import Call
 from frame_eval.request.options import Resampling
 from frame_eval.request.request import Request
-from frame_eval.uncertainty.methods import Method, interval_method
+from frame_eval.uncertainty.methods import Method, bin_method, interval_method
 from frame_eval.uncertainty.options import Uncertainty
 
 LEVEL = 0.95
@@ -78,6 +79,14 @@ def with_intervals(
         for n, m in metrics.items()
     }
     return table(metrics=quick, ci=level, **resampling), notes
+
+
+def on_bins(
+    call: Call, table: Callable[..., pl.DataFrame], summary: pl.DataFrame
+) -> tuple[pl.DataFrame | None, list[str]]:
+    """`with_intervals`, for each bin's share of positives."""
+    observed = {"observed": prevalence}
+    return with_intervals(call, table, observed, scores_in(summary), lambda _, *a: bin_method(*a))
 
 
 def summary(

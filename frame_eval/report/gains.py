@@ -5,12 +5,10 @@ from typing import Any
 
 import polars as pl
 
-from frame_eval.metrics.counts import prevalence
 from frame_eval.plots import intervals, text
 from frame_eval.plots.call import Call
 from frame_eval.report.markup import Html, joined, notes, section, table, tag
 from frame_eval.report.numbers import percent
-from frame_eval.uncertainty.methods import bin_method
 
 _HEADER = ["Scores", "Rows", "Positives", "Share positive", "Lift", "Rows so far", "Caught so far"]
 
@@ -19,13 +17,7 @@ def gains(call: Call, overall: pl.DataFrame) -> Html:
     def bands(metrics: object = None, **resampling: Any) -> pl.DataFrame:
         return call.table("gains", "gains", **resampling)
 
-    found, left_out = intervals.with_intervals(
-        call,
-        bands,
-        {"observed": prevalence},
-        intervals.scores_in(overall),
-        lambda _, *how: bin_method(*how),
-    )
+    found, left_out = intervals.on_bins(call, bands, overall)
     found, parts = bands() if found is None else found, []
     names_models = call.request.layout.names_models
     for part in found.partition_by("model") if names_models else [found]:
