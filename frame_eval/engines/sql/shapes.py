@@ -208,7 +208,7 @@ def _no_class(frame: Frame, cells: Columns, actual: str) -> Node:
         return n.select(cells, actual)
     read = frame.reader()
     rows = n.call("sum", read.number(is_binary))
-    found = read.table.aggregate("binary", {"binary_rows": n.call("coalesce", rows, n.integer(0))})
+    found = read.table.aggregate("label_kinds", {"binary_rows": n.or_zero(rows)})
     is_multiclass = n.eq(n.column("binary_rows"), n.integer(0))
     return n.joined(n.select(cells, actual, where=is_multiclass), found)
 
