@@ -150,9 +150,6 @@ class RowRules:
             too_many = partial(
                 messages.too_many_labels, name, pos_label, more=self._way_out(labels)
             )
-            if labels.dtype == pl.Null and is_number:  # of unknown type, so it may hold text
-                words = self._ends(inputs.text(labels).filter(~defined(label)))
-                yield Rule(defined(words[0]), too_many, [Labels(*words, True)])
             ends += self._ends(label.filter(~is_positive(labels, pos_label)))
             low, high = ends if len(ends) == 2 else (apply(f, *ends) for f in ("least", "greatest"))
             self.negative_label, is_broken = low, low != high
@@ -162,6 +159,9 @@ class RowRules:
                 is_fraction = (low != low.floor()) | (high != high.floor())
                 found = Labels(low, high, False)
                 yield Rule(is_broken & is_fraction, partial(messages.continuous, name), [found])
+            if labels.dtype == pl.Null and is_number:  # of unknown type, so it may hold text
+                words = self._ends(inputs.text(labels).filter(~defined(label)))
+                yield Rule(defined(words[0]), too_many, [Labels(*words, True)])
             if is_text:
                 for a, b in ((literal(pos_label), low), (literal(pos_label), high), (low, high)):
                     is_twin = (a != b) & (folded(a) == folded(b))

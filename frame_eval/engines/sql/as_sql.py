@@ -72,7 +72,8 @@ class SqlTranslator:
         """An aggregate term, for a GROUP BY. As in SQL, the sum of nothing is null."""
         operand = term.args[0]
         if term.op == "sum" and (operand is ONE or operand.is_flag):
-            return n.as_double(n.count(n.TRUE if operand is ONE else self(operand)))
+            counted = n.count() if operand is ONE else self._dialect.count_if(self(operand))
+            return n.as_double(counted)
         return n.call(term.op, self.number(operand))
 
     def _named(self, term: Term) -> Node:
@@ -126,6 +127,8 @@ class SqlTranslator:
                 return n.any_of(*map(self.condition, args))
             case "not" if args[0] is LABEL or args[0].op == "is_missing":  # these are never null
                 return n.negated(self(args[0]))
+            case "not" if args[0].op == "eq" and args[0].args[0] is args[0].args[1]:
+                return n.is_null(self(args[0].args[0]))
             case "not":
                 return n.negated(n.call("coalesce", self.condition(args[0]), n.FALSE))
             case "where":

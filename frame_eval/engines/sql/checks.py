@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Sequence
+from itertools import groupby
 
 from frame_eval.checks import rules
 from frame_eval.checks.needs import Needs
@@ -55,31 +56,36 @@ class Checks:
         # Several models repeat the label's rules. Each is written once, with its first message.
         distinct = {rule.is_broken: rule for rule in reversed(wanted)}
         order = dict.fromkeys(rule.is_broken for rule in wanted)
-        branches = [(findings(t), self._message(distinct[t], findings)) for t in order]
-        return n.first_of(branches) if branches else n.as_text(n.NULL)
+        told = [(findings(t), self._message(distinct[t], findings)) for t in order]
+        # Neighbours that end in the same advice share it. `||` keeps the null of no broken rule.
+        problems = [
+            n.followed_by(n.first_of((t, n.concat(*parts[:-1])) for t, parts in alike), advice)
+            for advice, alike in groupby(told, key=lambda one: one[1][-1])
+        ]
+        return n.call("coalesce", *problems) if problems else n.as_text(n.NULL)
 
-    def _message(self, rule: Rule, findings: SqlTranslator) -> Node:
+    def _message(self, rule: Rule, findings: SqlTranslator) -> list[Node]:
+        """In parts, of which the last is plain text."""
         # NUL marks where each finding goes. Users' text is quoted by repr, so it holds no NUL.
         marked = rule.message(*(f"\0{k}" for k in range(len(rule.findings))))
-        parts = [
+        return [
             self._shown(rule.findings[int(piece)], findings) if k % 2 else self._text(piece)
             for k, piece in enumerate(re.split("\0([0-9])", marked))
         ]
-        return n.call("concat", *parts)
 
     def _shown(self, finding: Term | Labels, findings: SqlTranslator) -> Node:
         if isinstance(finding, Term):
-            return n.as_text(findings(finding))
+            return findings(finding)
         first, second = findings(finding.first), findings(finding.second)
 
         def spelled(label: Node) -> list[Node]:
             if finding.are_text:
-                return [self._text("'"), n.as_text(label), self._text("'")]
+                return [self._text("'"), label, self._text("'")]
             # A label of unknown type is read as a float, though it is most likely an integer.
             return [n.call("regexp_replace", n.as_text(label), *map(self._text, ("[.]0$", "")))]
 
-        rest = n.call("concat", self._text(", "), *spelled(second))
-        return n.call("concat", *spelled(first), n.when(n.ne(first, second), rest, self._text("")))
+        rest = n.concat(self._text(", "), *spelled(second))
+        return n.concat(*spelled(first), n.when(n.ne(first, second), rest, self._text("")))
 
     def _text(self, text: str) -> Node:
         return self._script.dialect.text(text)

@@ -7,6 +7,7 @@ from typing import Any
 from sqlglot import exp
 
 from frame_eval.engines.sql import nodes as n
+from frame_eval.engines.sql.lines import in_lines
 from frame_eval.engines.sql.nodes import Columns, Node
 from frame_eval.errors import EvalError
 
@@ -24,8 +25,6 @@ class Dialect:
     splits_sweep = True
     # Whether the engine must be told to read the input once. A sample would differ at each read.
     materializes_input = False
-    # Whether `number_or_null` is so long and slow that a label goes through it once, on input.
-    parses_labels = False
     # The collation that compares text byte by byte, where a setting or a column may have another.
     exact_collation: str | None = None
 
@@ -37,7 +36,7 @@ class Dialect:
                 if cast.to.is_type("text"):
                     collated = cast.replace(exp.Collate(expression=exp.var(self.exact_collation)))
                     collated.set("this", cast)
-        return statement.sql(self.name, copy=False, pretty=True, max_text_width=100)
+        return in_lines(statement, self.name)
 
     def require_distinct(self, names: Iterable[str]) -> None:
         """Refuses two names of columns that the engine would take for one."""
@@ -67,6 +66,10 @@ class Dialect:
     def guard(self, problem: Node, step: str) -> Node:
         """`passes`, for a WHERE anywhere in the statement, of a column in a step of one row."""
         return n.scalar(self.passes(problem), step)
+
+    def count_if(self, condition: Node) -> Node:
+        """Where the condition is null on every row, this may be null and not 0."""
+        return n.call("count_if", condition)
 
     def is_nan(self, value: Node) -> Node:
         """Never null."""
@@ -126,7 +129,6 @@ class Postgres(Dialect):
     name, title, float_types = "postgres", "PostgreSQL", ("real", "double precision")
     # It can join on keys that may be null only by comparing every pair of rows.
     splits_sweep = False
-    parses_labels = True
     MAX_COLUMNS, MAX_NAME_BYTES = 1664, 63
 
     def write(self, statement: exp.Select) -> str:
@@ -154,6 +156,9 @@ class Postgres(Dialect):
     def passes(self, problem: Node) -> Node:
         # Plain SQL cannot raise, but a failed cast quotes its input.
         return n.is_null(n.cast(problem, "boolean"))
+
+    def count_if(self, condition: Node) -> Node:
+        return n.count(condition)
 
     def is_nan(self, value: Node) -> Node:
         return n.same(value, self.text("NaN"))

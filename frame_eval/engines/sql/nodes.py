@@ -6,6 +6,7 @@ Unlike sqlglot's own operators, these share their operands and keep the brackets
 import math
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import reduce
+from itertools import chain
 from typing import TypeAlias
 
 from sqlglot import exp
@@ -66,12 +67,26 @@ def as_double(value: Node) -> Node:
 
 
 def as_text(value: Node) -> Node:
-    is_text = isinstance(value, exp.Anonymous) and value.name in ("CONCAT", "REGEXP_REPLACE")
-    return value if is_text else cast(value, "text")
+    return value if _calls(value, "CONCAT", "REGEXP_REPLACE") else cast(value, "text")
 
 
 def call(function: str, *arguments: Node) -> Node:
     return exp.Anonymous(this=function.upper(), expressions=list(arguments))
+
+
+def _calls(value: Node, *functions: str) -> bool:
+    return isinstance(value, exp.Anonymous) and value.name in functions
+
+
+def concat(*values: Node) -> Node:
+    """The values as one text, in one call however they were put together."""
+    parts = (value.expressions if _calls(value, "CONCAT") else [value] for value in values)
+    return call("concat", *chain.from_iterable(parts)) if values else exp.Literal.string("")
+
+
+def followed_by(text: Node, more: Node) -> Node:
+    """Unlike `concat`, it is null where the text is."""
+    return exp.DPipe(this=text, expression=more)
 
 
 def _binding(kind: type[Node]) -> int:
@@ -197,8 +212,8 @@ def window(
     partition = list(map(column, keys))
     if order is None:
         return exp.Window(this=function, partition_by=partition, over="OVER")
-    end = {"end": "CURRENT ROW"} if inclusive else {"end": "1", "end_side": "PRECEDING"}
-    frame = exp.WindowSpec(kind="ROWS", start="UNBOUNDED", start_side="PRECEDING", **end)
+    rows = "UNBOUNDED PRECEDING" if inclusive else "BETWEEN UNBOUNDED PRECEDING AND 1 PRECEDING"
+    frame = exp.var(f"ROWS {rows}")
     by = exp.Order(expressions=[order])
     return exp.Window(this=function, partition_by=partition, order=by, spec=frame, over="OVER")
 

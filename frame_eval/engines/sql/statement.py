@@ -36,7 +36,7 @@ def statement(
         raise EvalError(f"{what} does not run on {dialect.title}. {way_out}")
 
     script = Script(dialect, reserved=table)
-    used = _input(dialect, table, paths, parsed_labels(dialect, query.request))
+    used = _input(dialect, table, paths, parsed_labels(query.request))
     rows = script.step("input_rows", used, materialized=dialect.materializes_input)
     if (absent := is_absent(query.request)) is not None:
         present = SqlReader(Table(script, rows, []), query.request)(~absent)

@@ -44,15 +44,15 @@ def sweep(cases: CaseStep, parts: Container[Term]) -> str:
         if t in parts
     }
     if splits := script.dialect.splits_sweep:
-        extra[RANGE] = range_of(score)
+        source = script.step("ranged", n.select({RANGE: range_of(score)}, source, star=True))
+        extra[RANGE] = n.call("min", n.column(RANGE))
     ties = Table(script, source, keys).aggregate("ties", sums | extra, ["score"])
 
     table = Table(script, ties, keys)
     if splits:
         # The offsets come from the cases, so that the ties are found only once.
-        ranged = script.step("ranged", n.select({RANGE: range_of(score)}, source, star=True))
         split = SplitTable(script, ties, keys)
-        table, cells = split, _split_cells(split, ranged, sums, cases.is_weighted)
+        table, cells = split, _split_cells(split, source, sums, cases.is_weighted)
     else:
         cells = _cells(table, sums, cases.is_weighted)
     threshold = n.add(score, n.double(0))  # -0.0 becomes 0.0

@@ -10,6 +10,7 @@ from sqlglot import exp
 from frame_eval.engines.sql import nodes as n
 from frame_eval.engines.sql.dialects import Dialect
 from frame_eval.engines.sql.nodes import Columns, Node
+from frame_eval.engines.sql.unused import drop_unused
 
 _LONGEST_CHAIN = 2
 
@@ -41,7 +42,10 @@ class Script:
         return self.step(hint, self.dialect.fan_out(source, {**shared, **alike}, varying))
 
     def write(self, last: exp.Select) -> str:
-        last.set("with_", exp.With(expressions=list(self._steps.values())))
+        steps = list(self._steps.values())
+        for step, query in zip(steps, drop_unused(last, [s.this for s in steps]), strict=True):
+            step.set("this", query)
+        last.set("with_", exp.With(expressions=steps))
         return self.dialect.write(last)
 
 
@@ -147,7 +151,7 @@ class Table:
 
 
 def joined(rows: str, other: str, columns: Iterable[str], on: Sequence[str]) -> Node:
-    query = n.select({name: n.column(name, other) for name in columns}, rows)
-    query.set("expressions", [exp.column(exp.Star(), rows), *query.expressions])
+    query = n.select({}, rows)
+    query.set("expressions", [exp.column(exp.Star(), rows), *(n.column(c, other) for c in columns)])
     matches = (n.same(n.column(key, rows), n.column(key, other)) for key in on)
     return n.joined(query, other, n.all_of(*matches), side="LEFT")

@@ -8,7 +8,6 @@ from sqlglot import exp
 
 from frame_eval.engines.sql import nodes as n
 from frame_eval.engines.sql.as_sql import SqlTranslator, edge
-from frame_eval.engines.sql.dialects import Dialect
 from frame_eval.engines.sql.nodes import Node
 from frame_eval.engines.sql.table import Table
 from frame_eval.formula.term import Rows, Term
@@ -51,9 +50,9 @@ def raw(column: Column) -> Node:
     return n.column(column.id)
 
 
-def parsed_labels(dialect: Dialect, request: Request) -> dict[Column, str]:
-    """The labels that the input also holds as numbers, and the names of those columns."""
-    labels = request.layout.labels if dialect.parses_labels else ()
+def parsed_labels(request: Request) -> dict[Column, str]:
+    """Labels of unknown type are read as numbers once, on input. These columns hold those."""
+    labels = (c for c in request.layout.labels if c.dtype == pl.Null)
     return {c: f"{c.id}_number" for c in labels if inputs.holds_numbers(c, request.pos_label)}
 
 
@@ -61,7 +60,7 @@ class SqlReader(SqlTranslator):
     def __init__(self, table: Table, request: Request) -> None:
         super().__init__(table, {})
         self._request, self._input = request, table.settled()
-        self._parsed = parsed_labels(self._dialect, request)
+        self._parsed = parsed_labels(request)
 
     def is_float32(self, score: Column) -> Node:
         if score.dtype == pl.Null:
