@@ -159,6 +159,8 @@ def _keys(query: Query, found: Sequence[Found]) -> tuple[Sequence[pl.Series], li
 
 def _series(values: Array | pl.Series, dtype: pl.DataType) -> pl.Series:
     if not isinstance(values, pl.Series):
+        if dtype == pl.Int64 and not np.isnan(values).any():  # Polars' cast is far slower
+            values = values.astype(np.int64)
         values = pl.Series(np.ascontiguousarray(values), nan_to_null=True)
     # Even a cast that changes nothing is slow enough to show on a small frame.
     return values if values.dtype == dtype else values.cast(dtype)

@@ -19,7 +19,7 @@ from hypothesis import strategies as st
 import frame_eval as fe
 from frame_eval import threads
 from frame_eval.engines.local.cases import codes, frequent
-from frame_eval.engines.local.sweep import keys, repeats, sort
+from frame_eval.engines.local.sweep import keys, packing, repeats, sort
 
 
 @contextlib.contextmanager
@@ -94,8 +94,8 @@ def test_counting_repeats_changes_no_table(method, options, dtype):
 
 
 @pytest.mark.parametrize("weight", [None, "w"])
-@pytest.mark.parametrize("library", ["_by_numpy", "_by_polars"])
-def test_either_library_sorts_to_the_same_sweep(library, weight):
+@pytest.mark.parametrize("library", ["_by_numpy", "_by_polars", "_by_radix"])
+def test_each_sort_leads_to_the_same_sweep(library, weight):
     @given(frame=st.one_of(frames(REALS), frames()))
     def check(frame):
         found = call(frame, "polars", "sweep", "y", "p", by="g", weight=weight)
@@ -110,9 +110,40 @@ def test_either_library_sorts_to_the_same_sweep(library, weight):
     with (
         tiny_chunks(),
         reaching(keys, library) as chosen,
-        mock.patch.multiple(keys, _TRIAL_KEYS=0, _faster_sort=lambda: chosen),
+        mock.patch.multiple(keys, _TRIAL_KEYS=0, _fastest_sort=lambda: chosen),
     ):
         check()
+
+
+SIGNED = st.one_of(
+    st.sampled_from([0.0, -0.0, 1.0, -1.0, math.nextafter(-1, 0), 1e-70, -1e70]),
+    st.floats(1e-20, 1e20).flatmap(lambda x: st.sampled_from([x, -x])),
+)
+
+
+@pytest.mark.parametrize("scale", [1, 2.0**-700, 2.0**400], ids=["plain", "tiny", "huge"])
+def test_signed_scores_share_a_key_with_their_labels_and_lose_no_digit(scale):
+    @given(frame=frames(SIGNED))
+    def check(frame):
+        frame = frame.with_columns(pl.col("p") * scale)
+        found = call(frame, "polars", "sweep", "y", "p", by="g")
+        assert list(
+            zip(*(found[c] for c in ("threshold", "tp", "fp", "fn", "tn")), strict=True)
+        ) == [
+            (t, *brute.cells(rows, t))
+            for rows in rows_by_group(frame, None)
+            for t in brute.thresholds(rows)
+        ]
+
+    with tiny_chunks(), reaching(packing, "_signed"):
+        check()
+
+
+def test_signed_scores_leave_room_for_what_was_never_retrieved():
+    frame = pl.DataFrame({"y": [1, 0, 1, 0, 1, 0], "p": [2.0, -0.5, -1.0, -3.0, None, None]})
+    with reaching(packing, "_signed"):
+        found = frame.eval.average_precision("y", "p", missing="unretrieved")
+    assert found["average_precision"].item() == pytest.approx((1 + 2 / 3) / 3)
 
 
 KEYS = {
@@ -147,10 +178,10 @@ def test_guessed_keys_keep_rare_values_apart(name, table):
         check()
 
 
-@pytest.mark.parametrize("library", ["numpy", "polars"])
+@pytest.mark.parametrize("library", ["numpy", "polars", "radix"])
 def test_a_setting_chooses_the_sort(library, monkeypatch):
     monkeypatch.setenv("FRAME_EVAL_SORT", library)
-    assert keys._faster_sort.__wrapped__() is getattr(keys, f"_by_{library}")
+    assert keys._fastest_sort.__wrapped__() is getattr(keys, f"_by_{library}")
 
 
 @pytest.mark.parametrize("weight", [None, "w"])

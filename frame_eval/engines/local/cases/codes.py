@@ -74,10 +74,14 @@ def compact(codes: Array, span: int) -> tuple[Array, Array]:
         codes, distinct = _by_hashing(pl.Series(codes))
         return codes, distinct.to_numpy()
     seen = np.zeros(span, bool)
-    for rows in threads.chunks(len(codes), max(span, threads.CHUNK_ROWS)):
-        seen[codes[rows]] = True
-        if seen.all():
-            return codes, np.arange(span)
+
+    def mark(rows: slice) -> None:
+        if not seen.all():
+            seen[codes[rows]] = True
+
+    threads.parallel(mark, threads.chunks(len(codes), max(span, threads.CHUNK_ROWS)))
+    if seen.all():
+        return codes, np.arange(span)
     return _renumber(codes, np.cumsum(seen, dtype=np.int32) - 1), np.flatnonzero(seen)
 
 

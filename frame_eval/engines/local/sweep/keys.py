@@ -11,6 +11,7 @@ import polars as pl
 
 from frame_eval import threads
 from frame_eval.engines.local.sweep.packing import LEAST_FLOAT
+from frame_eval.engines.local.sweep.radix import radix_sort
 from frame_eval.errors import one_of
 from frame_eval.formula.as_numpy import Array
 
@@ -19,7 +20,7 @@ _TRIAL_KEYS = 2**15
 
 def sort_keys(keys: Array, as_floats: bool) -> None:
     """`as_floats` says that the keys, read as floats, have the same order."""
-    (_by_numpy if len(keys) < _TRIAL_KEYS else _faster_sort())(keys, as_floats)
+    (_by_numpy if len(keys) < _TRIAL_KEYS else _fastest_sort())(keys, as_floats)
 
 
 def _by_numpy(keys: Array, as_floats: bool) -> None:
@@ -36,18 +37,22 @@ def _by_polars(keys: Array, _: bool) -> None:
     keys[:] = pl.Series(keys).sort(multithreaded=is_shared).to_numpy()
 
 
+def _by_radix(keys: Array, as_floats: bool) -> None:
+    radix_sort(keys, lambda crowded: _by_polars(crowded, as_floats))
+
+
 @cache
-def _faster_sort() -> Callable[[Array, bool], None]:
-    """Times both sorts once, since the processor decides which is faster.
+def _fastest_sort() -> Callable[[Array, bool], None]:
+    """Times the sorts once, since the processor decides which is fastest.
 
     NumPy's usually takes half as long as Polars'. On AMD's Zen 4, or without SIMD, it takes three
     times as long.
     """
+    sorts = {"numpy": _by_numpy, "polars": _by_polars, "radix": _by_radix}
     if (chosen := os.environ.get("FRAME_EVAL_SORT")) is not None:
-        sorts = {"numpy": _by_numpy, "polars": _by_polars}
         return sorts[one_of("FRAME_EVAL_SORT", chosen, list(sorts))]
     keys = np.random.default_rng(0).integers(LEAST_FLOAT, 2**62, _TRIAL_KEYS, np.uint64)
     return min(
-        (_by_numpy, _by_polars),
+        sorts.values(),
         key=lambda sort: min(timeit.repeat(lambda: sort(keys.copy(), True), number=1, repeat=3)),
     )

@@ -14,10 +14,14 @@ KEY = column("key", Rows.CASES)
 LEAST_FLOAT = 0x0010_0000_0000_0000
 _INFINITY = 0x7FF0_0000_0000_0000
 _ONE = np.uint64(1)
+# Floats of either sign fit in 63 bits if they are smaller than this.
+_SMALL = 2.0**-514
 
 
 class KeyPacker:
-    """Makes the keys. If no score is negative, the sign bit is free, and keys hold labels too.
+    """Makes the keys. Where the scores leave a bit free, the keys hold the labels too.
+
+    That is the sign bit if no score is negative, or else the top bit of the exponent.
 
     NaN, the score of what was never retrieved, gets the keys just past those of the lowest score.
     """
@@ -25,16 +29,18 @@ class KeyPacker:
     def __init__(self, columns: dict[Term, Array]) -> None:
         self._score = columns[SCORE]
         low, high, self.has_nan = _extremes(self._score)
-        self._label = columns.get(LABEL) if low >= 0 else None
+        is_signed = low < 0 and LABEL in columns
+        self._shrink = _exact_shrink(self._score, max(-low, high)) if is_signed else 0
+        self._label = columns.get(LABEL) if low >= 0 or self._shrink else None
         packed = {SCORE} if self._label is None else {SCORE, LABEL}
         self.other_columns = {t: values for t, values in columns.items() if t not in packed}
         ends = np.array([high, low])
         if self._label is None:
             self.least, self.greatest = _flip((ends + 0.0).view(np.uint64)).tolist()
         else:
-            highest, lowest = (ends.view(np.uint64) << _ONE).tolist()
-            self._top = np.uint64(highest + 1 + LEAST_FLOAT)
-            self.least, self.greatest = LEAST_FLOAT, int(self._top) - lowest
+            highest, lowest = self._doubled(ends).tolist()
+            self._top = np.uint64((highest + 1 + LEAST_FLOAT) % 2**64)
+            self.least, self.greatest = LEAST_FLOAT, (int(self._top) - lowest) % 2**64
         self._last_scored = np.uint64(self.greatest)
         if self.has_nan:
             self.greatest += 2
@@ -52,9 +58,18 @@ class KeyPacker:
         if self._label is None:
             bits = (self._score[rows] + 0.0).view(np.uint64)  # adding zero turns -0.0 into 0.0
             return _flip(bits, out)
-        key: Array = np.left_shift(self._score[rows].view(np.uint64), _ONE, out=out)
+        key = self._doubled(self._score[rows], out)
         key |= self._label[rows]
         return np.subtract(self._top, key, out=key)
+
+    def _doubled(self, score: Array, out: Array | None = None) -> Array:
+        """Even integers that rise with the scores. Those of negative scores wrap around."""
+        if self._shrink:
+            score = score * self._shrink
+            score += 0.0
+            score = _signed(score.view(np.int64))
+        doubled: Array = np.left_shift(score.view(np.uint64), _ONE, out=out)
+        return doubled
 
     def columns(self) -> dict[Term, Array]:
         keys = np.empty(len(self._score), np.uint64)
@@ -80,7 +95,12 @@ class KeyPacker:
         def unpack(rows: slice) -> None:
             key = np.subtract(self._top, keys[rows], out=keys[rows])
             np.bitwise_and(key.astype(np.uint8), 1, out=label[rows])
-            key >>= _ONE
+            if self._shrink:
+                signed = key.view(np.int64)
+                signed >>= 1
+                np.divide(_signed(signed).view(float), self._shrink, out=key.view(float))
+            else:
+                key >>= _ONE
 
         threads.parallel(unpack, spans)
         return {SCORE: keys.view(np.float64), LABEL: label.view(bool)}
@@ -98,6 +118,30 @@ def _extremes(score: Array) -> tuple[float, float, bool]:
     lows, highs, nans = zip(*threads.parallel(ends, threads.chunks(len(score))), strict=True)
     low, high = np.fmin.reduce(lows), np.fmax.reduce(highs)
     return (0.0, 0.0, True) if np.isnan(low) else (float(low), float(high), any(nans))
+
+
+def _exact_shrink(score: Array, largest: float) -> float:
+    """A power of 2 that frees a bit of every score and costs none a digit, or 0 if there is none.
+
+    It brings the scores as near to zero as it can, so that the keys of the two signs lie close.
+    """
+
+    def least_doubled(rows: slice) -> int:
+        doubled = score[rows].view(np.uint64) << _ONE  # without the sign
+        doubled -= _ONE  # a zero wraps around, and is passed over
+        return int(doubled.min()) + 1
+
+    least_exponent = min(threads.parallel(least_doubled, threads.chunks(len(score)))) >> 53
+    shrink = 2.0 ** -min(max(least_exponent - 1, 0), 1022)
+    return shrink if largest * shrink < _SMALL else 0
+
+
+def _signed(bits: Array) -> Array:
+    """Turns the bits of floats into signed integers in the same order, or turns them back."""
+    mask = bits >> 63
+    mask &= 2**63 - 1
+    mask ^= bits
+    return mask
 
 
 def _flip(bits: Array, out: Array | None = None) -> Array:

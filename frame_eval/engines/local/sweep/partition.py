@@ -8,6 +8,7 @@ import numpy as np
 
 from frame_eval import threads
 from frame_eval.engines.local.cases.problems import Cases
+from frame_eval.engines.local.sweep.dealing import Dealt
 from frame_eval.engines.local.sweep.packing import KEY, KeyPacker
 from frame_eval.formula.as_numpy import Array
 
@@ -37,45 +38,35 @@ def partition(cases: Cases, packing: KeyPacker) -> list[tuple[int, list[Callable
 
 
 def _deal(cases: Cases, packing: KeyPacker) -> list[tuple[int, Callable[[], Cases]]]:
-    rows, bounds = len(cases.group), _bounds(cases)
+    bounds = _bounds(cases)
     buckets, sizes = len(bounds) - 1, np.diff(bounds)
-    numbers = np.arange(buckets, dtype=np.min_scalar_type(buckets - 1))
-    bucket_of_group, are_shared = np.repeat(numbers, sizes), buckets < cases.groups
-    dealt = {KEY: np.empty(rows, np.uint64)}
-    dealt |= {term: np.empty(rows, v.dtype) for term, v in packing.other_columns.items()}
-    dealt_group = np.empty(rows if are_shared else 0, np.min_scalar_type(cases.groups))
+    are_shared = buckets < cases.groups
+    bucket_of_group = np.repeat(np.arange(buckets, dtype=np.min_scalar_type(buckets - 1)), sizes)
+    terms = [KEY, *packing.other_columns]
 
-    def arrange(chunk: slice) -> Array:
-        """Order a chunk's rows by bucket, and give the bounds between the buckets."""
-        group = cases.group[chunk]
-        bucket = bucket_of_group[group] if are_shared else group.astype(numbers.dtype)
-        order = bucket.argsort(kind="stable")  # a counting sort, at 8 or 16 bits
-        packing.keys(chunk).take(order, out=dealt[KEY][chunk], mode="wrap")
-        for term, values in packing.other_columns.items():
-            values[chunk].take(order, out=dealt[term][chunk], mode="wrap")
-        if are_shared:
-            group.astype(dealt_group.dtype).take(order, out=dealt_group[chunk], mode="wrap")
-        return np.append(bucket.searchsorted(numbers, sorter=order) + chunk.start, chunk.stop)
+    def read(rows: slice) -> tuple[Array, list[Array]]:
+        group = cases.group[rows]
+        columns = [packing.keys(rows), *(v[rows] for v in packing.other_columns.values())]
+        if not are_shared:
+            return group, columns
+        narrow = group.astype(np.min_scalar_type(cases.groups))
+        return bucket_of_group.take(group, mode="wrap"), [*columns, narrow]
 
-    offsets = np.array(threads.parallel(arrange, threads.chunks(rows)))
-    counts = np.diff(offsets.sum(axis=0)).tolist()
+    dealt = Dealt(len(cases.group), buckets, read)
 
     def gather(b: int) -> Cases:
-        stretches = offsets[:, b : b + 2].tolist()
-
-        def joined(values: Array) -> Array:
-            return np.concatenate([values[start:stop] for start, stop in stretches])
-
-        groups, first = slice(bounds[b], bounds[b + 1]), dealt_group.dtype.type(bounds[b])
+        columns, group = dealt.gather(b), np.broadcast_to(0, dealt.sizes[b])
+        if sizes[b] > 1:
+            group = columns[-1] - columns[-1].dtype.type(bounds[b])
         return replace(
             cases,
-            columns={term: joined(values) for term, values in dealt.items()},
-            group=joined(dealt_group) - first if sizes[b] > 1 else np.broadcast_to(0, counts[b]),
+            columns=dict(zip(terms, columns, strict=False)),
+            group=group,
             groups=int(sizes[b]),
-            slots=cases.slots[groups],
+            slots=cases.slots[bounds[b] : bounds[b + 1]],
         )
 
-    return [(count, partial(gather, b)) for b, count in enumerate(counts)]
+    return [(count, partial(gather, b)) for b, count in enumerate(dealt.sizes)]
 
 
 def _bounds(cases: Cases) -> Array:
