@@ -16,12 +16,13 @@ SUITES = [
     "report",
     "growth",
     "expressions",
-    "engines",
 ]
+# These run only when named.
+OTHERS = ["quick", "engines"]
 
 parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
 parser.add_argument(
-    "suites", nargs="*", default=SUITES[:-1], help=f"of {SUITES}; default: all but engines"
+    "suites", nargs="*", default=SUITES, help=f"by default {SUITES}; there are also {OTHERS}"
 )
 parser.add_argument("--only", default="", help="only the rows whose name holds this text")
 

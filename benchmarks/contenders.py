@@ -31,11 +31,6 @@ def frame_eval(shape: Shape, metrics: list[str]) -> Run:
     )
 
 
-def numpy_sort(shape: Shape) -> Run:
-    scores = shape.make()["p"].to_numpy()
-    return lambda: np.sort(scores)[0]
-
-
 def aggregated(shape: Shape, metrics: list[str], exprs: list[pl.Expr], engine: Any) -> Run:
     lazy = shape.make().lazy()
     plan = lazy.group_by(shape.by).agg(exprs) if shape.by else lazy.select(exprs)

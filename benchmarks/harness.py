@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 
 CAP_SECONDS = 15.0
+LEAST_RUNS = 3
 
 
 @dataclass(frozen=True)
@@ -30,7 +31,7 @@ def timed(
     """Time the function that `prepare(*args)` returns. Preparing is not timed."""
     context = multiprocessing.get_context("spawn")
     ours, theirs = context.Pipe()
-    process = context.Process(target=_child, args=(theirs, prepare, args))
+    process = context.Process(target=_child, args=(theirs, prepare, args, LEAST_RUNS))
     process.start()
     theirs.close()
     try:
@@ -46,14 +47,16 @@ def timed(
         process.join()
 
 
-def _child(pipe: Any, prepare: Callable[..., Callable[[], Any]], args: tuple[Any, ...]) -> None:
+def _child(
+    pipe: Any, prepare: Callable[..., Callable[[], Any]], args: tuple[Any, ...], least_runs: int
+) -> None:
     run = prepare(*args)
     Path("/proc/self/clear_refs").write_text("5")  # resets the peak
     before = _status("VmRSS")
     pipe.send(None)
     times: list[float] = []
     # A slow call gets warm runs too, or its cold one would stand against our best.
-    while len(times) < 50 and sum(times) < (CAP_SECONDS if len(times) < 3 else 1.5):
+    while len(times) < 50 and sum(times) < (CAP_SECONDS if len(times) < least_runs else 1.5):
         start = time.perf_counter()
         result = run()
         times.append(time.perf_counter() - start)

@@ -1,7 +1,7 @@
 """Other jobs, each against the peers that can do it."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import Any
 
 import numpy as np
@@ -168,10 +168,13 @@ JOBS: dict[str, tuple[Callable[[], Run], list[Callable[[], Run]], float, float]]
 
 
 def run(only: str) -> None:
+    race(name for name in JOBS if only in name)
+
+
+def race(names: Iterable[str]) -> None:
     print_table_head("job", "seconds", "best peer", "its seconds", "ratio", "target", "values")
-    for name, (our_call, peers, target, tolerance) in JOBS.items():
-        if only not in name:
-            continue
+    for name in names:
+        our_call, peers, target, tolerance = JOBS[name]
         ours, best, best_seconds, tried = timed(our_call), "all capped", math.inf, {}
         for peer in peers:
             tried[peer.__name__] = theirs = timed(peer, cap=min(1.5 * best_seconds, 90))

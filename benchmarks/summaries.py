@@ -1,6 +1,7 @@
 """AUC and the five metrics, on every workload, against every peer."""
 
 import math
+from collections.abc import Mapping
 from typing import Any
 
 from benchmarks import contenders
@@ -27,20 +28,24 @@ WORKLOADS = {
 
 
 def run(only: str) -> None:
+    race({name: (None, None) for name in WORKLOADS if only in name})
+
+
+def race(leaders: Mapping[str, tuple[Any, Any]]) -> None:
+    """For each workload, the peer to race for AUC and for the five. None stands for them all."""
     print_table_head(
-        "workload", "metrics", "seconds", "sorts", "bytes a row", "best peer", "its seconds",
+        "workload", "metrics", "seconds", "bytes a row", "best peer", "its seconds",
         "ratio", "target", "against arrays", "values",
     )  # fmt: skip
-    for name, (shape, *targets) in WORKLOADS.items():
-        if only not in name:
-            continue
-        one_sort = timed(contenders.numpy_sort, shape).seconds
-        for label, metrics, target in zip(("AUC", "five"), (AUC, FIVE), targets, strict=True):
+    for name, peers in leaders.items():
+        shape, *targets = WORKLOADS[name]
+        for metrics, target, peer in zip((AUC, FIVE), targets, peers, strict=True):
             if target is not None:
-                print_row(name, label, *_race(shape, metrics, one_sort, target))
+                cells = _race(shape, metrics, [peer] if peer else PEERS, target)
+                print_row(name, "AUC" if metrics == AUC else "five", *cells)
 
 
-def _race(shape: Shape, metrics: list[str], one_sort: float, target: float) -> list[str]:
+def _race(shape: Shape, metrics: list[str], rivals: list[Any], target: float) -> list[str]:
     ours, tried = timed(contenders.frame_eval, shape, metrics), {}
 
     def fastest(peers: list[Any]) -> tuple[str, float]:
@@ -53,13 +58,12 @@ def _race(shape: Shape, metrics: list[str], one_sort: float, target: float) -> l
                 best, best_seconds = peer.__name__, theirs.seconds
         return best, best_seconds
 
-    partial = LACK_LOSSES if metrics == FIVE else []
-    best, best_seconds = fastest([peer for peer in PEERS if peer not in partial])
+    partial = [peer for peer in LACK_LOSSES if peer in rivals and metrics == FIVE]
+    best, best_seconds = fastest([peer for peer in rivals if peer not in partial])
     _, with_numpy = fastest(partial)
     ratio = best_seconds / ours.seconds
     return [
         seconds(ours.seconds),
-        f"{ours.seconds / one_sort:.1f}",
         f"{ours.peak / shape.rows:.0f}",
         best,
         seconds(best_seconds),
