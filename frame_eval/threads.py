@@ -1,4 +1,4 @@
-"""Running NumPy work on as many threads as Polars uses."""
+"""Running work on as many threads as Polars uses."""
 
 import functools
 import threading
@@ -27,6 +27,11 @@ _has_helpers = threading.Lock()
 def workers() -> int:
     """How many threads a call from here may use: one, when already on a worker."""
     return 1 if hasattr(_thread, "interrupted") else pl.thread_pool_size()
+
+
+def select(frame: pl.DataFrame, expressions: Sequence[pl.Expr]) -> pl.DataFrame:
+    """On a short frame, waking Polars' threads would take longer than the work."""
+    return (frame.select if frame.height > _LARGE_ROWS else frame.select_seq)(expressions)
 
 
 def parallel(work: Callable[[Item], Result], items: Sequence[Item]) -> list[Result]:

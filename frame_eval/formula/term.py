@@ -44,6 +44,7 @@ WINDOWS = {
     "sum_behind": ("sum", False),
 }
 FLAGS = frozenset({"flag", "lt", "le", "eq", "ne", "and", "or", "not", "is_missing", "is_a_class"})
+_WRITTEN = float | int | tuple
 _interned: WeakValueDictionary[object, Term] = WeakValueDictionary()
 
 
@@ -63,11 +64,14 @@ class Term:
     def __new__(
         cls, op: str, args: tuple[Term, ...], rows: Rows | Term | None, value: Any = None
     ) -> Term:
+        # By how it is written, since 1 == 1.0 == True and NaN != NaN.
+        identity = repr(value) if isinstance(value, _WRITTEN) else value
+        key = (op, *map(id, args), id(rows), identity)
+        if (term := _interned.get(key)) is not None:
+            return term
         term = super().__new__(cls)
         term.op, term.args, term.rows, term.value = op, args, rows, value
-        # By how it is written, since 1 == 1.0 == True and NaN != NaN.
-        identity = repr(value) if isinstance(value, float | int | tuple) else value
-        return _interned.setdefault((op, *map(id, args), id(rows), identity), term)
+        return _interned.setdefault(key, term)
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Term, (self.op, self.args, self.rows, self.value)
@@ -192,7 +196,7 @@ class Term:
 def as_term(value: object) -> Term:
     if isinstance(value, Term):
         return value
-    if isinstance(value, numbers.Real):
+    if isinstance(value, (int, float, numbers.Real)):  # the last is slow to test
         return Term("constant", (), None, float(value))
     raise EvalError(f"A formula works on its own argument and numbers, not {type(value).__name__}.")
 

@@ -7,6 +7,7 @@ from typing import Any
 import polars as pl
 from polars.dataframe.group_by import GroupBy
 
+from frame_eval import threads
 from frame_eval.engines.local.fork import claim_threads
 from frame_eval.engines.local.lazy import answer_lazily, as_step
 from frame_eval.engines.local.result import answer
@@ -71,9 +72,14 @@ class PolarsFrame:
         return telling_values(self._frame.select(self._selected[column]).to_series())
 
     def run(self, query: Query) -> pl.DataFrame | pl.LazyFrame:
-        select = self._frame.with_columns if isinstance(query.shape, PerRow) else self._frame.select
+        frame, expressions = self._frame, self._expressions()
         try:
-            rows = select(self._expressions())
+            if isinstance(query.shape, PerRow):
+                rows = frame.with_columns(expressions)
+            elif isinstance(frame, pl.DataFrame):
+                rows = threads.select(frame, expressions)
+            else:
+                rows = frame.select(expressions)
         except pl.exceptions.ShapeError as error:
             raise EvalError(f"{ONE_VALUE_A_ROW} ({error})") from None
         if isinstance(query.shape, PerRow):

@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from enum import Enum
+from functools import cached_property
 from typing import Any, Self
 
 import polars as pl
@@ -92,7 +93,7 @@ class Layout:
         assert known is not None
         return known
 
-    @property
+    @cached_property
     def scoring(self) -> Scoring:
         return Scoring(tuple(model.scale for model in self.models))
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import Any, Self
 
 from frame_eval.errors import EvalError, number, one_of
@@ -129,7 +130,7 @@ class Request:
             across=Across.parse(source, options, keys),
         )
 
-    @property
+    @cached_property
     def binary(self) -> Binary:
         """The binary problem, for formulas."""
         is_looked_up = isinstance(self.threshold, Lookup)

@@ -95,7 +95,7 @@ def answer(
         found = [_of_chosen(f, are_chosen(request.layout, data.classes)) for f in found]
     keys, ranks = _keys(query, found)
     group = join(ranks)
-    names = pl.Series([model.name for model in request.layout.models])
+    names = [model.name for model in request.layout.models]
     model = (
         np.repeat([f.model for f in found], [len(f.group) for f in found])
         if len(names) > 1
@@ -114,7 +114,8 @@ def answer(
         ]
         position = group * data.across.groups.count + level
     if request.layout.names_models:
-        columns.append(names.gather(np.zeros(len(group), int) if model is None else model))
+        own = np.zeros(len(group), int) if model is None else model
+        columns.append(pl.Series(names).gather(own))
     if member is not None:
         columns.append(pl.concat([data.classes, data.classes.clear(1)]).gather(member))
     for name, dtype, _ in query.outputs:

@@ -61,7 +61,7 @@ def finder(frame: pl.DataFrame, translate: Translator) -> Finder:
         # Streaming is faster on a long frame, but too slow to start for a short one.
         if frame.height > threads.CHUNK_ROWS:
             return frame.lazy().select(found).collect(engine="streaming").row(0)
-        return frame.select(found).row(0)
+        return threads.select(frame, found).row(0)
 
     return find
 

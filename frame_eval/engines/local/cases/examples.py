@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 import polars as pl
 
+from frame_eval import threads
 from frame_eval.checks.needs import Needs
 from frame_eval.checks.rules import RowRules
 from frame_eval.engines.local.cases.audit import audit_rows
@@ -20,6 +21,8 @@ from frame_eval.formula.term import NULL, Term
 from frame_eval.reading.examples import example_columns, is_kept
 from frame_eval.request.layout import Layout, Model
 from frame_eval.request.request import Request
+
+_ONE_BYTE, _ZERO_BYTE = pl.lit(1, pl.UInt8), pl.lit(0, pl.UInt8)
 
 
 @dataclass(frozen=True, eq=False)
@@ -90,12 +93,12 @@ def read_examples(
 def _arrays(
     frame: pl.DataFrame, columns: dict[Term, Term], read: Reader, classes: pl.Series
 ) -> dict[Term, Array]:
-    expressions = {
-        name.value: _expression(term, read)
+    expressions = [
+        _expression(term, read).alias(name.value)
         for name, term in columns.items()
         if term.op not in ("class_of", "unit_of") and name is not PREDICTED
-    }
-    selected = frame.select(**expressions)
+    ]
+    selected = threads.select(frame, expressions)
 
     def array(name: Term, term: Term) -> Array:
         if term.op == "class_of":
@@ -115,7 +118,7 @@ def _arrays(
 def _expression(term: Term, read: Reader) -> pl.Expr:
     if term.is_flag:
         # Polars holds a bit for each flag. This spreads them to bytes ten times faster than a cast.
-        return pl.when(read(term)).then(pl.lit(1, pl.UInt8)).otherwise(pl.lit(0, pl.UInt8))
+        return pl.when(read(term)).then(_ONE_BYTE).otherwise(_ZERO_BYTE)
     # Float32 is widened only when its cases are made, which may be one class at a time.
     is_float32 = term.op == "number" and term.value.dtype == pl.Float32
     return pl.col(term.value.id) if is_float32 else read(term)

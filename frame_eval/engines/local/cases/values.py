@@ -28,6 +28,8 @@ class Reader(Translator):
                 return pl.lit(float(round_to(precision_of(term.args[0].value), term.value)))
             case "flag" | "exact" if term.rows is Rows.INPUT:
                 return _typed(column)
+            case "number" if column.dtype == pl.Float64:
+                return _typed(column)
             case "number":
                 return _typed(column).cast(pl.Float64)
             case "text":

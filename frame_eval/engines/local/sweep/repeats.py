@@ -23,6 +23,8 @@ def merge_repeats(cases: Cases, plan: Plan) -> tuple[Cases, Plan]:
     """
     if cases.columns.keys() != {SCORE, LABEL} or any(t.rows is Rows.CASES for t in plan.terms):
         return cases, plan
+    if len(cases.group) <= threads.CHUNK_ROWS:
+        return cases, plan
     frequent = frequent_values(pl.Series(cases.columns[SCORE]))
     most_kinds = len(cases.group) // _LEAST_ROWS_PER_KIND
     if frequent is None or len(frequent) * cases.groups * 2 > most_kinds:
