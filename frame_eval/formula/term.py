@@ -44,7 +44,6 @@ WINDOWS = {
     "sum_behind": ("sum", False),
 }
 FLAGS = frozenset({"flag", "lt", "le", "eq", "ne", "and", "or", "not", "is_missing", "is_a_class"})
-_WRITTEN = float | int | tuple
 _interned: WeakValueDictionary[object, Term] = WeakValueDictionary()
 
 
@@ -65,7 +64,7 @@ class Term:
         cls, op: str, args: tuple[Term, ...], rows: Rows | Term | None, value: Any = None
     ) -> Term:
         # By how it is written, since 1 == 1.0 == True and NaN != NaN.
-        identity = repr(value) if isinstance(value, _WRITTEN) else value
+        identity = repr(value) if isinstance(value, (float, int, tuple)) else value
         key = (op, *map(id, args), id(rows), identity)
         if (term := _interned.get(key)) is not None:
             return term
