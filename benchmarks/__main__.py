@@ -7,6 +7,7 @@ SUITES = [
     "summaries",
     "jobs",
     "paths",
+    "tricks",
     "intervals",
     "logits",
     "classes",

@@ -17,7 +17,7 @@ from frame_eval.hosts.host import ALREADY_GROUPED
 from frame_eval.hosts.pandas_values import (
     frame_to_polars,
     key_to_polars,
-    sortable,
+    numbered,
     to_polars,
     with_nulls,
 )
@@ -155,7 +155,7 @@ class PandasFrame:
     def _code(self, values: "pd.Series[Any]") -> Column:
         name = f"key_{len(self._coded)}" if values.name is None else values.name
         try:
-            codes, distinct = pd.factorize(sortable(values), sort=True)
+            codes, distinct = numbered(values)
         except (TypeError, NotImplementedError) as error:
             raise EvalError(f"The key {name!r} cannot be sorted ({error}). Convert it.") from None
         lookup = partial(key_to_polars, str(name), distinct)

@@ -9,6 +9,7 @@ import pandas as pd
 import polars as pl
 
 from frame_eval.engines.local.cases.audit import check_exact
+from frame_eval.engines.local.cases.codes import encode
 from frame_eval.errors import EvalError, listing
 from frame_eval.request.labels import plain
 
@@ -17,7 +18,7 @@ _CONTAINERS = (list, tuple, set, frozenset, np.ndarray, dict)
 
 
 def to_polars(name: str, values: "pd.Series[Any] | pd.Index[Any]") -> pl.Series:
-    values = sortable(values) if isinstance(values.dtype, pd.ArrowDtype) else values
+    values = _sortable(values) if isinstance(values.dtype, pd.ArrowDtype) else values
     dtype: Any = values.dtype
     if isinstance(dtype, pd.ArrowDtype):
         return pl.Series(values.array.__arrow_array__())
@@ -43,7 +44,15 @@ def to_polars(name: str, values: "pd.Series[Any] | pd.Index[Any]") -> pl.Series:
     return _scalars(name, list(distinct), dtype).gather(with_nulls(codes))
 
 
-def sortable(values: Any) -> Any:
+def numbered(values: "pd.Series[Any]") -> tuple[Any, "pd.Index[Any]"]:
+    """Each value's position among the distinct ones, or -1 if it is missing, and those in order."""
+    if isinstance(values.dtype, np.dtype) and values.dtype.kind in "iu":  # these need no hashing
+        codes, distinct = encode(_numbers(values))
+        return codes, pd.Index(distinct.to_numpy(writable=True))
+    return pd.factorize(_sortable(values), sort=True)
+
+
+def _sortable(values: Any) -> Any:
     """The same values, in a dtype that pandas can number in their declared order."""
     if getattr(getattr(values.dtype, "pyarrow_dtype", None), "ordered", False):
         return values.array.__arrow_array__().to_pandas()
