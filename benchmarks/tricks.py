@@ -36,10 +36,6 @@ def _always(value: Any) -> Callable[..., Any]:
     return lambda *_, **__: value
 
 
-def _running_sums(runs: groupings.Runs, per_row: Any, rows: Any) -> tuple[Any, Any]:
-    return runs.accumulate("sum", per_row)[rows], runs.sum_after(per_row)[rows]
-
-
 class _Everything:
     def __contains__(self, _: object) -> bool:
         return True
@@ -79,10 +75,6 @@ TRICKS: dict[str, tuple[tuple[str, Callable[[], Run]], tuple[Any, str, Any]]] = 
         _summary("100 groups", AUC),
         (piece, "_needs_pos", _always(False)),
     ),
-    "Weights between positives are summed first": (
-        _summary("100 groups, weights", AUC),
-        (groupings.Runs, "sums_around", _running_sums),
-    ),
     "Long groups are summed one by one": (
         _summary("100 groups", FIVE),
         (groupings, "_LONG_RUNS_A_CHUNK", -1),
@@ -110,6 +102,7 @@ def run(only: str) -> None:
                 found = call()
                 times[is_off].append(time.perf_counter() - start)
             values[is_off] = found() if callable(found) else found
-        on, off = map(min, times)
+        # A neighbour on the machine slows both calls of a turn alike.
+        (on, off), gain = np.median(times, axis=1), np.median(np.divide(times[1], times[0]))
         same = "agree" if agree(*values, 1e-12) else "DIFFER"
-        print_row(name, row, seconds(on), seconds(off), f"{off / on:.2f}x", same)
+        print_row(name, row, seconds(on), seconds(off), f"{gain:.2f}x", same)

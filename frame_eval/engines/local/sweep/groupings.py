@@ -92,21 +92,6 @@ class Runs:
             result[..., matrix] = ufunc.accumulate(per_row[..., matrix], axis=-1)
         return result
 
-    def sums_around(self, per_row: Array, rows: Array) -> tuple[Array, Array]:
-        """For each of some rows, its group's sum up to and with it, and the sum after it.
-
-        The stretches between those rows are summed first, as a running sum is slower.
-        """
-        chosen = self.among(rows)
-        starts = np.insert(rows + 1, chosen.offsets[:-1], self.offsets[:-1])
-        sums = Runs(np.append(starts, len(per_row))).reduce("sum", per_row)
-        # A group has one more stretch than it has chosen rows.
-        stretches = Runs(chosen.offsets + np.arange(self.count + 1))
-        return (
-            np.delete(stretches.accumulate("sum", sums), stretches.offsets[1:] - 1),
-            np.delete(stretches.accumulate("sum", sums, backward=True), stretches.offsets[:-1]),
-        )
-
     def sum_after(self, per_row: Array) -> Array:
         """The sum of the group's later rows."""
         result = np.zeros(per_row.shape)

@@ -46,7 +46,7 @@ def _fastest_sort() -> Callable[[Array, bool], None]:
     """Times the sorts once, since the processor decides which is fastest.
 
     NumPy's usually takes half as long as Polars'. On AMD's Zen 4, or without SIMD, it takes three
-    times as long.
+    times as long, and `radix_sort` may beat both.
     """
     sorts = {"numpy": _by_numpy, "polars": _by_polars, "radix": _by_radix}
     if (chosen := os.environ.get("FRAME_EVAL_SORT")) is not None:

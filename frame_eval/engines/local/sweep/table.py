@@ -151,10 +151,6 @@ class SweepTable:
                 return ties.choose(self["every_neg"])
             case "own_tp":
                 return ties.runs.accumulate("sum", self["pos"])
-            case "own_fp" | "own_tn" if ties.chosen is not None and weight.ndim == 1:
-                around = ties.every.sums_around(self["every_neg"], ties.chosen)
-                self._columns["own_fp"], self._columns["own_tn"] = around
-                return self._columns[name]
             case "own_fp":
                 return ties.choose(ties.every.accumulate("sum", self["every_neg"]))
             case "own_fn":
