@@ -93,19 +93,21 @@ def test_counting_repeats_changes_no_table(method, options, dtype):
     assert_same(found, expected)
 
 
+def assert_sweeps_as_brute_force(frame, weight=None):
+    found = call(frame, "polars", "sweep", "y", "p", by="g", weight=weight)
+    assert list(zip(*(found[c] for c in ("threshold", "tp", "fp", "fn", "tn")), strict=True)) == [
+        (t, *brute.cells(rows, t))
+        for rows in rows_by_group(frame, weight)
+        for t in brute.thresholds(rows)
+    ]
+
+
 @pytest.mark.parametrize("weight", [None, "w"])
 @pytest.mark.parametrize("library", ["_by_numpy", "_by_polars", "_by_radix"])
 def test_each_sort_leads_to_the_same_sweep(library, weight):
     @given(frame=st.one_of(frames(REALS), frames()))
     def check(frame):
-        found = call(frame, "polars", "sweep", "y", "p", by="g", weight=weight)
-        assert list(
-            zip(*(found[c] for c in ("threshold", "tp", "fp", "fn", "tn")), strict=True)
-        ) == [
-            (t, *brute.cells(rows, t))
-            for rows in rows_by_group(frame, weight)
-            for t in brute.thresholds(rows)
-        ]
+        assert_sweeps_as_brute_force(frame, weight)
 
     with (
         tiny_chunks(),
@@ -126,14 +128,7 @@ def test_signed_scores_share_a_key_with_their_labels_and_lose_no_digit(scale):
     @given(frame=frames(SIGNED))
     def check(frame):
         frame = frame.with_columns(pl.col("p") * scale)
-        found = call(frame, "polars", "sweep", "y", "p", by="g")
-        assert list(
-            zip(*(found[c] for c in ("threshold", "tp", "fp", "fn", "tn")), strict=True)
-        ) == [
-            (t, *brute.cells(rows, t))
-            for rows in rows_by_group(frame, None)
-            for t in brute.thresholds(rows)
-        ]
+        assert_sweeps_as_brute_force(frame)
 
     with tiny_chunks(), reaching(packing, "_signed"):
         check()

@@ -58,3 +58,22 @@ def test_windows_that_need_no_other_share_a_join():
         )
 
     assert reads_of_the_input(centred(8)) == reads_of_the_input(centred(0)) <= 5
+
+
+@pytest.mark.parametrize("dialect", ["duckdb", "postgres", "spark"])
+def test_one_auc_computes_no_column_that_it_does_not_read(dialect):
+    statement = sqlglot.parse_one(fe.to_sql("t", "y", "p", metrics="auc", dialect=dialect), dialect)
+    made = {value.alias for step in statement.ctes for value in step.this.expressions} - {""}
+    assert len(made) > 20
+    assert made <= {column.name for column in statement.find_all(sqlglot.exp.Column)}
+
+
+@pytest.mark.parametrize("dialect", ["duckdb", "postgres", "spark"])
+def test_no_line_breaks_within_a_name_or_a_text(dialect):
+    name, label = "a, CASE WHEN (b OR c) THEN  d FROM e", " SELECT f,  g ELSE 'h' " * 6
+    text = fe.to_sql("t", name, "p", metrics="f1", pos_label=label, dialect=dialect)
+    statement = sqlglot.parse_one(text, dialect)
+    assert name in {found.name for found in statement.find_all(sqlglot.exp.Identifier)}
+    texts = {found.name for found in statement.find_all(sqlglot.exp.Literal)}
+    assert label in texts
+    assert not any("\n" in found for found in texts)
