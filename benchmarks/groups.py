@@ -11,7 +11,7 @@ from frame_eval.queries.shapes import FEW_LEVELS
 RATES = ["alert_rate", "recall", "fpr"]
 AGAINST_PEER, AGAINST_POINTS = 100, 10
 # fairlearn takes minutes, so it is run once, on fewer rows.
-PEER_ROWS, PEER_CAP = 100_000, 1800.0
+PEER_ROWS, PEER_CAP = 100_000, 300.0
 
 
 def compare_groups(shape: Shape, metrics: list[str], reference: int | None) -> Callable[[], Any]:
