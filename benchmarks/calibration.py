@@ -8,7 +8,16 @@ from scipy.special import logit
 
 import frame_eval as fe
 from benchmarks.data import Shape
-from benchmarks.harness import CAP_SECONDS, print_row, print_table_head, seconds, timed, verdict
+from benchmarks.harness import (
+    CAP_SECONDS,
+    at_least,
+    at_most,
+    print_row,
+    print_table_head,
+    seconds,
+    timed,
+    verdict,
+)
 
 SHAPE = Shape(rows=2_000_000, groups=1000)
 # Each method's target, as a multiple of the loop's speed; and how closely the values must agree.
@@ -74,7 +83,7 @@ def run(only: str) -> None:
             ratio = min(theirs.seconds, CAP_SECONDS) / ours.seconds
             print_row(
                 name, seconds(ours.seconds), "a loop with scikit-learn", seconds(theirs.seconds),
-                f"{ratio:.1f}x faster", f"{target}x" + (" MISSED" if ratio < target else ""),
+                f"{ratio:.1f}x faster", at_least(target, ratio),
                 verdict(ours, {"scikit-learn": theirs}, tolerance),
             )  # fmt: skip
     if only in "`gains`":
@@ -82,7 +91,7 @@ def run(only: str) -> None:
         ratio = ours.seconds / auc.seconds
         print_row(
             "`gains`", seconds(ours.seconds), "`roc_auc`", seconds(auc.seconds),
-            f"{ratio:.1f}x the time", "at most 2x" + (" MISSED" if ratio > 2 else ""), "",
+            f"{ratio:.1f}x the time", at_most(2, ratio), "",
         )  # fmt: skip
     if only in "memory":
         _memory()

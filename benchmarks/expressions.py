@@ -5,7 +5,7 @@ import polars as pl
 import frame_eval as fe
 from benchmarks.contenders import Run, aggregated, polarbearings
 from benchmarks.data import Shape
-from benchmarks.harness import agree, print_row, print_table_head, seconds, timed
+from benchmarks.harness import agree, at_least, print_row, print_table_head, seconds, timed
 
 WORKLOADS = {"100 groups": Shape(groups=100), "100,000 groups": Shape(groups=100_000)}
 METRICS = ["roc_auc", "average_precision", "log_loss", "f1"]
@@ -37,8 +37,8 @@ def _race(shape: Shape, metric: str, engine: str) -> list[str]:
     return [
         seconds(ours.seconds),
         seconds(theirs.seconds),
-        f"{ratio:.2f}",
-        "1: met" if ratio >= 1 else "1: MISSED",
+        f"{ratio:.2f}x",
+        at_least(1, ratio),
         ("equal" if agree(ours.values, theirs.values) else "DIFFER")
         if compared
         else "not compared",

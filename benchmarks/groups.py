@@ -5,7 +5,15 @@ from typing import Any
 
 import frame_eval as fe
 from benchmarks.data import Shape
-from benchmarks.harness import print_row, print_table_head, seconds, timed, verdict
+from benchmarks.harness import (
+    at_least,
+    at_most,
+    print_row,
+    print_table_head,
+    seconds,
+    timed,
+    verdict,
+)
 from frame_eval.queries.shapes import FEW_LEVELS
 
 RATES = ["alert_rate", "recall", "fpr"]
@@ -73,7 +81,7 @@ def run(only: str) -> None:
             ours = timed(compare_groups, shape, RATES, None)
             theirs = timed(fairlearn, shape, cap=PEER_CAP)
             ratio = min(theirs.seconds, PEER_CAP) / ours.seconds
-            target = f"{AGAINST_PEER}x" + ("" if ratio >= AGAINST_PEER else " MISSED")
+            target = at_least(AGAINST_PEER, ratio)
             shown = f"{'over ' if theirs.seconds > PEER_CAP else ''}{ratio:,.0f}x"
             times = seconds(ours.seconds), seconds(theirs.seconds)
             print_row(name, *times, shown, target, verdict(ours, {"fairlearn": theirs}))
@@ -81,11 +89,11 @@ def run(only: str) -> None:
 
 def _against_points(shape: Shape, metrics: list[str], reference: int | None) -> list[str]:
     if reference is None and "roc_auc" in metrics and shape.groups > FEW_LEVELS:
-        return ["refused", "", "", f"{AGAINST_POINTS}x MISSED", ""]
+        return ["refused", "", "", f"at most {AGAINST_POINTS}x MISSED", ""]
     ours, points = (
         timed(f, shape, metrics, reference, cap=60) for f in (compare_groups, point_values)
     )
     ratio = ours.seconds / points.seconds
-    target = f"{AGAINST_POINTS}x" + ("" if ratio <= AGAINST_POINTS else " MISSED")
+    target = at_most(AGAINST_POINTS, ratio)
     times = seconds(ours.seconds), seconds(points.seconds)
     return [*times, f"{ratio:.1f}x", target, verdict(ours, {"metrics": points})]

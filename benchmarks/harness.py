@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 
 CAP_SECONDS = 15.0
+SLOWEST_PEER_SECONDS = 120.0
 LEAST_RUNS = 3
 
 
@@ -51,6 +52,8 @@ def _child(
     pipe: Any, prepare: Callable[..., Callable[[], Any]], args: tuple[Any, ...], least_runs: int
 ) -> None:
     run = prepare(*args)
+    # Polars gives freed memory back late. During the call, that would hide some of its peak.
+    time.sleep(1)
     Path("/proc/self/clear_refs").write_text("5")  # resets the peak
     before = _status("VmRSS")
     pipe.send(None)
@@ -93,6 +96,21 @@ def print_row(*cells: object) -> None:
 
 def seconds(value: float) -> str:
     return "capped" if value == math.inf else f"{value:.3g}"
+
+
+def at_least(target: float, ratio: float) -> str:
+    return _judged(f"{target}x", ratio, ratio >= target)
+
+
+def at_most(limit: float, ratio: float) -> str:
+    return _judged(f"at most {limit}x", ratio, ratio <= limit)
+
+
+def _judged(target: str, ratio: float, is_met: bool) -> str:
+    """A call that failed or was capped gives no ratio, and so meets no target."""
+    if not 0 < ratio < math.inf:
+        return f"{target} NOT MEASURED"
+    return target if is_met else f"{target} MISSED"
 
 
 def verdict(ours: Timing, peers: dict[str, Timing], tolerance: float = 1e-6) -> str:

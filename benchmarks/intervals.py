@@ -6,7 +6,7 @@ import polars as pl
 import frame_eval as fe
 from benchmarks.contenders import FIVE, Run
 from benchmarks.data import Shape
-from benchmarks.harness import print_row, print_table_head, seconds, timed
+from benchmarks.harness import at_most, print_row, print_table_head, seconds, timed
 
 ROWS = 1_000_000
 # Each call's method and options, and its limit.
@@ -43,12 +43,11 @@ def run(only: str) -> None:
             found, larger = (timed(five_metrics, method, options, n) for n in (ROWS, 4 * ROWS))
             assert not any(found.values), "every group must have its interval"
             ratio = found.seconds / values.seconds
-            verdict = f"{limit}" + (" MISSED" if ratio > limit else "")
             print_row(
                 name,
                 seconds(found.seconds),
                 f"{ratio:.1f}",
-                verdict,
+                at_most(limit, ratio),
                 f"{found.peak / ROWS:.0f}",
                 f"{larger.peak / ROWS / 4:.0f}",
             )

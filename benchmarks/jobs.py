@@ -11,7 +11,15 @@ import polars as pl
 import frame_eval as fe
 from benchmarks.contenders import Run
 from benchmarks.data import Shape
-from benchmarks.harness import print_row, print_table_head, seconds, timed, verdict
+from benchmarks.harness import (
+    SLOWEST_PEER_SECONDS,
+    at_least,
+    print_row,
+    print_table_head,
+    seconds,
+    timed,
+    verdict,
+)
 
 GROUPED = Shape(groups=100)
 
@@ -177,7 +185,9 @@ def race(names: Iterable[str]) -> None:
         our_call, peers, target, tolerance = JOBS[name]
         ours, best, best_seconds, tried = timed(our_call), "all capped", math.inf, {}
         for peer in peers:
-            tried[peer.__name__] = theirs = timed(peer, cap=min(1.5 * best_seconds, 90))
+            tried[peer.__name__] = theirs = timed(
+                peer, cap=min(1.5 * best_seconds, SLOWEST_PEER_SECONDS)
+            )
             if theirs.seconds < best_seconds:
                 best, best_seconds = peer.__name__, theirs.seconds
         ratio = best_seconds / ours.seconds
@@ -187,6 +197,6 @@ def race(names: Iterable[str]) -> None:
             best,
             seconds(best_seconds),
             f"{ratio:.1f}x",
-            f"{target}x" + (" MISSED" if ratio < target else ""),
+            at_least(target, ratio),
             verdict(ours, tried, tolerance),
         )

@@ -7,7 +7,7 @@ import numpy as np
 import polars as pl
 
 import frame_eval as fe
-from benchmarks.harness import print_row, print_table_head, seconds, timed, verdict
+from benchmarks.harness import at_most, print_row, print_table_head, seconds, timed, verdict
 
 ROWS, CLASSES = 100_000, 100
 MOST_TIME, MOST_COPIES = 2, 1
@@ -39,9 +39,9 @@ def run(only: str) -> None:
             seconds(ours.seconds),
             seconds(plain.seconds),
             f"{ratio:.2f}x",
-            f"{MOST_TIME}x" + (" MISSED" if ratio > MOST_TIME else ""),
+            at_most(MOST_TIME, ratio),
             f"{copies:.2f}",
-            f"{MOST_COPIES}" + (" MISSED" if copies > MOST_COPIES else ""),
+            f"{MOST_COPIES}" + ("" if copies <= MOST_COPIES else " MISSED"),
             verdict(ours, {"SciPy's softmax": plain}, 1e-5),
         )
 

@@ -7,7 +7,7 @@ from typing import Any
 import frame_eval as fe
 from benchmarks.contenders import AUC, Run, frame_eval, ordered
 from benchmarks.data import Shape
-from benchmarks.harness import print_row, print_table_head, seconds, timed, verdict
+from benchmarks.harness import at_most, print_row, print_table_head, seconds, timed, verdict
 
 GROUPED, IN_POSTGRES = Shape(groups=100), Shape(1_000_000)
 LONGEST_SQL = 3900
@@ -79,7 +79,7 @@ PATHS: dict[str, tuple[Callable[[], Run], Callable[[], Run], float]] = {
 
 
 def run(only: str) -> None:
-    print_table_head("path", "seconds", "the plain way", "times as long", "at most", "values")
+    print_table_head("path", "seconds", "the plain way", "times as long", "target", "values")
     for name, (our_call, plain_call, most) in PATHS.items():
         if only not in name:
             continue
@@ -93,7 +93,7 @@ def run(only: str) -> None:
             seconds(ours.seconds),
             seconds(plain.seconds),
             f"{ratio:.2f}x",
-            f"{most}x" + ("" if ratio <= most else " MISSED"),
+            at_most(most, ratio),
             verdict(ours, {plain_call.__name__: plain}, 1e-9),
         )
     if only in "`to_sql` for one AUC":

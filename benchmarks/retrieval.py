@@ -7,7 +7,7 @@ import numpy as np
 import polars as pl
 
 import frame_eval as fe
-from benchmarks.harness import print_row, print_table_head, seconds, timed, verdict
+from benchmarks.harness import at_least, print_row, print_table_head, seconds, timed, verdict
 
 QUERIES, RESULTS, MISSED = 100_000, 100, 3
 TARGET = 10
@@ -43,7 +43,7 @@ def run(only: str) -> None:
             seconds(ours.seconds),
             seconds(whole.seconds),
             f"{ratio:.1f}x",
-            f"{TARGET}x" + (" MISSED" if ratio < TARGET else ""),
+            at_least(TARGET, ratio),
             seconds(alone.seconds),
             f"{alone.seconds / ours.seconds:.1f}x",
             verdict(ours, {"trec_eval": whole}),

@@ -7,7 +7,15 @@ from typing import Any
 from benchmarks import contenders
 from benchmarks.contenders import AUC, FIVE, LACK_LOSSES, PEERS, can_do
 from benchmarks.data import Shape
-from benchmarks.harness import CAP_SECONDS, print_row, print_table_head, seconds, timed, verdict
+from benchmarks.harness import (
+    SLOWEST_PEER_SECONDS,
+    at_least,
+    print_row,
+    print_table_head,
+    seconds,
+    timed,
+    verdict,
+)
 
 # Each workload's targets for AUC and for the five, as multiples of the best peer's speed.
 WORKLOADS = {
@@ -52,7 +60,7 @@ def _race(shape: Shape, metrics: list[str], rivals: list[Any], target: float) ->
         best, best_seconds = "all capped", math.inf
         for peer in (peer for peer in peers if can_do(peer, shape)):
             # A peer whose first run has taken twice the best time so far cannot win.
-            theirs = timed(peer, shape, metrics, cap=2 * min(best_seconds, CAP_SECONDS))
+            theirs = timed(peer, shape, metrics, cap=min(2 * best_seconds, SLOWEST_PEER_SECONDS))
             tried[peer.__name__] = theirs
             if theirs.seconds < best_seconds:
                 best, best_seconds = peer.__name__, theirs.seconds
@@ -68,7 +76,7 @@ def _race(shape: Shape, metrics: list[str], rivals: list[Any], target: float) ->
         best,
         seconds(best_seconds),
         f"{ratio:.1f}x",
-        f"{target}x" + (" MISSED" if ratio < target else ""),
+        at_least(target, ratio),
         f"{with_numpy / ours.seconds:.1f}x" if with_numpy < math.inf else "",
         verdict(ours, tried),
     ]

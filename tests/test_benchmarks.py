@@ -1,4 +1,4 @@
-"""The benchmarks' own check of values can fail."""
+"""The benchmarks' own checks of values and targets can fail."""
 
 import runpy
 from math import inf, nan
@@ -40,3 +40,19 @@ def test_agree(ours, theirs, expected):
 )
 def test_only_a_peer_that_finished_can_agree(peers, expected):
     assert verdict(Timing(1, values=0.7), peers) == expected
+
+
+@pytest.mark.parametrize(
+    ("ratio", "as_floor", "as_limit"),
+    [
+        (6, "5x", "at most 5x MISSED"),
+        (5, "5x", "at most 5x"),
+        (4, "5x MISSED", "at most 5x"),
+        (inf, "5x NOT MEASURED", "at most 5x NOT MEASURED"),
+        (0, "5x NOT MEASURED", "at most 5x NOT MEASURED"),
+        (nan, "5x NOT MEASURED", "at most 5x NOT MEASURED"),
+    ],
+)
+def test_only_calls_that_finished_can_meet_a_target(ratio, as_floor, as_limit):
+    assert harness["at_least"](5, ratio) == as_floor
+    assert harness["at_most"](5, ratio) == as_limit
