@@ -1,5 +1,6 @@
 """Numbering the keys of a long column, down each path."""
 
+import datetime as dt
 import math
 from unittest import mock
 
@@ -16,10 +17,18 @@ from frame_eval.engines.local.cases import codes
     [
         (["b", None, "a", "b", ""], ["", "a", "b", None]),
         ([1.5, math.nan, 0.0, -0.0, None, math.nan], [0.0, 1.5, math.nan, None]),
+        ([None, True, False], [False, True, None]),
+        ([dt.date(2024, 2, 1), dt.date(2024, 1, 1)], [dt.date(2024, 1, 1), dt.date(2024, 2, 1)]),
+        (
+            pl.Series(["a", None, "b"], dtype=pl.Enum(["b", "a"])),
+            pl.Series(["b", "a", None], dtype=pl.Enum(["b", "a"])),
+        ),
+        (["a"], ["a"]),
+        ([None], [None]),
     ],
 )
 def test_keys_that_come_in_runs(keys, distinct):
-    values = pl.Series([key for key in keys for _ in range(300)])
+    values = pl.Series(keys).gather(np.repeat(np.arange(len(keys)), 300))
     with tiny_chunks():
         assert codes._comes_in_runs(values)
         found, named = codes.encode(values)

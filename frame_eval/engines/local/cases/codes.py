@@ -33,9 +33,9 @@ def extremes(values: Array) -> tuple[Any, Any]:
 
 def _by_hashing(values: pl.Series) -> tuple[Array, pl.Series]:
     if _comes_in_runs(values):
-        lengths, firsts = values.rle().struct.unnest()
-        codes, distinct = _by_hashing(firsts)
-        return np.repeat(codes, lengths.to_numpy()), distinct
+        starts = _starts_of_runs(values)
+        codes, distinct = _by_hashing(values.gather(starts))
+        return np.repeat(codes, np.diff(starts, append=len(values))), distinct
     frequent = frequent_values(values, may_be_many=True)
     if frequent is None:
         return _by_joining(values)
@@ -61,6 +61,13 @@ def _comes_in_runs(values: pl.Series) -> bool:
         return False
     rows = np.random.default_rng(0).integers(len(values) - 1, size=256)
     return bool(values.gather(rows).eq_missing(values.gather(rows + 1)).sum() > 0.9 * len(rows))
+
+
+def _starts_of_runs(values: pl.Series) -> Array:
+    """Polars' `rle` finds these too, but on one thread, and slowly where the text was shuffled."""
+    pairs = pl.LazyFrame({"value": values[1:], "before": values[:-1]})
+    is_new = pairs.select(pl.col("value").ne_missing(pl.col("before"))).collect(engine="streaming")
+    return np.flatnonzero(np.append(True, is_new.to_series().to_numpy()))
 
 
 def _by_joining(values: pl.Series) -> tuple[Array, pl.Series]:
