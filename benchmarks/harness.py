@@ -106,6 +106,10 @@ def at_most(limit: float, ratio: float) -> str:
     return _judged(f"at most {limit}x", ratio, ratio <= limit)
 
 
+def under(limit: float, ratio: float) -> str:
+    return _judged(f"under {limit}x", ratio, ratio < limit)
+
+
 def _judged(target: str, ratio: float, is_met: bool) -> str:
     """A call that failed or was capped gives no ratio, and so meets no target."""
     if not 0 < ratio < math.inf:

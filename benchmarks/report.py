@@ -8,7 +8,7 @@ from typing import Any
 import polars as pl
 
 import frame_eval as fe
-from benchmarks.harness import at_most, print_row, print_table_head, seconds, timed, verdict
+from benchmarks.harness import print_row, print_table_head, seconds, timed, under, verdict
 
 TARGET = 1.5
 
@@ -33,6 +33,6 @@ def run(only: str) -> None:
         if only in name:
             full, bare = timed(report, {}, is_saved), timed(report, {"ci": None}, is_saved)
             ratio = full.seconds / bare.seconds
-            target = at_most(TARGET, ratio)
+            target = under(TARGET, ratio)
             times = seconds(full.seconds), seconds(bare.seconds)
             print_row(name, *times, f"{ratio:.2f}x", target, verdict(full, {"ci=None": bare}))

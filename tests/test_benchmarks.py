@@ -56,3 +56,8 @@ def test_only_a_peer_that_finished_can_agree(peers, expected):
 def test_only_calls_that_finished_can_meet_a_target(ratio, as_floor, as_limit):
     assert harness["at_least"](5, ratio) == as_floor
     assert harness["at_most"](5, ratio) == as_limit
+
+
+def test_a_ratio_on_a_strict_limit_misses_it():
+    assert harness["under"](1.5, 1.4) == "under 1.5x"
+    assert harness["under"](1.5, 1.5) == "under 1.5x MISSED"
