@@ -48,6 +48,22 @@ def timed(
         process.join()
 
 
+def fastest(
+    peers: list[Callable[..., Callable[[], Any]]], *args: Any, slack: float
+) -> tuple[str, float, dict[str, Timing]]:
+    """The best peer's name and time, and every peer's timing.
+
+    A peer whose first run has taken `slack` times the best so far cannot win, and is stopped.
+    """
+    best, best_seconds, tried = "all capped", math.inf, {}
+    for peer in peers:
+        theirs = timed(peer, *args, cap=min(slack * best_seconds, SLOWEST_PEER_SECONDS))
+        tried[peer.__name__] = theirs
+        if theirs.seconds < best_seconds:
+            best, best_seconds = peer.__name__, theirs.seconds
+    return best, best_seconds, tried
+
+
 def _child(
     pipe: Any, prepare: Callable[..., Callable[[], Any]], args: tuple[Any, ...], least_runs: int
 ) -> None:

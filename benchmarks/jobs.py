@@ -1,6 +1,5 @@
 """Other jobs, each against the peers that can do it."""
 
-import math
 from collections.abc import Callable, Iterable
 from typing import Any
 
@@ -12,8 +11,8 @@ import frame_eval as fe
 from benchmarks.contenders import Run
 from benchmarks.data import Shape
 from benchmarks.harness import (
-    SLOWEST_PEER_SECONDS,
     at_least,
+    fastest,
     print_row,
     print_table_head,
     seconds,
@@ -183,13 +182,8 @@ def race(names: Iterable[str]) -> None:
     print_table_head("job", "seconds", "best peer", "its seconds", "ratio", "target", "values")
     for name in names:
         our_call, peers, target, tolerance = JOBS[name]
-        ours, best, best_seconds, tried = timed(our_call), "all capped", math.inf, {}
-        for peer in peers:
-            tried[peer.__name__] = theirs = timed(
-                peer, cap=min(1.5 * best_seconds, SLOWEST_PEER_SECONDS)
-            )
-            if theirs.seconds < best_seconds:
-                best, best_seconds = peer.__name__, theirs.seconds
+        ours = timed(our_call)
+        best, best_seconds, tried = fastest(peers, slack=1.5)
         ratio = best_seconds / ours.seconds
         print_row(
             name,

@@ -8,8 +8,8 @@ from benchmarks import contenders
 from benchmarks.contenders import AUC, FIVE, LACK_LOSSES, PEERS, can_do
 from benchmarks.data import Shape
 from benchmarks.harness import (
-    SLOWEST_PEER_SECONDS,
     at_least,
+    fastest,
     print_row,
     print_table_head,
     seconds,
@@ -54,21 +54,12 @@ def race(leaders: Mapping[str, tuple[Any, Any]]) -> None:
 
 
 def _race(shape: Shape, metrics: list[str], rivals: list[Any], target: float) -> list[str]:
-    ours, tried = timed(contenders.frame_eval, shape, metrics), {}
-
-    def fastest(peers: list[Any]) -> tuple[str, float]:
-        best, best_seconds = "all capped", math.inf
-        for peer in (peer for peer in peers if can_do(peer, shape)):
-            # A peer whose first run has taken twice the best time so far cannot win.
-            theirs = timed(peer, shape, metrics, cap=min(2 * best_seconds, SLOWEST_PEER_SECONDS))
-            tried[peer.__name__] = theirs
-            if theirs.seconds < best_seconds:
-                best, best_seconds = peer.__name__, theirs.seconds
-        return best, best_seconds
-
-    partial = [peer for peer in LACK_LOSSES if peer in rivals and metrics == FIVE]
-    best, best_seconds = fastest([peer for peer in rivals if peer not in partial])
-    _, with_numpy = fastest(partial)
+    ours = timed(contenders.frame_eval, shape, metrics)
+    able = [peer for peer in rivals if can_do(peer, shape)]
+    partial = [peer for peer in LACK_LOSSES if peer in able and metrics == FIVE]
+    whole = [peer for peer in able if peer not in partial]
+    best, best_seconds, tried = fastest(whole, shape, metrics, slack=2)
+    _, with_numpy, also_tried = fastest(partial, shape, metrics, slack=2)
     ratio = best_seconds / ours.seconds
     return [
         seconds(ours.seconds),
@@ -78,5 +69,5 @@ def _race(shape: Shape, metrics: list[str], rivals: list[Any], target: float) ->
         f"{ratio:.1f}x",
         at_least(target, ratio),
         f"{with_numpy / ours.seconds:.1f}x" if with_numpy < math.inf else "",
-        verdict(ours, tried),
+        verdict(ours, tried | also_tried),
     ]
