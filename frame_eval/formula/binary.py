@@ -239,7 +239,7 @@ class Binary:
     def bins(self, binning: Binning, index: Term | None = None) -> Bins:
         """`index` stands in for the binning's own."""
         s = self.sweep()
-        index = binning.index(s.passed / s.n, self.scoring) if index is None else index
+        index = binning.index(s) if index is None else index
         if binning.strategy == "uniform":
             score = binning.value(SCORE, self.scoring)
             return Bins(index, *(self.total(term, index) for term in (ONE, LABEL, score)))
@@ -250,7 +250,7 @@ class Binary:
     def bin_total(self, binning: Binning, term: Callable[[Term, Term], Term]) -> Term:
         """Each bin's weighted sum of a term, which is given a case's label and score."""
         s = self.sweep()
-        index = binning.index(s.passed / s.n, self.scoring)
+        index = binning.index(s)
         if binning.strategy == "uniform":
             return self.total(term(LABEL, binning.value(SCORE, self.scoring)), index)
         score = binning.value(s.threshold, self.scoring)

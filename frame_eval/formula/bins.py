@@ -4,12 +4,15 @@ import math
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from itertools import pairwise
-from typing import Self
+from typing import TYPE_CHECKING, Self
 
 from frame_eval.errors import EvalError, listing, number, one_of, whole_number
 from frame_eval.formula.columns import ISOTONIC_BLOCK, SCORE
 from frame_eval.formula.scoring import Scoring, sigmoid
-from frame_eval.formula.term import Term, apply, at_score_precision
+from frame_eval.formula.term import Term, apply, at_score_precision, where
+
+if TYPE_CHECKING:
+    from frame_eval.formula.binary import Sweep
 
 DEFAULT_BINS = 10
 MAX_BINS = 10_000
@@ -63,15 +66,21 @@ class Binning:
         """A case's score, or a threshold of the sweep, in the units of the bins."""
         return scoring.probability(score) if self.of_probabilities else scoring.own(score)
 
-    def index(self, share_below: Term, scoring: Scoring) -> Term:
-        """The bin, from 0 for the least positive scores.
+    def is_dominant_top(self, s: "Sweep") -> Term:
+        """Whether a score is the highest, and so common that every quantile edge falls on it."""
+        is_top = steps_reached((s.passed + s.pos + s.neg) / s.n, self.count) == self.count
+        return is_top & (steps_reached(s.passed / s.n, self.count) == 0)
 
-        `share_below` is the share of the weight under each sweep score.
-        """
+    def index(self, s: "Sweep") -> Term:
+        """The bin, from 0 for the least positive scores."""
+        scoring = s.scoring
         if self.strategy == "isotonic":
             return ISOTONIC_BLOCK
         if self.strategy == "quantile":
-            return steps_reached(share_below.fill_null(0), self.count).clip(0, self.count - 1)
+            ordinary = steps_reached(s.passed / s.n, self.count).fill_null(0)
+            # A dominant top score would share the first bin with all the others.
+            index = where(self.is_dominant_top(s) & (s.passed > 0), 1, ordinary)
+            return index.clip(0, self.count - 1)
         if self.of_probabilities:
             # A sigmoid is Float64 whatever its logit was, so the edges are not rounded to meet it.
             return scoring.if_logits(self._among(sigmoid(SCORE), exact=True), self._among(SCORE))

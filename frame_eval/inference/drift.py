@@ -39,9 +39,7 @@ def drift(request: Request, binning: Binning, adjust: str | None) -> Query:
         request,
         Procedure("drift", partial(_find, binning), reads_counts=True),
         outputs,
-        Needs(
-            tuple(covered_by_edges([binning.index(SCORE, request.binary.scoring)])), labels=False
-        ),
+        Needs(tuple(covered_by_edges([binning.index(request.binary.sweep())])), labels=False),
         adjust=one_of("adjust", adjust, ["holm", "bh", None]),
     )
 
@@ -60,15 +58,12 @@ def _table(request: Request, binning: Binning, problems: Problems, data: Data) -
     slot = split.group_of_part[parts.group_of_slot] * problems.classes + parts.class_of_slot
     own, reference = (_DistinctScores.of(side, request, binning) for side in (parts, pooled))
     above = reference.first_from(slot[own.slot], own.score)
-    if binning.edges:
-        bins = own.bin
-    else:
-        # A bin ends at its greatest score in the reference, and the last one is open.
-        top = np.maximum(reference.runs.offsets[slot[own.slot] + 1] - 1, 0)
-        bins = np.append(reference.bin, 0)[np.minimum(above, top)]
-    held, squares = own.histogram(bins, binning.count)
-    expected, more = (values[slot] for values in reference.histogram(reference.bin, binning.count))
-    is_bin = (expected > 0) | bool(binning.edges)
+    bins, reference_bins, width = own.bin, reference.bin, max(binning.count, 3)
+    if not binning.edges and binning.count > 1:
+        bins, reference_bins = _quantile_bins(own, reference, slot[own.slot], above)
+    held, squares = own.histogram(bins, width)
+    expected, more = (values[slot] for values in reference.histogram(reference_bins, width))
+    is_bin = held + expected > 0
     count = is_bin.sum(axis=1)
 
     mean, rows = each(request.binary.mean(request.binary.scoring.own(SCORE))), request.row_count()
@@ -98,7 +93,7 @@ def _table(request: Request, binning: Binning, problems: Problems, data: Data) -
 
 @dataclass(frozen=True, eq=False)
 class _DistinctScores:
-    """The distinct scores of each slot, rising."""
+    """The distinct scores of each slot that have weight, rising."""
 
     runs: Runs
     slot: Array
@@ -109,16 +104,18 @@ class _DistinctScores:
     weight: Array
     squares: Array
     bin: Array
+    is_dominant_top: Array
 
     @classmethod
     def of(cls, problems: Problems, request: Request, binning: Binning) -> "_DistinctScores":
         s, squared = request.binary.sweep(), request.binary.squares.sweep()
-        index = binning.index(s.passed / s.n, s.scoring)
+        index = binning.index(s)
         if binning.edges:
             index = apply("bin_among", s.scoring.own(s.threshold), value=binning.edges)
         weight = s.pos + s.neg
         terms = [s.threshold, s.passed / s.n, (s.passed + weight) / s.n]
-        slot, found = tabulate(problems, [*terms, weight, squared.pos + squared.neg, index])
+        terms += [weight, squared.pos + squared.neg, index, binning.is_dominant_top(s)]
+        slot, found = tabulate(problems, terms, weight > 0)
         order = len(slot) - 1 - np.argsort(slot[::-1], kind="stable")
         return cls(Runs.of(slot, problems.slots), slot[order], *(v[order] for v in found))
 
@@ -138,6 +135,26 @@ class _DistinctScores:
         totals = weight.sum(axis=1, keepdims=True), squares.sum(axis=1, keepdims=True)
         scale = totals[0] / np.where(totals[1] > 0, totals[1], np.inf)
         return weight * scale, squares * scale * scale
+
+
+def _quantile_bins(
+    own: _DistinctScores, reference: _DistinctScores, slot: Array, above: Array
+) -> tuple[Array, Array]:
+    """The bins of each side's scores, by the reference's quantiles."""
+    # A bin ends at its greatest score in the reference, and the last one is open.
+    top = np.maximum(reference.runs.offsets[slot + 1] - 1, 0)
+    own_bins = np.append(reference.bin, 0)[np.minimum(above, top)]
+    # A dominant top score is a bin of its own, between one for lower and one for higher scores.
+    ties, rows = np.full(reference.runs.count, np.nan), np.flatnonzero(reference.is_dominant_top)
+    ties[reference.slot[rows]] = reference.score[rows]
+
+    def around(tie: Array, score: Array, ordinary: Array) -> Array:
+        return np.select([score < tie, score == tie, score > tie], [0, 1, 2], ordinary)
+
+    return (
+        around(ties[slot], own.score, own_bins),
+        around(ties[reference.slot], reference.score, reference.bin),
+    )
 
 
 def _pairs(slot: Array, score: Array) -> Array:

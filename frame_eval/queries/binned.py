@@ -22,7 +22,7 @@ class Binned:
     def __init__(self, request: Request, binning: Binning, view: View = View.OWN) -> None:
         self._view = view
         self._request, s = request, request.binary.sweep()
-        self.index = index = binning.index(s.passed / s.n, s.scoring)
+        self.index = index = binning.index(s)
         has_weight = POS + NEG > 0
         is_weighted = request.binary.is_sampled
         if binning.strategy == "quantile" and is_weighted:

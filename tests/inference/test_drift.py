@@ -14,10 +14,9 @@ FRAME = FRAME.with_columns(tied=(pl.col("p") * 4).round() - 2)
 
 
 def by_hand(now, before, inner_edges):
-    size = len(inner_edges) + 1
-    table = np.array(
-        [np.bincount(np.searchsorted(inner_edges, x), None, size) for x in (now, before)]
-    )
+    bins = [np.searchsorted(inner_edges, x) for x in (now, before)]
+    table = np.array([[(side == k).sum() for k in np.union1d(*bins)] for side in bins])
+    size = table.shape[1]
     shares = (table + 0.5) / (table + 0.5).sum(axis=1, keepdims=True)
     return {
         "n": len(now),
@@ -27,7 +26,7 @@ def by_hand(now, before, inner_edges):
         "psi": stats.entropy(*shares) + stats.entropy(*shares[::-1]),
         "psi_floor": (size - 1) * (1 / len(now) + 1 / len(before)),
         "ks": stats.ks_2samp(now, before, method="asymp").statistic,
-        "p_value": stats.chi2_contingency(table[:, table.any(axis=0)], correction=False).pvalue,
+        "p_value": stats.chi2_contingency(table, correction=False).pvalue,
     }
 
 
@@ -123,3 +122,36 @@ def test_a_mask_leaves_out_one_class_of_an_example():
     for name, score in (("a", "p"), ("b", "q")):
         expected = frame.eval.drift(score, missing="drop", **options)
         assert_same(columns_of(found.filter(class_label=name)), columns_of(expected))
+
+
+@pytest.mark.parametrize("bins", [2, 10])
+@pytest.mark.parametrize("rest", [[], [0.1, 0.2, 0.3]], ids=["constant", "nearly"])
+@pytest.mark.parametrize("moved_to", [0.0, 0.5, 0.9])
+def test_a_shift_from_a_dominant_top_score_shows(kind, moved_to, rest, bins):
+    before, now = np.array([0.8] * 97 + rest), np.array([0.8] * 20 + [moved_to] * 60)
+    tied = pl.DataFrame({"p": [*before, *now], "t": [0] * len(before) + [1] * 80, "h": 1})
+    ordinary = pl.DataFrame({"p": np.arange(40.0) % 30, "t": [0] * 20 + [1] * 20, "h": 0})
+    options = {"across": "t", "reference": 0, "by": "h", "bins": bins}
+    found = call(shuffled(pl.concat([tied, ordinary])), kind, "drift", "p", **options)
+    expected = by_hand(now, before, [np.nextafter(0.8, 0), 0.8])
+    assert {name: found[name][1] for name in expected} == pytest.approx(expected)
+    assert found["psi"][1] > 2
+    assert found["psi"][0] == pytest.approx(ordinary.eval.drift("p", **options)["psi"].item())
+
+
+@pytest.mark.parametrize("bins", [1, 10, np.linspace(0, 1, 11)], ids=["one", "ten", "edges"])
+def test_equal_distributions_of_unequal_size_have_no_psi(bins):
+    frame = pl.DataFrame({"p": [0.15, 0.25] * 505, "t": [0] * 1000 + [1] * 10})
+    assert frame.eval.drift("p", across="t", reference=0, bins=bins)["psi"].item() == 0
+
+
+@pytest.mark.parametrize("score", ["p", pl.col("p").clip(upper_bound=0.02)], ids=["spread", "tied"])
+def test_rows_of_no_weight_make_no_bin(score):
+    frame = FRAME.select("g", p=score, w=1.0)
+    weightless = pl.DataFrame({"g": "north", "p": [-1.0, 7.0], "w": 0.0})
+    frame = pl.concat([frame, pl.DataFrame({"g": "west", "p": [5.0] * 9, "w": 1.0})])
+    found, expected = (
+        rows.eval.drift("p", across="g", reference="north", weight="w").drop("reference_n")
+        for rows in (pl.concat([frame, weightless]), frame)
+    )
+    assert_same(columns_of(found), columns_of(expected))

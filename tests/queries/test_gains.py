@@ -147,3 +147,15 @@ def test_infinite_scores(duckdb, bins):
 def test_bad_input(options, phrase):
     with pytest.raises(fe.EvalError, match=phrase):
         points().eval.gains("y", "p", **options)
+
+
+@pytest.mark.parametrize("weight", [None, "w"])
+def test_a_dominant_top_score_has_its_own_bin(ask, weight):
+    scores = {"a": [0.1, 0.3] + [0.9] * 38, "b": [0.9] * 40, "c": [0.1] + [0.5] * 38 + [0.9]}
+    rows = [(g, p, p > 0.2, 0.1 + k % 3) for g in scores for k, p in enumerate(scores[g])]
+    data = pl.DataFrame(rows, schema=["g", "p", "y", "w"], orient="row")
+    options = {"by": "g", "weight": weight}
+    assert_same(ask(data, "gains", "y", "p", **options), {"n": [38, 2, 40, 1, 39]})
+    assert_same(ask(data, "gains", "y", "p", bins=1, **options), {"n": [40] * 3})
+    found = ask(data, "calibration", "y", "p", strategy="quantile", **options)
+    assert_same(found, {"bin": [0, 1, 0, 0, 9], "upper": [0.3, 0.9, 0.9, 0.5, 0.9]})

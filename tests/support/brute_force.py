@@ -218,7 +218,10 @@ def binned(rows, edges):
 def quantile_edges(rows, count):
     total, rising = sum(Fraction(w) for *_, w in rows), thresholds(rows)[::-1]
     below = {t: sum(Fraction(w) for _, p, w in rows if p <= t) for t in rising}
-    return [min(t for t in rising if below[t] * count >= total * k) for k in range(count + 1)]
+    edges = [min(t for t in rising if below[t] * count >= total * k) for k in range(count + 1)]
+    if count > 1 and len(rising) > 1 and edges[1] == rising[-1]:
+        edges[1] = rising[-2]
+    return edges
 
 
 def pooled(rows):
