@@ -221,11 +221,13 @@ def precision_at_k(s: Sweep, k: int) -> Term:
     """The share of positives among the k highest scores, a tie at the cut shared pro rata.
 
     Formula: positives in the top k / k
-    Undefined: Fewer than k rows.
+    Undefined: Fewer than k rows, unless `missing="unretrieved"`.
     Use: A list of fixed length: recommendations, a day's reviews.
     """
     hits = _hits_in_top(s, whole_number("k", k, 1))
-    return (hits / k).filter(at_least(s.ranked.n.max(), k))
+    rows = s.ranked.n.max()
+    # Where rows can be unretrieved, the places that a short list leaves empty are misses.
+    return (hits / k).filter(at_least(rows, k) if s.complete is None else rows > 0)
 
 
 def _hits_in_top(s: Sweep, k: int) -> Term:

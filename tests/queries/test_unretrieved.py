@@ -348,3 +348,14 @@ def test_detection_map_equals_voc_and_coco(points, kind):
     options = {"class_col": "kind", "interpolated": True, "points": points, **UNRETRIEVED}
     found = call(data, kind, "mean_average_precision", "y", "p", **options)
     assert_same(found, {"mean_interpolated_ap": [np.mean(values)], "n_unretrieved": [43]})
+
+
+def test_precision_at_k_divides_by_k_for_a_short_list(ask):
+    rows = {"q": [1, 1, 1, 2, 2, 3], "y": [1, 1, 0, 1, 1, 1], "p": [3.0, 2, 1, 5, None, None]}
+    frame, metrics = pl.DataFrame(rows, strict=False), {"at_3": fe.metrics.precision_at_k(3)}
+    found = ask(frame, "metrics", "y", "p", metrics=metrics, by="q", **UNRETRIEVED)
+    assert_same(found, {"at_3": [2 / 3, 1 / 3, 0.0]})
+    found = ask(frame, "metrics", "y", "p", metrics=metrics, per="q", **UNRETRIEVED)
+    assert_same(found, {"at_3": [1 / 3]})
+    found = ask(frame, "metrics", "y", "p", metrics=metrics, by="q", missing="drop")
+    assert_same(found, {"at_3": [2 / 3, None, None]})
