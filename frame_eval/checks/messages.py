@@ -3,6 +3,7 @@
 from collections.abc import Iterable
 
 from frame_eval.errors import listing
+from frame_eval.request.lists import UNWRAP
 
 MAX_EXACT_INTEGER = 2**53
 # Formulas multiply two sums of weights, and the product must stay within Float64.
@@ -11,6 +12,9 @@ WEIGHT_RANGE = (1e-100, 1e100)
 IGNORE = " To leave out the rows with a label, such as padding, pass it as ignore=."
 INVALID = ' To count such a prediction as an error, pass invalid="wrong".'
 MASK = ' To leave out only that class of each such row, pass missing="mask".'
+TOP_K = " A class that a list lacks is missing too: ask the pipeline for all, with top_k=None."
+GRADES = " For grades, pass a cut as the label, such as grade >= 2."
+MAPPING = " With a mapping as classes, columns hold its keys and results show its values."
 
 
 def missing(column: str, rows: str) -> str:
@@ -69,6 +73,13 @@ def unknown_class(column: str, classes: Iterable[object], values: str, more: str
     )
 
 
+def names_for_ids(column: str, rows: str) -> str:
+    return (
+        f"{column!r} holds the values of classes in {rows} row(s), which would all count as"
+        f" invalid.{MAPPING} Map the predictions to the keys."
+    )
+
+
 def absent_class(column: str, label: object) -> str:
     return (
         f"only names {label!r}, which is no class of {column!r}. Check its spelling, or list all"
@@ -123,7 +134,7 @@ def no_softmax(model: str, rows: str) -> str:
 def wrong_length(column: str, classes: int, lengths: str, rows: str) -> str:
     return (
         f"{column!r} holds lists of length {lengths} in {rows} row(s), and classes names"
-        f" {classes}. Every list needs one value for each class."
+        f" {classes}. Every list needs one value for each class.{UNWRAP if classes == 2 else ''}"
     )
 
 

@@ -13,7 +13,7 @@ from frame_eval.checks.needs import Needs, ScoreRange
 from frame_eval.errors import EvalError
 from frame_eval.formula.columns import PREDICTED
 from frame_eval.formula.scoring import Scale, sigmoid
-from frame_eval.formula.term import Rows, Term, apply, column, defined
+from frame_eval.formula.term import Rows, Term, any_of, apply, column, defined
 from frame_eval.reading import inputs
 from frame_eval.reading.examples import (
     class_columns,
@@ -97,6 +97,8 @@ class RowRules:
             yield self._grades(model.columns[0])
         for labels in filter(self._is_checked, class_columns(request, model).values()):
             yield from self._classes(labels)
+        if request.counts_invalid and layout.kind is Kind.SINGLE_LABEL and layout.names is not None:
+            yield self._names_for_ids(model.columns[0], layout.names)
         if layout.takes_softmax(model):
             yield self._softmax(model)
         elif needs.sum_to_one:
@@ -132,6 +134,8 @@ class RowRules:
             more = messages.MASK
         elif is_output and layout.predicted and layout.labels:
             more = messages.INVALID
+        if any(column in model.columns for model in layout.models if model.has_named_scores):
+            more += messages.TOP_K
         return Rule(rows > 0, lambda found: message(column.name, found) + more, [rows])
 
     def _grades(self, correct: Column) -> Rule:
@@ -147,9 +151,9 @@ class RowRules:
             name, label = labels.name, self._unmasked(inputs.label(labels), labels)
             is_text = inputs.holds_text(labels, pos_label)
             is_number = inputs.holds_numbers(labels, pos_label)
-            too_many = partial(
-                messages.too_many_labels, name, pos_label, more=self._way_out(labels)
-            )
+            may_be_grades = is_number and not self._request.layout.predicted
+            more = (messages.GRADES if may_be_grades else "") + self._way_out(labels)
+            too_many = partial(messages.too_many_labels, name, pos_label, more=more)
             ends += self._ends(label.filter(~is_positive(labels, pos_label)))
             low, high = ends if len(ends) == 2 else (apply(f, *ends) for f in ("least", "greatest"))
             self.negative_label, is_broken = low, low != high
@@ -229,9 +233,18 @@ class RowRules:
             )
         if classes is not None:
             found = Labels(*self._ends(inputs.text(labels).filter(is_stranger)), labels.is_text)
-            more = self._way_out(labels)
+            is_mapped = self._request.layout.names is not None
+            more = (messages.MAPPING if is_mapped else "") + self._way_out(labels)
             message = partial(messages.unknown_class, labels.name, classes, more=more)
             yield Rule(self._count(is_stranger) > 0, message, [found])
+
+    def _names_for_ids(self, prediction: Column, names: pl.Series) -> Rule:
+        """A stray name is an invalid answer. More names than ids are a mix-up of the two."""
+        is_id = inputs.is_a_class(prediction)
+        is_name = any_of(inputs.text(prediction) == literal(str(name)) for name in names)
+        rows = self._count(is_name & ~is_id)
+        message = partial(messages.names_for_ids, prediction.name)
+        return Rule(rows > self._count(is_id), message, [rows])
 
     def _sums(self, model: Model, needed_by: str) -> Rule:
         total = apply("total", *map(inputs.number, model.columns))

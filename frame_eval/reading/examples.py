@@ -168,13 +168,18 @@ def _is_valid(request: Request, prediction: Column) -> Term:
     value, labels = inputs.label(prediction), layout.labels[0]
     if labels.dtype == pl.Boolean:
         return (value == 0) | (value == 1)
-    is_negative = ~is_positive(labels, pos_label)
-    if (kept := is_kept(request, [])) is not None:
-        is_negative &= kept
-    negative = inputs.label(labels).filter(is_negative).min()
-    # Labels that are all positive do not show what the other one is.
-    may_be = (value == 0) | (value == -1) if pos_label is None else ~inputs.is_missing(prediction)
-    return is_positive(prediction, pos_label) | (value == negative) | (may_be & ~defined(negative))
+    says_positive = is_positive(prediction, pos_label)
+
+    def least(values: Term, condition: Term) -> Term:
+        return _kept_labels(request, values.filter(condition)).min()
+
+    negative = least(inputs.label(labels), ~is_positive(labels, pos_label))
+    # Labels that are all positive do not show the other one, so one prediction stands for it.
+    if pos_label is None:
+        may_be = (value == 0) | ((value == -1) & ~defined(least(value, value == 0)))
+    else:
+        may_be = value == least(value, ~says_positive & ~inputs.is_missing(prediction))
+    return says_positive | (value == negative) | (may_be & ~defined(negative))
 
 
 def is_positive(column: Column, pos_label: Any) -> Term:

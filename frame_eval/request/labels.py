@@ -1,6 +1,7 @@
 """The positive label and the list of classes, as far as arguments and dtypes settle them."""
 
 import numbers
+from collections import Counter
 from collections.abc import Iterable, Mapping
 from typing import Any
 
@@ -60,7 +61,26 @@ def parse_ids(classes: Any) -> tuple[pl.Series | None, pl.Series | None]:
     """From `classes=`: what the data holds and, where it is a mapping, the names of those."""
     if not isinstance(classes, Mapping):
         return None if classes is None else parse_classes(classes), None
-    return parse_classes(list(classes)), parse_classes(list(classes.values()))
+    keys, names = parse_classes(list(classes)), [plain(name) for name in classes.values()]
+    if repeated := [name for name, count in Counter(map(repr, names)).items() if count > 1]:
+        ids = [key for key, name in zip(keys, names, strict=True) if repr(name) == repeated[0]]
+        raise EvalError(
+            f"classes gives the name {repeated[0]} to more than one id: {listing(ids)}. Name them"
+            " apart, or pass a list of the ids alone."
+        )
+    values = parse_classes(names)
+    order = _order_by_id(keys, values)
+    return keys.gather(order), values.gather(order)
+
+
+def _order_by_id(keys: pl.Series, values: pl.Series) -> list[int]:
+    """A `label2id` mapping, or one from JSON, is often sorted as text. Its ids give the order."""
+    places = list(range(len(keys)))
+    if values.dtype.is_integer() and set(values) == set(places) != set(keys):
+        return values.arg_sort().to_list()
+    if set(keys) == set(map(str, places)):
+        return keys.cast(pl.Int64).arg_sort().to_list()
+    return places
 
 
 def shared_dtype(source: Source, columns: list[Column]) -> pl.DataType:

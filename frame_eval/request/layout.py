@@ -11,7 +11,7 @@ import polars as pl
 from frame_eval.errors import EvalError, listing
 from frame_eval.formula.scoring import Scale, Scoring
 from frame_eval.request.labels import parse_classes, parse_ids, plain, shared_dtype
-from frame_eval.request.lists import named_score_dtypes
+from frame_eval.request.lists import UNWRAP, named_score_dtypes
 from frame_eval.request.scales import Scaled, unwrapped
 from frame_eval.request.soft import Soft
 from frame_eval.request.source import Column, Source, one_column, require_numbers, several
@@ -49,6 +49,8 @@ class Model:
     # One column, or one for each class in the layout's order.
     columns: tuple[Column, ...]
     scale: Scale = Scale.PLAIN
+    # Whether it came as lists of {label, score}, which may leave classes out.
+    has_named_scores: bool = False
 
 
 @dataclass(frozen=True, eq=False)
@@ -153,7 +155,8 @@ def parse_layout(
 
     label_columns = () if labels is None else _in_order(labels, classes, names)
     parsed = tuple(
-        Model(name, _in_order(held, classes, names), scale) for name, held, scale in found
+        Model(name, _in_order(held, classes, names), scale, _has_named_scores(held))
+        for name, held, scale in found
     )
     outputs = [column for model in parsed for column in model.columns]
     for column in [] if predicted else outputs:
@@ -197,7 +200,7 @@ def parse_layout(
             " Negate the scores."
         )
     if kind is Kind.SINGLE_LABEL and not predicted and classes is not None and len(classes) < 2:
-        raise EvalError("A score for each class needs two or more classes.")
+        raise EvalError(f"A score for each class needs two or more classes.{UNWRAP}")
     holders = [class_col] if class_col else [*label_columns, *outputs]
     dtype = shared_dtype(source, holders) if classes is None else classes.dtype
     layout = Layout(kind, label_columns, parsed, names_models, predicted, classes, dtype, class_col)
@@ -270,6 +273,10 @@ def _unnested(source: Source, column: Column) -> _Held:
     return fields
 
 
+def _has_named_scores(held: _Held) -> bool:
+    return isinstance(held, Column) and named_score_dtypes(held) is not None
+
+
 def _spans_classes(held: _Held) -> bool:
     return isinstance(held, dict) or held.is_packed
 
@@ -302,4 +309,7 @@ def _require_a_value_per_class(
             " a mapping from class to column, or a list, array or struct column."
         )
     if classes is None:
-        raise EvalError(f"{first.name!r} holds lists. Name their classes, in order, with classes=.")
+        more = UNWRAP if argument == "score" and not _has_named_scores(first) else ""
+        raise EvalError(
+            f"{first.name!r} holds lists. Name their classes, in order, with classes=.{more}"
+        )

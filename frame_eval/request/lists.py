@@ -6,6 +6,12 @@ import polars as pl
 
 from frame_eval.request.source import SEQUENCE, TEXT, Column, is_number
 
+# Ends a message about lists that may be the output of a binary model.
+UNWRAP = (
+    " For a binary model's one output in a list, pass its first item and no classes:"
+    " .list.first() in Polars, .str[0] in pandas."
+)
+
 
 class Packing(Enum):
     SCORES = "a score for each class, in order"

@@ -48,3 +48,18 @@ def test_a_third_label_or_named_classes_keep_the_null_column(ask, last, classes)
     frame = pl.DataFrame({"y": [*Y, last], "said": [*SAID, 1]})
     found = pl.DataFrame(ask(frame, "confusion", "y", classes=classes, **OPTIONS))
     assert found.filter(pl.col("predicted").is_null())["count"].sum() == 3
+
+
+@pytest.mark.parametrize(
+    ("said", "pos_label", "invalid"),
+    [
+        ([1, 0, 0, -1, 7], None, 2),
+        ([1, -1, -1, None, 7], None, 2),
+        ([1.0, 2.0, 2.0, float("nan"), 7.0], 1, 2),
+        (["yes", "no", "no", "unsure", None], "yes", 2),
+    ],
+)
+def test_labels_that_are_all_positive_allow_one_other_prediction(ask, said, pos_label, invalid):
+    frame = pl.DataFrame({"y": [said[0]] * 5, "said": said})
+    found = ask(frame, "recall", "y", pos_label=pos_label, **OPTIONS)
+    assert_same(found, {"n_invalid": [invalid], "recall": [0.2]})

@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 import polars as pl
 import pytest
+from bad_data import fails_with
 from frames import as_kind, assert_same, call, columns_of
 from scipy import stats
 from scipy.special import expit, softmax
@@ -367,3 +368,54 @@ def test_spark_reads_them_too(spark):
     for frame, *arguments, options in calls:
         found = columns_of(spark.call(frame, *arguments, **options))
         assert_same(found, local(frame, *arguments, **options))
+
+
+AS_TEXT = sorted(range(12), key=str)
+
+
+@pytest.mark.parametrize(
+    ("labels", "classes"),
+    [
+        (list(range(12)), {str(k): f"class {k}" for k in AS_TEXT}),
+        (list(map(str, range(12))), {str(k): f"class {k}" for k in AS_TEXT}),
+        (["low", "mid", "high"], {"high": 2, "low": 0, "mid": 1}),
+        (list(map(str, AS_TEXT)), {str(name): k for k, name in enumerate(AS_TEXT)}),
+        ([-1, 1], {1: 1, -1: 0}),
+        ([20, 10], {"20": "b", "10": "a"}),
+    ],
+    ids=["JSON", "JSON and text", "label2id", "label2id of digits", "label2id of numbers", "codes"],
+)
+def test_ids_order_the_classes(ask, labels, classes):
+    y = np.arange(len(labels))
+    guess = np.minimum(y + y % 2 * 2, y[-1])
+    frame = pl.DataFrame({"y": labels, "z": np.eye(len(y))[guess].tolist()})
+    metrics = ["accuracy", "quadratic_kappa"]
+    found = ask(frame, "metrics", "y", fe.logits("z"), classes=classes, metrics=metrics)
+    kappa = sk.cohen_kappa_score(y, guess, weights="quadratic")
+    assert_same(found, {"accuracy": [np.mean(y == guess)], "quadratic_kappa": [kappa]})
+
+
+@pytest.mark.parametrize(
+    ("output", "classes", "message"),
+    [
+        ([[1.0, 0.0]] * 2, {"cat": 0, "dog": 1}, "columns hold its keys"),
+        ([[1.0, 0.0, 0.0]] * 2, {0: "cat", 1: "dog", 2: "cat"}, "'cat' to more than one id: 0, 2"),
+        ([[0.3], [0.8]], [0, 1], "list.first"),
+        ([[0.3], [0.8]], [1], "list.first"),
+        ([[0.3], [0.8]], None, "list.first"),
+        ([[{"label": "cat", "score": 0.9}]] * 2, {0: "cat", 1: "dog"}, "top_k=None"),
+    ],
+)
+def test_output_that_does_not_fit_the_classes_is_told_the_way_out(ask, output, classes, message):
+    with fails_with(message):
+        ask(pl.DataFrame({"y": [0, 1], "p": output}), "accuracy", "y", "p", classes=classes)
+
+
+def test_names_in_place_of_ids_are_not_counted_as_invalid(ask):
+    frame = pl.DataFrame(
+        {"y": [0, 1, 2, 2], "names": ["cat", "dog", "2", None], "ids": ["0", "1", "fox", "?"]}
+    )
+    with fails_with("'names' holds the values of classes in 2 row"):
+        ask(frame, "accuracy", "y", prediction="names", classes=IDS, invalid="wrong")
+    found = ask(frame, "accuracy", "y", prediction="ids", classes=IDS, invalid="wrong")
+    assert_same(found, {"n_invalid": [2], "accuracy": [0.5]})

@@ -46,6 +46,7 @@ BAD_DATA = {
     "third text label": Bad({"y": list("abcb")}, {"pos_label": "b"}, ["'a', 'c'", "besides"]),
     "unknown positive": Bad({"y": list("abab")}, {"pos_label": "c"}, ["'a', 'b'", "'c'"]),
     "no inferred positive": Bad({"y": [1, 2, 2, 1]}, {}, ["'y' holds labels", "2", "pos_label="]),
+    "grades": Bad({"y": [0, 2, 1, 3]}, {}, ["'y' holds labels", "grade >= 2"]),
     "two negatives": Bad({"y": [0, 1, -1, 1]}, {}, ["'y' holds labels", "-1, 0"]),
     "two spellings": Bad(
         {"y": ["Yes", "yes ", "Yes", "Yes"]}, {"pos_label": "Yes"}, ["'yes '", "several ways"]
