@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 from frame_eval.errors import EvalError
@@ -43,15 +44,18 @@ def from_sweep(
     return _custom(name, "ranking", formula, higher_is_better)
 
 
+def _in_own_units(formula: Callable[[Any], Term], cells: Cells) -> Term:
+    return as_term(formula(replace(cells, threshold=cells.scoring.own(cells.threshold))))
+
+
 def _custom(
     name: str, family: Family, formula: Callable[[Any], Term], higher_is_better: bool
 ) -> Metric:
     if not isinstance(name, str):
         raise EvalError(f"A metric's name comes first, and is text, not {name!r}.")
 
-    def in_own_units(cells: Cells) -> Term:
-        return as_term(formula(replace(cells, threshold=cells.scoring.own(cells.threshold))))
-
+    in_own_units = partial(_in_own_units, formula)  # unlike a closure, it pickles
+    in_own_units.__doc__ = None
     metric = Metric(name, family, in_own_units, -math.inf, math.inf, higher_is_better)
     try:
         term = metric.of(Binary())

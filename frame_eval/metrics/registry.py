@@ -6,7 +6,7 @@ import functools
 import inspect
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field, replace
-from typing import Any, Literal, TypeAlias
+from typing import Any, Literal, SupportsIndex, TypeAlias
 
 import polars as pl
 
@@ -62,7 +62,10 @@ class Metric:
         try:
             given = self.parameters.bind(*args, **kwargs).arguments
         except TypeError as error:
-            raise EvalError(f"Call it as {self.usage}: {error}.") from None
+            raise EvalError(
+                f"{self.name} takes only its own parameters, and no data: {error}. Compute it with"
+                f" df.eval.metrics(label, score, metrics=[{self.usage}])."
+            ) from None
         given = {name: _frozen(value) for name, value in given.items()}
         suffix = "".join(f"_{_spelled(value)}" for value in given.values() if value is not None)
         metric = replace(self, name=self.name + suffix, arguments=given)
@@ -72,13 +75,26 @@ class Metric:
     def __repr__(self) -> str:
         return f"<metric {self.name}>"
 
+    def __reduce_ex__(self, protocol: SupportsIndex) -> str | tuple[Any, ...]:
+        # Pickle cannot find a built-in formula, because its name is bound to the metric.
+        if self._registered_as is None:
+            return super().__reduce_ex__(protocol)
+        return _built_in, (self._registered_as, self.name, self.arguments)
+
+    @property
+    def _registered_as(self) -> str | None:
+        return next((name for name, m in REGISTRY.items() if m.formula is self.formula), None)
+
     @property
     def parameters(self) -> inspect.Signature:
         return _parameters_of(self.formula)
 
     @property
     def usage(self) -> str:
-        return f"fe.metrics.{self.name}({', '.join(self.parameters.parameters)})"
+        if (name := self._registered_as) is None:
+            return "metric"
+        parameters = ", ".join(self.parameters.parameters)
+        return f"fe.metrics.{name}({parameters})" if parameters else f"fe.metrics.{name}"
 
     @property
     def description(self) -> str:
@@ -137,6 +153,11 @@ def metric(family: Family, **traits: Any) -> Callable[[Callable[..., Term]], Met
         return REGISTRY[formula.__name__]
 
     return register
+
+
+def _built_in(registered_as: str, name: str, arguments: Mapping[str, Any]) -> Metric:
+    found = REGISTRY[registered_as]
+    return replace(found, name=name, arguments=arguments) if arguments else found
 
 
 def by_name() -> dict[str, Metric]:

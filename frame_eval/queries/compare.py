@@ -31,7 +31,8 @@ def compare(
     names = [model.name for model in request.layout.models]
     if len(names) < 2 or not metrics:
         raise EvalError(
-            "compare needs a metric and two or more models: a list of scores, or fe.models."
+            "compare needs a metric and two or more models: a list of scores, or fe.models. If a"
+            " column names each row's model, first pivot to a score column for each model."
         )
     if baseline is not None and str(baseline) not in names:
         raise unknown("baseline", baseline, names)

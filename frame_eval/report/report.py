@@ -8,8 +8,11 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from frame_eval.errors import EvalError
 from frame_eval.report.markup import Html
 from frame_eval.report.page import document
+
+_OTHER_FORMATS = ".pdf .png .jpg .jpeg .svg .doc .docx .pptx .xlsx .csv .json .md .ipynb"
 
 
 @dataclass(frozen=True)
@@ -34,6 +37,11 @@ class Report:
         ...     pathlib.Path(folder, "report.html").read_bytes()[:15]
         b'<!doctype html>'
         """
+        if (suffix := Path(path).suffix.lower()) in _OTHER_FORMATS.split():
+            raise EvalError(
+                f"A report is an HTML page, not a {suffix} file. Save it as .html; a browser can"
+                " print that to PDF. Its numbers are in .tables."
+            )
         target = Path(path).expanduser().resolve()
         # A draft on the same file system can take the target's place in one step.
         with tempfile.TemporaryDirectory(dir=target.parent.resolve(strict=True)) as folder:

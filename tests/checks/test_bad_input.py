@@ -119,3 +119,9 @@ def test_a_group_that_loses_every_row_stays(metric, kind):
         CLEAN | {"p": [0.1, 0.6, None, None]}, kind, metric, "y", "p", by="g", missing="drop"
     )
     assert (found["n"], found["n_dropped"], found[metric][1]) == ([2, 0], [0, 2], None)
+
+
+def test_models_in_long_format_are_told_to_pivot():
+    frame = pl.DataFrame({"model": list("aabb"), "y": [0, 1] * 2, "p": [0.1, 0.9, 0.6, 0.4]})
+    with pytest.raises(fe.EvalError, match="pivot"):
+        frame.eval.compare("y", "p", by="model")

@@ -246,3 +246,12 @@ def test_single_rows_that_do_not_sum_to_one_on_duckdb(duckdb, read, off):
     report = fe.evaluate(rows).report("y", {"a": "a", "b": "b"})
     assert ("do not sum to 1" in read(report)) == bool(off)
     assert ("brier" in report.tables["overall"].columns) != bool(off)
+
+
+def test_a_report_is_not_saved_under_the_name_of_another_format(tmp_path):
+    report = pl.DataFrame({"y": [0, 0, 1, 1], "p": [0.1, 0.6, 0.4, 0.9]}).eval.report("y", "p")
+    for name in ("report.pdf", "report.PNG"):
+        with pytest.raises(fe.EvalError, match="HTML page"):
+            report.save(tmp_path / name)
+    report.save(tmp_path / "report-v1.2")
+    assert [path.name for path in tmp_path.iterdir()] == ["report-v1.2"]
