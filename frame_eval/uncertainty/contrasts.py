@@ -100,6 +100,8 @@ def correlation(
     own = estimate(metric, request, options)
     moves = Units(request, own.view, False).gather(own.influence(own.smooth_value()))
     squares = (each if request.average is None else whole)((moves * moves).sum(), View.UNITS)
+    # Where all clusters have the same value, their influence is rounding error, and has no sign.
+    squares = squares.filter(squares > 1e-24 * (own.value * own.value).clip(1))
     one, other = (side(squares).sqrt() for side in sides)
     found = (shared(moves) / one / other).clip(-1, 1)
     # From few clusters it is found only roughly, and too high a one narrows the interval much. So

@@ -302,3 +302,15 @@ def test_a_metric_with_no_interval_keeps_its_values(cluster, kind):
     values = FRAME.eval.metrics("y", "p", by="h", metrics="mce")["mce"].to_list()
     expected = {"value": values, "reference_value": values[::-1]}
     assert_same(found, expected | {name: [None] * 2 for name in ("diff_low", "p_value", "method")})
+
+
+def test_clusters_that_all_have_one_value_correlate_with_nothing():
+    hits = {"even": [2, 2, 2, 2], "uneven": [1, 5, 8, 10]}
+    rows = [(g, u, k < h) for g, v in hits.items() for u, h in enumerate(v) for k in range(11)]
+    frame = pl.DataFrame(rows, schema=["g", "user", "ok"], orient="row")
+    apart = frame.with_columns(user=pl.concat_str("g", "user"))
+    options = {"correct": "ok", "across": "g", "reference": "uneven", "cluster": "user"}
+    expected = apart.eval.compare_groups(**options)["p_value"].item()
+    for seed in range(6):
+        found = frame.sample(fraction=1, shuffle=True, seed=seed).eval.compare_groups(**options)
+        assert found["p_value"].item() == pytest.approx(expected)
