@@ -6,6 +6,7 @@ import numpy as np
 import polars as pl
 
 from frame_eval.engines.local.bootstrap import Bootstrap
+from frame_eval.engines.local.cases.codes import compact, pair_codes
 from frame_eval.engines.local.cases.levels import Split
 from frame_eval.engines.local.cases.problems import Problems
 from frame_eval.engines.local.sweep.groupings import Runs
@@ -77,13 +78,8 @@ class LevelTable:
         of_levels = Calculator(own, {Rows.LEVELS: runs})
         known = {ARE_DISTINCT: sides["first"] != sides["second"]}
         if shared := operands(terms, "with_second"):
-            link = pl.DataFrame({"row": rows, "slot": self._place, "owner": self.slot})
-            units = link.join(self._units(self._split.parts, shared), on="slot")
-            both = units.join(units, on=["owner", "unit"])
-            one, other = both["row"].to_numpy(), both["row_right"].to_numpy()
-            known |= {term: np.zeros(len(sides["first"])) for term in shared}
-            pair = (partners.cumsum() - partners - starts)[one] + other
-            _add_products(both, pair, [known[term] for term in shared])
+            products = self._cluster_products(shared, partners.cumsum() - partners - starts)
+            known |= dict(zip(shared, products, strict=True))
         pairs = Runs(np.append(0, np.square(runs.sizes).cumsum()))
 
         def on_pairs(term: Term) -> Array:
@@ -97,6 +93,23 @@ class LevelTable:
             return np.broadcast_to(calculate(term), runs.count)
 
         return dict(zip(self._asked, map(on_pairs, terms), strict=True))
+
+    def _cluster_products(self, wanted: Mapping[Term, Term], first_pair: Array) -> Iterator[Array]:
+        """For each pair of levels, the sum over their common clusters of a term's product.
+
+        That is a sparse levels x clusters matrix times its transpose. The pair of the rows i and j
+        is at `first_pair[i] + j`.
+        """
+        from scipy.sparse import csr_array
+
+        place, unit, columns = of_units(self._split.parts, list(wanted.values()), self._per_class)
+        row, width = np.argsort(self._place)[place], int(unit.max(initial=0)) + 1
+        cluster, used = compact(pair_codes(self.slot[row], unit, width), self.slots * width)
+        for values in columns:
+            matrix = csr_array((values, (row, cluster)), (len(self.slot), len(used)))
+            gram = (matrix @ matrix.T).tocoo()
+            pairs = np.square(self._runs.sizes).sum()
+            yield np.bincount(first_pair[gram.row] + gram.col, gram.data, pairs)
 
     def _own(self) -> dict[Term, Array]:
         terms = self._terms

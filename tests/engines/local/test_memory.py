@@ -1,5 +1,8 @@
 """What bounds a call's memory, judged by the sizes of the things that it holds."""
 
+import tracemalloc
+from unittest import mock
+
 import numpy as np
 import polars as pl
 import pytest
@@ -64,3 +67,22 @@ def test_a_stacked_model_is_named_for_its_own_bad_rows(score):
     with pytest.raises(fe.EvalError) as streamed:
         frame.lazy().eval.ece("y", MODELS).collect()
     assert str(eager.value) in str(streamed.value)
+
+
+def test_clustered_gaps_hold_no_value_for_each_pair_of_levels_and_cluster():
+    levels, users = 100, 200
+    i = np.arange(levels * users)
+    frame = many_models(len(i)).with_columns(day=i % levels, user=i // levels)
+    call = {"across": "day", "cluster": "user", "metrics": "recall"}
+    frame.head(200).eval.gaps("y", "p0", **call)  # SciPy's imports are not the call's memory
+    with mock.patch.object(pl.DataFrame, "join", side_effect=AssertionError("not traced")):
+        tracemalloc.start()
+        frame.eval.gaps("y", "p0", **call)
+        peak = tracemalloc.get_traced_memory()[1]
+        tracemalloc.stop()
+    assert peak < 8 * levels**2 * users / 2
+
+
+def test_a_stream_takes_the_row_count_that_polars_refuses_to_wrap():
+    plan = many_models(10).lazy().eval.brier("y", "p0", missing="drop")
+    assert "len()" in plan.explain(optimized=False)

@@ -75,6 +75,13 @@ def _by_joining(values: pl.Series) -> tuple[Array, pl.Series]:
     return positions(values, distinct.to_series()), distinct.to_series()
 
 
+def pair_codes(outer: Array, inner: Array | int, width: int) -> Array:
+    """One code for each pair of codes, in lexicographic order. `inner` is below `width`."""
+    # NumPy 1 keeps an int32 array times any scalar in int32, where the product would wrap.
+    pairs: Array = np.multiply(outer, width, dtype=np.int64) + inner
+    return pairs
+
+
 def compact(codes: Array, span: int) -> tuple[Array, Array]:
     """Codes below `span`, renumbered without gaps, and the old code behind each new one."""
     if span > 4 * len(codes) + 1024:

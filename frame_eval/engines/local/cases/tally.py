@@ -60,7 +60,8 @@ class Tally:
         if self._is_stacked:
             rows, keys = self._stack(rows), [*keys, "model"]
         bins: dict[str, pl.Expr] = {}
-        sums: dict[str, pl.Expr] = {}
+        # A sum of flags wraps silently at 2^32 rows, where `pl.len` raises and names the way out.
+        sums = {"rows": pl.len()}
         for m, model in dict(map(self._as_tallied, self.request.layout.models)).items():
             read, dtype = Reader(), model.columns[0].dtype
             columns = {
