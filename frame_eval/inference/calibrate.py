@@ -135,7 +135,7 @@ def _scores_and_slots(problems: Problems) -> tuple[list[Array], list[Array]]:
     columns = problems.examples.columns
     if SCORE in columns:
         return [columns[SCORE]], [problems.slot_of(CLASS, problems.calculator([]))]
-    classes, first = range(problems.classes), problems.group * np.int64(problems.classes)
+    classes, first = range(problems.classes), problems.group.astype(np.int64) * problems.classes
     return [columns[score_of(k)] for k in classes], [first + k for k in classes]
 
 

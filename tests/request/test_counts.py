@@ -77,3 +77,10 @@ def test_billions_of_rows_need_no_memory_unless_they_are_resampled():
     assert found["n"].item() == frame["w"].sum()
     with pytest.raises(fe.EvalError, match="past the limit"):
         frame.eval.roc_auc("y", "p", weight=fe.counts("w"), ci=0.95, cluster="user", seed=0)
+
+
+@pytest.mark.parametrize("key", [pl.col("g"), pl.col("g") * 1])
+def test_a_group_by_leaves_out_a_group_that_is_counted_no_times(key):
+    frame = pl.DataFrame({"g": [1, 2, 3, 3], "y": [1, 1, 0, 1], "p": 0.9, "k": [2, 0, 1, 1]})
+    found = frame.lazy().group_by(key).eval.accuracy("y", "p", weight=fe.counts("k")).collect()
+    assert found.select("g", "n", "accuracy").rows() == [(1, 2, 1.0), (3, 2, 0.5)]

@@ -8,6 +8,7 @@ import polars as pl
 
 from frame_eval.engines.local.across import LevelTable
 from frame_eval.engines.local.bootstrap import Bootstrap
+from frame_eval.engines.local.cases.codes import pair_codes
 from frame_eval.engines.local.cases.data import Data
 from frame_eval.engines.local.cases.levels import Levels
 from frame_eval.engines.local.cases.of_classes import are_chosen
@@ -197,6 +198,6 @@ def _square(problems: Problems) -> Array:
     if NO_CLASS in columns and not columns.get(IS_BINARY, np.zeros(0)).any():
         # Those get a last column of their own.
         predicted, width = np.where(columns[NO_CLASS], size, predicted), size + 1
-    cell = (problems.group * np.int64(size) + columns[ACTUAL]) * width + predicted
+    cell = pair_codes(problems.group, columns[ACTUAL], size) * width + predicted
     counts = np.bincount(cell, columns.get(WEIGHT), groups * size * width)
     return counts.reshape(groups, size, width)

@@ -53,7 +53,7 @@ class Data:
         if groups is None:
             groups = Groups.of([frame[key] for key in ids], frame.height)
         elif origin is not None:
-            groups = replace(groups, codes=groups.codes[origin])
+            groups = groups.of_rows(origin)
         self.groups = groups
         self.frame, self.request = (frame, request) if tally else unpack(frame, request)
         self.classes = find_classes(self.frame, self.request)

@@ -7,7 +7,7 @@ from typing import Self
 import numpy as np
 import polars as pl
 
-from frame_eval.engines.local.cases.codes import compact, encode
+from frame_eval.engines.local.cases.codes import compact, encode, pair_codes
 from frame_eval.formula.as_numpy import Array
 
 
@@ -28,7 +28,7 @@ class Groups:
         for key in keys[1:]:
             inner, distinct = encode(key)
             width = max(len(distinct), 1)
-            codes, used = compact(codes * np.int64(width) + inner, len(values[0]) * width)
+            codes, used = compact(pair_codes(codes, inner, width), len(values[0]) * width)
             values = [*(outer.gather(used // width) for outer in values), distinct[used % width]]
         return cls(codes, len(values[0]), tuple(values))
 
@@ -38,6 +38,15 @@ class Groups:
         order = np.argsort(cls.of(keys, len(sizes)).codes, kind="stable")
         codes = np.repeat(np.argsort(order), sizes)
         return cls(codes, len(sizes), tuple(key.gather(order) for key in keys))
+
+    def of_rows(self, rows: Array) -> "Groups":
+        """The groups of these rows. One that loses all its rows goes; an empty window stays."""
+        before, after = (
+            np.bincount(c, minlength=self.count) for c in (self.codes, self.codes[rows])
+        )
+        kept = np.flatnonzero((after > 0) | (before == 0))
+        codes = np.searchsorted(kept, self.codes[rows])
+        return Groups(codes, len(kept), tuple(key.gather(kept) for key in self.keys))
 
     def coarsened(self, kept: Sequence[bool]) -> "Groups":
         """The groups of some of the keys. The other keys are null."""

@@ -9,7 +9,7 @@ from typing import Any, Self
 import numpy as np
 import polars as pl
 
-from frame_eval.engines.local.cases.codes import compact
+from frame_eval.engines.local.cases.codes import compact, pair_codes
 from frame_eval.engines.local.cases.groups import Groups
 from frame_eval.engines.local.cases.problems import Problems
 from frame_eval.engines.local.cases.saved import match_key
@@ -81,7 +81,7 @@ class Split:
     @classmethod
     def of(cls, whole: Problems, levels: Array, count: int) -> Self:
         """`levels` holds that of each of the frame's rows, from 0 to `count`."""
-        codes = levels if whole.groups == 1 else whole.frame_group * np.int64(count) + levels
+        codes = levels if whole.groups == 1 else pair_codes(whole.frame_group, levels, count)
         part, used = compact(codes, whole.groups * count)
         group, level = np.divmod(used, max(count, 1))
         parts = Problems.of(whole.examples, part, len(used), whole.classes, not whole.slot)

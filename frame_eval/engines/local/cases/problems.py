@@ -9,7 +9,7 @@ from typing import Any, Self
 import numpy as np
 
 from frame_eval import threads
-from frame_eval.engines.local.cases.codes import compact
+from frame_eval.engines.local.cases.codes import compact, pair_codes
 from frame_eval.engines.local.cases.examples import Examples
 from frame_eval.engines.local.cases.of_classes import columns_for, grades
 from frame_eval.errors import EvalError
@@ -93,7 +93,7 @@ class Problems:
             members = [examples.columns[term] for term in named]
             if INVALID in examples.columns:  # such a prediction has no class, and takes no slot
                 members[-1] = np.where(members[-1] < 0, members[0], members[-1])
-            keys = join([group * np.int64(classes) + member for member in members])
+            keys = join([pair_codes(group, member, classes) for member in members])
             codes, used = compact(keys, groups * classes)
             slot = dict(zip(named, np.split(codes, len(named)), strict=True))
         else:
@@ -163,8 +163,7 @@ class Problems:
             return self.slot[member]
         if member is CLASS and CLASS not in self.examples.columns:
             return self.group
-        slots: Array = self.group * np.int64(self.classes) + calculate(member).astype(np.int64)
-        return slots
+        return pair_codes(self.group, calculate(member).astype(np.int64), self.classes)
 
     def _together(self, found: Sequence[Recipe], view: View, per_class: bool) -> Cases:
         """The cases of all the recipes, in one block."""
@@ -238,7 +237,7 @@ class Problems:
         if per_class and CLASS in dropped.columns:
             known = np.flatnonzero(dropped.columns[CLASS] >= 0)
             dropped = dropped.take(known)
-            group = group[known] * np.int64(self.classes) + dropped.columns[CLASS]
+            group = pair_codes(group[known], dropped.columns[CLASS], self.classes)
         return Cases(dropped.columns, group, self.size(per_class), np.arange(self.size(per_class)))
 
 

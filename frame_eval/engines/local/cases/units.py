@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from frame_eval.engines.local.cases.codes import compact
+from frame_eval.engines.local.cases.codes import compact, pair_codes
 from frame_eval.engines.local.cases.problems import Problems
 from frame_eval.formula.as_numpy import Array
 from frame_eval.formula.columns import CLASS, UNIT
@@ -19,7 +19,7 @@ def by_unit(problems: Problems) -> tuple[Problems, Array, Array]:
     unit = examples.columns[UNIT]
     width = int(unit.max(initial=-1)) + 1
     if problems.groups > 1:
-        unit = problems.group * np.int64(width) + unit
+        unit = pair_codes(problems.group, unit, width)
     unit, used = compact(unit, problems.groups * width)
     owner = used // max(width, 1)
     # A class that has no row in a unit of a long frame does not count there, and needs no slot.

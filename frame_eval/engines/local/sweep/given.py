@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from frame_eval.engines.local.cases.codes import pair_codes
 from frame_eval.engines.local.cases.problems import Problems
 from frame_eval.engines.local.sweep.groupings import Runs
 from frame_eval.formula.as_numpy import Array, Calculator, round_to
@@ -50,7 +51,7 @@ def _cells(problems: Problems, falling: Sequence[float], power: int) -> dict[Ter
     for block in problems.blocks(View.OWN):
         cases = block()
         gap = np.searchsorted(-round_to(cases.precision, falling), -cases.columns[SCORE])
-        cell = (cases.group * np.int64(width) + gap) * 2 + cases.columns[LABEL]
+        cell = pair_codes(cases.group, gap, width) * 2 + cases.columns[LABEL]
         weight = cases.columns[WEIGHT] ** power if WEIGHT in cases.columns else None
         gaps[cases.slots] = np.bincount(cell, weight, cases.groups * width * 2).reshape(
             -1, width, 2

@@ -7,7 +7,7 @@ from functools import partial
 
 import numpy as np
 
-from frame_eval.engines.local.cases.codes import compact
+from frame_eval.engines.local.cases.codes import compact, pair_codes
 from frame_eval.engines.local.cases.of_classes import are_chosen
 from frame_eval.engines.local.cases.problems import Cases, Problems
 from frame_eval.engines.local.cases.units import by_unit
@@ -117,7 +117,7 @@ def _units(problems: Problems, plan: Plan, per_class: bool, outer: Calculator) -
     if UNIT in columns:
         width = int(columns[UNIT].max(initial=0)) + 1
         unit, used = compact(
-            owner * np.int64(width) + columns[UNIT], problems.size(is_long) * width
+            pair_codes(owner, columns[UNIT], width), problems.size(is_long) * width
         )
         owner, cluster = np.divmod(used, width)
     # Where an example has a case of every class, each class has all of the group's units.
@@ -135,7 +135,7 @@ def _units(problems: Problems, plan: Plan, per_class: bool, outer: Calculator) -
     if UNIT in plan.parts:
         sums[UNIT] = np.tile(cluster, classes)
     if classes > 1:
-        owner = np.add.outer(np.arange(classes), owner * np.int64(classes)).ravel()
+        owner = pair_codes(owner, np.arange(classes)[:, None], classes).ravel()
     size = problems.size(per_class)
     return Cases({term: v.ravel() for term, v in sums.items()}, owner, size, np.arange(size))
 
