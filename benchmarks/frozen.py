@@ -14,7 +14,6 @@ from unittest import mock
 import pandas as pd
 import polars as pl
 
-from benchmarks.frozen_calls import calls
 from frame_eval import threads
 
 RELATIVE = 1e-9
@@ -80,19 +79,19 @@ def first_difference(saved, now):
     return None
 
 
-def save(file):
-    outcomes = {name: outcome(call) for name, call in calls().items()}
+def save(file, calls):
+    outcomes = {name: outcome(call) for name, call in calls.items()}
     file.write_text(json.dumps(outcomes))
     errors = sum("error" in record for record in outcomes.values())
     print(f"Saved {len(outcomes)} calls, of which {errors} raise an error.")
 
 
-def check(file, text):
-    saved, current = json.loads(file.read_text()), calls()
-    names = [name for name in saved | current if text in name]
+def check(file, calls, text=""):
+    saved = json.loads(file.read_text())
+    names = [name for name in saved | calls if text in name]
     differing = 0
     for name in names:
-        now = outcome(current[name]) if name in current else None
+        now = outcome(calls[name]) if name in calls else None
         if difference := first_difference(saved.get(name), now):
             differing += 1
             print(f"{name}: {difference}", flush=True)
@@ -101,12 +100,14 @@ def check(file, text):
 
 
 if __name__ == "__main__":
+    from benchmarks.frozen_calls import all_calls
+
     parser = argparse.ArgumentParser(prog="python -m benchmarks.frozen", description=__doc__)
     parser.add_argument("action", choices=["save", "check"])
     parser.add_argument("file", type=Path)
     parser.add_argument("-k", default="", help="check only the calls whose name holds this text")
     arguments = parser.parse_args()
     if arguments.action == "save":
-        save(arguments.file)
+        save(arguments.file, all_calls())
     else:
-        sys.exit(0 if check(arguments.file, arguments.k) else 1)
+        sys.exit(0 if check(arguments.file, all_calls(), arguments.k) else 1)

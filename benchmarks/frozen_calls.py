@@ -495,7 +495,7 @@ def bad_data_calls():
     yield from crossed("bad", {"metrics": {}}, faults, hosts=["eager", "streamed"])
 
 
-def calls():
+def all_calls():
     """Every call, by name."""
     sections = [binary_calls, interval_calls, class_calls, table_calls, grouped_calls]
     sections += [expression_calls, bad_data_calls]
