@@ -5,6 +5,7 @@ import importlib
 
 SUITES = [
     "summaries",
+    "small",
     "jobs",
     "paths",
     "tricks",
