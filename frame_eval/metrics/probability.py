@@ -6,8 +6,9 @@ from collections.abc import Callable, Iterable
 from frame_eval.formula.binary import Binary
 from frame_eval.formula.bins import Binning
 from frame_eval.formula.classes import Classes, View, each, whole
+from frame_eval.formula.columns import SCORE
 from frame_eval.formula.logistic import LEAST_PROBABILITY
-from frame_eval.formula.term import Term
+from frame_eval.formula.term import Term, where
 from frame_eval.metrics.registry import REGISTRY, metric
 
 
@@ -22,11 +23,15 @@ def _seen_as(view: View, name: str) -> Callable[..., Term]:
 def log_loss(p: Binary) -> Term:
     """The mean surprise at the true label, in nats.
 
-    Formula: -mean(ln p(true label)), with p clipped to [2⁻⁵², 1 - 2⁻⁵²]
+    Formula: -mean(ln p(true label)), with p clipped to [2⁻⁵², 1 - 2⁻⁵²] unless given as a logit
     Use: Judging probabilities when confident mistakes are the worst kind.
     """
-    given_to_truth = (~p.label - p.score).abs()
-    return -p.mean(given_to_truth.clip(LEAST_PROBABILITY, 1 - LEAST_PROBABILITY).log())
+    given_to_truth = (~p.label - SCORE).abs().clip(LEAST_PROBABILITY, 1 - LEAST_PROBABILITY)
+    against_truth, floor = where(p.label, -SCORE, SCORE), math.log(LEAST_PROBABILITY)
+    # This is ln(1 + e^x), written so that the exponential neither overflows nor underflows.
+    tail = (1 + (-SCORE.abs()).clip(floor, 0).exp()).log()
+    of_logit = where(against_truth == math.inf, -floor, against_truth.clip(0) + tail)
+    return -p.mean(p.scoring.if_logits(-of_logit, given_to_truth.log()))
 
 
 def _whole_brier(k: Classes) -> Term:

@@ -1,11 +1,12 @@
 """`fe.logits` and `fe.lower_is_positive`, against the same scores converted by SciPy or negated."""
 
 import math
+from functools import partial
 
 import numpy as np
 import polars as pl
 import pytest
-from databases import on_table
+from databases import on_frame, on_table
 from frames import assert_same, call, columns_of, predictions, registered, tiny_chunks
 from scipy.special import expit, logit, logsumexp, softmax
 from sklearn import metrics as sk
@@ -155,6 +156,31 @@ def test_confident_logits_do_not_tie(ask, spread):
     assert found.filter(class_label="cat")["threshold"].to_list() == pytest.approx(
         sorted(odds, reverse=True), rel=1e-12
     )
+
+
+@pytest.fixture(params=["pandas", "lazy", "duckdb", "postgres", "spark"])
+def log_loss(request):
+    if request.param in ("pandas", "lazy"):
+        run = partial(on_frame, request.param)
+    else:
+        run = partial(on_table, request.getfixturevalue(request.param))
+    return partial(run, metrics={"log_loss": "log_loss"})
+
+
+def test_log_loss_of_logits_is_not_clipped(log_loss):
+    z = np.array([90.0, -90.0, 800.0, -1e6, 0.3, 1e6, -math.inf])
+    frame = pl.DataFrame({"g": range(7), "y": [0, 0, 0, 1, 1, 1, 0], "z": z})
+    found = log_loss(frame, "y", LOGITS, by="g")
+    assert_same(found, {"log_loss": np.logaddexp(0, np.where(frame["y"], -z, z))})
+    frame, z = animals(spread=2000)
+    truth = z[np.arange(len(z)), [CLASSES.index(name) for name in frame["y"]]]
+    found = log_loss(frame, "y", fe.logits(by_class("z")))
+    assert_same(found, {"log_loss": [np.mean(logsumexp(z, axis=1) - truth)]})
+
+
+def test_an_infinite_logit_costs_what_a_probability_of_0_does(log_loss):
+    frame = pl.DataFrame({"y": [0, 1], "z": [math.inf, -math.inf]})
+    assert_same(log_loss(frame, "y", LOGITS), {"log_loss": [52 * math.log(2)]})
 
 
 def test_ties_and_masked_classes(ask):
