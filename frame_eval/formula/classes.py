@@ -101,13 +101,18 @@ class Classes:
         """With every class chosen, as for a metric of the whole problem."""
         return replace(self, has_only=False)
 
+    @property
+    def predicts_top_score(self) -> bool:
+        """True with one label an example, unless a table gives each class a threshold."""
+        return self.single_label and not self.binary.may_lack_threshold
+
     def chosen(self, value: Term) -> Term:
         """A value of each class, null for those that `only` leaves out."""
         return value.filter(IS_CHOSEN) if self.has_only else value
 
     def cells(self) -> Cells:
-        """Every class's cells. With one label an example, the prediction is the top score."""
-        if not self.single_label:
+        """Every class's cells."""
+        if not self.predicts_top_score:
             c = self.binary.cells()
             tp, fp, fn, tn, threshold = map(each, (c.tp, c.fp, c.fn, c.tn, c.threshold))
             return Cells(tp, fp, fn, tn, threshold, c.weighted, scoring=c.scoring)

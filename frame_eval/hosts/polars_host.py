@@ -103,7 +103,10 @@ class PolarsFrame:
     def _add(self, name: str, expr: pl.Expr, dtype: Any) -> Column:
         if dtype == pl.Object:
             raise EvalError(f"{name!r} holds Python objects. Convert it to numbers or text.")
-        column = Column(name, f"{_PREFIX}{len(self._selected)}", dtype)
+        id_ = f"{_PREFIX}{len(self._selected)}"
+        while id_ in self._schema:  # `calibrate` keeps the frame's own columns beside these
+            id_ += "_"
+        column = Column(name, id_, dtype)
         self._selected[column] = expr
         return column
 

@@ -13,17 +13,24 @@ from frame_eval.checks.needs import Needs, ScoreRange, probabilities_for, requir
 from frame_eval.engines.local.cases.data import Data
 from frame_eval.engines.local.cases.fits import FitFinder, Fits
 from frame_eval.engines.local.cases.problems import Problems
+from frame_eval.engines.local.spellings import warn
 from frame_eval.errors import EvalError, listing
 from frame_eval.formula.as_numpy import Array, Calculator
 from frame_eval.formula.columns import CLASS, SCORE, score_of
 from frame_eval.formula.logistic import log_odds
+from frame_eval.formula.scoring import LARGEST_EXPONENT, Scale
 from frame_eval.inference.new_columns import NewColumns
-from frame_eval.inference.temperature import logits_of
+from frame_eval.inference.temperature import furthest_below, logits_of
 from frame_eval.queries.query import Query
 from frame_eval.queries.shapes import PerRow
-from frame_eval.request.calibration_table import CalibrationTable, leading_columns
+from frame_eval.request.calibration_table import (
+    CalibrationTable,
+    is_cut_short,
+    leading_columns,
+    logits_too_large,
+)
 from frame_eval.request.keys import Keys
-from frame_eval.request.layout import Kind
+from frame_eval.request.layout import Kind, Model
 from frame_eval.request.request import Request
 from frame_eval.request.source import Source
 
@@ -97,11 +104,11 @@ def _calibrated(request: Request, table: CalibrationTable, rows: pl.DataFrame) -
             f"The calibration table holds {listing(sorted(table.methods))} for one score, and score"
             ' has several classes. Fit them with method="temperature".'
         )
-    needs = Needs(_ranges(table), "calibrate" if is_softmax else None, labels=False)
-    require_met(needs.ranges, request.layout.scoring)
-    data = Data(rows, request, needs)
-    finder, (level,) = FitFinder(table, data.groups, data.classes), data.levels()
     for number, model in enumerate(request.layout.models):
+        needs = Needs(_ranges(table, model), "calibrate" if is_softmax else None, labels=False)
+        require_met(needs.ranges, request.layout.of_model(model).scoring)
+        data = Data(rows, request, needs)
+        finder, (level,) = FitFinder(table, data.groups, data.classes), data.levels()
         (examples,) = data.examples(number)
         problems = data.problems(examples, number, level, False)
         scores, slots = _scores_and_slots(problems)
@@ -114,18 +121,37 @@ def _calibrated(request: Request, table: CalibrationTable, rows: pl.DataFrame) -
         if is_softmax:
             from scipy.special import softmax
 
-            found[:, kept] = softmax(fits.values[1, fits.first[slots[0]]] * logits_of(examples), 0)
+            logits = logits_of(examples)
+            _warn_if_cut_short(model, fits, slots[0], furthest_below(logits))
+            logits.clip(-LARGEST_EXPONENT, out=logits)
+            found[:, kept] = softmax(fits.values[1, fits.first[slots[0]]] * logits, 0)
         else:
             for k, pair in enumerate(zip(scores, slots, strict=True)):
+                if not table.has_knots:
+                    _warn_if_cut_short(model, fits, pair[1], pair[0])
                 found[k, kept] = _mapped(problems, fits, table.has_knots, *pair)
         yield found
 
 
-def _ranges(table: CalibrationTable) -> tuple[ScoreRange, ...]:
+def _warn_if_cut_short(model: Model, fits: Fits, slots: Array, logits: Array) -> None:
+    if model.scale is Scale.LOGITS:
+        rows = np.flatnonzero(np.abs(logits) > LARGEST_EXPONENT)
+        intercept, slope = fits.values[:, fits.first[slots[rows]]]
+        if is_cut_short(intercept, slope, logits[rows].astype(float)).any():
+            warn(logits_too_large(model.name))
+
+
+def _ranges(table: CalibrationTable, model: Model) -> tuple[ScoreRange, ...]:
     if not table.has_knots:
         return (probabilities_for("calibrate"),)
-    knots = table.fits[0, table.has_fit]
-    if not knots.size or knots.min() < 0 or knots.max() > 1:
+    knots = table.fits[0, table.has_fit & table.is_of(model.name)]
+    are_any_scores = ((knots < 0) | (knots > 1)).any()
+    if are_any_scores and model.scale is Scale.LOGITS:
+        raise EvalError(
+            "The calibration table has knots outside [0, 1], so it was not fitted with fe.logits."
+            f" Pass {model.name!r} as it was passed then."
+        )
+    if are_any_scores or not knots.size:
         return ()
     reason = "the calibration table was fitted on scores within [0, 1]. Wrap logits in fe.logits."
     return (ScoreRange(0, 1, reason, of_probabilities=True),)

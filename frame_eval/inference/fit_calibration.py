@@ -1,5 +1,6 @@
 """`fit_calibration`: each group's map from scores to probabilities, as a plain table."""
 
+import math
 from collections.abc import Iterator
 from dataclasses import dataclass
 
@@ -21,7 +22,7 @@ from frame_eval.formula.term import Term, aggregate, least
 from frame_eval.inference.temperature import fit_temperature
 from frame_eval.queries.query import Output, Query
 from frame_eval.queries.shapes import Procedure
-from frame_eval.request.calibration_table import FIT_COLUMNS
+from frame_eval.request.calibration_table import FIT_COLUMNS, is_cut_short, logits_too_large
 from frame_eval.request.layout import Kind
 from frame_eval.request.request import Request
 
@@ -70,17 +71,20 @@ class _Fit:
     def _line(self, problems: Problems) -> list[Array]:
         p = self.request.binary
         line = (value.filter(self._is_large) for value in coefficients(p, self.method))
-        return [
-            np.arange(problems.slots),
-            *summarise(problems, [*map(each, (p.row_count(), *line))]),
-        ]
+        s = p.sweep()
+        finite = s.threshold.filter((s.threshold.abs() < math.inf) & (s.pos + s.neg > 0))
+        terms = p.row_count(), *line, finite.min(), finite.max()
+        n, intercept, slope, *ends = summarise(problems, [*map(each, terms)])
+        if is_cut_short(intercept, slope, np.stack(ends)).any():
+            raise EvalError(logits_too_large(problems.examples.layout.models[0].name))
+        return [np.arange(problems.slots), n, intercept, slope]
 
     def _temperature(self, problems: Problems) -> list[Array]:
         # As with two classes, what counts is the rows outside the commonest.
         rows = each(self._rows_of(LABEL), View.CHOICES)
         is_large = rows.sum() - rows.max() >= self.min_class_count
         n, has_rows = summarise(problems, [self.request.row_count(), is_large])
-        slope = np.where(has_rows, fit_temperature(problems), np.nan)
+        slope = fit_temperature(problems, has_rows > 0)
         return [np.arange(problems.groups), n, np.where(np.isnan(slope), np.nan, 0), slope]
 
     def _knots(self, problems: Problems) -> list[Array]:
@@ -92,7 +96,7 @@ class _Fit:
         ends = [aggregate(op, score, ISOTONIC_BLOCK) for op in ("min", "max")]
         has_fit = self._is_large & classes_meet(s) & (sums[1] > 0)
         slots, blocks = tabulate(problems, [*sums, *ends], has_fit)
-        knots = _knots_of(slots, *blocks)
+        knots = _knots_of(problems.examples.layout.models[0].name, slots, *blocks)
         unfitted = np.setdiff1d(np.arange(problems.slots), slots)
         nulls = np.full(len(unfitted), np.nan)
         slots, *knots = map(np.concatenate, zip(knots, (unfitted, nulls, nulls), strict=True))
@@ -100,12 +104,19 @@ class _Fit:
         return [slots, n[slots], *knots]
 
 
-def _knots_of(slots: Array, pos: Array, weight: Array, low: Array, high: Array) -> list[Array]:
+def _knots_of(
+    model: str, slots: Array, pos: Array, weight: Array, low: Array, high: Array
+) -> list[Array]:
     order = np.lexsort((high, low, slots))
     slots, pos, weight, low, high = (values[order] for values in (slots, pos, weight, low, high))
-    # Large logits can round to one probability. The blocks that share it are pooled.
+    # Two logits can round to one probability. Their blocks are pooled if the logits are close.
     is_first = np.diff(slots, prepend=-1) != 0
     is_first[1:] |= low[1:] > high[:-1]
+    if (~is_first & ((low > 1 - 1e-12) | (low < 1e-300))).any():
+        raise EvalError(
+            f"The logits {model!r} are so large that their sigmoids tie. Isotonic regression takes"
+            " any score, so pass them without fe.logits, both to fit and to calibrate."
+        )
     starts = np.flatnonzero(is_first)
     rate = np.add.reduceat(pos, starts) / np.add.reduceat(weight, starts)
     scores = np.stack([low[starts], np.maximum.reduceat(high, starts)], axis=1)

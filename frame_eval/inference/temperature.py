@@ -9,34 +9,49 @@ from frame_eval.engines.local.cases.examples import Examples
 from frame_eval.engines.local.cases.problems import Problems
 from frame_eval.engines.local.sweep.groupings import Scattered
 from frame_eval.engines.local.sweep.newton import maximise
+from frame_eval.errors import EvalError
 from frame_eval.formula.as_numpy import Array
 from frame_eval.formula.columns import ACTUAL, WEIGHT, score_of
 from frame_eval.formula.logistic import LEAST_GAP, LEAST_PROBABILITY
 from frame_eval.formula.scoring import LARGEST_EXPONENT, Scale
+from frame_eval.request.calibration_table import is_cut_short, logits_too_large
 
 
 def logits_of(examples: Examples) -> Array:
-    """A row for each class. An example's greatest is 0, and none is infinite."""
+    """A row for each class. An example's greatest is 0."""
     (model,) = examples.layout.models
     scores = np.array([examples.columns[score_of(k)] for k in range(len(model.columns))], float)
     if model.scale is not Scale.LOGITS:
         np.log(scores.clip(LEAST_PROBABILITY, out=scores), out=scores)
     scores -= scores.max(axis=0)
-    return scores.clip(-LARGEST_EXPONENT, out=scores)
+    return scores
 
 
-def fit_temperature(problems: Problems) -> Array:
-    """Each group's 1 / T, or NaN where no temperature is best: if it is never wrong, say."""
+def furthest_below(logits: Array) -> Array:
+    """Each example's least finite logit."""
+    least: Array = logits.min(axis=0, where=np.isfinite(logits), initial=0)
+    return least
+
+
+def fit_temperature(problems: Problems, is_large: Array) -> Array:
+    """Each group's 1 / T, or NaN where no positive one is best: if it is never wrong, say."""
     columns, leads = problems.examples.columns, logits_of(problems.examples)
-    leads -= np.take_along_axis(leads, columns[ACTUAL][None], axis=0)
     weight = columns.get(WEIGHT, np.ones(len(problems.group)))
+    truth, least = np.take_along_axis(leads, columns[ACTUAL][None], axis=0), furthest_below(leads)
+    leads.clip(-LARGEST_EXPONENT, out=leads)
+    leads -= truth.clip(-LARGEST_EXPONENT)
     leads[:, weight == 0] = 0
     every = _Softmax(leads, weight, Scattered(problems.group, problems.groups))
-    has_fit = (every.group_ends[0] < -LEAST_GAP) & (every.group_ends[1] > LEAST_GAP)
+    has_fit = is_large & (every.group_ends[0] < -LEAST_GAP) & (every.group_ends[1] > LEAST_GAP)
     slopes = np.full(problems.groups, np.nan)
     fitted = every if has_fit.all() else every.of_groups(has_fit)
     slopes[has_fit] = maximise(fitted, np.zeros((1, fitted.groups.count)))[0]
-    return slopes
+    # The clip is harmless if the classes that it moves are wrong, and keep no probability.
+    is_cut = is_cut_short(0, slopes[problems.group], least) & (slopes > 0)[problems.group]
+    is_cut |= np.isfinite(truth[0]) & (truth[0] < -LARGEST_EXPONENT)
+    if (is_cut & (weight > 0) & has_fit[problems.group]).any():
+        raise EvalError(logits_too_large(problems.examples.layout.models[0].name))
+    return np.where(slopes >= 0, slopes, np.nan)  # a negative one would flip every prediction
 
 
 @dataclass(frozen=True, eq=False)

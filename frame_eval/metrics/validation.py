@@ -4,7 +4,7 @@ import math
 
 from frame_eval.formula.binary import Binary
 from frame_eval.formula.columns import SCORE
-from frame_eval.formula.logistic import coefficients, log_odds
+from frame_eval.formula.logistic import coefficients, regressor
 from frame_eval.formula.scoring import sigmoid
 from frame_eval.formula.term import ONE, Term, apply, fixed, where
 from frame_eval.metrics.registry import metric
@@ -28,7 +28,7 @@ def _errors(p: Binary, method: str) -> tuple[Term, Term]:
     sums, so it can be differentiated. That gives the sandwich variance.
     """
     intercept, slope = coefficients(p, method)
-    fitted = intercept + slope * log_odds(SCORE, p.scoring)
+    fitted = intercept + slope * regressor(SCORE, p.sweep())
     yes, no = sigmoid(fitted), sigmoid(-fitted)
     return where(p.label, no, -yes), yes * no
 
@@ -41,7 +41,7 @@ def calibration_slope(p: Binary) -> Term:
     Undefined: One class or one score only, or the classes separate.
     Use: Finding overfitting, in a model that is validated on new rows.
     """
-    (residual, variance), x = _errors(p, "platt"), log_odds(SCORE, p.scoring)
+    (residual, variance), x = _errors(p, "platt"), regressor(SCORE, p.sweep())
     x = x - p.total(variance * x) / p.total(variance)
     return coefficients(p, "platt")[1] + p.total(residual * x) / fixed(p.total(variance * x * x))
 

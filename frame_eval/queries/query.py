@@ -10,10 +10,19 @@ from frame_eval.checks.needs import Needs, needs_every_score, require_met
 from frame_eval.errors import EvalError
 from frame_eval.formula.scoring import for_model
 from frame_eval.formula.term import Term, walk
-from frame_eval.queries.shapes import OverPairs, PerBin, PerCell, PerThreshold, Procedure, Shape
+from frame_eval.queries.shapes import (
+    OverPairs,
+    PerBin,
+    PerCell,
+    PerClassAndAverage,
+    PerThreshold,
+    Procedure,
+    Shape,
+)
 from frame_eval.request.layout import Kind, Layout
 from frame_eval.request.request import Request
 from frame_eval.request.source import Column
+from frame_eval.request.threshold import TOP_SCORE_DECIDES
 
 
 class Output(NamedTuple):
@@ -49,6 +58,9 @@ class Query:
                 " for alert_rate. To estimate the rest from calibrated scores, see fe.soft."
             )
         require_met(self.needs.ranges, layout.scoring)
+        pools_classes = not self.per_class or isinstance(self.shape, PerClassAndAverage)
+        if pools_classes and layout.kind is Kind.SINGLE_LABEL and self.request.threshold:
+            raise EvalError(TOP_SCORE_DECIDES)
         if self.baseline is not None and layout.scoring.is_mixed:
             self.outputs = [_beside(self.baseline, output) for output in self.outputs]
         leading = [Output(key.name, key.dtype) for key in self.keys]

@@ -11,10 +11,21 @@ from frame_eval.errors import EvalError, listing, number, unknown
 from frame_eval.request.keys import Keys
 from frame_eval.request.labels import parse_classes
 from frame_eval.request.layout import Kind, Layout
+from frame_eval.request.saved import (
+    ROW_NUMBERS,
+    columns_of,
+    describes_keys,
+    misplaced_keys,
+    numbers_in,
+)
 from frame_eval.request.source import Column, Source, one_column, require_numbers
 
-# What pandas' row numbers are named when they come back from a CSV file.
-ROW_NUMBERS = ("", "Unnamed: 0")
+TOP_SCORE_DECIDES = (
+    "With one label an example, the prediction is the top score and takes no threshold. To judge"
+    " each class against the rest, pass a threshold table to metrics with average=None, or give"
+    " label as a mapping per class."
+)
+_TABLE = "threshold table"
 
 
 @dataclass(frozen=True, eq=False)
@@ -22,6 +33,7 @@ class ThresholdTable:
     """Thresholds, and what each is for. The Series have a value per threshold."""
 
     thresholds: pl.Series
+    # In the order of the bits of `grouping_id`, the highest first.
     keys: dict[Column, pl.Series]
     grouping_id: pl.Series | None = None
     model: pl.Series | None = None
@@ -45,11 +57,9 @@ def parse_threshold(source: Source, threshold: Any, layout: Layout, keys: Keys) 
         return None
     if layout.predicted:
         raise EvalError("prediction holds labels already, so it takes no threshold.")
-    if layout.kind is Kind.SINGLE_LABEL:
-        raise EvalError(
-            "With one label an example, the prediction is the top score and takes no threshold."
-            " For a threshold per class, give label as a mapping per class."
-        )
+    is_table = isinstance(threshold, pl.DataFrame | pl.LazyFrame)
+    if layout.kind is Kind.SINGLE_LABEL and not is_table:
+        raise EvalError(TOP_SCORE_DECIDES)
     if isinstance(threshold, numbers.Number):
         return number("threshold", threshold)
     if isinstance(threshold, Mapping):
@@ -69,14 +79,16 @@ def parse_threshold(source: Source, threshold: Any, layout: Layout, keys: Keys) 
 
 
 def _from_table(table: pl.DataFrame, layout: Layout, keys: Keys) -> ThresholdTable:
-    columns = {values.name: values.alias("") for values in table}  # no name reads as a pattern
-    if "threshold" not in columns:
-        raise unknown("column of the threshold table", "threshold", columns)
+    columns = columns_of(table)
+    thresholds = numbers_in(_TABLE, columns, "threshold")
     leading = table.columns[: table.columns.index("threshold")]
     named = [key for key in keys.columns if key.name in columns and key.name != "threshold"]
     matched = {key: columns.pop(key.name) for key in named}
     model = columns.pop("model", None)
-    grouping_id = columns.pop("grouping_id", None)
+    grouping_id = None
+    if "grouping_id" in columns:
+        grouping_id = numbers_in(_TABLE, columns, "grouping_id")
+        del columns["grouping_id"]
     class_label = None if layout.kind is Kind.BINARY else columns.pop("class_label", None)
     extra = [name for name in leading if name in columns and name not in ROW_NUMBERS]
     if extra:
@@ -88,9 +100,29 @@ def _from_table(table: pl.DataFrame, layout: Layout, keys: Keys) -> ThresholdTab
         model = model.cast(pl.String)
         for name in {m.name for m in layout.models} - set(model):
             raise unknown("model in the threshold table", name, model.unique(maintain_order=True))
-    try:
-        thresholds = columns["threshold"].cast(pl.Float64)
-    except pl.exceptions.PolarsError:
-        found = listing(columns["threshold"].drop_nulls().head(3))
-        raise EvalError(f"The threshold table's thresholds are not numbers: {found}.") from None
+    if grouping_id is not None:
+        matched = _in_order_of_bits(matched, table.columns, grouping_id)
+    if "feasible" in columns:
+        _require_no_lost_threshold(thresholds, columns["feasible"])
     return ThresholdTable(thresholds, matched, grouping_id, model, class_label)
+
+
+def _in_order_of_bits(
+    keys: dict[Column, pl.Series], names: list[str], grouping_id: pl.Series
+) -> dict[Column, pl.Series]:
+    """The keys in the table's order or, if its columns were moved, in the call's."""
+    as_saved = dict(sorted(keys.items(), key=lambda item: names.index(item[0].name)))
+    for ordered in (as_saved, keys):
+        if describes_keys(grouping_id, list(ordered.values())):
+            return ordered
+    raise misplaced_keys(_TABLE)
+
+
+def _require_no_lost_threshold(thresholds: pl.Series, feasible: pl.Series) -> None:
+    is_feasible = feasible.cast(pl.String).str.to_lowercase() == "true"
+    if lost := (is_feasible & thresholds.is_null()).sum():
+        raise EvalError(
+            f"The threshold table has {lost:,} feasible row(s) with a null threshold. JSON writes"
+            " an infinite threshold, which flags nothing, as null. Save the table as Parquet or"
+            " CSV, or put inf back (-inf for fe.lower_is_positive)."
+        )

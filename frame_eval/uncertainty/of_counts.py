@@ -37,7 +37,7 @@ class OfCells(Estimate):
 
     @property
     def view(self) -> View:
-        return View.DECISIONS if self.request.classes.single_label else View.OWN
+        return View.DECISIONS if self.request.classes.predicts_top_score else View.OWN
 
     def smooth_value(self) -> Term:
         counted = self.counted

@@ -191,11 +191,54 @@ def test_logits_that_a_probability_cannot_hold():
     assert 50 * slopes[0] == pytest.approx(slopes[1])
     found = data.eval.metrics("y", fe.logits("z"), metrics="calibration_slope")
     assert found["calibration_slope"].item() == pytest.approx(slopes[0])
-    knots = data.eval.fit_calibration("y", fe.logits("z"), method="isotonic")
-    assert knots["score"].is_unique().all()
-    assert knots["probability"][-1] == pytest.approx(
-        data.filter(pl.col("z") > 36.7)["y"].mean(), 0.1
-    )
+
+
+@pytest.mark.parametrize("shift", [45, -800])
+def test_isotonic_does_not_merge_logits_whose_sigmoids_tie(shift):
+    data = TRAIN.with_columns(z=logit(TRAIN["q"].to_numpy()) + shift)
+    with pytest.raises(fe.EvalError, match=r"'z'.*without fe.logits"):
+        data.eval.fit_calibration("y", fe.logits("z"), method="isotonic")
+    table = data.eval.fit_calibration("y", "z", method="isotonic")
+    expected = IsotonicRegression().fit_transform(data["z"].to_numpy(), data["y"].to_numpy())
+    assert calibrated(data, table, "z")["z_calibrated"] == pytest.approx(expected)
+    with pytest.raises(fe.EvalError, match=r"not fitted with fe.logits"):
+        calibrated(data, table, fe.logits("z"))
+
+
+def test_each_model_is_held_to_the_scale_of_its_own_knots():
+    data = TRAIN.with_columns(z=logit(TRAIN["q"].to_numpy()))
+    table = data.eval.fit_calibration("y", ["z", "q"], method="isotonic")
+    found = calibrated(data, table, fe.models({"z": "z", "q": fe.logits("z")}))
+    assert found["z_calibrated"] == pytest.approx(found["q_calibrated"])
+    with pytest.raises(fe.EvalError, match="fitted on scores within"):
+        calibrated(data, table, fe.models({"z": "z", "q": "z"}))
+
+
+@pytest.mark.parametrize(("scale", "shift"), [(1e5, 0), (1, 5000)])
+def test_margins_beyond_700(scale, shift):
+    data = TRAIN.with_columns(z=scale * logit(TRAIN["q"].to_numpy()) + shift)
+    (slope,) = by_peer("platt", TRAIN, None)[0]["slope"]
+    found = data.eval.metrics("y", fe.logits("z"), metrics="calibration_slope")
+    assert scale * found["calibration_slope"].item() == pytest.approx(slope)
+    with pytest.raises(fe.EvalError, match=r"'z' go beyond ±700.*Divide"):
+        data.eval.fit_calibration("y", fe.logits("z"))
+
+
+@pytest.mark.parametrize("method", METHODS[:3])
+@pytest.mark.parametrize("mask", [-1e4, -1e9, -3e38, -math.inf])
+def test_masked_negatives_leave_a_fit_as_it_is(method, mask):
+    data = TRAIN.select("y", z=logit(TRAIN["q"].to_numpy()))
+    masked = pl.concat([data, data.filter(y=0).head(40).with_columns(z=mask)])
+    table = masked.eval.fit_calibration("y", fe.logits("z"), method=method)
+    assert_same(columns_of(table), by_peer(method, TRAIN, None)[0], 1e-7)
+    assert calibrated(masked, table, fe.logits("z"))["z_calibrated"][-1] == pytest.approx(0)
+
+
+def test_a_saved_line_is_flat_beyond_700_and_says_so(kind):
+    table = pl.DataFrame({"method": ["platt"], "n": 9, "intercept": 0.0, "slope": 0.001})
+    with pytest.warns(fe.EvalWarning, match="'z' go beyond"):
+        found = calibrated({"z": [100.0, 9000.0]}, table, fe.logits("z"), kind)
+    assert found["z_calibrated"] == pytest.approx(expit([0.1, 0.7]))
 
 
 def test_isotonic_takes_any_score():
@@ -241,6 +284,36 @@ def test_a_softmax_that_is_never_wrong_has_no_temperature():
     data = animals()[0].with_columns(y=pl.col("z").arr.arg_max())
     table = data.eval.fit_calibration("y", "p", method="temperature", classes=range(3))
     assert table.row(0) == ("temperature", 300, None, None)
+
+
+def test_a_temperature_is_never_negative():
+    data = animals()[0].with_columns(y=pl.col("z").arr.arg_min())
+    data = pl.concat([data, data.head(30).with_columns(y=pl.col("z").arr.arg_max())])
+    table = data.eval.fit_calibration("y", "p", method="temperature", classes=range(3))
+    assert table.row(0) == ("temperature", 330, None, None)
+    table = TRAIN.eval.fit_calibration("y", 1 - pl.col("q"), method="temperature")
+    assert table.row(0) == ("temperature", 600, None, None)
+
+
+def test_a_softmax_of_large_or_masked_logits():
+    def slope(z, classes):
+        options = {"method": "temperature", "classes": range(classes)}
+        return pl.DataFrame({"y": y, "z": z}).eval.fit_calibration("y", fe.logits("z"), **options)
+
+    data, y = animals()
+    z = data["z"].to_numpy()
+    for mask in (-1e9, -math.inf):
+        masked = np.column_stack([z, np.full(len(z), mask)])
+        assert slope(masked, 4)["slope"].item() == pytest.approx(slope(z, 3)["slope"].item())
+    with pytest.raises(fe.EvalError, match="'z' go beyond"):
+        slope(1000 * z, 3)
+
+
+def test_a_frame_may_have_the_names_that_plans_use():
+    frame = NEW.with_columns(**{"__eval_0": 7, "__eval_1": 8})
+    found = frame.eval.calibrate("q", PLATT)
+    assert found.drop("q_calibrated").equals(frame)
+    assert found["q_calibrated"].to_list() == calibrated(NEW, PLATT)["q_calibrated"]
 
 
 def test_classes_keep_their_layout():

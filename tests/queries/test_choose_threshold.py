@@ -118,6 +118,25 @@ def test_a_threshold_for_each_class():
     assert found["f1"].equals(table["f1"])
 
 
+@pytest.mark.parametrize("by", ["g", fe.rollup("g")], ids=["plain", "rollup"])
+def test_one_label_takes_a_table_as_each_class_against_the_rest(by):
+    frame = animals()
+    table = frame.eval.choose_threshold("y", SCORES, by="g", maximize="f1")
+    flags = {name: pl.col("y") == name for name in SCORES}
+    options = {"by": by, "threshold": table, "average": None, "ci": 0.9}
+    options["metrics"] = ["f1", "recall", "accuracy", "mcc", "tn", "roc_auc"]
+    for more in ({}, {"cluster": pl.int_range(pl.len()) % 20}):
+        found, expected = (frame.eval.metrics(y, SCORES, **options, **more) for y in ("y", flags))
+        assert_same(columns_of(found), columns_of(expected))
+
+
+@pytest.mark.parametrize("method", ["f1", "accuracy", "confusion", "classification_report"])
+def test_one_label_takes_no_table_where_classes_are_pooled(method):
+    table = animals().eval.choose_threshold("y", SCORES, maximize="f1")
+    with pytest.raises(fe.EvalError, match=r"top score.*average=None"):
+        getattr(animals().eval, method)("y", SCORES, threshold=table)
+
+
 def test_a_table_that_does_not_fit_is_refused():
     table = FRAME.eval.choose_threshold("y", ["p"], by="g", maximize="f1")
     for score, options, words in [

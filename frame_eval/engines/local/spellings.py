@@ -9,7 +9,7 @@ from pathlib import Path
 import polars as pl
 
 from frame_eval.errors import EvalWarning, listing
-from frame_eval.request.source import Column
+from frame_eval.request.source import TEXT, Column
 
 # Up to this many values, a Python loop is quicker than starting Polars' string functions.
 _FEW = 1000
@@ -36,19 +36,42 @@ def check_key(name: str, values: Iterable[object]) -> None:
                 " letter case, outer spaces or Unicode form. They stay separate groups: if they are"
                 " one, clean the column."
             )
-            return warnings.warn(message, EvalWarning, stacklevel=_levels_to_caller())
+            return warn(message)
     return None
+
+
+def check_unlisted(table: str, name: str, unlisted: pl.Series, listed: pl.Series) -> None:
+    """Warns if a key that a saved table lacks is in that table under another spelling."""
+    if not (len(unlisted) and all(isinstance(s.dtype, TEXT) for s in (unlisted, listed))):
+        return
+    ours, theirs = (s.alias("").cast(pl.String).drop_nulls().unique() for s in (unlisted, listed))
+    twins = ours.filter(_folded(ours).is_in(_folded(theirs).implode())).sort()
+    if len(twins):
+        saved = theirs.filter(_folded(theirs) == _folded(twins)[0]).sort()
+        warn(
+            f"The key {listing([name])} holds {listing(twins[:1])} in the frame and"
+            f" {listing(saved[:1])} in the {table}, which differ only in letter case, outer spaces"
+            " or Unicode form. They do not match: if they are one, clean the column."
+        )
+
+
+def warn(message: str) -> None:
+    warnings.warn(message, EvalWarning, stacklevel=_levels_to_caller())
 
 
 def _suspects(values: pl.Series) -> pl.Series:
     """The distinct values that have a twin, by the rule of `check_key`."""
-    distinct = plain = values.alias("").unique().cast(pl.String)
-    if (plain.str.len_bytes() > plain.str.len_chars()).any():  # ASCII has one form only
-        plain = plain.str.normalize("NFKD")
-    hashes = plain.str.strip_chars().str.to_uppercase().hash()
+    distinct = values.alias("").unique().cast(pl.String)
+    hashes = _folded(distinct).hash()
     if hashes.n_unique() == len(hashes):  # several times quicker than finding the twins
         return distinct.clear()
     return distinct.filter(hashes.is_duplicated()).sort()
+
+
+def _folded(text: pl.Series) -> pl.Series:
+    if (text.str.len_bytes() > text.str.len_chars()).any():  # ASCII has one form only
+        text = text.str.normalize("NFKD")
+    return text.str.strip_chars().str.to_uppercase()
 
 
 def _levels_to_caller() -> int:

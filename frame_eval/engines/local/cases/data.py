@@ -92,7 +92,7 @@ class Data:
             level = Level(frozenset(keys.columns), self.groups)
         own = Problems.of(examples, level.groups.codes, level.groups.count, classes, every_class)
         found = look_up(table, name, keys, level.keys, level.groups, own, self.classes)
-        if request.layout.kind is Kind.MULTILABEL:
+        if request.layout.kind in (Kind.MULTILABEL, Kind.SINGLE_LABEL):
             for k, values in enumerate(found.reshape(-1, classes).T):
                 examples = examples.with_column(threshold_of(k), values[own.group])
         else:

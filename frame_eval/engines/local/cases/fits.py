@@ -8,6 +8,7 @@ import polars as pl
 from frame_eval.engines.local.cases.groups import Groups
 from frame_eval.engines.local.cases.problems import Problems
 from frame_eval.engines.local.cases.saved import match_key, match_rows
+from frame_eval.engines.local.spellings import check_unlisted, warn
 from frame_eval.errors import EvalError, listing
 from frame_eval.formula.as_numpy import Array
 from frame_eval.request.calibration_table import CalibrationTable
@@ -35,22 +36,23 @@ class FitFinder:
     def find(self, model: str, problems: Problems, is_wanted: Array) -> Fits:
         """`is_wanted` says which slots must have a fit."""
         table = self._table
-        is_own = True if table.model is None else table.model.eq_missing(model).to_numpy()
+        is_own = table.is_of(model)
         first, sizes = np.zeros((2, problems.slots), np.int64)
         values = np.empty((2, 0))
         for level in sorted(np.unique(table.grouping_id).tolist(), key=int.bit_count):
             rows = np.flatnonzero((table.grouping_id == level) & is_own)
             wanted, listed, count = self._match(level, rows, problems)
-            rows, listed = rows[table.has_fit[rows]], listed[table.has_fit[rows]]
             order = np.lexsort((*table.fits[::-1, rows], listed))
             rows, listed = rows[order], listed[order]
             self._require_one_fit(rows, listed)
+            rows, listed = rows[table.has_fit[rows]], listed[table.has_fit[rows]]
             size, is_new = np.bincount(listed, minlength=count), sizes == 0
             first[is_new] = values.shape[1] + (size.cumsum() - size)[wanted[is_new]]
             sizes[is_new] = size[wanted[is_new]]
             values = np.concatenate([values, table.fits[:, rows]], axis=1)
         if (lacking := np.flatnonzero(is_wanted & (sizes == 0))).size:
             raise self._no_fit(model, problems, lacking)
+        self._warn_of_unlisted_keys(is_own, np.unique(problems.group_of_slot[is_wanted]))
         return Fits(values, first, first + sizes - 1)
 
     def _match(self, level: int, rows: Array, problems: Problems) -> tuple[Array, Array, int]:
@@ -65,11 +67,30 @@ class FitFinder:
             pairs.append((ours[problems.class_of_slot], theirs))
         return match_rows(pairs, problems.slots, len(rows))
 
+    def _warn_of_unlisted_keys(self, is_own: Array, groups: Array) -> None:
+        """A new group takes a subtotal's fit by design. A misspelt or derived key must not."""
+        table = self._table
+        for bit, (key, values) in enumerate(reversed(self._keys.items())):
+            saved = table.keys[key].filter(is_own & (table.grouping_id >> bit & 1 == 0))
+            if not len(saved):
+                continue
+            values = values.alias("").gather(groups).unique(maintain_order=True)
+            unlisted = values.filter(~np.isin(*match_key(_TABLE, key.name, values, saved)))
+            check_unlisted(_TABLE, key.name, unlisted, saved)
+            # One unknown value is most likely a new segment, but one day may stand for its month.
+            if len(unlisted) > max(len(values) / 2, 0 if values.dtype.is_temporal() else 1):
+                warn(
+                    f"The calibration table lacks {len(unlisted):,} of the frame's {len(values):,}"
+                    f" value(s) of {key.name!r}, such as {listing(unlisted[:1])}, so they take a"
+                    f" subtotal's fit. It has {listing(saved[:1])}. If the key was derived, such"
+                    " as a month from a date, derive it in this frame too."
+                )
+
     def _require_one_fit(self, rows: Array, listed: Array) -> None:
-        is_second = np.diff(listed) == 0
-        if self._table.has_knots:  # the knots of one fit have one n
-            is_second &= np.abs(np.diff(self._table.n[rows])) > 0
-        if is_second.any():
+        table, is_second = self._table, np.diff(listed) == 0
+        if table.has_knots:  # the knots of one fit have one n, and none is null
+            is_second &= (np.abs(np.diff(table.n[rows])) > 0) | ~table.has_fit[rows[1:]]
+        if is_second.any() or (table.has_knots and _are_mixed(listed, *table.fits[:, rows])):
             raise EvalError(
                 "The calibration table has several fits for one group. Keep one, or put the column"
                 " that tells them apart before method."
@@ -86,6 +107,23 @@ class FitFinder:
         others = f", nor for {len(slots) - 1:,} more group(s)" if len(slots) > 1 else ""
         return EvalError(
             f"The calibration table has no fit for {which}{others}. A group has none if it is new,"
-            " has under min_class_count rows of a class, or if its classes separate. Fit with"
-            " by=fe.rollup(...) to fall back on a subtotal, or on more rows."
+            " has under min_class_count rows of a class, if its classes separate, or if its best"
+            " temperature is negative. Fit with by=fe.rollup(...) to fall back on a subtotal, or on"
+            " more rows."
         )
+
+
+def _are_mixed(group: Array, score: Array, probability: Array) -> bool:
+    """Whether a group's sorted knots cannot be one isotonic fit.
+
+    They cannot if they both rise and fall, or if every score has several. A few scores may tie
+    because a file rounded them.
+    """
+    is_same = np.diff(group) == 0
+    is_tie = is_same & (score[1:] == score[:-1])
+    change = np.diff(probability) * (is_same & ~is_tie)
+    rising, falling = group[1:][change > 1e-9], group[1:][change < -1e-9]
+    is_alone = np.ones(len(group), bool)
+    is_alone[1:] &= ~is_tie
+    is_alone[:-1] &= ~is_tie
+    return bool(np.isin(rising, falling).any() or not np.isin(group, group[is_alone]).all())

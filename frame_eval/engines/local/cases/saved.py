@@ -81,7 +81,7 @@ def _in_one_dtype(ours: pl.Series, theirs: pl.Series) -> tuple[pl.Series, pl.Ser
 
 
 def _parsed(text: pl.Series, dtype: pl.DataType, strict: bool) -> pl.Series:
-    text = text.cast(pl.String)
+    text = text.cast(pl.String).str.strip_chars()  # as a CSV reader does before it parses
     if not text.count():
         return text.cast(dtype)
     if dtype == pl.Boolean:

@@ -7,6 +7,7 @@ from frame_eval.engines.local.cases.groups import Groups
 from frame_eval.engines.local.cases.of_classes import are_chosen
 from frame_eval.engines.local.cases.problems import Problems
 from frame_eval.engines.local.cases.saved import match_key, match_rows
+from frame_eval.engines.local.spellings import check_unlisted
 from frame_eval.errors import EvalError, listing
 from frame_eval.formula.as_numpy import Array
 from frame_eval.request.keys import Keys
@@ -44,7 +45,9 @@ def look_up(
     for key, values in zip(keys.columns, groups.keys, strict=True):
         if key in table.keys and key in level:
             values = values if key.values is None else key.values().gather(values)
-            ours, theirs = match_key(_TABLE, key.name, values, table.keys[key].filter(applies))
+            saved = table.keys[key].filter(applies)
+            ours, theirs = match_key(_TABLE, key.name, values, saved)
+            check_unlisted(_TABLE, key.name, values.filter(~np.isin(ours, theirs)), saved)
             pairs.append((ours[problems.group_of_slot], theirs))
     if table.class_label is not None:
         ours, theirs = match_key(_TABLE, "class_label", classes, table.class_label.filter(applies))

@@ -47,7 +47,7 @@ class _Scores:
         base_odds = np.log(self._sum(self.pos)) - np.log(self._sum(self.neg))
         zero = np.zeros(len(self.sizes))
         if self.method == "intercept":
-            mean = self._sum(self._weight * self.x) / self._sum(self._weight)
+            mean = self._sum(self._weight * self.x.clip(-700, 700)) / self._sum(self._weight)
             return np.stack([base_odds - mean, zero + 1])
         return np.stack([base_odds if self.method == "platt" else zero, zero])
 

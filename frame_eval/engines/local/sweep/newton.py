@@ -10,6 +10,8 @@ _MOST_STEPS = 200
 # A step is measured by its reach: the most that it changes any row's log-odds.
 # After a step this short, the error is about its square.
 _LAST_REACH = 1e-6
+# The share of a very large logit's log-odds that rounding leaves uncertain.
+_ROUNDING = 1e-12
 # Within this reach, curvature changes too little for Newton's step to lower the likelihood.
 _SAFE_REACH = 1.5
 
@@ -34,7 +36,8 @@ def maximise(likelihood: Likelihood, start: Array) -> Array:
         share = _first_share(likelihood, at, step)
         for _ in range(_MOST_STEPS):
             reach = likelihood.reach(step)
-            is_done = reach < _LAST_REACH
+            is_rounding = reach < _ROUNDING * likelihood.reach(at)
+            is_done = (reach < _LAST_REACH) | (is_rounding & (np.abs(step) < _LAST_REACH).all(0))
             found[:, places[is_done]] = (at + step)[:, is_done]
             goes_on: Array = np.isfinite(reach) & ~is_done
             if not goes_on.any():
