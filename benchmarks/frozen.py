@@ -19,6 +19,8 @@ from frame_eval import threads
 RELATIVE = 1e-9
 # A value that should be 0 holds only rounding error, which no relative tolerance covers.
 ABSOLUTE = 1e-14
+# After our message Polars prints the expression that raised it, which a refactoring may change.
+POLARS_CONTEXT = "\n\nThis error occurred in the following expression"
 
 
 def outcome(call):
@@ -37,7 +39,7 @@ def outcome(call):
                 result = result.collect(engine=call.engine)
             record |= contents(result)
         except (Exception, pl.exceptions.PanicException) as error:
-            record["error"] = f"{type(error).__name__}: {error}"
+            record["error"] = f"{type(error).__name__}: {error}".partition(POLARS_CONTEXT)[0]
     record["warnings"] = sorted(f"{w.category.__name__}: {w.message}" for w in caught)
     return json.loads(json.dumps(record, default=repr))
 

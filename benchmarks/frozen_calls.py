@@ -451,9 +451,13 @@ def expression_calls():
         "negative label by group": {"label": "by_group"},
         "text label": {"label": "word", "pos_label": "no"},
         "Float32": {"score": "single", "threshold": 0.7, "label": "truth"},
+    }
+    any_score = {
         "integers": {"score": "points", "threshold": 0},
         "infinities": {"score": "extreme", "threshold": 0},
     }
+    methods = pick(families, "count", "ranking")
+    yield from crossed("expression", methods, any_score, hosts=["agg", "select"], run=expressed)
     yield from crossed("expression", families, variants, hosts=["agg", "select"], run=expressed)
     some = {"plain": {}} | pick(variants, "drop", "negative label by group")
     hosts = ["streamed", "over", "windows"]
@@ -477,7 +481,9 @@ def bad_data_calls():
         metric = {"metrics": {"metrics": {"m": bad.metric or "f1"}}}
         yield from crossed("bad", metric, variant, frame, None if casts else FRAME_HOSTS)
         if not casts:
-            yield from crossed("bad expression", metric, variant, frame, ["agg"], expressed)
+            # Of two bad groups, either may raise first, so these frames have one group.
+            one_group, hosts = frame.with_columns(g=0), ["select", "agg"]
+            yield from crossed("bad expression", metric, variant, one_group, hosts, expressed)
         if kind == "narrow" and not bad.metric:
             yield from crossed("bad", {"roc_auc": {"by": "g"}}, variant, frame)
     faults = {
