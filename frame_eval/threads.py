@@ -56,16 +56,23 @@ def _with_helpers(
 ) -> list[Result]:
     results: dict[int, Result] = {}
     errors: list[BaseException] = []
-    waiting, interrupted = iter(range(len(items))), threading.Event()
+    # Threads can share a deque without the GIL, where an iterator would repeat items.
+    waiting, interrupted = deque(range(len(items))), threading.Event()
+
+    def next_item() -> int | None:
+        try:
+            return waiting.popleft()
+        except IndexError:
+            return None
 
     def take_turns() -> None:
         _thread.interrupted = interrupted
         try:
-            for i in waiting:
+            for i in iter(next_item, None):
                 results[i] = _unless_interrupted(work, items[i])
         except BaseException as error:
             errors.append(error)
-            deque(waiting, maxlen=0)  # leaves the others nothing to start
+            waiting.clear()  # leaves the others nothing to start
             if not isinstance(error, Exception):
                 interrupted.set()
         finally:

@@ -67,6 +67,49 @@ for _ in range(2):
     assert "spawn" in after
 
 
+FORK_AFTER = """
+import warnings
+warnings.simplefilter("ignore", DeprecationWarning)
+def job():
+    try:
+        return df.eval.f1("y", "p", by=pl.col("y").cast(str)).height
+    except fe.EvalError:
+        return "refused"
+{}
+with multiprocessing.get_context("fork").Pool(1) as pool:
+    print(pool.apply_async(job).get(60))
+"""
+
+
+@pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork")
+def test_a_fork_is_refused_after_an_expression():
+    script = FORK_AFTER.format('df.head(9).select(pl.col("p").eval.roc_auc("y"))')
+    assert output_of(script).strip() == "refused"
+
+
+@pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork")
+def test_a_fork_is_refused_after_duckdb(duckdb):
+    call = """
+import duckdb
+rows = duckdb.sql("SELECT i % 3 AS y, i % 2 AS k FROM range(9) t(i)")
+fe.evaluate(rows).f1("y", prediction="k", average="macro").fetchall()
+"""
+    assert output_of(FORK_AFTER.format(call)).strip() == "refused"
+
+
+@pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork")
+def test_a_fork_works_after_to_sql(duckdb):
+    call = 'fe.to_sql("t", "y", {"1": "b", "0": "a"})'
+    assert output_of(FORK_AFTER.format(call)).strip() == "2"
+
+
+def test_each_item_is_worked_on_once():
+    seen = []
+    with mock.patch.object(pl, "thread_pool_size", return_value=8):
+        threads.parallel(seen.append, range(20_000))
+    assert sorted(seen) == list(range(20_000))
+
+
 def test_an_interrupt_stops_a_helpers_nested_work():
     caller, both_at_work, done = threading.current_thread(), threading.Barrier(2, timeout=30), []
 

@@ -7,6 +7,7 @@ from typing import Any
 
 import polars as pl
 
+from frame_eval.engines.local.fork import claim_threads
 from frame_eval.engines.sql import write
 from frame_eval.engines.sql.source import SqlSource
 from frame_eval.errors import EvalError
@@ -33,6 +34,7 @@ class SparkFrame(SqlSource):
     """Columns go in by position, since Spark reads much into a name."""
 
     def __init__(self, frame: Any) -> None:
+        claim_threads()  # classes are parsed, and plots prepared, with Polars
         self._frame = frame
         super().__init__([(field.name, _dtype(field.dataType)) for field in frame.schema])
 

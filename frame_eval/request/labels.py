@@ -51,7 +51,7 @@ def parse_classes(classes: Any, argument: str = "classes") -> pl.Series:
     if len(kinds) != 1 or any(value is None or value != value for value in values):
         raise EvalError(f"The classes must be labels of one type, not [{listing(values)}].")
     series = pl.Series(values, strict=False)
-    if series.n_unique() < len(series):
+    if len(set(series)) < len(series):  # n_unique would start Polars' threads, even in to_sql
         repeated = series.filter(series.is_duplicated()).unique(maintain_order=True)
         raise EvalError(f"{argument} lists {listing(repeated)} more than once.")
     return series

@@ -15,6 +15,7 @@ from frame_eval.checks.needs import Needs, ScoreRange
 from frame_eval.checks.rules import RowRules
 from frame_eval.engines.local.cases.audit import audit_rows
 from frame_eval.engines.local.cases.values import Reader, precision_of
+from frame_eval.engines.local.fork import claim_threads
 from frame_eval.errors import EvalError
 from frame_eval.formula.classes import View
 from frame_eval.formula.term import Rows, Term, column, substitute
@@ -61,6 +62,7 @@ class _CaseMaker:
         return pl.List(pl.Struct({c.value: _DTYPES.get(c.value, pl.Float64) for c in self.columns}))
 
     def __call__(self, lists: Sequence[pl.Series]) -> pl.Series:
+        claim_threads()
         batch = _Batch(dict(zip(self.names, lists, strict=True)), self.names)
         options = {**self.options, **batch.given}
         options |= {name: wrap(options[name]) for name, wrap in self.wrappers.items()}
