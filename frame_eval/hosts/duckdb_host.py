@@ -1,16 +1,17 @@
 """DuckDB relations."""
 
 import uuid
+from functools import partial
 from typing import Any
 
 import polars as pl
 
+from frame_eval.engines.local.fork import claim_threads
 from frame_eval.engines.sql import write
 from frame_eval.engines.sql.source import SqlSource
 from frame_eval.errors import EvalError
 from frame_eval.queries.query import Query
 
-_ROWS = "frame_eval_rows"
 _DTYPES: dict[str, Any] = {
     "boolean": pl.Boolean,
     "tinyint": pl.Int8,
@@ -35,6 +36,7 @@ _DTYPES: dict[str, Any] = {
 
 class DuckDBRelation(SqlSource):
     def __init__(self, relation: Any) -> None:
+        claim_threads()  # classes are parsed, and plots prepared, with Polars
         self._relation = relation
         super().__init__(list(zip(relation.columns, map(_dtype, relation.types), strict=True)))
 
@@ -44,15 +46,19 @@ class DuckDBRelation(SqlSource):
             position = self.position(name)
             value, kind = f"#{position + 1}", self._relation.types[position]
             for field in fields:
-                value = f'({value})."' + field.replace('"', '""') + '"'
+                value = f"({value}).{_quoted(field)}"
                 kind = dict(kind.children)[field]
-            if kind.id == "varchar":  # compared byte by byte, whatever the collation in force
+            # Text is compared byte by byte, whatever the collation in force.
+            if "COLLATE" in (example := _exact_example(kind)):
+                value = f"cast_to_type({value}, {example})"
+            if kind.id == "varchar":
                 value += " COLLATE C"
             used.append(f"{value} AS {column.id}")
         # Without the star, a position in a join would count the columns that USING merged.
         rows = self._relation.project("*").project(", ".join(used))
         ids = {column: [column.id] for column in self.paths}
-        return _query(rows, write(query, "duckdb", [_ROWS], ids))
+        table = f"frame_eval_{uuid.uuid4().hex}"  # a table of the same name would be read instead
+        return _query(rows, table, write(query, "duckdb", [table], ids))
 
     def collect(self, result: Any) -> pl.DataFrame:
         # Unlike `result.pl()`, Arrow's C stream needs no pyarrow.
@@ -61,17 +67,21 @@ class DuckDBRelation(SqlSource):
         return frame.with_columns(frame[name].cast(dtype) for name, dtype in enums.items())
 
 
-def _query(frame_eval_rows: Any, text: str) -> Any:
-    """A lazy relation for SQL that reads `_ROWS`, with no view left in the user's database."""
+def _query(rows: Any, table: str, text: str) -> Any:
+    """A lazy relation for SQL that reads `rows` as `table`, with no view left in the database."""
     import duckdb  # whoever holds a relation has it
 
     if int(duckdb.__version__.partition(".")[0]) >= 2:
-        return frame_eval_rows.query(_ROWS, text)
+        return rows.query(table, text)
     # Before version 2, `query` makes a view, and nothing else reaches the relation's connection.
-    # So the view goes unused and is dropped: DuckDB finds `_ROWS` among this function's variables.
-    view = f"frame_eval_{uuid.uuid4().hex}"
+    # So the view goes unused and is dropped: DuckDB finds `table` among the caller's variables.
+    view = f"{table}_view"
+    may_find_variables = (
+        "SELECT current_setting('enable_external_access')"
+        " AND current_setting('python_enable_replacements')"
+    )
     try:
-        frame_eval_rows.query(view, "SELECT 1")
+        finds_variables = rows.query(view, may_find_variables).fetchall()[0][0]
     except duckdb.InvalidInputException as error:
         if "read-only" not in str(error):
             raise
@@ -81,9 +91,42 @@ def _query(frame_eval_rows: Any, text: str) -> Any:
             " (READ_ONLY)."
         ) from error
     try:
-        return frame_eval_rows.query(view, text)
+        if finds_variables:
+            return eval("query()", {"query": partial(rows.query, view, text), table: rows})
+        try:
+            return rows.query(view, f"WITH {table} AS ({rows.sql_query()}) FROM ({text})")
+        except duckdb.Error as error:
+            raise EvalError(
+                f"DuckDB {duckdb.__version__} cannot query this relation with replacement scans"
+                " off. Upgrade it, or store the rows in a table or view and pass that."
+            ) from error
     finally:
-        frame_eval_rows.query(view, f"DROP VIEW {view}")
+        rows.query(view, f"DROP VIEW {view}")
+
+
+def _exact_example(kind: Any) -> str:
+    """SQL for a value of this type, with the binary collation on any text within it."""
+    if kind.id == "varchar":  # JSON too
+        return "'' COLLATE C"
+    if kind.id not in ("list", "array", "map", "struct", "tuple"):
+        return f"NULL::{kind}"
+    children = kind.children
+    if kind.id == "array":
+        (_, child), (_, size) = children
+        return f"array_value({', '.join([_exact_example(child)] * size)})"
+    parts = [_exact_example(child) for _, child in children]
+    if kind.id == "list":
+        return f"[{parts[0]}]"
+    if kind.id == "map":
+        return f"map([{parts[0]}], [{parts[1]}])"
+    if not children[0][0]:
+        return f"row({', '.join(parts)})"
+    fields = (f"{_quoted(name)} := {part}" for (name, _), part in zip(children, parts, strict=True))
+    return f"struct_pack({', '.join(fields)})"
+
+
+def _quoted(name: str) -> str:
+    return '"' + name.replace('"', '""') + '"'
 
 
 def _schema(relation: Any) -> dict[str, pl.DataType]:

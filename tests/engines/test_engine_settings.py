@@ -77,3 +77,14 @@ def test_spark_without_ansi_mode_takes_no_text_as_scores(spark):
     data = pl.DataFrame({"y": [0, 1], "p": ["0,1", "0.9"]})
     with spark.settings({"spark.sql.ansi.enabled": "false"}), fails_with("'0,1'", "not numbers"):
         spark.query(data, "y", "p", metrics="brier")
+
+
+def test_gaps_names_the_two_hours_of_a_clock_change_apart(engine):
+    times = [datetime.datetime(2023, 11, 5, hour, 30, tzinfo=datetime.UTC) for hour in (5, 6)]
+    data = pl.DataFrame({"at": times, "y": [1, 1], "p": [0.25, 0.75]})
+    setting = "TimeZone" if engine.dialect == "duckdb" else "spark.sql.session.timeZone"
+    zone = "'America/New_York'" if engine.dialect == "duckdb" else "America/New_York"
+    with engine.settings({setting: zone}):
+        found = engine.call(data, "gaps", "y", "p", across="at", metrics="recall")
+    assert found["lowest"].item().startswith("2023-11-05 01:30:00-04")
+    assert found["highest"].item().startswith("2023-11-05 01:30:00-05")

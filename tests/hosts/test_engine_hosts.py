@@ -211,3 +211,49 @@ def test_a_result_outlives_its_input_and_can_be_an_input(duckdb):
     result = fe.evaluate(grouped()).roc_auc("y", "brier")
     gc.collect()
     assert result.fetchall() == [(2, 1, 1.0)]
+
+
+@pytest.mark.parametrize("setting", ["enable_external_access", "python_enable_replacements"])
+def test_duckdb_without_replacement_scans(stored, setting):
+    with stored() as database:
+        database.register("frame", pd.DataFrame({"y": [0, 1], "p": [0.1, 0.9]}))
+        database.execute(f"SET {setting} = false")
+        for rows in (database.table("t"), database.sql("FROM frame")):
+            result = fe.evaluate(rows).accuracy("y", "p", by="y")
+            assert result.fetchall() == [(0, 1, 0, 1.0), (1, 1, 1, 1.0)]
+        assert database.sql("FROM duckdb_views() WHERE view_name ^@ 'frame_eval'").fetchall() == []
+
+
+def test_no_table_stands_in_for_a_relation(stored):
+    with stored() as database:
+        database.execute("CREATE TABLE frame_eval_rows AS SELECT 1 AS x")
+        assert fe.evaluate(database.table("t")).roc_auc("y", "p").fetchall() == [(2, 1, 1.0)]
+
+
+@pytest.mark.parametrize("digits", ["38, 37", "38, 30", "38, 23", "38, 22", "4, 3"])
+def test_decimal_scores_of_any_scale(duckdb, digits):
+    rows = duckdb.connection.sql("FROM (VALUES (0, 0.1), (1, 0.7)) t(y, p)")
+    scored = fe.evaluate(rows.select(f"y, p::DECIMAL({digits}) AS p"))
+    found = scored.metrics("y", "p", metrics=["auc", "recall"], threshold=0.7)
+    assert found.fetchall() == [(2, 1, 1.0, 1.0)]
+
+
+@pytest.mark.parametrize(
+    "key",
+    [
+        "to_json(x)",
+        "[to_json(x)]",
+        "[x]",
+        "[x]::VARCHAR[1]",
+        "row(1, x)",
+        "map([x], [1])",
+        """{'a "b': [{c: x, d: 'u'::ENUM('u'), e: 1.5}]}""",
+    ],
+)
+def test_text_within_a_key_is_compared_byte_by_byte(duckdb, key):
+    values = "(VALUES ('a', 0, 0.0), ('A', 1, 0.5)) t(x, y, p)"
+    with duckdb.settings({"default_collation": "'nocase'"}):
+        rows = duckdb.connection.sql(f"SELECT {key} AS k, y, p FROM {values}")
+        first, second = rows.select("k").fetchall()
+        found = fe.evaluate(rows).brier("y", "p", by="k").fetchall()
+    assert found == [(*second, 1, 1, 0.25), (*first, 1, 0, 0.0)]

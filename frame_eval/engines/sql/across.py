@@ -219,6 +219,10 @@ class SqlLevelTable:
         return n.call("coalesce", n.eq(held, wanted), n.FALSE)
 
     def _name(self, values: Any) -> Node:
-        text = self._script.dialect.text
-        parts = [n.call("coalesce", n.as_text(value), text("null")) for value in values]
-        return n.call("concat_ws", text(", "), *parts)
+        dialect = self._script.dialect
+        texts = (
+            dialect.time_as_text(value) if column.dtype == pl.Datetime else n.as_text(value)
+            for column, value in zip(self._across.columns, values, strict=True)
+        )
+        parts = [n.call("coalesce", text, dialect.text("null")) for text in texts]
+        return n.call("concat_ws", dialect.text(", "), *parts)

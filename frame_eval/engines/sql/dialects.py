@@ -86,6 +86,10 @@ class Dialect:
         """A value of any type as a number."""
         return n.try_cast(value, "double")
 
+    def time_as_text(self, value: Node) -> Node:
+        """Different instants give different texts."""
+        return n.as_text(value)
+
     def floor(self, value: Node) -> Node:
         return n.call("floor", value)
 
@@ -166,7 +170,8 @@ class Postgres(Dialect):
     def has_type(self, value: Node, names: Iterable[str]) -> Node:
         # As text, the type's name would be looked up again for each row.
         types = (exp.Cast(this=self.text(name), to=_REGTYPE) for name in names)
-        return n.among(n.call("pg_typeof", value), types)
+        # Beside an untyped null, a domain becomes its base type.
+        return n.among(n.call("pg_typeof", n.call("coalesce", value, exp.Null())), types)
 
     def number_or_null(self, value: Node) -> Node:
         text = n.as_text(value)
@@ -222,6 +227,13 @@ class Spark(Dialect):
         words = self.text("A column holds text, such as '"), self.text("', not numbers.")
         refusal = n.call("raise_error", n.call("concat", words[0], n.as_text(value), words[1]))
         return n.when(n.all_of(n.is_null(number), n.is_present(value)), refusal, number)
+
+    def time_as_text(self, value: Node) -> Node:
+        # Spark writes no UTC offset, so a time that the clock shows twice gets one here.
+        text, zero = n.as_text(value), n.integer(0)
+        shifts = (n.call("make_dt_interval", zero, zero, n.integer(k)) for k in (-60, -30, 30, 60))
+        repeats = n.among(text, (n.as_text(n.add(value, shift)) for shift in shifts))
+        return n.when(repeats, n.concat(text, n.call("date_format", value, self.text("xxx"))), text)
 
     def floor(self, value: Node) -> Node:
         # Spark's floor is a BIGINT. Floats too large for one are whole already.

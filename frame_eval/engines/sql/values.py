@@ -50,6 +50,10 @@ def raw(column: Column) -> Node:
     return n.column(column.id)
 
 
+def _is_small_decimal(dtype: Any) -> bool:
+    return isinstance(dtype, pl.Decimal) and (dtype.precision or 38) - dtype.scale < 16
+
+
 def parsed_labels(request: Request) -> dict[Column, str]:
     """Labels of unknown type are read as numbers once, on input. These columns hold those."""
     labels = (c for c in request.layout.labels if c.dtype == pl.Null)
@@ -91,6 +95,9 @@ class SqlReader(SqlTranslator):
             case "exact" if column.dtype == pl.Null:
                 is_float = self._has_type(column, self._dialect.float_types)
                 return n.when(n.negated(is_float), self(inputs.number(column)))
+            case "exact" if _is_small_decimal(column.dtype):
+                # It cannot reach 2^53, and DuckDB would fail to cast that limit to its type.
+                return self(inputs.number(column))
             case "exact":
                 return raw(column)
             case "text":

@@ -140,3 +140,14 @@ def test_more_columns_than_postgres_takes_are_refused():
     scores = {k: f"p{k}" for k in range(600)}
     with pytest.raises(fe.EvalError, match="limit of 1,664"):
         fe.to_sql("t", "y", scores, metrics="auc", dialect="postgres")
+
+
+def test_a_domain_over_real_meets_a_threshold_as_real_does(postgres):
+    with postgres.connection.transaction(force_rollback=True):
+        postgres.connection.execute("""
+            CREATE DOMAIN pg_temp.share AS real;
+            CREATE DOMAIN pg_temp.score AS pg_temp.share;
+            CREATE TEMPORARY TABLE of_domain AS SELECT 1 AS y, 0.7::pg_temp.score AS p
+        """)
+        text = fe.to_sql("of_domain", "y", "p", metrics="recall", threshold=0.7, dialect="postgres")
+        assert postgres.fetch(text)["recall"].item() == 1
