@@ -69,7 +69,9 @@ class PandasEval(functools.partial, Evaluator[pd.DataFrame]):  # type: ignore[ty
 
     def __init__(self, method: Any, frame: pd.DataFrame) -> None:
         Evaluator.__init__(self, functools.partial(PandasFrame, frame))
-        self.__doc__ = method.__doc__
+        for name in ("__doc__", "__name__", "__qualname__", "__module__"):
+            setattr(self, name, getattr(method, name))
+        self.__self__, self.__func__ = frame, method
 
     def __reduce__(self) -> tuple[Any, ...]:
         """Copied and pickled as the bound method that it stands for."""

@@ -3,6 +3,7 @@
 import copy
 from collections.abc import Hashable
 from functools import partial
+from itertools import cycle
 from typing import Any
 
 import numpy as np
@@ -20,10 +21,14 @@ from frame_eval.hosts.pandas_values import (
     numbered,
     to_polars,
     with_nulls,
+    zone_name,
 )
 from frame_eval.queries.query import Query
 from frame_eval.queries.shapes import PerRow
 from frame_eval.request.source import Column, telling_values
+
+_ARRAYS = (np.ndarray, pd.Index, pd.api.extensions.ExtensionArray)
+_LOST = object()
 
 
 class PandasFrame:
@@ -93,9 +98,11 @@ class PandasFrame:
         clock = times.tz_localize(None)
         starts = clock.to_period(period).start_time.as_unit(times.unit)
         if period == "h":  # an hour that the clock repeats is two hours
-            return (times - (clock - starts)).rename(time)
-        earlier = np.ones(len(times), bool)
-        return starts.tz_localize(times.tz, earlier, "shift_forward").rename(time)
+            zoned = times - (clock - starts)
+        else:
+            zoned = starts.tz_localize(times.tz, np.ones(len(times), bool), "shift_forward")
+        # Where Polars could only show UTC, the column's own clock is kept without its zone.
+        return (zoned if times.tz and zone_name(zoned) else starts).rename(time)
 
     def _rows(self) -> pl.DataFrame:
         return pl.DataFrame({column.id: values for column, values in self._selected.items()})
@@ -109,7 +116,7 @@ class PandasFrame:
         frame = self._frame
         if isinstance(reference, pd.Series):
             return _aligned(reference, frame.index)
-        if isinstance(reference, np.ndarray | pd.Index | pd.api.extensions.ExtensionArray):
+        if isinstance(reference, _ARRAYS):
             if reference.shape != (len(frame),):
                 raise EvalError(
                     f"An array of shape {reference.shape} is no column of {len(frame):,} rows."
@@ -140,16 +147,15 @@ class PandasFrame:
         return self._keys[identity]
 
     def _grouped_by(self, grouper: Any) -> "pd.Series[Any]":
-        name = getattr(grouper, "key", None)
-        frame = self._frame[[]] if name is None else self._series(name).to_frame()
-        if type(grouper) is pd.Grouper:  # sorting would part the keys from their rows
-            grouper = copy.copy(grouper)
-            grouper.sort = False
-        # Alone, a time grouper would sort the rows; beside another key it leaves them in place.
-        beside = np.zeros(len(frame), np.int8)
+        """Each row's key under a `pd.Grouper`, or under a function of the index."""
+        index = self._frame.index
+        named = None if getattr(grouper, "key", None) is None else self._series(grouper.key)
         try:
-            return _keys_of(frame.groupby([grouper, beside], observed=True, dropna=False))[0]
-        except (KeyError, TypeError, ValueError) as error:
+            if callable(grouper):
+                return _as_series(index.map(grouper))
+            values = _as_series(_level(index, grouper.level) if named is None else named)
+            return values if grouper.freq is None else _time_bins(values, grouper)
+        except (IndexError, KeyError, TypeError, ValueError) as error:
             raise EvalError(f"pandas cannot group by {grouper!r}: {error}") from None
 
     def _code(self, values: "pd.Series[Any]") -> Column:
@@ -176,20 +182,23 @@ class PandasGroupBy(PandasFrame):
     def __init__(self, grouped: Any) -> None:
         # A lone grouper may sort the rows. Arrays that the user passes follow their first order.
         sorter = _sorter_of(grouped)
-        self._first_order = slice(None) if sorter is None else np.argsort(sorter)
+        self._has_lost_order = sorter is _LOST
+        self._first_order = np.argsort(sorter) if isinstance(sorter, np.ndarray) else slice(None)
         super().__init__(grouped.obj.iloc[self._first_order])
         self._grouped = grouped
 
     def keys(self, by: list[Any]) -> list[Column]:
         if by:
             raise EvalError(ALREADY_GROUPED)
-        keys = [values.iloc[self._first_order] for values in _keys_of(self._grouped)]
-        if isinstance(self._grouped.keys, list):
-            # In a list, pandas sorts a grouper's keys without their rows. So read them afresh.
-            for place, given in enumerate(self._grouped.keys):
-                if type(given) is pd.Grouper:
-                    keys[place] = self._grouped_by(given)
-        return [self._code(values) for values in keys]
+        return [self._code(values.iloc[self._first_order]) for values in _keys_of(self._grouped)]
+
+    def _series(self, reference: Any) -> "pd.Series[Any]":
+        if self._has_lost_order and isinstance(reference, _ARRAYS):
+            raise EvalError(
+                "This group-by's pd.Grouper sorts the rows and has been used again since, so an"
+                " array cannot be matched to them. Pass a column's name, or group again."
+            )
+        return super()._series(reference)
 
     def _rows(self) -> pl.DataFrame:
         rows, given = super()._rows(), self._grouped.keys
@@ -207,29 +216,78 @@ def _is_alphabetical(values: "pd.Series[Any]") -> bool:
 
 
 def _sorter_of(grouped: Any) -> Any:
-    """Where each row of `grouped.obj` stood in the user's frame; None if they were not sorted."""
+    """Where each row of `grouped.obj` stood in the user's frame; None if they were not sorted.
+
+    pandas has no public way to ask, and the answer may be `_LOST`.
+    """
     given = grouped.keys
+    if not isinstance(given, pd.Grouper):
+        return None
     if type(given) is not pd.Grouper:
-        return getattr(grouped._grouper, "indexer", None)
+        return grouped._grouper.indexer
     # A grouper remembers the last order that it made, and the one that it had before its last use.
     last, before = vars(given)["_indexer_deprecated"], vars(given)["_indexer"]
-    return None if last is before or len(last) != len(grouped.obj) else last
+    if last is before:
+        return None
+    # The sort is stable, so this frame's own order rises within each of its groups.
+    group = grouped.ngroup().fillna(-1).to_numpy()
+    for order in (last, before):
+        if order is None:
+            return None
+        if len(order) == len(group) and (np.diff(order) > 0)[np.diff(group) == 0].all():
+            return order
+    return _LOST
 
 
 def _keys_of(grouped: Any) -> "list[pd.Series[Any]]":
-    """Each key's value for every row of `grouped.obj`. pandas has no public way to ask."""
-    grouper, keys = grouped._grouper, []
-    if hasattr(grouper, "binlabels"):  # a lone time grouper, over sorted rows
-        return [pd.Series(grouper.binlabels.repeat(np.diff(grouper.bins, prepend=0)))]
-    for grouping in grouper.groupings:
-        values = grouping.grouping_vector
-        if not hasattr(values, "dtype"):  # time bins
-            codes, distinct = grouping._codes_and_uniques
-            values = _decode(with_nulls(codes), pd.Index(distinct))
-        elif grouping._orig_cats is not None:  # grouping prunes and reorders categories
-            values = values.set_categories(grouping._orig_cats)
-        keys.append(pd.Series(values, dtype=getattr(values, "dtype", None), name=grouping.name))
-    return keys
+    """Each key's value for every row of `grouped.obj`, from the arguments of `groupby`."""
+    frame, index = PandasFrame(grouped.obj), grouped.obj.index
+    keys = grouped.keys if isinstance(grouped.keys, list) else [grouped.keys]
+    if grouped.level is not None:
+        levels = grouped.level if pd.api.types.is_list_like(grouped.level) else [grouped.level]
+        found = [_level(index, level) for level in levels]
+        if grouped.keys is not None and index.nlevels > 1:  # they map the levels' values
+            found = [level.map(key) for level, key in zip(cycle(found), keys, strict=False)]
+        return list(map(_as_series, found))
+
+    def values_of(key: Any) -> Any:
+        if isinstance(key, pd.Grouper) or callable(key):
+            return frame._grouped_by(key)
+        if isinstance(key, dict):
+            return index.map(key.get)
+        if isinstance(key, pd.Series):
+            return key if key.index.equals(index) else key.reindex(index)
+        if not _is_hashable(key) or isinstance(key, range):
+            return key
+        if key in grouped.obj.columns:
+            return frame._series(key)
+        return index.get_level_values(key)
+
+    def is_value(key: Any) -> bool:
+        is_name = _is_hashable(key) and (key in grouped.obj.columns or key in index.names)
+        return not is_name and (pd.api.types.is_scalar(key) or isinstance(key, tuple))
+
+    # A list may also hold one key's value for each row.
+    return [_as_series(values_of(key)) for key in ([keys] if any(map(is_value, keys)) else keys)]
+
+
+def _level(index: "pd.Index[Any]", level: Any) -> "pd.Index[Any]":
+    return index if level is None else index.get_level_values(level)
+
+
+def _time_bins(times: "pd.Series[Any]", grouper: Any) -> "pd.Series[Any]":
+    """The label of each time's bin."""
+    ordered = times.reset_index(drop=True).dropna().sort_values(kind="stable")
+    grouper = copy.copy(grouper)
+    grouper.key = grouper.level = None
+    sizes = ordered.set_axis(pd.Index(ordered)).groupby(grouper).size()
+    codes = np.full(len(times), -1)
+    codes[ordered.index] = np.repeat(np.arange(len(sizes)), sizes)
+    return _decode(with_nulls(codes), sizes.index).rename(times.name)
+
+
+def _as_series(values: Any) -> "pd.Series[Any]":
+    return pd.Series(values, dtype=getattr(values, "dtype", None), copy=False)
 
 
 def _decode(codes: pl.Series, distinct: "pd.Index[Any]") -> "pd.Series[Any]":

@@ -1,7 +1,9 @@
 """pandas columns as Polars Series and back, without pyarrow."""
 
 import decimal
+import functools
 import numbers
+import zoneinfo
 from typing import Any
 
 import numpy as np
@@ -21,6 +23,8 @@ def to_polars(name: str, values: "pd.Series[Any] | pd.Index[Any]") -> pl.Series:
     values = _sortable(values) if isinstance(values.dtype, pd.ArrowDtype) else values
     dtype: Any = values.dtype
     if isinstance(dtype, pd.ArrowDtype):
+        if "decimal256" in str(dtype):  # Polars has no such type, and would panic
+            return to_polars(name, pd.Series(values.array.__arrow_array__().to_pylist()))
         return pl.Series(values.array.__arrow_array__())
     if isinstance(dtype, pd.CategoricalDtype):
         categories = to_polars(name, dtype.categories)
@@ -28,7 +32,9 @@ def to_polars(name: str, values: "pd.Series[Any] | pd.Index[Any]") -> pl.Series:
             categories = categories.cast(pl.Enum(categories))
         return categories.gather(with_nulls(pd.Categorical(values).codes))
     if isinstance(dtype, pd.SparseDtype):
-        return to_polars(name, pd.Series(np.asarray(values)))
+        # NumPy alone would widen the dtype to suit the fill value's.
+        is_float = dtype.subtype.kind == "f"
+        return to_polars(name, pd.Series(np.asarray(values, dtype.subtype if is_float else None)))
     if dtype.kind in "biuf":
         return _numbers(values)
     if dtype.kind in "mM":
@@ -97,9 +103,34 @@ def _times(values: Any) -> pl.Series:
     series = pl.Series((naive.as_unit("ms") if naive.unit == "s" else naive).to_numpy())
     if not is_zoned:
         return series
-    # Polars knows zones by name only; with any other, the instants stay right in UTC.
-    zone = getattr(values.tz, "key", None) or getattr(values.tz, "zone", None) or "UTC"
-    return series.dt.replace_time_zone("UTC").dt.convert_time_zone(zone)
+    # Without a name, the instants still stay right in UTC.
+    return series.dt.replace_time_zone("UTC").dt.convert_time_zone(zone_name(values) or "UTC")
+
+
+def zone_name(times: Any) -> str | None:
+    """The name of a zone whose clock agrees with that of the times, if there is one.
+
+    Polars knows zones by name only. A fixed offset, or a zone of dateutil's, has none of its own.
+    """
+    if own := getattr(times.tz, "key", None) or getattr(times.tz, "zone", None):
+        return str(own)
+    clock = times.tz_localize(None)
+    if clock.equals(times.tz_convert(None)):
+        return "UTC"
+    present = times.dropna()
+    sample = present[:: len(present) // 50 + 1].to_pydatetime()
+    for zone in _named_zones():
+        is_likely = all(time.astimezone(zone).utcoffset() == time.utcoffset() for time in sample)
+        if is_likely and times.tz_convert(zone.key).tz_localize(None).equals(clock):
+            return zone.key
+    return None
+
+
+@functools.cache
+def _named_zones() -> list[zoneinfo.ZoneInfo]:
+    """Those that are fixed offsets, such as Etc/GMT-2, come first."""
+    names = sorted(name for name in zoneinfo.available_timezones() if "/" in name)
+    return list(map(zoneinfo.ZoneInfo, sorted(names, key=lambda name: "Etc/GMT" not in name)))
 
 
 def _scalars(name: str, distinct: list[Any], dtype: Any) -> pl.Series:

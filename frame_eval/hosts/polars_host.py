@@ -1,6 +1,6 @@
 """Polars frames and group-bys."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from typing import Any
 
@@ -139,6 +139,7 @@ class PolarsGroupBy(PolarsFrame):
         self._is_lazy = not hasattr(grouped, "df")
         if not self._is_lazy:
             claim_threads()
+            vars(grouped).update({name: _reusable(v) for name, v in vars(grouped).items()})
         # Whether each row of a frame at hand is in the one group that its keys name.
         self._is_plain = isinstance(grouped, GroupBy) and not grouped.predicates
         plan = grouped
@@ -194,6 +195,13 @@ class PolarsGroupBy(PolarsFrame):
             with suppress(pl.exceptions.ColumnNotFoundError):
                 schema.update(self._schema_of(self._reference(name)))
         return schema
+
+
+def _reusable(argument: Any) -> Any:
+    """An eager group-by keeps its arguments as given, and an iterator can be read only once."""
+    if isinstance(argument, tuple):
+        return tuple(map(_reusable, argument))
+    return list(argument) if isinstance(argument, Iterator) else argument
 
 
 def _extended(

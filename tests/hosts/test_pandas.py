@@ -182,3 +182,29 @@ def test_arrow_structs_lists_and_ordered_dictionaries():
             [0, 0, 1, 0],
         )
         assert frame.iloc[:0].eval.roc_auc("y", score, classes=["a", "b"])["n"].item() == 0
+
+
+def test_eval_has_the_attributes_of_a_bound_method():
+    assert (FRAME.eval.__name__, FRAME.eval.__func__) == ("eval", pd.DataFrame.eval)
+    assert FRAME.eval.__self__ is FRAME
+
+
+@pytest.mark.parametrize("fill", [0, 0.0, np.nan])
+def test_sparse_scores_meet_a_threshold_in_their_own_precision(fill):
+    scores = pd.arrays.SparseArray(np.array([0.7, 0], np.float32), fill_value=fill)
+    frame = pd.DataFrame({"y": [1, 0], "p": scores})
+    assert frame.eval.accuracy("y", "p", threshold=0.7)["accuracy"].item() == 1
+
+
+@needs_arrow
+def test_arrow_decimals_of_256_bits():
+    import pyarrow as pa
+
+    def column(values, kind):
+        return pd.arrays.ArrowExtensionArray(pa.array(values, kind))
+
+    wide, low, high = pa.decimal256(50, 5), decimal.Decimal("0.25"), decimal.Decimal("0.75")
+    lists = column([[high, low], [low, high]], pa.list_(wide))
+    frame = pd.DataFrame({"y": [0, 1], "p": column([low, high], wide), "both": lists})
+    assert frame.eval.brier("y", "p", by="p")["brier"].tolist() == [1 / 16, 1 / 16]
+    assert frame.eval.accuracy("y", "both", classes=[0, 1])["accuracy"].item() == 1

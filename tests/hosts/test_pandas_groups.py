@@ -87,3 +87,44 @@ def test_a_modin_frame_is_told_how_to_convert():
     frame = type("DataFrame", (), {"__module__": "modin.pandas.dataframe"})()
     with pytest.raises(fe.EvalError, match=r"modin\.to_pandas"):
         fe.evaluate(frame)
+
+
+def test_a_group_by_keeps_its_order_when_its_grouper_is_used_again():
+    grouper = pd.Grouper(key="h", sort=True)
+    grouped, scores = FRAME.groupby(grouper), FRAME["p"].to_numpy()
+    FRAME.assign(h=FRAME["y"]).groupby(grouper)
+    assert_groups(grouped.eval.brier("y", scores), FRAME.groupby("h"))
+    FRAME.head(40).groupby(grouper)
+    with pytest.raises(fe.EvalError, match="used again"):
+        grouped.eval.brier("y", scores)
+    assert_groups(grouped.eval.brier("y", "p"), FRAME.groupby("h"))
+
+
+PLAIN = FRAME.reset_index(drop=True)
+NESTED = FRAME.set_index(["h", "g"])
+KEYS = {
+    "names": (FRAME, {"by": ["g", "h"]}),
+    "level by name": (NESTED, {"by": ["h", "y"]}),
+    "level": (NESTED, {"level": 1}),
+    "levels": (NESTED, {"level": ["g", "h"]}),
+    "mapped level": (NESTED, {"by": {0: "a", 1: "a", 2: "b"}, "level": "h"}),
+    "function": (FRAME, {"by": lambda label: label % 2}),
+    "dict": (FRAME, {"by": {0: "a", 1: "a", 2: "b"}}),
+    "shorter series": (PLAIN, {"by": PLAIN["h"][50:5:-1]}),
+    "array": (FRAME, {"by": FRAME["h"].to_numpy()}),
+    "values": (FRAME, {"by": list("abc") * 20}),
+    "lists": (FRAME, {"by": [list("abc") * 20, "h"]}),
+    "categories": (FRAME, {"by": pd.Categorical(FRAME["g"], ["c", "z", "b", "a"])}),
+    "bins": (FRAME, {"by": pd.cut(FRAME["p"], 3)}),
+    "weeks": (FRAME, {"by": ["h", pd.Grouper(key="t", freq="W")]}),
+}
+
+
+@pytest.mark.parametrize("name", KEYS)
+def test_every_kind_of_key(name):
+    frame, arguments = KEYS[name]
+    grouped = frame.groupby(**arguments, observed=True)
+    expected = grouped["loss"].mean()
+    for found in (grouped.eval.brier("y", "p"), grouped[["y", "p"]].eval.brier("y", "p")):
+        keys = list(found.columns[: expected.index.nlevels])
+        assert found.set_index(keys)["brier"].to_dict() == pytest.approx(expected.to_dict())

@@ -43,16 +43,24 @@ class Levels:
     @cached_property
     def names(self) -> pl.Series:
         """Each level as text, as SQL would write it."""
-        parts = [
-            v.dt.to_string("%F %T%.f") if v.dtype == pl.Datetime else v.cast(pl.String)
-            for v in self._values
-        ]
+        parts = map(_as_text, self._values)
         return pl.select(pl.concat_str([p.fill_null("null") for p in parts], separator=", "))[:, 0]
 
     @cached_property
     def _values(self) -> list[pl.Series]:
         pairs = zip(self._across.columns, self.groups.keys, strict=True)
         return [(v if c.values is None else c.values().gather(v)).alias("") for c, v in pairs]
+
+
+def _as_text(values: pl.Series) -> pl.Series:
+    if not isinstance(values.dtype, pl.Datetime):
+        return values.cast(pl.String)
+    text, zone = values.dt.to_string("%F %T%.f"), values.dtype.time_zone
+    if zone is None:
+        return text
+    # A time that the clock shows twice needs its UTC offset.
+    once = values.dt.replace_time_zone(None).dt.replace_time_zone(zone, ambiguous="null")
+    return text.zip_with(once.is_not_null(), values.dt.to_string("%F %T%.f%:z"))
 
 
 def _equals(values: pl.Series, value: Any) -> Array:
