@@ -1,6 +1,7 @@
 """pandas frames and group-bys. Keys pass as integer codes, and are put back in pandas."""
 
 import copy
+import numbers
 from collections.abc import Hashable
 from functools import partial
 from itertools import cycle
@@ -257,7 +258,10 @@ def _keys_of(grouped: Any) -> "list[pd.Series[Any]]":
             return index.map(key.get)
         if isinstance(key, pd.Series):
             return key if key.index.equals(index) else key.reindex(index)
-        if not _is_hashable(key) or isinstance(key, range):
+        if isinstance(key, list | range):
+            are_numbers = all(issubclass(kind, numbers.Real) for kind in set(map(type, key)))
+            return pd.Index(key, None if are_numbers else object, tupleize_cols=False)
+        if not _is_hashable(key):
             return key
         if key in grouped.obj.columns:
             return frame._series(key)
@@ -283,7 +287,7 @@ def _time_bins(times: "pd.Series[Any]", grouper: Any) -> "pd.Series[Any]":
     sizes = ordered.set_axis(pd.Index(ordered)).groupby(grouper).size()
     codes = np.full(len(times), -1)
     codes[ordered.index] = np.repeat(np.arange(len(sizes)), sizes)
-    return _decode(with_nulls(codes), sizes.index).rename(times.name)
+    return pd.Series(_decode(with_nulls(codes), sizes.index), name=times.name)
 
 
 def _as_series(values: Any) -> "pd.Series[Any]":
