@@ -260,7 +260,7 @@ def _keys_of(grouped: Any) -> "list[pd.Series[Any]]":
             return key if key.index.equals(index) else key.reindex(index)
         if isinstance(key, list | range):
             are_numbers = all(issubclass(kind, numbers.Real) for kind in set(map(type, key)))
-            return pd.Index(key, None if are_numbers else object, tupleize_cols=False)
+            return np.array(key) if are_numbers else np.fromiter(key, object)
         if not _is_hashable(key):
             return key
         if key in grouped.obj.columns:
