@@ -42,7 +42,11 @@ def spark(tmp_path_factory):
         # Short queries would spend their time compiling.
         "spark.sql.codegen.wholeStage": "false",
         "spark.sql.codegen.factoryMode": "NO_CODEGEN",
-        "spark.driver.extraJavaOptions": "-XX:TieredStopAtLevel=1 -XX:+UseSerialGC",
+        # Spark describes and keeps each plan for its UI, even with the UI off.
+        "spark.sql.ui.explainMode": "simple",
+        "spark.sql.ui.retainedExecutions": "5",
+        # Most of the time goes on planning, so leave the JVM's optimizing compiler on.
+        "spark.driver.extraJavaOptions": "-XX:+UseSerialGC -Xms1g",
     }
     session = sql.SparkSession.builder.master("local[2]").config(map=settings).getOrCreate()
     yield Spark(session, folder)
