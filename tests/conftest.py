@@ -24,6 +24,22 @@ def kind(request):
     return request.param
 
 
+def pytest_xdist_setupnodes():
+    """The workers inherit these limits. Two threads are the fewest that test the threaded paths."""
+    os.environ.setdefault("POLARS_MAX_THREADS", "2")
+    os.environ.setdefault("OMP_NUM_THREADS", "1")
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    """Keeps the Spark tests on one worker, so that only one JVM starts and warms up."""
+    for item in items:
+        # Fixtures such as `engine` fetch Spark by their parameter, which shows only in the name.
+        if "spark" in item.fixturenames or "spark" in item.name:
+            item.add_marker(pytest.mark.xdist_group("spark"))
+
+
 @pytest.hookimpl(wrapper=True)
 def pytest_runtest_makereport():
     """Where everything is installed, a skip is a failure. Third-party data may still be absent."""
