@@ -1,6 +1,7 @@
 """What each trick for speed gains: a row that it moves, timed with it and without it by turns."""
 
 import time
+from collections import OrderedDict
 from collections.abc import Callable
 from contextlib import nullcontext
 from functools import partial
@@ -8,16 +9,16 @@ from typing import Any
 from unittest.mock import patch
 
 import numpy as np
-import polars as pl
 
 from benchmarks.contenders import AUC, FIVE, Run, frame_eval
 from benchmarks.data import Shape
 from benchmarks.harness import agree, print_row, print_table_head, seconds
 from benchmarks.jobs import small_auc
 from benchmarks.summaries import WORKLOADS
-from frame_eval import threads
-from frame_eval.engines.local.cases import codes
-from frame_eval.engines.local.sweep import groupings, keys, packing, part, partition, piece, repeats
+from frame_eval.engines.local import batch, codes, segments
+from frame_eval.engines.local.compiler import scans
+from frame_eval.engines.local.sort import keys, packing, parts, repeats
+from frame_eval.hosts import cache
 
 TURNS = 15
 
@@ -36,9 +37,9 @@ def _always(value: Any) -> Callable[..., Any]:
     return lambda *_, **__: value
 
 
-class _Everything:
-    def __contains__(self, _: object) -> bool:
-        return True
+class _Forgetful(OrderedDict):
+    def get(self, _: object) -> None:
+        return None
 
 
 # Each trick's row, and the replacement that turns it off.
@@ -57,7 +58,7 @@ TRICKS: dict[str, tuple[tuple[str, Callable[[], Run]], tuple[Any, str, Any]]] = 
     ),
     "Groups are dealt into buckets": (
         _summary("100 groups", AUC),
-        (partition, "_bounds", lambda cases: np.array([0, cases.groups])),
+        (parts, "_bucket_bounds", lambda batch: np.array([0, batch.groups.count])),
     ),
     "Repeated scores are counted": (
         _summary("100 groups, 1,000 distinct scores", AUC),
@@ -73,19 +74,19 @@ TRICKS: dict[str, tuple[tuple[str, Callable[[], Run]], tuple[Any, str, Any]]] = 
     ),
     "Scores with no positive are skipped": (
         _summary("100 groups", AUC),
-        (piece, "_needs_pos", _always(False)),
+        (scans, "_skips_negatives", _always(False)),
     ),
     "Long groups are summed one by one": (
         _summary("100 groups", FIVE),
-        (groupings, "_LONG_RUNS_A_CHUNK", -1),
+        (segments, "_LONG_SEGMENTS_A_CHUNK", -1),
     ),
     "One large group is computed in pieces": (
         _summary("no groups", FIVE),
-        (part, "_UNSPLIT", _Everything()),
+        (batch.Batch, "chunks", lambda batch, **_: [batch]),
     ),
-    "A short frame takes no threads": (
+    "A repeated call reuses its program": (
         ("AUC of 1,000 rows", small_auc),
-        (threads, "select", pl.DataFrame.select),
+        (cache, "_entries", _Forgetful()),
     ),
 }
 
@@ -98,6 +99,8 @@ def run(only: str) -> None:
         call, times, values = prepare(), ([], []), [None, None]
         for is_off in [False, True] * TURNS:
             with patch.object(*replacement) if is_off else nullcontext():
+                if replacement[0] is scans:  # a trick of the compiler shows only in a new program
+                    cache._entries.clear()
                 start = time.perf_counter()
                 found = call()
                 times[is_off].append(time.perf_counter() - start)

@@ -1,6 +1,7 @@
 """Running work on as many threads as Polars uses."""
 
 import functools
+import os
 import threading
 from collections import deque
 from collections.abc import Callable, Sequence
@@ -8,6 +9,8 @@ from typing import TypeVar
 
 import numpy as np
 import polars as pl
+
+from frame_eval.errors import EvalError
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
@@ -106,3 +109,17 @@ def _keep_freed_memory() -> None:
     # glibc hands freed memory back to the system, and faults it in again for the next chunk, until
     # it has seen a block this large freed. That would double the time of a bootstrap.
     np.empty(31 * 2**20, np.uint8)
+
+
+_started_in: int | None = None
+
+
+def claim_threads() -> None:
+    """Call before computing with Polars. Refuses in a fork of a process that has computed."""
+    global _started_in
+    _started_in = _started_in or os.getpid()
+    if _started_in != os.getpid():
+        raise EvalError(
+            "This process was forked from one that had already used frame_eval, and Polars' threads"
+            ' do not survive a fork. Start workers with multiprocessing.get_context("spawn").'
+        )

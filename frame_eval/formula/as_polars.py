@@ -6,7 +6,8 @@ from collections.abc import Callable, Mapping
 
 import polars as pl
 
-from frame_eval.formula.term import AGGREGATES, NULL, Term
+from frame_eval.formula.operations import AGGREGATES
+from frame_eval.formula.term import NULL, Term
 
 _HELD_AT_ONCE = 8
 

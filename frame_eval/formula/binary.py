@@ -14,11 +14,11 @@ from frame_eval.formula.columns import (
     POS,
     SCORE,
     SHARE,
-    SQUARES,
     THRESHOLD,
     TN,
     TP,
     WEIGHT,
+    accumulate,
 )
 from frame_eval.formula.scoring import PLAIN, Scoring
 from frame_eval.formula.term import (
@@ -228,7 +228,7 @@ class Binary:
 
     def _ranked(self) -> Sweep:
         if self.squared:
-            tp, fp, fn, tn, pos, neg = (SQUARES[term] for term in (TP, FP, FN, TN, POS, NEG))
+            tp, fp, fn, tn, pos, neg = accumulate(WEIGHT * WEIGHT)
             return Sweep(tp, fp, fn, tn, THRESHOLD, True, pos, neg)
         if self.prevalence is None:
             return Sweep(TP, FP, FN, TN, THRESHOLD, self.is_sampled, POS, NEG)

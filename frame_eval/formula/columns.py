@@ -1,6 +1,9 @@
 """The columns that an engine supplies. Every formula is made from these and `ONE`."""
 
-from frame_eval.formula.term import Rows, Term, column
+from collections.abc import Iterable
+from typing import NamedTuple
+
+from frame_eval.formula.term import Rows, Term, apply, column, vanishes_without
 
 # A case is one row of one binary problem.
 LABEL = column("label", Rows.CASES, flag=True)
@@ -33,21 +36,40 @@ EXAMPLE_CELLS = tuple(column(f"example_{cell}", Rows.CASES) for cell in ("tp", "
 
 GROUP_THRESHOLD = column("group_threshold", None)
 
+
+class Accumulated(NamedTuple):
+    """A column of the sweep: a sum over the cases of one label."""
+
+    # "pos" and "neg" are sums at the row's own score. "tp", "fp", "fn" and "tn" are cumulative.
+    cell: str
+    # The term of the cases that is summed. None is their weight, or 1 where they have none.
+    summand: Term | None
+
+    def __str__(self) -> str:
+        return self.cell if self.summand is None else f"{self.cell}[{self.summand}]"
+
+
+def accumulate(summand: Term | None = None) -> tuple[Term, ...]:
+    """The sweep's tp, fp, fn, tn, pos and neg, as sums of any term of the cases."""
+    cells = "tp", "fp", "fn", "tn", "pos", "neg"
+    return tuple(Term("column", (), Rows.SWEEP, Accumulated(cell, summand)) for cell in cells)
+
+
+def summands(parts: Iterable[Term]) -> list[Term]:
+    """What the sweep accumulates for these terms, besides the weight."""
+    columns = (term.value for term in parts if isinstance(term.value, Accumulated))
+    return list(dict.fromkeys(c.summand for c in columns if c.summand is not None))
+
+
+def keeps_weightless(parts: Iterable[Term]) -> bool:
+    """Whether scores of no weight need rows, since the sweep sums something that is not 0 there."""
+    return not all(vanishes_without(summand, WEIGHT) for summand in summands(parts))
+
+
 # The sweep has a row per distinct score that holds any weight, highest first.
 THRESHOLD = column("threshold", Rows.SWEEP)
-POS = column("pos", Rows.SWEEP)
-NEG = column("neg", Rows.SWEEP)
-TP = column("tp", Rows.SWEEP)
-FP = column("fp", Rows.SWEEP)
-FN = column("fn", Rows.SWEEP)
-TN = column("tn", Rows.SWEEP)
-ISOTONIC_BLOCK = column("isotonic_block", Rows.SWEEP)
-# How many rows have the score. Where this is asked for, scores of no weight get a row too.
-CASE_COUNT = column("case_count", Rows.SWEEP)
-# How many of those cases are positive.
-POSITIVE_COUNT = column("positive_count", Rows.SWEEP)
-# Each of these again, with every weight squared. They give the effective size of weighted cells.
-SQUARES = {term: column(f"{term.value}_squares", Rows.SWEEP) for term in (POS, NEG, TP, FP, FN, TN)}
+TP, FP, FN, TN, POS, NEG = accumulate()
+ISOTONIC_BLOCK = apply("isotonic_block", POS, NEG)
 
 
 def score_of(position: int) -> Term:

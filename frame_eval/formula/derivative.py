@@ -1,27 +1,8 @@
 """Differentiating a term, which is how a formula gives its own variance."""
 
-from collections.abc import Callable
-
 from frame_eval.formula.columns import GROUP_THRESHOLD
-from frame_eval.formula.term import AGGREGATES, CROSSINGS, UNITY, Rows, Term, defined, walk, where
-
-# From an operation's value and operands, its slope in each operand. None is no slope. An
-# operation that is not listed, such as a comparison or floor, is flat wherever it has a slope.
-_SLOPES: dict[str, Callable[..., list[Term | None]]] = {
-    "add": lambda value, a, b: [UNITY, UNITY],
-    "sub": lambda value, a, b: [UNITY, -UNITY],
-    "mul": lambda value, a, b: [b, a],
-    "div": lambda value, a, b: [1 / b, -value / b],
-    "pow": lambda value, a, b: [b * a ** (b - 1), value * a.log()],
-    "abs": lambda value, a: [where(a < 0, -1, 1)],
-    "sqrt": lambda value, a: [0.5 / value],
-    "log": lambda value, a: [1 / a],
-    "exp": lambda value, a: [value],
-    "clip": lambda value, a, low, high: [value == a, a < low, a > high],
-    "where": lambda value, condition, a, b: [None, condition, ~condition],
-    "fill_null": lambda value, a, fill: [defined(a), ~defined(a)],
-    "sum": lambda value, a: [defined(a)],
-}
+from frame_eval.formula.operations import AGGREGATES, CROSSINGS
+from frame_eval.formula.term import UNITY, Rows, Term, as_term, defined, walk, where
 
 
 def gradient(value: Term) -> dict[Term, Term]:
@@ -29,17 +10,18 @@ def gradient(value: Term) -> dict[Term, Term]:
     parts = _parts(value)
     varies: set[Term] = set()
     for term in parts:
-        if _is_input(term) or (term.op in _SLOPES and not varies.isdisjoint(term.args)):
+        if _is_input(term) or (term.operation.derivative and not varies.isdisjoint(term.args)):
             varies.add(term)
     slopes = {value: UNITY} if value in varies else {}
     has_branches = any(term.op in ("where", "fill_null") for term in varies)
     for term in reversed(parts):
         if term not in slopes or _is_input(term):
             continue
-        for arg, slope in zip(term.args, _SLOPES[term.op](term, *term.args), strict=True):
+        assert term.operation.derivative is not None
+        for arg, slope in zip(term.args, term.operation.derivative(term, *term.args), strict=True):
             if slope is None or arg not in varies:
                 continue
-            step = slopes[term] * slope
+            step = slopes[term] * as_term(slope)
             if arg.rows is not None:  # a class whose value is null drops out of an average
                 step = step.fill_null(0)
             elif has_branches:  # a branch that is not taken may have no slope

@@ -3,7 +3,8 @@
 import math
 
 from frame_eval.formula.columns import ROW_THRESHOLD, THRESHOLD
-from frame_eval.formula.term import FLAGS, Term, walk
+from frame_eval.formula.operations import FLAGS
+from frame_eval.formula.term import Term, walk
 
 
 def may_be_infinite(term: Term) -> bool:

@@ -4,16 +4,8 @@ import functools
 from collections.abc import Iterable
 
 from frame_eval.formula.classes import View
-from frame_eval.formula.term import (
-    AGGREGATES,
-    CROSSINGS,
-    Rows,
-    Term,
-    apply,
-    column,
-    walk,
-    where,
-)
+from frame_eval.formula.operations import AGGREGATES, CROSSINGS
+from frame_eval.formula.term import Rows, Term, apply, column, walk, where
 
 # The level as text. It can be compared, and its least taken.
 LEVEL_NAME = column("level_name", Rows.LEVELS)

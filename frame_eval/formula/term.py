@@ -14,6 +14,14 @@ from typing import Any, TypeAlias
 from weakref import WeakValueDictionary
 
 from frame_eval.errors import EvalError
+from frame_eval.formula.operations import (
+    AGGREGATES,
+    CROSSINGS,
+    FLAGS,
+    OPERATIONS,
+    SUPPLIED,
+    Operation,
+)
 
 
 class Rows(Enum):
@@ -33,17 +41,6 @@ class Rows(Enum):
 
 Operand: TypeAlias = "Term | float"
 
-AGGREGATES = frozenset({"sum", "max", "min"})
-# The operations whose operand is computed on other cases than they are: see `classes`.
-CROSSINGS = frozenset({"each", "whole", "per_unit", "per_value", "given", "resampled"})
-# Running aggregates over the sweep: each one's aggregate, and whether it looks to lower scores.
-WINDOWS = {
-    "best_ahead": ("max", True),
-    "best_behind": ("max", False),
-    "sum_ahead": ("sum", True),
-    "sum_behind": ("sum", False),
-}
-FLAGS = frozenset({"flag", "lt", "le", "eq", "ne", "and", "or", "not", "is_missing", "is_a_class"})
 _interned: WeakValueDictionary[object, Term] = WeakValueDictionary()
 
 
@@ -82,6 +79,10 @@ class Term:
 
     def __bool__(self) -> bool:
         raise EvalError("A formula cannot branch with if, and, or, min() or max(). Use & and |.")
+
+    @property
+    def operation(self) -> Operation:
+        return OPERATIONS.get(self.op, SUPPLIED)
 
     @property
     def is_flag(self) -> bool:
@@ -248,34 +249,19 @@ def defined(term: Term) -> Term:
     return term == term
 
 
-def best_ahead(term: Term) -> Term:
-    """The largest value of a sweep term at this threshold or any lower one."""
-    return Term("best_ahead", (term,), Rows.SWEEP)
+def cum_sum(term: Term, *, reverse: bool = False) -> Term:
+    """The cumulative sum over the sweep or the bins, from the highest score down. Null adds 0."""
+    return apply("cum_sum", term, value=reverse)
 
 
-def best_behind(term: Term) -> Term:
-    """The largest value of a sweep term at this threshold or any higher one."""
-    return Term("best_behind", (term,), Rows.SWEEP)
-
-
-def sum_ahead(term: Term) -> Term:
-    """The sum of a sweep term over this threshold and all lower ones."""
-    return Term("sum_ahead", (term,), Rows.SWEEP)
-
-
-def sum_behind(term: Term) -> Term:
-    """The sum of a sweep term over this threshold and all higher ones."""
-    return Term("sum_behind", (term,), Rows.SWEEP)
+def cum_max(term: Term, *, reverse: bool = False) -> Term:
+    """The largest value at this threshold or a higher one; with `reverse`, or a lower one."""
+    return apply("cum_max", term, value=reverse)
 
 
 def in_bin_below(term: Term) -> Term:
     """A value per bin, taken from the next lower bin that holds a case. The lowest has null."""
     return apply("in_bin_below", term)
-
-
-def sum_from_top_bin(term: Term) -> Term:
-    """The sum of a value per bin, over this bin and all higher ones."""
-    return apply("sum_from_top_bin", term)
 
 
 def at_own_score(term: Term) -> Term:
@@ -350,6 +336,8 @@ def _written(term: Term) -> tuple[str, int]:
 
     if term.op == "constant":
         return "null" if term is NULL else f"{term.value:.12g}", 5 if term.value < 0 else 7
+    if term.op == "literal":
+        return repr(term.value[0]), 7
     if not term.args:
         return str(term.value) if term.op in ("column", "flag") else f"{term.op}({term.value})", 7
     if term.op in _SIGNS:
@@ -364,13 +352,13 @@ def _written(term: Term) -> tuple[str, int]:
         return f"~{operand(term.args[0], 5)}", 5
     if term.op == "where" and term.args[2] is NULL:
         return f"{operand(term.args[1], 7)}.filter({term.args[0]})", 7
+    if term.op in ("cum_sum", "cum_max") and term.value:
+        return f"{term.op}({term.args[0]}, reverse=True)", 7
     if hasattr(Term, term.op):
         return f"{operand(term.args[0], 7)}.{term.op}({', '.join(map(repr, term.args[1:]))})", 7
     return f"{term.op}({', '.join(map(repr, term.args))})", 7
 
 
-# From this many degrees of freedom on, Student's t is taken to be the normal distribution.
-NORMAL = 1e9
 NULL = as_term(math.nan)
 # The number 1, and a column of ones. Products leave either out.
 UNITY = as_term(1)

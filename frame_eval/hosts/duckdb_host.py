@@ -6,11 +6,11 @@ from typing import Any
 
 import polars as pl
 
-from frame_eval.engines.local.fork import claim_threads
 from frame_eval.engines.sql import write
 from frame_eval.engines.sql.source import SqlSource
 from frame_eval.errors import EvalError
 from frame_eval.queries.query import Query
+from frame_eval.threads import claim_threads
 
 _DTYPES: dict[str, Any] = {
     "boolean": pl.Boolean,

@@ -5,8 +5,8 @@ from typing import Any, Literal, Protocol
 
 import polars as pl
 
-from frame_eval.engines.expressions.build import metric_expression
 from frame_eval.errors import unknown
+from frame_eval.hosts.group_lists import metric_expression
 from frame_eval.metrics.registry import MetricLike, by_name, resolve
 from frame_eval.request.soft import Soft
 

@@ -15,8 +15,13 @@ class Host(Source, Protocol):
 
     # Whether the local engine answers, which meets every need of `queries.local_needs`.
     is_local: bool
+    # Whether the rows come from a lazy plan, which can aggregate them as they stream.
+    streams: bool
 
-    def run(self, query: Query) -> Any:
+    def compile(self, query: Query) -> Any:
+        """What `run` takes. It holds no data, and serves any frame with the same columns."""
+
+    def run(self, program: Any) -> Any:
         """The result, as a frame of the host's kind."""
 
     def collect(self, result: Any) -> pl.DataFrame:

@@ -11,8 +11,9 @@ import numpy as np
 import pandas as pd
 import polars as pl
 
-from frame_eval.engines.local.fork import claim_threads
-from frame_eval.engines.local.result import answer
+from frame_eval.engines.local.compiler.queries import Program, compile_query
+from frame_eval.engines.local.execute import execute
+from frame_eval.engines.local.read.columns import Input
 from frame_eval.engines.local.spellings import check_key
 from frame_eval.errors import EvalError, unknown
 from frame_eval.hosts.host import ALREADY_GROUPED
@@ -27,13 +28,14 @@ from frame_eval.hosts.pandas_values import (
 from frame_eval.queries.query import Query
 from frame_eval.queries.shapes import PerRow
 from frame_eval.request.source import Column, telling_values
+from frame_eval.threads import claim_threads
 
 _ARRAYS = (np.ndarray, pd.Index, pd.api.extensions.ExtensionArray)
 _LOST = object()
 
 
 class PandasFrame:
-    is_local = True
+    is_local, streams = True, False
 
     def __init__(self, frame: pd.DataFrame) -> None:
         claim_threads()
@@ -68,14 +70,18 @@ class PandasFrame:
     def sample(self, column: Column) -> list[Any]:
         return telling_values(self._selected[column])
 
-    def run(self, query: Query) -> pd.DataFrame:
+    def compile(self, query: Query) -> Program:
+        return compile_query(query)
+
+    def run(self, program: Program) -> pd.DataFrame:
+        query = program.query
         if isinstance(query.shape, PerRow):
             frame = self._frame.assign()  # a copy, which is lazy where pandas allows
             for new, values in zip(query.outputs, query.shape.compute(self._rows()), strict=True):
                 frame[new.name] = _cells(values)
             return frame
         # Polars would read a Series' name, such as "^x$", as a pattern.
-        result = [values.alias("") for values in answer(query, self._rows())]
+        result = [values.alias("") for values in execute(program, self._rows())]
         keys = query.keys
         for key in keys:
             distinct = self._coded[key][1]
@@ -105,11 +111,16 @@ class PandasFrame:
         # Where Polars could only show UTC, the column's own clock is kept without its zone.
         return (zoned if times.tz and zone_name(zoned) else starts).rename(time)
 
-    def _rows(self) -> pl.DataFrame:
-        return pl.DataFrame({column.id: values for column, values in self._selected.items()})
+    def _rows(self) -> Input:
+        columns = {column.id: values.alias(column.id) for column, values in self._selected.items()}
+        keys = {
+            key.id: partial(key_to_polars, key.name, distinct)
+            for key, (_, distinct) in self._coded.items()
+        }
+        return Input(columns, keys)
 
-    def _add(self, name: str, values: pl.Series, lookup: Any = None, **traits: bool) -> Column:
-        column = Column(name, f"c{len(self._selected)}", values.dtype, lookup, **traits)
+    def _add(self, name: str, values: pl.Series, **traits: bool) -> Column:
+        column = Column(name, f"c{len(self._selected)}", values.dtype, **traits)
         self._selected[column] = values
         return column
 
@@ -131,7 +142,7 @@ class PandasFrame:
                     f"{reference!r} names {found.shape[1]} columns. Rename or drop the duplicates"
                     " or, under a MultiIndex, give the whole tuple."
                 )
-            return found.rename(reference)
+            return found if type(found.name) is str else found.rename(reference)
         levels = [name for name in frame.index.names if name is not None]
         if _is_hashable(reference) and levels.count(reference) > 1:
             raise EvalError(f"{reference!r} names several index levels. Rename them.")
@@ -165,10 +176,7 @@ class PandasFrame:
             codes, distinct = numbered(values)
         except (TypeError, NotImplementedError) as error:
             raise EvalError(f"The key {name!r} cannot be sorted ({error}). Convert it.") from None
-        lookup = partial(key_to_polars, str(name), distinct)
-        column = self._add(
-            str(name), with_nulls(codes), lookup, is_alphabetical=_is_alphabetical(values)
-        )
+        column = self._add(str(name), with_nulls(codes), is_alphabetical=_is_alphabetical(values))
         self._coded[column] = name, distinct.astype(object) if values.dtype == object else distinct
         return column
 
@@ -201,12 +209,12 @@ class PandasGroupBy(PandasFrame):
             )
         return super()._series(reference)
 
-    def _rows(self) -> pl.DataFrame:
+    def _rows(self) -> Input:
         rows, given = super()._rows(), self._grouped.keys
         # A lone grouper's `dropna` overrules the group-by's.
         dropna = (given if type(given) is pd.Grouper else self._grouped).dropna
         own = [key.id for key in self._coded if key not in self._keys.values()]
-        return rows.drop_nulls(own) if dropna else rows
+        return Input(rows.frame().drop_nulls(own).to_dict(), rows.keys) if dropna else rows
 
 
 def _is_alphabetical(values: "pd.Series[Any]") -> bool:

@@ -10,8 +10,8 @@ import numpy as np
 import pandas as pd
 import polars as pl
 
-from frame_eval.engines.local.cases.audit import check_exact
-from frame_eval.engines.local.cases.codes import encode
+from frame_eval.engines.local.codes import encode
+from frame_eval.engines.local.read.validate import check_exact
 from frame_eval.errors import EvalError, listing
 from frame_eval.request.labels import plain
 

@@ -2,21 +2,22 @@
 
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
+from functools import cached_property
 from typing import Any
 
 import polars as pl
 from polars.dataframe.group_by import GroupBy
 
 from frame_eval import threads
-from frame_eval.engines.local.fork import claim_threads
-from frame_eval.engines.local.lazy import answer_lazily, as_step
-from frame_eval.engines.local.result import answer
-from frame_eval.engines.local.spellings import check_keys
+from frame_eval.engines.local.compiler.queries import Program, compile_query
+from frame_eval.engines.local.execute import as_step, execute_lazily, execute_on_polars
+from frame_eval.engines.local.read.columns import Input
 from frame_eval.errors import EvalError, unknown
 from frame_eval.hosts.host import ALREADY_GROUPED
 from frame_eval.queries.query import Query
 from frame_eval.queries.shapes import PerRow
 from frame_eval.request.source import ONE_VALUE_A_ROW, Column, telling_values
+from frame_eval.threads import claim_threads
 
 _PREFIX = "__eval_"
 
@@ -27,12 +28,17 @@ class PolarsFrame:
     def __init__(self, frame: pl.DataFrame | pl.LazyFrame) -> None:
         if isinstance(frame, pl.DataFrame):
             claim_threads()
-        self._frame = frame
-        self._schema = frame.collect_schema()
-        self._places = {name: place for place, name in enumerate(self._schema)}
-        self._selected: dict[Column, pl.Expr] = {}
+        self._frame, self.streams = frame, isinstance(frame, pl.LazyFrame)
+        names = frame.columns if isinstance(frame, pl.DataFrame) else self._schema.names()
+        self._places = dict(zip(names, range(len(names)), strict=True))
+        # Each column in use: its name in the frame, or its expression.
+        self._selected: dict[Column, str | pl.Expr] = {}
         self._named: dict[str, Column] = {}
         self._computed: list[tuple[pl.Expr, list[Column]]] = []
+
+    @cached_property
+    def _schema(self) -> pl.Schema:
+        return self._frame.collect_schema()
 
     def columns(self, reference: Any) -> list[Column]:
         if isinstance(reference, pl.Expr):
@@ -45,8 +51,13 @@ class PolarsFrame:
         if reference not in self._places:
             raise unknown("column", reference, self._places)
         if reference not in self._named:
-            expr = self._reference(reference)
-            self._named[reference] = self._add(reference, expr, self._schema[reference])
+            frame = self._frame
+            dtype = (
+                frame.get_column(reference).dtype
+                if isinstance(frame, pl.DataFrame)
+                else self._schema[reference]
+            )
+            self._named[reference] = self._add(reference, reference, dtype)
         return [self._named[reference]]
 
     def keys(self, by: list[Any]) -> list[Column]:
@@ -57,7 +68,7 @@ class PolarsFrame:
 
     def fields(self, column: Column) -> dict[str, Column]:
         assert isinstance(column.dtype, pl.Struct)
-        struct = self._selected[column].struct
+        struct = self._expression(column).struct
         return {
             field.name: self._add(f"{column.name}.{field.name}", struct[place], field.dtype)
             for place, field in enumerate(column.dtype.fields)
@@ -69,22 +80,29 @@ class PolarsFrame:
     def sample(self, column: Column) -> list[Any]:
         if isinstance(self._frame, pl.LazyFrame):
             return []
-        return telling_values(self._frame.select(self._selected[column]).to_series())
+        return telling_values(self._frame.select(self._expression(column)).to_series())
 
-    def run(self, query: Query) -> pl.DataFrame | pl.LazyFrame:
-        frame, expressions = self._frame, self._expressions()
+    def compile(self, query: Query) -> Program:
+        return compile_query(query, streams=self.streams)
+
+    def run(self, program: Program) -> pl.DataFrame | pl.LazyFrame:
+        frame, shape = self._frame, program.query.shape
         try:
-            if isinstance(query.shape, PerRow):
-                rows = frame.with_columns(expressions)
-            elif isinstance(frame, pl.DataFrame):
-                rows = threads.select(frame, expressions)
+            if isinstance(shape, PerRow):
+                return _extended(
+                    program.query, shape, frame.with_columns(self._expressions()), self._schema
+                )
+            if isinstance(frame, pl.LazyFrame):
+                return execute_lazily(program, frame.select(self._expressions()))
+            if len(self._named) == len(self._selected):  # then no Polars query is needed
+                columns = {
+                    c.id: frame.get_column(name).alias(c.id) for name, c in self._named.items()
+                }
             else:
-                rows = frame.select(expressions)
+                columns = threads.select(frame, self._expressions()).to_dict()
         except pl.exceptions.ShapeError as error:
             raise EvalError(f"{ONE_VALUE_A_ROW} ({error})") from None
-        if isinstance(query.shape, PerRow):
-            return _extended(query, query.shape, rows, self._schema)
-        return _answer(query, rows)
+        return execute_on_polars(program, Input(columns))
 
     def collect(self, result: pl.DataFrame | pl.LazyFrame) -> pl.DataFrame:
         claim_threads()
@@ -98,13 +116,17 @@ class PolarsFrame:
         return pl.LazyFrame(schema=self._schema).select(expr).collect_schema()
 
     def _expressions(self) -> list[pl.Expr]:
-        return [expr.alias(column.id) for column, expr in self._selected.items()]
+        return [self._expression(column).alias(column.id) for column in self._selected]
 
-    def _add(self, name: str, expr: pl.Expr, dtype: Any) -> Column:
+    def _expression(self, column: Column) -> pl.Expr:
+        selected = self._selected[column]
+        return self._reference(selected) if isinstance(selected, str) else selected
+
+    def _add(self, name: str, expr: str | pl.Expr, dtype: Any) -> Column:
         if dtype == pl.Object:
             raise EvalError(f"{name!r} holds Python objects. Convert it to numbers or text.")
         id_ = f"{_PREFIX}{len(self._selected)}"
-        while id_ in self._schema:  # `calibrate` keeps the frame's own columns beside these
+        while id_ in self._places:  # `calibrate` keeps the frame's own columns beside these
             id_ += "_"
         column = Column(name, id_, dtype)
         self._selected[column] = expr
@@ -149,22 +171,25 @@ class PolarsGroupBy(PolarsFrame):
         super().__init__(
             pl.LazyFrame(schema=self._source_schema()) if self._is_lazy else grouped.df
         )
+        self.streams = False
 
     def keys(self, by: list[Any]) -> list[Column]:
         if by:
             raise EvalError(ALREADY_GROUPED)
         return [Column(name, f"key_{i}", d) for i, (name, d) in enumerate(self._key_schema.items())]
 
-    def run(self, query: Query) -> pl.DataFrame | pl.LazyFrame:
+    def run(self, program: Program) -> pl.DataFrame | pl.LazyFrame:
         # An expression is computed within each group, so only Polars can form its groups.
         windows = bool(self._computed) or not self._is_plain
         found = self._lists() if windows else self._rows()
-        ids = [column.id for column in (*query.request.keys.columns, *self._selected)]
+        ids = [column.id for column in (*program.query.request.keys.columns, *self._selected)]
         rows = found.select(pl.nth(place).alias(name) for place, name in enumerate(ids))
-        return _answer(query, rows, windows)
+        if isinstance(rows, pl.LazyFrame):
+            return execute_lazily(program, rows, windows=windows)
+        return execute_on_polars(program, rows, windows=windows)
 
     def _rows(self) -> Any:
-        own = {column.id: expr for column, expr in self._selected.items()}
+        own = {column.id: self._expression(column) for column in self._selected}
         return self._frame.select(*self._grouped.by, **self._grouped.named_by, **own)
 
     def _lists(self) -> Any:
@@ -213,15 +238,7 @@ def _extended(
     def step(frame: pl.DataFrame) -> pl.DataFrame:
         columns = frame.to_dict()
         kept = {name: columns.pop(name) for name in own}
-        found = shape.compute(pl.DataFrame(columns))
+        found = shape.compute(Input(columns))
         return pl.DataFrame(kept | dict(zip(added, found, strict=True)))
 
     return as_step(rows, step, {**own, **added}) if isinstance(rows, pl.LazyFrame) else step(rows)
-
-
-def _answer(
-    query: Query, rows: pl.DataFrame | pl.LazyFrame, windows: bool = False
-) -> pl.DataFrame | pl.LazyFrame:
-    if isinstance(rows, pl.LazyFrame):
-        return answer_lazily(query, rows, windows)
-    return check_keys(query.keys, answer(query, rows, windows))

@@ -10,15 +10,20 @@ import polars as pl
 
 from frame_eval import threads
 from frame_eval.checks.needs import Needs, ScoreRange, probabilities_for, require_met
-from frame_eval.engines.local.cases.data import Data
-from frame_eval.engines.local.cases.fits import FitFinder, Fits
-from frame_eval.engines.local.cases.problems import Problems
-from frame_eval.engines.local.spellings import warn
+from frame_eval.engines.local.facade import (
+    FitFinder,
+    Fits,
+    Input,
+    Problems,
+    read_problems,
+    warn,
+)
 from frame_eval.errors import EvalError, listing
-from frame_eval.formula.as_numpy import Array, Calculator
 from frame_eval.formula.columns import CLASS, SCORE, score_of
 from frame_eval.formula.logistic import log_odds
+from frame_eval.formula.operations import Array
 from frame_eval.formula.scoring import LARGEST_EXPONENT, Scale
+from frame_eval.formula.steps import calculate
 from frame_eval.inference.new_columns import NewColumns
 from frame_eval.inference.temperature import furthest_below, logits_of
 from frame_eval.queries.query import Query
@@ -51,7 +56,7 @@ def calibrate(
     if name is not None:
         outputs = [outputs[0]._replace(name=name)]
 
-    def compute(rows: pl.DataFrame) -> list[pl.Series]:
+    def compute(rows: Input) -> list[pl.Series]:
         read = CalibrationTable.parse(table.lazy().collect(), request)
         found = zip(layouts, _calibrated(request, read, rows), strict=True)
         return [column for layout, values in found for column in layout.columns(values)]
@@ -96,7 +101,7 @@ def _reference(source: Source, name: str) -> str | int | None:
     return None
 
 
-def _calibrated(request: Request, table: CalibrationTable, rows: pl.DataFrame) -> Iterator[Array]:
+def _calibrated(request: Request, table: CalibrationTable, rows: Input) -> Iterator[Array]:
     """For each model: a row for each of its score columns, with NaN where a score is missing."""
     is_softmax = request.layout.kind is Kind.SINGLE_LABEL
     if is_softmax and table.methods - {"temperature"}:
@@ -104,19 +109,21 @@ def _calibrated(request: Request, table: CalibrationTable, rows: pl.DataFrame) -
             f"The calibration table holds {listing(sorted(table.methods))} for one score, and score"
             ' has several classes. Fit them with method="temperature".'
         )
-    for number, model in enumerate(request.layout.models):
-        needs = Needs(_ranges(table, model), "calibrate" if is_softmax else None, labels=False)
-        require_met(needs.ranges, request.layout.of_model(model).scoring)
-        data = Data(rows, request, needs)
-        finder, (level,) = FitFinder(table, data.groups, data.classes), data.levels()
-        (examples,) = data.examples(number)
-        problems = data.problems(examples, number, level, False)
+    models, sums_to_one = request.layout.models, "calibrate" if is_softmax else None
+    needs = [Needs(_ranges(table, model), sums_to_one, labels=False) for model in models]
+    for model, own in zip(models, needs, strict=True):
+        require_met(own.ranges, request.layout.of_model(model).scoring)
+    for model, (data, problems) in zip(models, read_problems(request, rows, needs), strict=True):
+        finder, examples = (
+            FitFinder(table, data.key_values(data.groups), data.classes),
+            problems.examples,
+        )
         scores, slots = _scores_and_slots(problems)
         is_wanted = np.zeros(problems.slots, bool)
-        for own in slots:
-            is_wanted[own] = True
+        for of_class in slots:
+            is_wanted[of_class] = True
         fits = finder.find(model.name, problems, is_wanted)
-        found = np.full((len(scores), len(rows)), np.nan)
+        found = np.full((len(scores), rows.height), np.nan)
         kept = slice(None) if examples.rows is None else examples.rows
         if is_softmax:
             from scipy.special import softmax
@@ -160,7 +167,7 @@ def _ranges(table: CalibrationTable, model: Model) -> tuple[ScoreRange, ...]:
 def _scores_and_slots(problems: Problems) -> tuple[list[Array], list[Array]]:
     columns = problems.examples.columns
     if SCORE in columns:
-        return [columns[SCORE]], [problems.slot_of(CLASS, problems.calculator([]))]
+        return [columns[SCORE]], [problems.slot_of(CLASS)]
     classes, first = range(problems.classes), problems.group.astype(np.int64) * problems.classes
     return [columns[score_of(k)] for k in classes], [first + k for k in classes]
 
@@ -172,8 +179,8 @@ def _mapped(problems: Problems, fits: Fits, has_knots: bool, scores: Array, slot
     term = scoring.own(scoring.probability(SCORE)) if has_knots else log_odds(SCORE, scoring)
 
     def of_rows(rows: slice) -> Any:
-        x, first = (
-            Calculator({SCORE: scores[rows].astype(float)}, {})(term),
+        (x,), first = (
+            calculate([term], {SCORE: scores[rows].astype(float)}),
             fits.first[slots[rows]],
         )
         if has_knots:

@@ -1,6 +1,5 @@
 """`drift`: how far each level's scores have moved from the reference's. It reads no label."""
 
-from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import partial
 
@@ -8,18 +7,22 @@ import numpy as np
 import polars as pl
 
 from frame_eval.checks.needs import Needs, covered_by_edges
-from frame_eval.engines.local.cases.data import Data
-from frame_eval.engines.local.cases.problems import Problems, require_few_cells
-from frame_eval.engines.local.result import Found, each_problem, place
-from frame_eval.engines.local.shapes import LEVEL, Table
-from frame_eval.engines.local.sweep.groupings import Runs
-from frame_eval.engines.local.sweep.measure import tabulate
-from frame_eval.engines.local.sweep.summarise import on_rows, summarise
+from frame_eval.engines.local.facade import (
+    LEVEL,
+    Bootstrap,
+    Data,
+    Problems,
+    Segments,
+    Table,
+    evaluate,
+    require_few_cells,
+    tabulate,
+)
 from frame_eval.errors import EvalError, one_of
-from frame_eval.formula.as_numpy import Array
 from frame_eval.formula.bins import Binning
 from frame_eval.formula.classes import each
 from frame_eval.formula.columns import SCORE
+from frame_eval.formula.operations import Array
 from frame_eval.formula.term import apply
 from frame_eval.queries.query import Output, Query
 from frame_eval.queries.shapes import Procedure
@@ -37,19 +40,16 @@ def drift(request: Request, binning: Binning, adjust: str | None) -> Query:
         outputs.append(Output("n_dropped", pl.Int64))
     return Query(
         request,
-        Procedure("drift", partial(_find, binning), reads_counts=True),
+        Procedure("drift", partial(_table, request, binning), reads_counts=True),
         outputs,
         Needs(tuple(covered_by_edges([binning.index(request.binary.sweep())])), labels=False),
         adjust=one_of("adjust", adjust, ["holm", "bh", None]),
     )
 
 
-def _find(binning: Binning, query: Query, data: Data) -> Iterator[Found]:
-    for model, level, problems in each_problem(query, data):
-        yield place(query, model, level, problems, _table(query.request, binning, problems, data))
-
-
-def _table(request: Request, binning: Binning, problems: Problems, data: Data) -> Table:
+def _table(
+    request: Request, binning: Binning, problems: Problems, data: Data, _: Bootstrap
+) -> Table:
     split = data.across.split(problems)
     is_reference = data.across.is_reference[split.level_of_part]
     parts, pooled = split.parts, split.pooled(is_reference)
@@ -69,13 +69,13 @@ def _table(request: Request, binning: Binning, problems: Problems, data: Data) -
     mean, rows = each(request.binary.mean(request.binary.scoring.own(SCORE))), request.row_count()
     columns = {}
     for name, term in (("n", rows), ("mean_score", mean)):
-        columns[name] = on_rows(parts, True, term, summarise(parts, [term])[0])
-        found = on_rows(pooled, True, term, summarise(pooled, [term])[0])
+        columns[name] = evaluate(parts, [term], by_class=True)[0]
+        found = evaluate(pooled, [term], by_class=True)[0]
         columns[f"reference_{name}"] = found[slot]
     if request.drops_missing or request.masks_missing:
         is_masked = request.masks_missing
         dropped = request.masked_cells() if is_masked else request.row_count(dropped=True)
-        columns["n_dropped"] = on_rows(parts, True, dropped, summarise(parts, [dropped])[0])
+        columns["n_dropped"] = evaluate(parts, [dropped], by_class=True)[0]
     with np.errstate(invalid="ignore", divide="ignore"):
         sizes = held.sum(axis=1), expected.sum(axis=1)
         found_values = {
@@ -95,7 +95,7 @@ def _table(request: Request, binning: Binning, problems: Problems, data: Data) -
 class _DistinctScores:
     """The distinct scores of each slot that have weight, rising."""
 
-    runs: Runs
+    segments: Segments
     slot: Array
     score: Array
     # The shares of the slot's weight that lie below the score, and that lie at or below it.
@@ -117,17 +117,17 @@ class _DistinctScores:
         terms += [weight, squared.pos + squared.neg, index, binning.is_dominant_top(s)]
         slot, found = tabulate(problems, terms, weight > 0)
         order = len(slot) - 1 - np.argsort(slot[::-1], kind="stable")
-        return cls(Runs.of(slot, problems.slots), slot[order], *(v[order] for v in found))
+        return cls(Segments.of(slot, problems.slots), slot[order], *(v[order] for v in found))
 
     def first_from(self, slot: Array, score: Array) -> Array:
         """The row of the slot's least score that is no lower, or else the row past its last."""
-        if self.runs.count == 1:
+        if self.segments.count == 1:
             return np.searchsorted(self.score, score)
         return np.searchsorted(_pairs(self.slot, self.score), _pairs(slot, score))
 
     def histogram(self, bins: Array, count: int) -> tuple[Array, Array]:
         """Each bin's weight and squared weights, with each slot scaled to its effective rows."""
-        cell, shape = self.slot * count + bins.astype(np.int64), (self.runs.count, count)
+        cell, shape = self.slot * count + bins.astype(np.int64), (self.segments.count, count)
         weight, squares = (
             np.bincount(cell, values, shape[0] * count).reshape(shape)
             for values in (self.weight, self.squares)
@@ -142,10 +142,13 @@ def _quantile_bins(
 ) -> tuple[Array, Array]:
     """The bins of each side's scores, by the reference's quantiles."""
     # A bin ends at its greatest score in the reference, and the last one is open.
-    top = np.maximum(reference.runs.offsets[slot + 1] - 1, 0)
+    top = np.maximum(reference.segments.offsets[slot + 1] - 1, 0)
     own_bins = np.append(reference.bin, 0)[np.minimum(above, top)]
     # A dominant top score is a bin of its own, between one for lower and one for higher scores.
-    ties, rows = np.full(reference.runs.count, np.nan), np.flatnonzero(reference.is_dominant_top)
+    ties, rows = (
+        np.full(reference.segments.count, np.nan),
+        np.flatnonzero(reference.is_dominant_top),
+    )
     ties[reference.slot[rows]] = reference.score[rows]
 
     def around(tie: Array, score: Array, ordinary: Array) -> Array:
@@ -166,13 +169,13 @@ def _pairs(slot: Array, score: Array) -> Array:
 
 def _ks(own: _DistinctScores, reference: _DistinctScores, slot: Array, above: Array) -> Array:
     """A level's curve is flat between its own scores, so the widest gap is beside one of those."""
-    is_within = above < reference.runs.offsets[slot + 1]
+    is_within = above < reference.segments.offsets[slot + 1]
     score, below, up_to = (
         np.where(is_within, np.append(values, 1)[above], 1)
         for values in (reference.score, reference.below, reference.up_to)
     )
     up_to = np.where(score == own.score, up_to, below)
-    return own.runs.reduce("max", np.maximum(abs(own.below - below), abs(own.up_to - up_to)))
+    return own.segments.reduce("max", np.maximum(abs(own.below - below), abs(own.up_to - up_to)))
 
 
 def _psi(held: Array, expected: Array, is_bin: Array) -> Array:

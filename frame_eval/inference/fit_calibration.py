@@ -1,23 +1,23 @@
 """`fit_calibration`: each group's map from scores to probabilities, as a plain table."""
 
 import math
-from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
 import polars as pl
 
 from frame_eval.checks.needs import Needs, probabilities_for
-from frame_eval.engines.local.cases.data import Data
-from frame_eval.engines.local.cases.problems import Problems
-from frame_eval.engines.local.result import Found, each_problem, place
-from frame_eval.engines.local.sweep.measure import tabulate
-from frame_eval.engines.local.sweep.summarise import summarise
+from frame_eval.engines.local.facade import (
+    Problems,
+    Table,
+    evaluate,
+    tabulate,
+)
 from frame_eval.errors import EvalError, one_of, whole_number
-from frame_eval.formula.as_numpy import Array
 from frame_eval.formula.classes import View, each
 from frame_eval.formula.columns import ISOTONIC_BLOCK, LABEL, WEIGHT
 from frame_eval.formula.logistic import classes_meet, coefficients
+from frame_eval.formula.operations import Array
 from frame_eval.formula.term import Term, aggregate, least
 from frame_eval.inference.temperature import fit_temperature
 from frame_eval.queries.query import Output, Query
@@ -50,14 +50,13 @@ class _Fit:
     method: str
     min_class_count: int
 
-    def find(self, query: Query, data: Data) -> Iterator[Found]:
-        fit = self._knots if self.method == "isotonic" else self._line
-        for model, level, problems in each_problem(query, data):
-            slots, *values = fit(problems) if query.per_class else self._temperature(problems)
-            names = "n", *FIT_COLUMNS[self.method]
-            columns = dict(zip(names, values, strict=True))
-            method = pl.repeat(self.method, len(slots), eager=True)
-            yield place(query, model, level, problems, (slots, {"method": method, **columns}))
+    def find(self, problems: Problems, *_: object) -> Table:
+        if self.request.layout.kind is Kind.SINGLE_LABEL:
+            slots, *values = self._temperature(problems)
+        else:
+            slots, *values = (self._knots if self.method == "isotonic" else self._line)(problems)
+        columns = dict(zip(["n", *FIT_COLUMNS[self.method]], values, strict=True))
+        return slots, {"method": pl.repeat(self.method, len(slots), eager=True), **columns}
 
     def _rows_of(self, label: Term) -> Term:
         """A row of no weight says nothing, and does not count."""
@@ -74,7 +73,7 @@ class _Fit:
         s = p.sweep()
         finite = s.threshold.filter((s.threshold.abs() < math.inf) & (s.pos + s.neg > 0))
         terms = p.row_count(), *line, finite.min(), finite.max()
-        n, intercept, slope, *ends = summarise(problems, [*map(each, terms)])
+        n, intercept, slope, *ends = evaluate(problems, [*map(each, terms)])
         if is_cut_short(intercept, slope, np.stack(ends)).any():
             raise EvalError(logits_too_large(problems.examples.layout.models[0].name))
         return [np.arange(problems.slots), n, intercept, slope]
@@ -83,7 +82,7 @@ class _Fit:
         # As with two classes, what counts is the rows outside the commonest.
         rows = each(self._rows_of(LABEL), View.CHOICES)
         is_large = rows.sum() - rows.max() >= self.min_class_count
-        n, has_rows = summarise(problems, [self.request.row_count(), is_large])
+        n, has_rows = evaluate(problems, [self.request.row_count(), is_large])
         slope = fit_temperature(problems, has_rows > 0)
         return [np.arange(problems.groups), n, np.where(np.isnan(slope), np.nan, 0), slope]
 
@@ -100,7 +99,7 @@ class _Fit:
         unfitted = np.setdiff1d(np.arange(problems.slots), slots)
         nulls = np.full(len(unfitted), np.nan)
         slots, *knots = map(np.concatenate, zip(knots, (unfitted, nulls, nulls), strict=True))
-        (n,) = summarise(problems, [each(p.row_count())])
+        (n,) = evaluate(problems, [each(p.row_count())])
         return [slots, n[slots], *knots]
 
 

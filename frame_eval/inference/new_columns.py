@@ -7,7 +7,7 @@ from typing import Any, Self
 import numpy as np
 import polars as pl
 
-from frame_eval.formula.as_numpy import Array
+from frame_eval.formula.operations import Array
 from frame_eval.queries.query import Output
 from frame_eval.request.layout import Layout, Model, Models
 from frame_eval.request.scales import unwrapped

@@ -1,6 +1,6 @@
 """`slices`: where a metric is worse than on the remaining rows."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cache, partial
 from typing import Any
@@ -8,21 +8,24 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from frame_eval.engines.local.across import LevelTable
-from frame_eval.engines.local.adjust import adjusted
-from frame_eval.engines.local.bootstrap import Bootstrap
-from frame_eval.engines.local.cases.data import Data
-from frame_eval.engines.local.cases.examples import Examples
-from frame_eval.engines.local.cases.levels import Split
-from frame_eval.engines.local.cases.problems import Problems
-from frame_eval.engines.local.result import Found, each_problem, place
-from frame_eval.engines.local.sweep.summarise import summarise
+from frame_eval.engines.local.facade import (
+    Bootstrap,
+    Data,
+    Problems,
+    Split,
+    Table,
+    adjusted,
+    evaluate,
+    evaluate_levels,
+    one_problem,
+)
 from frame_eval.errors import EvalError, number, whole_number
-from frame_eval.formula.as_numpy import Array, Calculator
 from frame_eval.formula.binary import Binary
 from frame_eval.formula.classes import each
 from frame_eval.formula.columns import LABEL, SCORE, UNIT, WEIGHT
 from frame_eval.formula.levels import operands
+from frame_eval.formula.operations import Array
+from frame_eval.formula.steps import calculate
 from frame_eval.formula.term import Term, column
 from frame_eval.inference.slicing import Slicing, count_slicings, require_few_slices, slicings
 from frame_eval.metrics.averaging import is_whole, trials_of
@@ -39,7 +42,7 @@ from frame_eval.uncertainty.intervals import interval
 from frame_eval.uncertainty.methods import Method, interval_method
 from frame_eval.uncertainty.of_rankings import OfAuc
 from frame_eval.uncertainty.options import Uncertainty
-from frame_eval.uncertainty.resampling import reweighted
+from frame_eval.uncertainty.resampling import resampled, reweighted
 
 _NUMBERS = ["value", "rest_value", "diff", "p_value", "p_adjusted"]
 # Up to this many slices of a column, each one's rest is measured even where sums cannot give it.
@@ -100,24 +103,20 @@ class _Search:
         self.contrast = contrast(metric, self.value, request, options)
         self.is_from_sums = not operands([self.contrast.p_value], "of_reference")
 
-    def find(self, query: Query, data: Data) -> Iterator[Found]:
-        every = slicings({c.name: data.frame[c.id] for c in self.request.over}, self.depth)
-        tables = len(query.models) * len(self.request.keys.levels)
-        with Bootstrap(tables * (len(every) + 1)) as bootstrap:
-            for model, level, problems in each_problem(query, data):
-                splits = partial(map, partial(_split, problems), every)
-                require_few_slices(sum(split.parts.groups for split in splits()))
-                overall = cache(partial(self._spread, problems, bootstrap))
-                found = [
-                    self._test(split, one.names, overall, bootstrap)
-                    for split, one in zip(splits(), every, strict=True)
-                ]
-                table = pl.concat(found).sort(
-                    "group", "p_value", nulls_last=True, maintain_order=True
-                )
-                yield place(
-                    query, model, level, problems, (table["group"].to_numpy(), table.to_dict())
-                )
+    def find(self, problems: Problems, data: Data, bootstrap: Bootstrap) -> Table:
+        every = slicings(
+            {column.name: data.rows[column] for column in self.request.over}, self.depth
+        )
+        splits = partial(map, partial(_split, problems), every)
+        require_few_slices(sum(split.parts.groups for split in splits()))
+        share = 1 / (len(every) + 1)
+        overall = cache(partial(self._spread, problems, bootstrap, share))
+        tests = [
+            self._test(split, one.names, overall, bootstrap, share)
+            for split, one in zip(splits(), every, strict=True)
+        ]
+        table = pl.concat(tests).sort("group", "p_value", nulls_last=True, maintain_order=True)
+        return table["group"].to_numpy(), table.to_dict()
 
     def finish(self, result: dict[str, pl.Series]) -> dict[str, pl.Series]:
         # A slice is large enough partly by its outcome, so those that are not must count too.
@@ -130,7 +129,12 @@ class _Search:
         return result | {"p_adjusted": p, "verdict": verdict}
 
     def _test(
-        self, split: Split, names: pl.Series, overall: Callable[[], Array], bootstrap: Bootstrap
+        self,
+        split: Split,
+        names: pl.Series,
+        overall: Callable[[], Array],
+        bootstrap: Bootstrap,
+        share: float,
     ) -> pl.DataFrame:
         group, which = split.group_of_part, split.level_of_part
         inside, total = self._counts(split.parts), self._counts(split.whole)[:, group]
@@ -139,14 +143,13 @@ class _Search:
         with np.errstate(invalid="ignore", divide="ignore"):
             if not self.options.is_classic and (self.is_from_sums or len(names) <= _FEW_SLICES):
                 terms = [self.contrast.value, self.contrast.reference_value, self.contrast.p_value]
-                found = LevelTable(
-                    split, terms, self.request.average is None, bootstrap
-                ).per_level()
-                value, rest, p_value = (found[term] for term in terms)
+                value, rest, p_value = evaluate_levels(
+                    split, terms, self.request.average is None, bootstrap, share
+                )
                 p_value = _halved(p_value, sign * (rest - value))
             else:
                 value, rest = (
-                    summarise(split.parts, [self.value])[0],
+                    evaluate(split.parts, [self.value])[0],
                     self._rests(split, len(names)),
                 )
                 if self.trials is not None:
@@ -156,11 +159,11 @@ class _Search:
                         inside / total if self._needs_each_class else inside.sum(0) / total.sum(0)
                     )
                     spreads = self._spreads(
-                        split, overall(), np.atleast_2d(shares), is_large, bootstrap
+                        split, overall(), np.atleast_2d(shares), is_large, bootstrap, share
                     )
                     p_value = self._p_value(value, rest, sign * (rest - value), *spreads)
         p_value = np.where(is_large & ~np.isnan(value - rest), p_value, np.nan)
-        (rows,) = summarise(split.parts, [self.request.row_count()])
+        (rows,) = evaluate(split.parts, [self.request.row_count()])
         columns: dict[str, Any] = {"group": group, "slice": names.gather(which)}
         columns |= {"n": rows, "n_pos": inside[0], "verdict": columns["slice"]}
         columns |= zip(_NUMBERS, (value, rest, value - rest, p_value, p_value), strict=True)
@@ -175,7 +178,7 @@ class _Search:
             counts = [each(total) for total in rows.class_totals()]
         if self._needs_each_class and not is_whole(self.metric, classes, self.request.average):
             counts = [classes.chosen(count).fill_null(0) for count in counts]
-        found = np.reshape(summarise(problems, counts), (len(counts), -1, problems.classes))
+        found = np.reshape(evaluate(problems, counts), (len(counts), -1, problems.classes))
         if not (classes.single_label or self._needs_each_class):
             return np.asarray(found.sum(axis=2))
         return np.concatenate(found.transpose(0, 2, 1))
@@ -199,16 +202,22 @@ class _Search:
     def _rests(self, split: Split, slices: int) -> Array:
         """The value on each slice's rest. The rows are sorted once for all of them."""
         own = split.level_of_part[split.parts.group]
-        masked = replace(split.whole, examples=split.whole.examples.with_column(UNIT, own))
-        (found,) = summarise(masked, [self.reweighted], _LeaveOneSliceOut(slices))
+        masked = split.whole.with_column(UNIT, own)
+        (found,) = evaluate(masked, [self.reweighted], draws=_LeaveOneSliceOut(slices))
         return np.asarray(found[split.level_of_part, split.group_of_part])
 
     def _spreads(
-        self, split: Split, overall: Array, shares: Array, is_large: Array, bootstrap: Bootstrap
+        self,
+        split: Split,
+        overall: Array,
+        shares: Array,
+        is_large: Array,
+        bootstrap: Bootstrap,
+        share: float,
     ) -> tuple[Array, Array]:
         """Those of each slice and of its rest. `shares` are the slice's of each class."""
         group, which = split.group_of_part, split.level_of_part
-        own = self._spread(split.parts, bootstrap)
+        own = self._spread(split.parts, bootstrap, share)
         if self.options.is_classic:
             # A slice that happens to vary little is still no surer than its size allows.
             own = np.maximum(own, overall[:, group] / np.fmax.reduce(shares))
@@ -232,14 +241,16 @@ class _Search:
         """The squared reach of the interval below the value and above it; or else the variance."""
         if not self.options.is_classic:
             terms = [self.value, *interval(self.metric, self.request, self.options)]
-            value, *ends = summarise(
-                problems, terms, known=bootstrap.values(problems, terms, share)
-            )
+            value, *ends = evaluate(problems, terms, bootstrap, share)
             return np.square([end - value for end in ends])
         if self.method is Method.DELONG:
             variance, _ = OfAuc(self.metric, self.request, self.options).variance_and_quantile()
-            return np.array(summarise(problems, [variance]))
-        return bootstrap.run(problems, [self.reweighted], self.options, share)[0][2:]
+            return np.array(evaluate(problems, [variance]))
+        return np.array(
+            evaluate(
+                problems, [resampled(self.reweighted, self.options).variance], bootstrap, share
+            )
+        )
 
     def _exact_test(self, whole: Problems, sliced: Problems, group: Array) -> Array:
         """Fisher's test: the chance of a count this bad in trials drawn at random."""
@@ -248,8 +259,8 @@ class _Search:
         assert self.trials is not None
         share = self.value if self.metric.higher_is_better else 1 - self.value
         terms = [(share * self.trials + 0.5).floor(), self.trials]
-        good, trials = summarise(sliced, terms)
-        all_good, all_trials = (values[group] for values in summarise(whole, terms))
+        good, trials = evaluate(sliced, terms)
+        all_good, all_trials = (values[group] for values in evaluate(whole, terms))
         return np.asarray(hypergeom.cdf(good, all_trials, all_good, trials))
 
 
@@ -266,7 +277,7 @@ def _two_sided(own: tuple[Array, Array], rest: tuple[Array, Array], z: float) ->
         known.update(
             zip(sides[-1], (value, value - np.sqrt(below), value + np.sqrt(above)), strict=True)
         )
-    return Calculator(known, {})(groups.p_value(sides[0], sides[1], z))
+    return calculate([groups.p_value(sides[0], sides[1], z)], known)[0]
 
 
 def _halved(two_sided: Array, worse: Array) -> Array:
@@ -311,7 +322,6 @@ def _grows_with_rows(metric: Metric, request: Request) -> bool:
     cases = {SCORE: np.linspace(0.05, 0.95, 7), LABEL: np.array([0, 1, 0, 0, 1, 0, 1], bool)}
     values = []
     for copies in (1e-3, 1e9):
-        examples = Examples(layout, None, {**cases, WEIGHT: np.full(7, copies)})
-        problems = Problems.of(examples, np.zeros(7, int), 1, 1, True)
-        values += summarise(problems, [each(metric.of(Binary(weighted=True)))])
+        problems = one_problem(layout, {**cases, WEIGHT: np.full(7, copies)})
+        values += evaluate(problems, [each(metric.of(Binary(weighted=True)))])
     return not np.allclose(values[0], values[1], equal_nan=True)

@@ -7,10 +7,12 @@ from itertools import combinations, pairwise
 
 import polars as pl
 
-from frame_eval.engines.local.cases.codes import encode
-from frame_eval.engines.local.cases.groups import Groups
+from frame_eval.engines.local.facade import (
+    Groups,
+    encode,
+)
 from frame_eval.errors import EvalError
-from frame_eval.formula.as_numpy import Array
+from frame_eval.formula.operations import Array
 
 MAX_SLICES = 10_000
 # A numeric or temporal column with more distinct values than this is cut at its quartiles.

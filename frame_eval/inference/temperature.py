@@ -5,14 +5,16 @@ from functools import cached_property
 
 import numpy as np
 
-from frame_eval.engines.local.cases.examples import Examples
-from frame_eval.engines.local.cases.problems import Problems
-from frame_eval.engines.local.sweep.groupings import Scattered
-from frame_eval.engines.local.sweep.newton import maximise
+from frame_eval.engines.local.facade import (
+    Examples,
+    GroupIds,
+    Problems,
+    maximise,
+)
 from frame_eval.errors import EvalError
-from frame_eval.formula.as_numpy import Array
 from frame_eval.formula.columns import ACTUAL, WEIGHT, score_of
 from frame_eval.formula.logistic import LEAST_GAP, LEAST_PROBABILITY
+from frame_eval.formula.operations import Array
 from frame_eval.formula.scoring import LARGEST_EXPONENT, Scale
 from frame_eval.request.calibration_table import is_cut_short, logits_too_large
 
@@ -41,7 +43,7 @@ def fit_temperature(problems: Problems, is_large: Array) -> Array:
     leads.clip(-LARGEST_EXPONENT, out=leads)
     leads -= truth.clip(-LARGEST_EXPONENT)
     leads[:, weight == 0] = 0
-    every = _Softmax(leads, weight, Scattered(problems.group, problems.groups))
+    every = _Softmax(leads, weight, GroupIds(problems.group, problems.groups))
     has_fit = is_large & (every.group_ends[0] < -LEAST_GAP) & (every.group_ends[1] > LEAST_GAP)
     slopes = np.full(problems.groups, np.nan)
     fitted = every if has_fit.all() else every.of_groups(has_fit)
@@ -61,7 +63,7 @@ class _Softmax:
     # How far each class's logit lies above that of the true class.
     leads: Array
     weight: Array
-    groups: Scattered
+    groups: GroupIds
 
     @cached_property
     def _ends(self) -> tuple[Array, Array]:
@@ -73,7 +75,7 @@ class _Softmax:
 
     def of_groups(self, kept: Array) -> "_Softmax":
         rows = kept[self.groups.group]
-        groups = Scattered((kept.cumsum() - 1)[self.groups.group[rows]], int(kept.sum()))
+        groups = GroupIds((kept.cumsum() - 1)[self.groups.group[rows]], int(kept.sum()))
         return _Softmax(self.leads[:, rows], self.weight[rows], groups)
 
     def reach(self, step: Array) -> Array:
@@ -81,7 +83,7 @@ class _Softmax:
         return reach
 
     def newton(self, parameters: Array) -> tuple[Array, Array]:
-        slope = self.groups.spread(parameters[0])
+        slope = self.groups.broadcast(parameters[0])
         top = np.maximum(slope * self._ends[0], slope * self._ends[1])
         total, mean, square = np.zeros((3, len(slope)))
         for lead in self.leads:

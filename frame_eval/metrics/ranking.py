@@ -5,7 +5,7 @@ import math
 from frame_eval.errors import number, whole_number
 from frame_eval.formula.binary import Sweep
 from frame_eval.formula.bins import MAX_BINS, steps_reached
-from frame_eval.formula.term import Term, best_ahead, sum_ahead
+from frame_eval.formula.term import Term, cum_max, cum_sum
 from frame_eval.metrics.counts import fnr, fpr, precision, recall
 from frame_eval.metrics.registry import metric
 
@@ -92,9 +92,9 @@ def eer_threshold(s: Sweep) -> Term:
 def _ap_slopes(s: Sweep) -> tuple[Term, Term]:
     # A case is flagged with every positive at or below its score, and moves that one's precision.
     share = s.pos / s.flagged
-    diluted = sum_ahead(share * precision.on(s))
+    diluted = cum_sum(share * precision.on(s), reverse=True)
     own, positives = precision.on(s).fill_null(0) - average_precision.on(s), s.ranked.positives
-    return (own + sum_ahead(share) - diluted) / positives, -diluted / positives
+    return (own + cum_sum(share, reverse=True) - diluted) / positives, -diluted / positives
 
 
 @metric("ranking", aliases=("ap",), slopes=_ap_slopes, interval="ap")
@@ -116,7 +116,7 @@ def interpolated_ap(s: Sweep, points: int | None = None) -> Term:
     Undefined: No positives.
     Use: Matching VOC 2007 (11 points), COCO (101) or later VOC (no grid).
     """
-    best = best_ahead(precision.on(s))
+    best = cum_max(precision.on(s), reverse=True)
     if points is None:
         return (s.pos * best).sum() / s.pos.sum()
     steps = whole_number("points", points, 2, MAX_BINS + 1) - 1

@@ -77,12 +77,12 @@ class Metric:
 
     def __reduce_ex__(self, protocol: SupportsIndex) -> str | tuple[Any, ...]:
         # Pickle cannot find a built-in formula, because its name is bound to the metric.
-        if self._registered_as is None:
+        if self.registered_as is None:
             return super().__reduce_ex__(protocol)
-        return _built_in, (self._registered_as, self.name, self.arguments)
+        return _built_in, (self.registered_as, self.name, self.arguments)
 
     @property
-    def _registered_as(self) -> str | None:
+    def registered_as(self) -> str | None:
         return next((name for name, m in REGISTRY.items() if m.formula is self.formula), None)
 
     @property
@@ -91,7 +91,7 @@ class Metric:
 
     @property
     def usage(self) -> str:
-        if (name := self._registered_as) is None:
+        if (name := self.registered_as) is None:
             return "metric"
         parameters = ", ".join(self.parameters.parameters)
         return f"fe.metrics.{name}({parameters})" if parameters else f"fe.metrics.{name}"

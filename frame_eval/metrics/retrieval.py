@@ -2,9 +2,15 @@
 
 from frame_eval.errors import whole_number
 from frame_eval.formula.binary import Sweep
-from frame_eval.formula.ranks import MAX_DISCOUNTED_RANK, discounts_up_to
-from frame_eval.formula.term import Term
+from frame_eval.formula.term import Term, apply
 from frame_eval.metrics.registry import metric
+
+MAX_DISCOUNTED_RANK = 10_000_000
+
+
+def discounts_up_to(rank: Term, k: int) -> Term:
+    """The sum of 1 / log2(r + 1) over the ranks r up to this one, and up to k at most."""
+    return apply("discounts_up_to", rank.clip(0, k), value=k)
 
 
 def _tied(s: Sweep) -> Term:

@@ -7,8 +7,8 @@ from frame_eval.errors import EvalError
 from frame_eval.formula.binary import Binary
 from frame_eval.formula.bins import Binning
 from frame_eval.formula.classes import View
-from frame_eval.formula.columns import CASE_COUNT, LABEL, NEG, POS, POSITIVE_COUNT, SCORE
-from frame_eval.formula.term import Term, aggregate, apply, defined, in_bin_below
+from frame_eval.formula.columns import LABEL, NEG, POS, SCORE, SHARE, accumulate
+from frame_eval.formula.term import ONE, Term, aggregate, apply, defined, in_bin_below
 from frame_eval.queries.query import Output, Query, ends_of
 from frame_eval.queries.shapes import PerBin
 from frame_eval.request.request import Request
@@ -41,9 +41,10 @@ class Binned:
             self.lower, self.upper = (_edge(binning, self.position + k) for k in (0, 1))
         else:
             scores = s.threshold.filter(has_weight) if is_weighted else s.threshold
-            rows = aggregate("sum", CASE_COUNT if is_weighted else POS + NEG, index)
-            self.rows = request.binary.whole_rows(rows)
-            self.positive_rows = aggregate("sum", POSITIVE_COUNT if is_weighted else POS, index)
+            row = SHARE if request.binary.soft else ONE
+            *_, positives, negatives = accumulate(row if is_weighted else None)
+            self.rows = request.binary.whole_rows(aggregate("sum", positives + negatives, index))
+            self.positive_rows = aggregate("sum", positives, index)
             self.neg = aggregate("sum", s.neg, index)
             self.least, self.greatest = _ends(binning.value(scores, s.scoring), index)
             self.lower, self.upper = (

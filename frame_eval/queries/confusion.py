@@ -7,7 +7,7 @@ import polars as pl
 from frame_eval.checks.needs import DEFAULT_THRESHOLD_RANGE, Needs
 from frame_eval.errors import one_of
 from frame_eval.formula.classes import each
-from frame_eval.queries.query import Output, Query, cell_dtype
+from frame_eval.queries.query import Output, Query, cell_dtype, require_per_class
 from frame_eval.queries.shapes import PerCell
 from frame_eval.request.layout import Kind
 from frame_eval.request.request import Request
@@ -15,7 +15,9 @@ from frame_eval.request.request import Request
 _SHARE_WITHIN = {None: [], "actual": ["actual"], "predicted": ["predicted"], "all": []}
 
 
-def confusion(request: Request, normalize: str | None) -> Query:
+def confusion(request: Request, normalize: str | None, average: str | None) -> Query:
+    if not request.classes.single_label:
+        require_per_class("confusion", {"average": average})
     within = _SHARE_WITHIN[one_of("normalize", normalize, list(_SHARE_WITHIN))]
     layout = request.layout
     dtype, labels = two_labels(request)

@@ -8,7 +8,7 @@ from frame_eval.checks.needs import Needs
 from frame_eval.errors import EvalError, number, whole_number
 from frame_eval.formula.binary import CELL_NAMES, Binary, Cells, Sweep
 from frame_eval.formula.bins import steps_reached
-from frame_eval.formula.term import Term, best_ahead, best_behind, defined
+from frame_eval.formula.term import Term, cum_max, defined
 from frame_eval.metrics import counts
 from frame_eval.metrics.averaging import is_cell
 from frame_eval.metrics.registry import Metric
@@ -34,8 +34,8 @@ def roc_curve(request: Request, max_points: int | None, ci: Uncertainty | None) 
 def pr_curve(request: Request, max_points: int | None, ci: Uncertainty | None) -> Query:
     s = request.binary.sweep()
     # Scores with no positive keep the recall of the last one that had some, and so its precision.
-    at_same_recall = s.tp / (s.tp + best_behind(s.fp.filter(s.pos > 0)))
-    envelope = best_ahead(counts.precision.on(s)).clip(at_same_recall.fill_null(0))
+    at_same_recall = s.tp / (s.tp + cum_max(s.fp.filter(s.pos > 0)))
+    envelope = cum_max(counts.precision.on(s), reverse=True).clip(at_same_recall.fill_null(0))
     outputs = [
         _threshold(s),
         *_rates(

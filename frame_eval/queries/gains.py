@@ -6,7 +6,7 @@ import polars as pl
 
 from frame_eval.checks.needs import Needs, covered_by_edges
 from frame_eval.formula.bins import Binning
-from frame_eval.formula.term import Term, sum_from_top_bin
+from frame_eval.formula.term import Term, cum_sum
 from frame_eval.queries.binned import Binned
 from frame_eval.queries.query import Output, Query, positives
 from frame_eval.request.request import Request
@@ -16,8 +16,8 @@ from frame_eval.uncertainty.options import Uncertainty
 def gains(request: Request, binning: Binning, ci: Uncertainty | None) -> Query:
     b = Binned(request, binning)
     # Given edges number their bands, so that a number means the same band in every group.
-    band = binning.count - b.position if binning.edges else sum_from_top_bin(b.is_listed)
-    weight, pos = sum_from_top_bin(b.sums.weight), sum_from_top_bin(b.sums.pos)
+    band = binning.count - b.position if binning.edges else cum_sum(b.is_listed)
+    weight, pos = cum_sum(b.sums.weight), cum_sum(b.sums.pos)
     base_rate = pos.max() / weight.max()
     has_mean = (b.least > -math.inf) | (b.greatest < math.inf)
     values = {
@@ -27,7 +27,7 @@ def gains(request: Request, binning: Binning, ci: Uncertainty | None) -> Query:
         "cum_share": _share(weight),
         "cum_recall": _share(pos),
         "cum_lift": pos / weight / base_rate,
-        "cum_gap": _share(pos) - _share(sum_from_top_bin(b.neg)),
+        "cum_gap": _share(pos) - _share(cum_sum(b.neg)),
     }
     outputs = [
         Output("band", pl.Int64, band),

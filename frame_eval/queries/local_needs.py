@@ -11,13 +11,6 @@ from frame_eval.queries.shapes import PerBin, PerRow, Procedure
 from frame_eval.request.lists import holds_labels
 from frame_eval.request.threshold import Lookup
 
-_LOCAL_OPERATIONS = {
-    "binomial_tail": "the binomial distribution",
-    "discounts_up_to": "a table of discounts",
-    "logistic_fit": "logistic regression",
-    "resampled": "the bootstrap",
-}
-
 
 class LocalNeed(NamedTuple):
     what: str
@@ -48,9 +41,7 @@ def local_needs(query: Query) -> Iterator[LocalNeed]:
 
 def _needs_of(terms: Iterable[Term]) -> Iterator[str]:
     for term in walk(terms):
-        if term is ISOTONIC_BLOCK:
-            yield "isotonic regression"
-        elif term.op in _LOCAL_OPERATIONS:
-            yield _LOCAL_OPERATIONS[term.op]
+        if term.operation.local_only:
+            yield term.operation.local_only
         elif isinstance(term.value, Scope) and term.value.view is View.BALANCED:
             yield "classes reweighted alike, as roc_auc_ovo does"

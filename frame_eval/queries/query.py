@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import polars as pl
@@ -79,31 +80,31 @@ class Query:
                 )
             self.schema[name] = dtype
 
-    @property
+    @cached_property
     def level_keys(self) -> tuple[Column, ...]:
         """The columns of `across`, where its levels have rows of their own."""
         return () if isinstance(self.shape, OverPairs) else self.request.across.columns
 
-    @property
+    @cached_property
     def keys(self) -> tuple[Column, ...]:
         """The result's first columns."""
         return (*self.request.keys.columns, *self.level_keys)
 
-    @property
+    @cached_property
     def has_class_label(self) -> bool:
         return self.per_class and self.request.layout.kind is not Kind.BINARY
 
-    @property
+    @cached_property
     def models(self) -> list[int]:
         """The positions of the models that get rows."""
         return [m for m in range(len(self.request.layout.models)) if m != self.baseline]
 
-    @property
+    @cached_property
     def terms(self) -> dict[str, Term]:
         """The columns that are one term each."""
         return {name: value for name, _, value in self.outputs if isinstance(value, Term)}
 
-    @property
+    @cached_property
     def every_term(self) -> list[Term]:
         """All that an engine must compute: the columns' terms, and the shape's own."""
         found: list[Any] = []
@@ -115,7 +116,7 @@ class Query:
             found += self.shape.cells or []
         return [term for term in found if isinstance(term, Term)]
 
-    @property
+    @cached_property
     def is_resampled(self) -> bool:
         has_resampled_bins = isinstance(self.shape, PerBin) and self.shape.resampled is not None
         return has_resampled_bins or any(term.op == "resampled" for term in walk(self.every_term))

@@ -97,7 +97,7 @@ class Procedure:
 
     # What the user called, for an engine that must refuse it.
     name: str
-    # From the query and its `Data`: a `Found` for each model, and within it for each level.
+    # From one model's `Problems` in one grouping set, the `Data` and the `Bootstrap`: a `Table`.
     find: Callable[..., Any]
     # A last step over the whole result, as a dict of Series.
     finish: Callable[[dict[str, Any]], dict[str, Any]] = dict
@@ -112,8 +112,8 @@ class PerRow:
     """The user's own frame, with the query's columns added. Only the local hosts can make it."""
 
     name: str
-    # From the request's columns, named by their ids: a Series for each of the query's.
-    compute: Callable[[pl.DataFrame], Sequence[pl.Series]]
+    # From the `Input` of the request's columns: a Series for each of the query's.
+    compute: Callable[[Any], Sequence[pl.Series]]
 
 
 Shape = (

@@ -8,7 +8,7 @@ import numpy as np
 import polars as pl
 
 from frame_eval.errors import EvalError, one_of, unknown
-from frame_eval.formula.as_numpy import Array
+from frame_eval.formula.operations import Array
 from frame_eval.formula.scoring import LARGEST_EXPONENT
 from frame_eval.request.request import Request
 from frame_eval.request.saved import (

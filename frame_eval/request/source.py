@@ -1,6 +1,5 @@
 """What a request needs to know of a frame, whichever library holds it."""
 
-from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, Protocol
 
@@ -14,19 +13,23 @@ SEQUENCE = (pl.List, pl.Array)
 ONE_VALUE_A_ROW = "Each expression or Series must give one value for each row of the frame."
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True)
 class Column:
-    """A column in use. Plans know it by `id`, so any `name` is safe."""
+    """A column in use. Plans know it by `id`, so any `name` is safe. It holds no data."""
 
     name: str
     id: str
     dtype: pl.DataType
-    # Where a host passes a key as codes: the value behind each code.
-    values: Callable[[], pl.Series] | None = None
     # Whether it was made from a list of labels, and is true where its class was listed.
     is_membership: bool = False
     # Whether it is an Enum whose order nobody declared, as pandas' astype("category") makes.
     is_alphabetical: bool = False
+
+    def __hash__(self) -> int:
+        return hash(self.id)  # an Enum's own hash reads all its categories
+
+    def __str__(self) -> str:
+        return repr(self.name)
 
     @property
     def expr(self) -> pl.Expr:

@@ -1,7 +1,8 @@
 """A model's difference from the baseline on the same rows: its interval and its p-value."""
 
 from frame_eval.formula.classes import of_baseline
-from frame_eval.formula.term import NORMAL, NULL, Term, apply, where
+from frame_eval.formula.operations import NORMAL
+from frame_eval.formula.term import NULL, Term, apply, where
 from frame_eval.metrics.averaging import trials_of
 from frame_eval.metrics.registry import Metric
 from frame_eval.request.request import Request

@@ -7,7 +7,8 @@ import math
 from collections.abc import Callable
 from typing import NamedTuple
 
-from frame_eval.formula.term import NORMAL, Operand, Term, apply, defined, where
+from frame_eval.formula.operations import NORMAL
+from frame_eval.formula.term import Operand, Term, apply, defined, where
 from frame_eval.uncertainty.wilson import Ends
 
 

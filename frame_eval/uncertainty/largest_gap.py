@@ -10,8 +10,8 @@ from dataclasses import replace
 
 import numpy as np
 
-from frame_eval.formula.as_numpy import Array
 from frame_eval.formula.levels import ARE_DISTINCT, first, of_level, second, with_second
+from frame_eval.formula.operations import Array
 from frame_eval.formula.term import UNITY, Term, as_term, defined, where
 from frame_eval.metrics.registry import Metric
 from frame_eval.request.request import Request

@@ -5,9 +5,9 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import NamedTuple, Self
 
-from frame_eval.formula.as_numpy import Calculator
 from frame_eval.formula.binary import CELL_NAMES, Binary, Cells, effective_size, row_weights
 from frame_eval.formula.derivative import gradient
+from frame_eval.formula.steps import calculate
 from frame_eval.formula.term import (
     NULL,
     UNITY,
@@ -52,7 +52,7 @@ def roles_of(metric: Metric) -> Roles:
     value = {}
     for name in CELL_NAMES:
         tp, fp, fn, tn = (as_term(float(name == other)) for other in CELL_NAMES)
-        value[name] = Calculator({}, {})(metric.on(Cells(tp, fp, fn, tn, NULL, False)))
+        (value[name],) = calculate([metric.on(Cells(tp, fp, fn, tn, NULL, False))], {})
     return Roles(*({name for name in CELL_NAMES if value[name] == kind} for kind in (1, 0)))
 
 

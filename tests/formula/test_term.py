@@ -3,9 +3,9 @@
 import pytest
 
 from frame_eval.formula.columns import FN, FP, TP
-from frame_eval.formula.term import sum_ahead, where
+from frame_eval.formula.term import cum_sum, where
 
-NAMES = {"tp": TP, "fp": FP, "fn": FN, "where": where, "sum_ahead": sum_ahead}
+NAMES = {"tp": TP, "fp": FP, "fn": FN, "where": where, "cum_sum": cum_sum}
 
 
 @pytest.mark.parametrize(
@@ -20,7 +20,7 @@ NAMES = {"tp": TP, "fp": FP, "fn": FN, "where": where, "sum_ahead": sum_ahead}
         "(tp < 1) & ~(fp == 0) | (fn <= 0.5)",
         "(tp + 1).sqrt().clip(0, 1).sum()",
         "(tp / fp).filter(fn < 3).max()",
-        "where(tp < fp, sum_ahead(tp), 0)",
+        "where(tp < fp, cum_sum(tp, reverse=True), 0)",
     ],
 )
 def test_repr_is_the_formula(text):

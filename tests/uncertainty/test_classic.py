@@ -15,7 +15,7 @@ from sklearn import metrics as sk
 
 import frame_eval as fe
 from frame_eval.engines.local import bootstrap
-from frame_eval.engines.local.draws import PoissonDraws
+from frame_eval.engines.local.bootstrap import PoissonDraws
 
 FRAME = predictions().with_columns(pl.col("p", "q").round(2), user=pl.int_range(pl.len()) % 40)
 QUICK = {"ci": 0.9, "resamples": 40}

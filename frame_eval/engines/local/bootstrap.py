@@ -1,25 +1,78 @@
 """Running a bootstrap: its progress bar, and what is read off the resamples."""
 
+import functools
 import sys
-from collections.abc import Iterable, Sequence
-from contextlib import ExitStack
-from dataclasses import replace
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
+import polars as pl
 
 from frame_eval import threads
-from frame_eval.engines.local.cases.problems import Cases, Problems
-from frame_eval.engines.local.draws import PoissonDraws, canonical_units
-from frame_eval.engines.local.sweep.summarise import summarise
-from frame_eval.formula.as_numpy import Array
-from frame_eval.formula.binary import Binary
-from frame_eval.formula.classes import View, each
-from frame_eval.formula.columns import LABEL, SCORE, UNIT
-from frame_eval.formula.term import Term, walk
-from frame_eval.request.layout import Kind
+from frame_eval.engines.local.batch import Batch
+from frame_eval.engines.local.cases import class_spans, make_cases
+from frame_eval.engines.local.codes import compact
+from frame_eval.engines.local.evaluate import evaluate
+from frame_eval.engines.local.problems import Problems
+from frame_eval.engines.local.program import BinPlan, Plan
+from frame_eval.formula.columns import SCORE, UNIT
+from frame_eval.formula.operations import Array
 from frame_eval.uncertainty.options import Uncertainty
+
+
+@dataclass(frozen=True)
+class PoissonDraws:
+    resamples: int
+    seed: int
+    done: Callable[[float], object]
+
+    def counts(self, resamples: slice, units: Array) -> Array:
+        """Each resample has a stretch of the random stream, so it is the same in every part."""
+        words = int(units.max(initial=0)) // 4 + 1
+        stream = np.random.PCG64(self.seed).advance(resamples.start * _STRETCH)
+        bits = np.empty((resamples.stop - resamples.start, words), np.uint64)
+        for row in bits:
+            row[:] = stream.random_raw(words)
+            stream.advance(_STRETCH - words)
+        return (
+            _poisson_quantiles().take(bits.view(np.uint16), mode="wrap").take(units, 1, mode="wrap")
+        )
+
+
+# The distance between resamples in the random stream. It is odd and far from a power of two,
+# because the generator's low bits repeat at distances that are powers of two.
+_STRETCH = 0x9E37_79B9_7F4A_7C15_F39C_C061
+
+
+@functools.cache
+def _poisson_quantiles() -> Array:
+    """A table from 16 random bits to a Poisson(1) count. It is much faster than sampling."""
+    from scipy.special import pdtr
+
+    levels = (np.arange(2**16) + 0.5) / 2**16
+    return np.searchsorted(pdtr(np.arange(12), 1), levels).astype(np.uint8)
+
+
+def canonical_units(sides: Sequence[Problems]) -> tuple[Array, Array]:
+    """The rows in an order set by group and content, and each one's unit within its group.
+
+    Units count from 0 in every group, so a group's resamples are those that it would get alone.
+    """
+    first = sides[0]
+    content = [first.group]
+    for side in sides:
+        content += side.examples.columns.values()
+    frame = pl.DataFrame({str(i): np.ascontiguousarray(v) for i, v in enumerate(content)})
+    order = frame.select(pl.arg_sort_by(frame.columns)).to_series().to_numpy()
+    group = first.group[order].astype(np.int64)
+    if (cluster := first.examples.columns.get(UNIT)) is None:
+        return order, np.arange(len(order)) - np.searchsorted(group, group)
+    width = int(cluster.max(initial=0)) + 1
+    unit, used = compact(group * width + cluster[order], first.groups * width)
+    return order, unit - np.searchsorted(used, group * width)
+
 
 # With more resamples undefined than this share, the rest describe other data than the user's.
 _MOST_UNDEFINED = 0.1
@@ -27,49 +80,51 @@ _MOST_UNDEFINED = 0.1
 _VALUES_AT_ONCE = 2**21
 
 
-class Bootstrap(ExitStack):
+class Bootstrap:
     """One call's resampling. Its bar is full after `steps` runs, and shows if they are slow."""
 
     def __init__(self, steps: int) -> None:
-        super().__init__()
-        self._steps = steps
+        self.steps = steps
         self._bar: Any = None
 
-    def values(
-        self, problems: Problems, terms: Iterable[Term], share: float = 1
-    ) -> dict[Term, Array]:
-        """The values of the terms that `resampled` made, among the parts of these."""
-        wanted = [term for term in walk(terms, {"resampled"}) if term.op == "resampled"]
-        if not wanted:
-            return {}
-        operands = list(dict.fromkeys(term.args[0] for term in wanted))
-        found = dict(
-            zip(operands, self.run(problems, operands, wanted[0].value[1], share), strict=True)
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        if self._bar is not None:
+            self._bar.close()
+
+    def evaluate(self, plan: Plan, problems: Problems, share: float = 1) -> list[Array]:
+        """As the function `evaluate`, for a plan that may hold terms made by `resampled`."""
+        if plan.resampling is None:
+            return evaluate(plan, problems)
+        terms, operands, options = plan.resampling
+        summaries = dict(
+            zip(operands.terms, self.run(operands, problems, options, share), strict=True)
         )
-        return {term: found[term.args[0]][term.value[0]] for term in wanted}
+        return evaluate(plan, problems, known={t: summaries[t.args[0]][t.value[0]] for t in terms})
 
     def observed(
-        self, problems: Problems, slots: Array, greatest: Array, options: Uncertainty, view: View
+        self, plan: BinPlan, problems: Problems, slots: Array, greatest: Array, options: Uncertainty
     ) -> Array:
         """The interval of each bin's share of positives. Each bin is resampled as a group."""
-        ends = np.full((2, len(slots)), np.nan)
-        observed = each(Binary(weighted=True).mean(LABEL))
-        blocks = problems.blocks(view, view is View.OWN)
-        binary = replace(problems.examples.layout, kind=Kind.BINARY)
-        for block in blocks:
-            cases = block()
+        assert plan.cases is not None
+        assert plan.observed is not None
+        ends, spans = np.full((2, len(slots)), np.nan), class_spans(plan.cases, problems)
+        for span in spans:
+            cases = make_cases(plan.cases, problems, span)
             rows = _locate(cases, slots, greatest)
             used, group = np.unique(rows[rows >= 0], return_inverse=True)
-            examples = replace(problems.examples, layout=binary, columns=cases.columns)
-            binned = Problems.of(
-                examples.take(np.flatnonzero(rows >= 0)), group, len(used), 1, True
+            examples = replace(problems.examples, columns=cases.columns).take(
+                np.flatnonzero(rows >= 0)
             )
-            low, high, _ = self.run(binned, [observed], options, 1 / len(blocks))[0]
+            binned = Problems.of(examples, group, len(used), 1, True)
+            low, high, _ = self.run(plan.observed, binned, options, 1 / len(spans))[0]
             ends[:, used] = np.where(high - low > 1e-12 * high, [low, high], np.nan)
         return ends
 
     def run(
-        self, problems: Problems, terms: Sequence[Term], options: Uncertainty, share: float = 1
+        self, plan: Plan, problems: Problems, options: Uncertainty, share: float = 1
     ) -> list[Array]:
         """For each term: the percentile interval's two ends, and the variance."""
         self._open_bar(options)
@@ -83,9 +138,9 @@ class Bootstrap(ExitStack):
             rows = slice(*np.searchsorted(ordered_groups, [batch.start, batch.stop]))
             part = share * (batch.stop - batch.start) / max(problems.groups, 1)
             draws = PoissonDraws(options.resamples, options.seed, partial(self._advance, part))
-            values = summarise(_batch(problems, batch, order[rows], units[rows]), terms, draws)
+            values = evaluate(plan, _batch(problems, batch, order[rows], units[rows]), draws)
             with np.errstate(invalid="ignore", divide="ignore"):
-                found.append([_spread(resamples, options.level) for resamples in values])
+                found.append([_summary(resamples, options.level) for resamples in values])
         return [np.concatenate(parts, axis=-1) for parts in zip(*found, strict=True)]
 
     def _open_bar(self, options: Uncertainty) -> None:
@@ -93,20 +148,19 @@ class Bootstrap(ExitStack):
 
         if self._bar is None:
             is_watched = "ipykernel" in sys.modules or (sys.stderr and sys.stderr.isatty())
-            bar = tqdm(
-                total=self._steps * (1 + 1e-6),  # shares that add up to just over it would warn
+            self._bar = tqdm(
+                total=self.steps * (1 + 1e-6),  # shares that add up to just over it would warn
                 bar_format="Resampling {percentage:3.0f}%|{bar}| {elapsed}<{remaining}",
                 disable=not (options.progress and is_watched),
                 delay=1,
                 leave=False,
             )
-            self._bar = self.enter_context(bar)
 
     def _advance(self, part: float, share: float) -> None:
         self._bar.update(part * share)
 
 
-def _spread(values: Array, level: float) -> Array:
+def _summary(values: Array, level: float) -> Array:
     ordered = np.sort(values, axis=0)  # NaN last
     count = np.count_nonzero(~np.isnan(ordered), axis=0)
     place = np.array([[1 - level], [1 + level]]) / 2 * np.maximum(count - 1, 0)
@@ -121,20 +175,17 @@ def _spread(values: Array, level: float) -> Array:
 
 def _batch(problems: Problems, groups: slice, rows: Array, units: Array) -> Problems:
     examples = problems.examples.take(rows).with_column(UNIT, units)
-    group, count = problems.group[rows] - groups.start, groups.stop - groups.start
-    batch = Problems.of(examples, group, count, problems.classes, not problems.slot)
-    if problems.thresholds is not None:
-        slots = slice(*np.searchsorted(problems.group_of_slot, [groups.start, groups.stop]))
-        batch = replace(batch, thresholds=problems.thresholds[slots])
-    return replace(
-        batch, baseline=problems.baseline and _batch(problems.baseline, groups, rows, units)
+    batch = problems.regrouped(
+        examples, problems.group[rows] - groups.start, np.arange(groups.start, groups.stop)
     )
+    batch.baseline = problems.baseline and _batch(problems.baseline, groups, rows, units)
+    return batch
 
 
-def _locate(cases: Cases, slots: Array, greatest: Array) -> Array:
+def _locate(cases: Batch, slots: Array, greatest: Array) -> Array:
     """Each case's row among sorted bins with these top scores; -1 where its slot has no bin."""
-    low = np.searchsorted(slots, cases.slots, "left")[cases.group]
-    high = np.searchsorted(slots, cases.slots, "right")[cases.group] - 1
+    low = np.searchsorted(slots, cases.slots, "left")[cases.groups.group]
+    high = np.searchsorted(slots, cases.slots, "right")[cases.groups.group] - 1
     has_bins = low <= high
     while (open_ := low < high).any():  # one binary search for all cases at once
         middle = (low + high) // 2

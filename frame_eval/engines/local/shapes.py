@@ -1,23 +1,24 @@
-"""Each shape of result, for one model's problems at one level of grouping."""
+"""Each shape of result, for one model's problems in one grouping set."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 import polars as pl
 
 from frame_eval.engines.local.across import LevelTable
+from frame_eval.engines.local.assemble import IS_AVERAGE, LEVEL
 from frame_eval.engines.local.bootstrap import Bootstrap
-from frame_eval.engines.local.cases.codes import pair_codes
-from frame_eval.engines.local.cases.data import Data
-from frame_eval.engines.local.cases.levels import Levels
-from frame_eval.engines.local.cases.of_classes import are_chosen
-from frame_eval.engines.local.cases.problems import Problems
-from frame_eval.engines.local.sweep.given import tabulate_at
-from frame_eval.engines.local.sweep.measure import tabulate
-from frame_eval.engines.local.sweep.summarise import on_rows, summarise
-from frame_eval.formula.as_numpy import Array
+from frame_eval.engines.local.codes import pair_codes
+from frame_eval.engines.local.evaluate import aligned, evaluate, tabulate
+from frame_eval.engines.local.problems import Problems
+from frame_eval.engines.local.program import BinPlan, Plan
+from frame_eval.engines.local.read.classes import are_chosen
+from frame_eval.engines.local.read.data import Data
+from frame_eval.engines.local.read.levels import Levels
 from frame_eval.formula.columns import ACTUAL, IS_BINARY, NO_CLASS, WEIGHT
+from frame_eval.formula.operations import Array
+from frame_eval.formula.steps import Block
 from frame_eval.formula.term import Term
 from frame_eval.queries.query import Query
 from frame_eval.queries.shapes import (
@@ -28,49 +29,56 @@ from frame_eval.queries.shapes import (
     PerGroup,
     PerLevel,
     PerThreshold,
+    Procedure,
 )
-from frame_eval.reading.views import predicted_class
 from frame_eval.request.layout import Kind
 
 # Each row's slot (its group, where classes are averaged), and the query's own columns. A slot's
 # rows come in their final order. With levels, the column `LEVEL` says whose each row is.
 Table = tuple[Array, Mapping[str, Array | pl.Series]]
-LEVEL = "level of across"
-# The column that marks the rows of no class, among those of classes.
-IS_AVERAGE = "is an average"
 
 
-def table(query: Query, problems: Problems, data: Data, bootstrap: Bootstrap) -> Table:
+def table(query: Query, plan: Any, problems: Problems, data: Data, bootstrap: Bootstrap) -> Table:
+    """`plan` is what the compiler made for the query's shape."""
     match shape := query.shape:
         case PerGroup():
-            return _per_group(query, shape.rows, problems, bootstrap)
+            return _per_group(query, shape.rows, plan, problems, bootstrap)
         case PerClassAndAverage():
-            return _with_averages(shape, query, problems, bootstrap)
+            return _with_averages(
+                query, shape, problems, _per_group(query, shape.rows, plan, problems, bootstrap)
+            )
         case PerLevel():
-            return _per_level(query, shape, problems, data.across, bootstrap)
+            return _per_level(
+                query, shape, LevelTable(plan, data.across.split(problems), bootstrap), data.across
+            )
         case OverPairs():
-            return _over_pairs(query, shape, problems, data.across, bootstrap)
+            return _over_pairs(
+                query, shape, LevelTable(plan, data.across.split(problems), bootstrap), data.across
+            )
         case PerThreshold():
-            return _per_threshold(query, shape, problems)
+            slots, columns = tabulate(plan, problems)
+            return slots, dict(zip(query.terms, columns, strict=True))
         case PerBin():
-            return _per_bin(query, shape, problems, bootstrap)
-    assert isinstance(shape, PerCell)
-    return _per_cell(query, shape, problems, data.classes)
+            return _per_bin(query, shape, plan, problems, bootstrap)
+        case PerCell():
+            return _per_cell(query, shape, plan, problems, data.classes)
+    assert isinstance(shape, Procedure)
+    found: Table = shape.find(problems, data, bootstrap)
+    return found
 
 
-def _per_group(query: Query, rows: int, problems: Problems, bootstrap: Bootstrap) -> Table:
-    terms, size = query.every_term, problems.size(query.per_class)
-    found = summarise(problems, terms, known=bootstrap.values(problems, terms))
-    values = {
-        t: on_rows(problems, query.per_class, t, v) for t, v in zip(terms, found, strict=True)
-    }
-    return _each_row(query, rows, np.arange(size), values)
+def _per_group(
+    query: Query, rows: int, plan: Plan, problems: Problems, bootstrap: Bootstrap
+) -> Table:
+    pairs = zip(query.every_term, bootstrap.evaluate(plan, problems), strict=True)
+    values = {term: aligned(problems, query.per_class, term, value) for term, value in pairs}
+    return _each_row(query, rows, np.arange(problems.size(query.per_class)), values)
 
 
 def _with_averages(
-    shape: PerClassAndAverage, query: Query, problems: Problems, bootstrap: Bootstrap
+    query: Query, shape: PerClassAndAverage, problems: Problems, table: Table
 ) -> Table:
-    slots, columns = _per_group(query, shape.rows, problems, bootstrap)
+    slots, columns = table
     place = np.arange(len(slots)) % shape.rows
     if shape.labels is not None:
         pair = _two_labels(query, query.schema["class_label"], shape.labels, problems)
@@ -84,23 +92,18 @@ def _with_averages(
     return slots[kept], {k: v[kept] for k, v in {**columns, IS_AVERAGE: place > 0}.items()}
 
 
-def _per_level(
-    query: Query, shape: PerLevel, problems: Problems, levels: Levels, bootstrap: Bootstrap
-) -> Table:
-    table = LevelTable(levels.split(problems), query.every_term, query.per_class, bootstrap)
-    found = table.per_level(levels.is_reference if query.request.across.reference else None)
+def _per_level(query: Query, shape: PerLevel, table: LevelTable, levels: Levels) -> Table:
+    columns = table.per_level(levels.is_reference if query.request.across.reference else None)
     kept = ~levels.is_reference[table.level]
-    values = {term: of_levels[kept] for term, of_levels in found.items()}
-    slots, columns = _each_row(query, shape.rows, table.slot[kept], values)
-    return slots, {**columns, LEVEL: np.repeat(table.level[kept], shape.rows)}
+    values = {term: column[kept] for term, column in zip(query.every_term, columns, strict=True)}
+    slots, named = _each_row(query, shape.rows, table.slot[kept], values)
+    return slots, {**named, LEVEL: np.repeat(table.level[kept], shape.rows)}
 
 
-def _over_pairs(
-    query: Query, shape: OverPairs, problems: Problems, levels: Levels, bootstrap: Bootstrap
-) -> Table:
-    table = LevelTable(levels.split(problems), query.every_term, query.per_class, bootstrap)
+def _over_pairs(query: Query, shape: OverPairs, table: LevelTable, levels: Levels) -> Table:
     of_slots = table.over_pairs(levels.names.rank("min").to_numpy() - 1.0)
-    slots, found = _each_row(query, shape.rows, np.arange(table.slots), of_slots)
+    by_term = dict(zip(query.every_term, of_slots, strict=True))
+    slots, found = _each_row(query, shape.rows, np.arange(table.slots), by_term)
     names, columns = levels.names.sort(), dict(found)
     for name, values in found.items():
         # A term that gives a level's name is computed as that name's rank.
@@ -120,42 +123,30 @@ def _each_row(query: Query, rows: int, slots: Array, values: Mapping[Term, Array
         elif value is not None:
             texts = pl.Series(value, dtype=pl.String)
             columns[name] = texts.gather(np.tile(np.arange(rows), len(slots)))
-    return np.repeat(slots, rows), columns
+    return slots.repeat(rows), columns
 
 
-def _per_threshold(query: Query, shape: PerThreshold, problems: Problems) -> Table:
-    terms = list(query.terms.values())
-    if shape.thresholds is not None:
-        slots, columns = tabulate_at(problems, shape.thresholds, terms, shape.keep)
-    else:
-        origin = [shape.origin[name] for name in query.terms] if shape.origin else []
-        slots, columns = tabulate(problems, terms, shape.keep, origin)
-    return slots, dict(zip(query.terms, columns, strict=True))
-
-
-def _per_bin(query: Query, shape: PerBin, problems: Problems, bootstrap: Bootstrap) -> Table:
-    terms = list(query.terms.values())
-    slots, values = tabulate(
-        problems,
-        [*terms, shape.resampled[1]] if shape.resampled else terms,
-        shape.keep,
-        view=shape.view,
-    )
+def _per_bin(
+    query: Query, shape: PerBin, plan: BinPlan, problems: Problems, bootstrap: Bootstrap
+) -> Table:
+    slots, values = tabulate(plan.table, problems)
     rising = np.lexsort((-np.arange(len(slots)), slots))
     slots, values = slots[rising], [column[rising] for column in values]
     columns = dict(zip(query.terms, values, strict=False))
     if shape.resampled:
-        ends = bootstrap.observed(problems, slots, values[-1], shape.resampled[0], shape.view)
+        ends = bootstrap.observed(plan, problems, slots, values[-1], shape.resampled[0])
         columns["observed_low"], columns["observed_high"] = ends
     step = -1 if shape.falling else 1
     return slots[::step], {name: column[::step] for name, column in columns.items()}
 
 
-def _per_cell(query: Query, shape: PerCell, problems: Problems, classes: pl.Series) -> Table:
+def _per_cell(
+    query: Query, shape: PerCell, plan: Any, problems: Problems, classes: pl.Series
+) -> Table:
     if shape.cells is None:
-        labels, counts = classes.extend_constant(None, 1), _square(problems)
+        labels, counts = classes.extend_constant(None, 1), _square(plan, problems)
     else:
-        labels, counts = _four_cells(query, shape.cells, shape.labels, problems)
+        labels, counts = _four_cells(query, plan, shape.labels, problems)
     owner, actual, predicted = np.indices(counts.shape).reshape(3, -1)
     columns: dict[str, Array | pl.Series] = {
         "actual": labels.gather(actual),
@@ -176,10 +167,10 @@ def _per_cell(query: Query, shape: PerCell, problems: Problems, classes: pl.Seri
 
 
 def _four_cells(
-    query: Query, cells: Sequence[Term], labels: tuple[Any, Any], problems: Problems
+    query: Query, plan: Plan, labels: tuple[Any, Any], problems: Problems
 ) -> tuple[pl.Series, Array]:
     pair = _two_labels(query, query.schema["actual"], labels, problems)
-    counts = np.stack(summarise(problems, cells), axis=1).reshape(-1, 2, 2)
+    counts = np.stack(evaluate(plan, problems), axis=1).reshape(-1, 2, 2)
     order = pair.arg_sort(nulls_last=True).to_numpy()
     return pair.gather(order), counts[:, order][:, :, order]
 
@@ -191,9 +182,9 @@ def _two_labels(query: Query, dtype: Any, labels: tuple[Any, Any], problems: Pro
     return pl.Series(labels, strict=False).cast(dtype, strict=False)
 
 
-def _square(problems: Problems) -> Array:
+def _square(predicted_class: Block, problems: Problems) -> Array:
     groups, size, columns = problems.groups, problems.classes, problems.examples.columns
-    predicted = problems.calculator([])(predicted_class(problems.examples.layout))
+    (predicted,) = predicted_class.run(dict(columns))
     width = size
     if NO_CLASS in columns and not columns.get(IS_BINARY, np.zeros(0)).any():
         # Those get a last column of their own.

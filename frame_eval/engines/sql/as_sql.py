@@ -11,10 +11,10 @@ from frame_eval.engines.sql import tails
 from frame_eval.engines.sql.dialects import NAN
 from frame_eval.engines.sql.nodes import Node
 from frame_eval.engines.sql.table import Table
-from frame_eval.formula.as_numpy import round_to
 from frame_eval.formula.columns import LABEL
 from frame_eval.formula.infinity import may_be_infinite
-from frame_eval.formula.term import AGGREGATES, NULL, ONE, WINDOWS, Term, apply, greatest, where
+from frame_eval.formula.operations import AGGREGATES, round_to
+from frame_eval.formula.term import NULL, ONE, Term, apply, greatest, where
 
 # The key that tells the models of a call apart.
 MODEL = "model_number"
@@ -88,16 +88,14 @@ class SqlTranslator:
                 return n.double(term.value)
             case op if op in AGGREGATES:
                 return aggregated(term, self.table.overall(op, self.number(args[0])))
-            case op if op in WINDOWS:
-                merge, looks_ahead = WINDOWS[op]
-                total = self.table.running(merge, self.number(args[0]), falling=not looks_ahead)
-                return n.or_zero(total) if merge == "sum" else total
+            case "cum_sum" | "cum_max":
+                op, reverse = term.op.removeprefix("cum_"), term.value
+                total = self.table.running(op, self.number(args[0]), falling=not reverse)
+                return n.or_zero(total) if op == "sum" else total
             case "greatest" | "least" if len(args) == 1:
                 return self.number(args[0])
             case "in_bin_below":
                 return self.table.previous(self.number(args[0]))
-            case "sum_from_top_bin":
-                return n.or_zero(self.table.running("sum", self.number(args[0]), falling=True))
             case "literal":
                 return self._dialect.literal(term.value[0])
             case "position_of_greatest":

@@ -66,7 +66,7 @@ class Frame:
         """`ids` are the input's columns."""
         self.script, self.request, self.input = script, query.request, input_step
         self._query, self._layout, self._ids = query, query.request.layout, ids
-        self.parts = set(walk(query.every_term))
+        self.parts = dict.fromkeys(walk(query.every_term))
         # What tells the groups apart, in the order that they sort.
         self.keys = [f"key_{k + 1}" for k in range(len(self.request.keys.columns))]
         if self.request.keys.has_subtotals:

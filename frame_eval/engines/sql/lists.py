@@ -46,7 +46,7 @@ class Unpacked:
         else:
             values, dtype = self._by_place(packed), item_dtype(packed)
         ids = (self._table.column_for("of_class", value) for value in values)
-        return tuple(Column(packed.name, own, dtype, None, not holds_scores) for own in ids)
+        return tuple(Column(packed.name, own, dtype, not holds_scores) for own in ids)
 
     def _by_place(self, packed: Column) -> list[Node]:
         places, length = self._layout.places, self._number(self._lists.length(raw(packed)))

@@ -1,7 +1,7 @@
 """Terms of binary problems: the tables that they run over, and their aggregates."""
 
 from collections import defaultdict
-from collections.abc import Callable, Container, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -10,7 +10,8 @@ from frame_eval.engines.sql.as_sql import SqlTranslator, aggregated
 from frame_eval.engines.sql.cases import CaseStep
 from frame_eval.engines.sql.sweep import over_sweep, sweep
 from frame_eval.engines.sql.table import Table
-from frame_eval.formula.term import AGGREGATES, CROSSINGS, Rows, Term, outer_aggregates
+from frame_eval.formula.operations import AGGREGATES, CROSSINGS
+from frame_eval.formula.term import Rows, Term, outer_aggregates
 
 
 @dataclass(frozen=True, eq=False)
@@ -25,7 +26,7 @@ class ProblemTables:
     """The cases of one view, their sweep and their bins."""
 
     def __init__(
-        self, cases: CaseStep, parts: Container[Term], outside: Callable[[list[Term]], Totals]
+        self, cases: CaseStep, parts: Collection[Term], outside: Callable[[list[Term]], Totals]
     ) -> None:
         """`parts` are all the query's terms. `outside` computes the operands of `given`."""
         self._cases, self._script, self._parts, self._outside = cases, cases.script, parts, outside
@@ -66,7 +67,7 @@ class ProblemTables:
             translate = self._bins(rows, terms)
         elif rows is Rows.SWEEP:
             # Each use starts from the bare sweep, so that it inherits no other's joins.
-            translate = over_sweep(self._cases, self._sweep)
+            translate = over_sweep(self._cases, self._sweep, self._parts)
         else:
             translate = self._cases.translator()
         foreign = [term for term in _foreign(terms, rows) if term not in translate.known]

@@ -14,7 +14,8 @@ from frame_eval.engines.sql.problems import ProblemTables, Totals
 from frame_eval.engines.sql.table import Table
 from frame_eval.formula.classes import Scope, View, by_scope, each, whole
 from frame_eval.formula.columns import IS_CHOSEN, UNIT
-from frame_eval.formula.term import CROSSINGS, ONE, Rows, Term, walk
+from frame_eval.formula.operations import CROSSINGS
+from frame_eval.formula.term import ONE, Rows, Term, walk
 from frame_eval.request.layout import Kind
 
 _IS_LISTED = "is_listed"

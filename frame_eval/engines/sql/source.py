@@ -7,11 +7,12 @@ from typing import Any
 import polars as pl
 
 from frame_eval.errors import EvalError, unknown
+from frame_eval.queries.query import Query
 from frame_eval.request.source import Column
 
 
 class SqlSource:
-    is_local = False
+    is_local = streams = False
 
     def __init__(self, schema: Sequence[tuple[str, pl.DataType]] | None) -> None:
         """Without a schema any name is a column, of dtype Null: the engine will know better."""
@@ -44,6 +45,10 @@ class SqlSource:
                 " Select the one you mean, or rename the others."
             )
         return [self._column((reference,), self._schema[reference])]
+
+    def compile(self, query: Query) -> Query:
+        """The statement names the frame's own table, so it is written at each run."""
+        return query
 
     def keys(self, by: list[Any]) -> list[Column]:
         return self.levels(by)

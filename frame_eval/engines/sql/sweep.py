@@ -1,6 +1,6 @@
 """The sweep: aggregate by group and score, then keep running sums."""
 
-from collections.abc import Container, Sequence
+from collections.abc import Collection, Sequence
 
 from frame_eval.engines.sql import nodes as n
 from frame_eval.engines.sql.as_sql import SqlTranslator, edge
@@ -10,39 +10,29 @@ from frame_eval.engines.sql.ranges import RANGE, SplitTable, range_of
 from frame_eval.engines.sql.table import Table
 from frame_eval.formula.binary import Binary
 from frame_eval.formula.columns import (
-    CASE_COUNT,
     LABEL,
-    POSITIVE_COUNT,
     SCORE,
-    SHARE,
-    SQUARES,
     THRESHOLD,
     WEIGHT,
+    accumulate,
+    keeps_weightless,
+    summands,
 )
 from frame_eval.formula.scoring import mirrored
-from frame_eval.formula.term import ONE, Term
+from frame_eval.formula.term import Term
 
-_COUNTS = {CASE_COUNT: ONE, POSITIVE_COUNT: LABEL}
-_COLUMNS = {t: n.column(t.value) for t in (THRESHOLD, *_COUNTS, *SQUARES, *SQUARES.values())}
-# For each sum at a score: the names of its totals at or above the score, and below it.
+# For each sum at a score: its cumulative sums at or above the score, and below it.
 _RUNNING = {"pos": ("tp", "fn"), "neg": ("fp", "tn")}
-_RUNNING |= {f"{k}_squares": (f"{a}_squares", f"{b}_squares") for k, (a, b) in _RUNNING.items()}
 
 
-def sweep(cases: CaseStep, parts: Container[Term]) -> str:
+def sweep(cases: CaseStep, parts: Collection[Term]) -> str:
     """A step with a row for each score that holds any weight, and the columns among `parts`."""
     script, keys, translate = cases.script, cases.keys, cases.translator()
     score, source = translate(SCORE), cases.name
-    if cases.is_weighted and CASE_COUNT not in parts:
+    if cases.is_weighted and not keeps_weightless(parts):
         has_weight = n.differ(translate(WEIGHT), n.double(0))
         source = script.step("weighty", n.select({}, source, star=True, where=has_weight))
-    sums = _sums(cases, translate, parts)
-    rows = Binary(soft=SHARE in cases.columns)
-    extra = {
-        t.value: translate.aggregate(rows.total(count))
-        for t, count in _COUNTS.items()
-        if t in parts
-    }
+    sums, extra = _sums(cases, translate, parts), {}
     if splits := script.dialect.splits_sweep:
         source = script.step("ranged", n.select({RANGE: range_of(score)}, source, star=True))
         extra[RANGE] = n.call("min", n.column(RANGE))
@@ -60,14 +50,14 @@ def sweep(cases: CaseStep, parts: Container[Term]) -> str:
     return table.select("sweep", values)
 
 
-def over_sweep(cases: CaseStep, step: str) -> SqlTranslator:
+def over_sweep(cases: CaseStep, step: str, parts: Collection[Term]) -> SqlTranslator:
     """For terms of the step that `sweep` made."""
     kind = SplitTable if cases.script.dialect.splits_sweep else Table
-    return SqlTranslator(kind(cases.script, step, cases.keys), _COLUMNS)
+    return SqlTranslator(kind(cases.script, step, cases.keys), _columns(parts))
 
 
 def sweep_at(
-    cases: CaseStep, parts: Container[Term], slots: str, falling: Sequence[float], is_lower: Node
+    cases: CaseStep, parts: Collection[Term], slots: str, falling: Sequence[float], is_lower: Node
 ) -> SqlTranslator:
     """A row for each slot and given threshold. Counting into their gaps needs no sort."""
     script, keys, translate = cases.script, cases.keys, cases.translator()
@@ -88,7 +78,7 @@ def sweep_at(
     ]
     given = script.step("thresholds", n.listed(rows))
 
-    place, zero, threshold = n.columns([*keys, gap]), n.double(0), _COLUMNS[THRESHOLD]
+    place, zero, threshold = n.columns([*keys, gap]), n.double(0), n.column("threshold")
     found = n.select({**place, "threshold": n.NULL, **n.columns(sums)}, counted)
     own = n.when(is_lower, n.column("lowered"), threshold)
     empty = n.select(place | {"threshold": own} | dict.fromkeys(sums, zero), slots)
@@ -101,20 +91,39 @@ def sweep_at(
     table = Table(script, script.step("ranked_gaps", ranked), keys)
     values = n.columns(["score", *merged]) | _cells(table, sums, cases.is_weighted)
     name = table.select("sweep", values, n.is_present(threshold))
-    return SqlTranslator(Table(script, name, keys), _COLUMNS)
+    return SqlTranslator(Table(script, name, keys), _columns(parts))
 
 
-def _sums(cases: CaseStep, translate: SqlTranslator, parts: Container[Term]) -> dict[str, Node]:
-    terms: dict[str, Term] = {"pos": LABEL, "neg": ~LABEL}
-    if any(term in parts for term in SQUARES.values()):
-        terms |= {f"{name}_squares": flag * WEIGHT for name, flag in terms.items()}
-    return {k: translate.aggregate(Binary(cases.is_weighted).total(t)) for k, t in terms.items()}
+def _suffixes(parts: Collection[Term]) -> dict[Term | None, str]:
+    """What ends the names of each summand's columns. The weight's are plain."""
+    return {None: "", **{summand: f"_{k}_sum" for k, summand in enumerate(summands(parts), 1)}}
+
+
+def _columns(parts: Collection[Term]) -> dict[Term, Node]:
+    suffixes = _suffixes(parts).items()
+    names = {t: t.value.cell + suffix for summand, suffix in suffixes for t in accumulate(summand)}
+    return {term: n.column(name) for term, name in {THRESHOLD: "threshold", **names}.items()}
+
+
+def _sums(cases: CaseStep, translate: SqlTranslator, parts: Collection[Term]) -> dict[str, Node]:
+    sums = {}
+    for summand, suffix in _suffixes(parts).items():
+        for name, flag in (("pos", LABEL), ("neg", ~LABEL)):
+            total = (
+                Binary(cases.is_weighted).total(flag) if summand is None else (summand * flag).sum()
+            )
+            sums[name + suffix] = translate.aggregate(total)
+    return sums
+
+
+def _running(at: str) -> list[str]:
+    return [cell + at[3:] for cell in _RUNNING[at[:3]]]
 
 
 def _cells(table: Table, sums: dict[str, Node], is_weighted: bool) -> dict[str, Node]:
     cells = {}
     for at in sums:
-        (above, below), weight = _RUNNING[at], n.column(at)
+        (above, below), weight = _running(at), n.column(at)
         cells[above] = table.running("sum", weight, falling=True)
         if is_weighted:  # summed from the bottom, since a total less the top would lose digits
             cells[below] = n.or_zero(table.running("sum", weight, falling=False, inclusive=False))
@@ -133,7 +142,7 @@ def _split_cells(
 
     cells = {}
     for at in sums:
-        above, below = _RUNNING[at]
+        above, below = _running(at)
         cells[above] = from_end(at, falling=True)
         if is_weighted:
             cells[below] = from_end(at, falling=False)

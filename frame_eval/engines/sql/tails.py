@@ -12,7 +12,8 @@ import numpy as np
 from frame_eval.engines.sql import nodes as n
 from frame_eval.engines.sql.dialects import Dialect
 from frame_eval.engines.sql.nodes import Node
-from frame_eval.formula.term import NORMAL, Term, apply, least, where
+from frame_eval.formula.operations import NORMAL
+from frame_eval.formula.term import Term, apply, least, where
 
 _STEP, _STEPS = 0.1, 150
 _DEGREE = 12

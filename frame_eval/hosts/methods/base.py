@@ -1,14 +1,17 @@
 """What every method does with its query."""
 
+import functools
 from collections.abc import Callable, Mapping
 from typing import Any, Generic, TypeVar
 
 import pandas as pd
 
+from frame_eval.hosts.cache import compiled
 from frame_eval.hosts.host import Host
 from frame_eval.hosts.pandas_values import frame_to_polars
 from frame_eval.queries.query import Query
 from frame_eval.request.request import Request
+from frame_eval.request.source import Source
 
 Frame = TypeVar("Frame")
 
@@ -19,17 +22,38 @@ class Methods(Generic[Frame]):
 
     def _run(
         self,
+        build: Callable[..., Query],
         label: Any,
         score: Any,
         options: Mapping[str, Any],
-        query: Callable[[Request], Query],
+        *arguments: Any,
         any_classes: bool = False,
     ) -> Frame:
-        """With `any_classes`, predicted labels are multiclass unless an option says binary."""
-        threshold = options.get("threshold")
-        if isinstance(threshold, pd.DataFrame):
+        """Answer the query `build(request, *arguments)`. `build` must depend on nothing else.
+
+        With `any_classes`, predicted labels are multiclass unless an option says binary.
+        """
+        if isinstance(threshold := options.get("threshold"), pd.DataFrame):
             options = {**options, "threshold": frame_to_polars(threshold)}
-        host = self._new_host()
-        request = Request.parse(host, label, score, options, any_classes=any_classes)
-        result: Frame = host.run(query(request))
+        host, program = compiled(
+            self._new_host, _query_of(build), label, score, options, any_classes, arguments
+        )
+        result: Frame = host.run(program)
         return result
+
+
+@functools.cache
+def _query_of(build: Callable[..., Query]) -> Callable[..., Query]:
+    def query(
+        source: Source,
+        label: Any,
+        score: Any,
+        options: Mapping[str, Any],
+        any_classes: bool,
+        arguments: tuple[Any, ...],
+    ) -> Query:
+        return build(
+            Request.parse(source, label, score, options, any_classes=any_classes), *arguments
+        )
+
+    return query

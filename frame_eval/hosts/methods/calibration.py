@@ -46,7 +46,7 @@ class Calibration(Methods[Frame]):
         """
         require_per_class("calibration", options)
         binning, ci = Binning.parse(bins, strategy), Uncertainty.if_asked(options)
-        return self._run(label, score, options, lambda r: calibration(r, binning, ci, top_label))
+        return self._run(calibration, label, score, options, binning, ci, top_label)
 
     @takes_options
     def gains(
@@ -67,7 +67,7 @@ class Calibration(Methods[Frame]):
         """
         require_per_class("gains", options)
         binning, ci = Binning.of_any_score(bins), Uncertainty.if_asked(options)
-        return self._run(label, score, options, lambda r: gains(r, binning, ci))
+        return self._run(gains, label, score, options, binning, ci)
 
     @takes_options
     def fit_calibration(
@@ -89,9 +89,7 @@ class Calibration(Methods[Frame]):
         ('intercept', 40, -1.1, 1.0)
         """
         require_per_class("fit_calibration", options)
-        return self._run(
-            label, score, options, lambda r: fit_calibration(r, method, min_class_count)
-        )
+        return self._run(fit_calibration, label, score, options, method, min_class_count)
 
     def calibrate(
         self,
@@ -120,5 +118,5 @@ class Calibration(Methods[Frame]):
                 f" {type(table).__name__}. Read a saved one first."
             )
         host, options = self._new_host(), {"classes": classes, "class_col": class_col}
-        result: Frame = host.run(calibrate(host, score, table, name, options))
+        result: Frame = host.run(host.compile(calibrate(host, score, table, name, options)))
         return result

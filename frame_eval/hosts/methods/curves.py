@@ -36,9 +36,7 @@ class Curves(Methods[Frame]):
         ci = Uncertainty.if_asked(options)
         default = "alert_rate" if label is None else ()
         chosen = resolve_all(default if metrics is None else metrics)
-        return self._run(
-            label, score, options, lambda r: sweep_curve(r, chosen, thresholds, max_points, ci)
-        )
+        return self._run(sweep_curve, label, score, options, chosen, thresholds, max_points, ci)
 
     @takes_options
     def roc(
@@ -57,7 +55,7 @@ class Curves(Methods[Frame]):
         """
         require_per_class("roc", options)
         ci = Uncertainty.if_asked(options)
-        return self._run(label, score, options, lambda r: roc_curve(r, max_points, ci))
+        return self._run(roc_curve, label, score, options, max_points, ci)
 
     @takes_options
     def pr(
@@ -76,4 +74,4 @@ class Curves(Methods[Frame]):
         """
         require_per_class("pr", options)
         ci = Uncertainty.if_asked(options)
-        return self._run(label, score, options, lambda r: pr_curve(r, max_points, ci))
+        return self._run(pr_curve, label, score, options, max_points, ci)

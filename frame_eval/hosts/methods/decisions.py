@@ -9,14 +9,13 @@ from frame_eval.metrics.registry import MetricLike, MetricsLike, resolve
 from frame_eval.queries import measures
 from frame_eval.queries.choose_threshold import choose_threshold
 from frame_eval.queries.compare import compare
-from frame_eval.queries.query import Query, require_per_class
+from frame_eval.queries.query import require_per_class
 from frame_eval.request.options import (
     CompareOptions,
     Restated,
     TestOptions,
     takes_options,
 )
-from frame_eval.request.request import Request
 from frame_eval.uncertainty.options import Uncertainty
 
 
@@ -48,11 +47,17 @@ class Decisions(Methods[Frame]):
         given = {**options, "correct": correct}
         chosen = measures.of_call(metrics, label, given)
         uncertainty = Uncertainty.parse(options, ci)
-
-        def query(request: Request) -> Query:
-            return compare(request, chosen, baseline, adjust, uncertainty)
-
-        return self._run(label, score, given, query, measures.take_any_classes(chosen))
+        return self._run(
+            compare,
+            label,
+            score,
+            given,
+            chosen,
+            baseline,
+            adjust,
+            uncertainty,
+            any_classes=measures.take_any_classes(chosen),
+        )
 
     @takes_options
     def choose_threshold(
@@ -79,11 +84,17 @@ class Decisions(Methods[Frame]):
         (0.9, True, 0.5)
         """
         require_per_class("choose_threshold", options)
-
-        def query(request: Request) -> Query:
-            return choose_threshold(request, maximize, minimize, at_least, at_most, confidence)
-
-        return self._run(label, score, options, query)
+        return self._run(
+            choose_threshold,
+            label,
+            score,
+            options,
+            maximize,
+            minimize,
+            at_least,
+            at_most,
+            confidence,
+        )
 
     @takes_options
     def slices(
@@ -114,8 +125,14 @@ class Decisions(Methods[Frame]):
         if metric is None:
             metric = "roc_auc" if correct is None else "accuracy"
         chosen, uncertainty = resolve(metric)[1], Uncertainty.parse(options, 0.95)
-
-        def query(request: Request) -> Query:
-            return slices(request, chosen, depth, min_class_count, alpha, uncertainty)
-
-        return self._run(label, score, {**given, "over": over}, query)
+        return self._run(
+            slices,
+            label,
+            score,
+            {**given, "over": over},
+            chosen,
+            depth,
+            min_class_count,
+            alpha,
+            uncertainty,
+        )

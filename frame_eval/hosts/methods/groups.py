@@ -10,9 +10,8 @@ from frame_eval.metrics.registry import MetricsLike, resolve_all
 from frame_eval.queries import measures
 from frame_eval.queries.compare_groups import compare_groups
 from frame_eval.queries.gaps import DEFAULT_METRICS, gaps
-from frame_eval.queries.query import Query, require_per_class
+from frame_eval.queries.query import require_per_class
 from frame_eval.request.options import CompareOptions, Shared, TestOptions, takes_options
-from frame_eval.request.request import Request
 from frame_eval.uncertainty.options import Uncertainty
 
 
@@ -46,12 +45,17 @@ class AcrossGroups(Methods[Frame]):
         given = {**options, "correct": correct}
         chosen = measures.of_call(metrics, label, given)
         uncertainty = Uncertainty.parse(options, ci)
-
-        def query(request: Request) -> Query:
-            return compare_groups(request, chosen, adjust, uncertainty)
-
         given |= {"across": across, "reference": reference}
-        return self._run(label, score, given, query, measures.take_any_classes(chosen))
+        return self._run(
+            compare_groups,
+            label,
+            score,
+            given,
+            chosen,
+            adjust,
+            uncertainty,
+            any_classes=measures.take_any_classes(chosen),
+        )
 
     @takes_options
     def gaps(
@@ -83,12 +87,16 @@ class AcrossGroups(Methods[Frame]):
         elif metrics is None:
             metrics = "alert_rate" if label is None else DEFAULT_METRICS
         chosen, uncertainty = resolve_all(metrics), Uncertainty.parse(options, ci)
-
-        def query(request: Request) -> Query:
-            return gaps(request, chosen, uncertainty)
-
         given |= {"across": across}
-        return self._run(label, score, given, query, measures.take_any_classes(chosen))
+        return self._run(
+            gaps,
+            label,
+            score,
+            given,
+            chosen,
+            uncertainty,
+            any_classes=measures.take_any_classes(chosen),
+        )
 
     @takes_options
     def drift(
@@ -113,8 +121,11 @@ class AcrossGroups(Methods[Frame]):
         """
         require_per_class("drift", options)
         binning = Binning.of_any_score(bins)
-
-        def query(request: Request) -> Query:
-            return drift(request, binning, adjust)
-
-        return self._run(None, score, {**options, "across": across, "reference": reference}, query)
+        return self._run(
+            drift,
+            None,
+            score,
+            {**options, "across": across, "reference": reference},
+            binning,
+            adjust,
+        )

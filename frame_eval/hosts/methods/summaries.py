@@ -7,7 +7,7 @@ from frame_eval.metrics.registry import MetricsLike, resolve_all
 from frame_eval.queries import measures
 from frame_eval.queries.classification_report import DEFAULT_METRICS, classification_report
 from frame_eval.queries.confusion import confusion
-from frame_eval.queries.query import Query, require_per_class
+from frame_eval.queries.query import require_per_class
 from frame_eval.queries.summary import summary
 from frame_eval.request.options import (
     MetricsOptions,
@@ -15,7 +15,6 @@ from frame_eval.request.options import (
     SummaryOptions,
     takes_options,
 )
-from frame_eval.request.request import Request
 from frame_eval.uncertainty.options import Uncertainty
 
 
@@ -42,7 +41,7 @@ class Summaries(Methods[Frame]):
         given = {**options, "correct": correct}
         chosen = measures.of_call(metrics, label, given)
         ci, any_classes = Uncertainty.if_asked(options), measures.take_any_classes(chosen)
-        return self._run(label, score, given, lambda r: summary(r, chosen, ci), any_classes)
+        return self._run(summary, label, score, given, chosen, ci, any_classes=any_classes)
 
     @takes_options
     def classification_report(
@@ -64,9 +63,7 @@ class Summaries(Methods[Frame]):
         require_per_class("classification_report", options)
         chosen = resolve_all(DEFAULT_METRICS if metrics is None else metrics)
         ci = Uncertainty.if_asked(options)
-        return self._run(
-            label, score, options, lambda r: classification_report(r, chosen, ci), any_classes=True
-        )
+        return self._run(classification_report, label, score, options, chosen, ci, any_classes=True)
 
     @takes_options
     def confusion(
@@ -83,10 +80,5 @@ class Summaries(Methods[Frame]):
         >>> df.eval.confusion("y", "p", threshold=0.3).rows()
         [(0, 0, 1), (0, 1, 1), (1, 0, 0), (1, 1, 2)]
         """
-
-        def query(request: Request) -> Query:
-            if not request.classes.single_label:
-                require_per_class("confusion", options)
-            return confusion(request, normalize)
-
-        return self._run(label, score, options, query, any_classes=True)
+        average = options.get("average", "auto")
+        return self._run(confusion, label, score, options, normalize, average, any_classes=True)

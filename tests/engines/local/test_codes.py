@@ -10,7 +10,7 @@ import pytest
 from frames import tiny_chunks
 from polars.testing import assert_frame_equal
 
-from frame_eval.engines.local.cases import codes
+from frame_eval.engines.local import codes
 
 
 @pytest.mark.parametrize(

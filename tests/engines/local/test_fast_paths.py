@@ -18,8 +18,8 @@ from hypothesis import strategies as st
 
 import frame_eval as fe
 from frame_eval import threads
-from frame_eval.engines.local.cases import codes, frequent
-from frame_eval.engines.local.sweep import keys, packing, repeats, sort
+from frame_eval.engines.local import codes
+from frame_eval.engines.local.sort import keys, packing, parts, repeats
 
 
 @contextlib.contextmanager
@@ -31,7 +31,7 @@ def reaching(module, name):
 
 def crowded_table():
     """Makes many guesses wrong."""
-    return mock.patch.object(frequent, "_SLOTS_PER_VALUE", 1)
+    return mock.patch.object(codes, "_SLOTS_PER_VALUE", 1)
 
 
 tables = pytest.mark.parametrize(
@@ -185,7 +185,7 @@ def test_small_buckets_that_share_a_part_keep_their_own_thresholds(weight):
     chosen = frame.eval.choose_threshold("y", "p", by="g", maximize="accuracy")
     options = {"by": "g", "weight": weight, "threshold": chosen, "metrics": binary_metrics()}
     expected = call(frame, "polars", "metrics", "y", "p", **options)
-    with tiny_chunks(512), reaching(sort, "_joined") as spy:
+    with tiny_chunks(512), reaching(parts, "_joined") as spy:
         assert_same(call(frame, "polars", "metrics", "y", "p", **options), expected)
     assert max(len(buckets) for (buckets,), _ in spy.call_args_list) > 1
 

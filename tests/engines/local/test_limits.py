@@ -5,7 +5,7 @@ import polars as pl
 import pytest
 
 import frame_eval as fe
-from frame_eval.engines.local import limits
+from frame_eval.engines.local import execute
 
 ROWS = np.arange(60)
 FRAME = pl.DataFrame(
@@ -31,9 +31,9 @@ def test_the_limit_is_on_the_rows_of_all_models_and_subtotals(name, by, monkeypa
         return getattr(FRAME.eval, method)(by=by, **options).height
 
     cells = rows()
-    monkeypatch.setattr(limits, limit, cells)
+    monkeypatch.setattr(execute, limit, cells)
     assert rows() == cells
-    monkeypatch.setattr(limits, limit, cells - 1)
+    monkeypatch.setattr(execute, limit, cells - 1)
     with pytest.raises(fe.EvalError, match=rf"needs {cells} cells \(2 models x "):
         rows()
 

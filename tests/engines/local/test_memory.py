@@ -10,7 +10,7 @@ from polars.io.plugins import register_io_source
 from polars.testing import assert_frame_equal
 
 import frame_eval as fe
-from frame_eval.engines.local import lazy
+from frame_eval.engines.local import execute
 
 MODELS = [f"p{m}" for m in range(12)]
 
@@ -23,17 +23,17 @@ def many_models(rows):
 
 @pytest.mark.parametrize("rows", [2000, 20_000])
 def test_lazy_ece_of_many_models_scans_once_and_holds_a_row_for_each_bin(rows, monkeypatch):
-    frame, scans, held, answer = many_models(rows), [], [], lazy.answer
+    frame, scans, held, run = many_models(rows), [], [], execute.execute
 
     def source(with_columns, *_):
         scans.append(with_columns)
         yield from frame.select(with_columns).iter_slices(1000)
 
-    def spy(query, tallied, *others):
-        held.append(tallied.height)
-        return answer(query, tallied, *others)
+    def spy(program, sums, *others):
+        held.append(sums.height)
+        return run(program, sums, *others)
 
-    monkeypatch.setattr(lazy, "answer", spy)
+    monkeypatch.setattr(execute, "execute", spy)
     plan = register_io_source(source, schema=frame.schema).eval.ece("y", MODELS, by="g")
     assert_frame_equal(plan.collect(engine="streaming"), frame.eval.ece("y", MODELS, by="g"))
     assert (len(scans), held) == (1, [3 * len(MODELS) * 10])

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from frames import tiny_chunks
 
-from frame_eval.engines.local.sweep.radix import radix_sort
+from frame_eval.engines.local.sort.keys import radix_sort
 
 TOP = 2**64 - 1
 

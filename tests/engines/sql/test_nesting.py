@@ -9,7 +9,7 @@ from samples import CLASSES, binary, several
 import frame_eval as fe
 from frame_eval.formula.classes import View, each, given, per_unit, whole
 from frame_eval.formula.columns import LABEL, SCORE
-from frame_eval.formula.term import ONE, at_own_score, sum_ahead, sum_behind
+from frame_eval.formula.term import ONE, at_own_score, cum_sum
 from frame_eval.metrics.registry import Metric
 
 
@@ -21,13 +21,13 @@ def centred(term, times):
 
 
 def ahead(s):
-    return sum_ahead(s.pos * s.tp / (s.tp + s.fp) / s.pos.sum())
+    return cum_sum(s.pos * s.tp / (s.tp + s.fp) / s.pos.sum(), reverse=True)
 
 
 OF_A_PROBLEM = {
     "cases": lambda b: centred(SCORE, 3).sum() + SCORE.mean(),
     "sweep": lambda b: centred(b.sweep().tp, 3).max() + b.sweep().tp.mean(),
-    "windows": lambda b: sum_behind(centred(ahead(b.sweep()), 1)).sum(),
+    "windows": lambda b: cum_sum(centred(ahead(b.sweep()), 1)).sum(),
     "own score": lambda b: centred(at_own_score(ahead(b.sweep())) * LABEL, 2).sum(),
     "cases in the sweep": lambda b: (b.sweep().threshold - centred(SCORE, 1).mean()).max(),
 }

@@ -1,1 +1,0 @@
-"""Metrics as Polars expressions. Each group becomes a list of cases, which formulas reduce."""

@@ -1,1 +1,0 @@
-"""From a frame to checked cases: rows of (group, positive?, score, weight)."""

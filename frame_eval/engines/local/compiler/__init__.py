@@ -1,0 +1,1 @@
+"""From a query to a `Program`. Nothing here sees the data."""

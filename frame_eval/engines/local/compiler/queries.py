@@ -1,0 +1,110 @@
+"""Compiling a query: what to read for each model, and the plan of its shape."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple
+
+from frame_eval.engines.local.compiler.plans import (
+    compile_cases,
+    compile_levels,
+    compile_plan,
+    compile_table,
+)
+from frame_eval.engines.local.program import BinPlan, ExampleSchema, listing
+from frame_eval.engines.local.read.data import Preparation
+from frame_eval.engines.local.read.examples import ExampleReader
+from frame_eval.engines.local.streaming import PartialAggregates, PartialReader
+from frame_eval.formula.binary import Binary
+from frame_eval.formula.classes import View, each
+from frame_eval.formula.columns import CARRIED, LABEL
+from frame_eval.formula.steps import Graph
+from frame_eval.queries import shapes
+from frame_eval.queries.query import Query
+from frame_eval.reading.views import predicted_class
+from frame_eval.request.layout import Kind
+
+
+class ModelProgram(NamedTuple):
+    position: int
+    reader: ExampleReader | PartialReader
+    # The plan of the query's shape. A procedure has none.
+    plan: Any
+
+
+@dataclass(frozen=True, eq=False)
+class Program:
+    """Everything about a call that does not depend on its data. `str` prints it."""
+
+    query: Query
+    preparation: Preparation
+    models: tuple[ModelProgram, ...]
+    # With this, Polars reduces the rows as they stream, and the program runs on its sums.
+    partial: PartialAggregates | None
+
+    def __str__(self) -> str:
+        return "\n".join(self._lines())
+
+    def _lines(self) -> Iterator[str]:
+        if keys := self.query.request.keys.columns:
+            yield f"group by {', '.join(map(str, keys))}"
+        for _, reader, plan in self.models:
+            if isinstance(reader, PartialReader):
+                yield from (
+                    f"stream {name} = {t}" for t, name in reader.schemas[0].partials.items()
+                )
+            for model in getattr(reader, "models", ()):
+                yield from (f"refuse if {rule.is_broken}" for rule in model.checks.rules)
+                yield from (f"read {name} = {term}" for name, term in model.columns.items())
+            yield from listing(plan)
+        yield f"result {', '.join(self.query.schema)}"
+
+
+def compile_query(query: Query, *, streams: bool = False) -> Program:
+    """`streams` says whether the rows will come from a lazy frame."""
+    shape, partial = query.shape, PartialAggregates.of(query) if streams else None
+    reads_rows = isinstance(shape, shapes.Procedure) and not shape.reads_counts
+    repeats_rows = query.request.has_counts and (reads_rows or query.is_resampled)
+    preparation = Preparation(query.request, repeats_rows=repeats_rows)
+    request, models = preparation.request, []
+    # A shape that adds columns to the rows reads them in its own way.
+    for position in () if isinstance(shape, shapes.PerRow) else query.models:
+        paired = [request.layout.models[m] for m in (position, query.baseline) if m is not None]
+        reader = (
+            PartialReader(partial, paired[0])
+            if partial
+            else ExampleReader(request, paired, query.needs)
+        )
+        schema, *baseline = reader.schemas
+        schema = replace(schema, baseline=baseline[0]) if baseline else schema
+        models.append(ModelProgram(position, reader, _compile_shape(query, schema)))
+    return Program(query, preparation, tuple(models), partial)
+
+
+def _compile_shape(query: Query, schema: ExampleSchema) -> Any:
+    terms = list(query.terms.values())
+    match shape := query.shape:
+        case shapes.PerGroup() | shapes.PerClassAndAverage():
+            return compile_plan(query.every_term, schema)
+        case shapes.PerLevel() | shapes.OverPairs():
+            return compile_levels(query.every_term, query.per_class, schema)
+        case shapes.PerThreshold():
+            origin = [shape.origin[name] for name in query.terms] if shape.origin else []
+            return compile_table(terms, schema, shape.keep, origin, shape.thresholds)
+        case shapes.PerBin() if shape.resampled is None:
+            return BinPlan(compile_table(terms, schema, shape.keep, view=shape.view))
+        case shapes.PerBin(resampled=(_, top_score)):
+            # Each bin's cases are resampled as the examples of a binary frame.
+            as_binary = replace(
+                schema, layout=replace(schema.layout, kind=Kind.BINARY), columns=CARRIED
+            )
+            return BinPlan(
+                compile_table([*terms, top_score], schema, shape.keep, view=shape.view),
+                compile_cases(shape.view, shape.view is View.OWN, CARRIED, schema),
+                compile_plan([each(Binary(weighted=True).mean(LABEL))], as_binary, resampled=True),
+            )
+        case shapes.PerCell(cells=None):
+            graph = Graph()
+            return graph.block([graph.value(predicted_class(schema.layout))])
+        case shapes.PerCell():
+            return compile_plan(shape.cells or (), schema)
+    return None

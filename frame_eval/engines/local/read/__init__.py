@@ -1,0 +1,1 @@
+"""From the columns of a frame to checked examples, as arrays."""

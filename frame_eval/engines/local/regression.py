@@ -1,0 +1,182 @@
+"""Logistic and isotonic regression on a sweep's scores, in all its groups at once."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Protocol, Self
+
+import numpy as np
+
+from frame_eval.engines.local.segments import Segments
+from frame_eval.formula.operations import Array
+
+_MOST_STEPS = 200
+# A step is measured by its reach: the most that it changes any row's log-odds.
+# After a step this short, the error is about its square.
+_LAST_REACH = 1e-6
+# The share of a very large logit's log-odds that rounding leaves uncertain.
+_ROUNDING = 1e-12
+# Within this reach, curvature changes too little for Newton's step to lower the likelihood.
+_SAFE_REACH = 1.5
+
+
+class Likelihood(Protocol):
+    """Parameters lie on the first axis, and groups on the second."""
+
+    def newton(self, parameters: Array) -> tuple[Array, Array]:
+        """The gradient there, and Newton's step."""
+
+    def reach(self, step: Array) -> Array: ...
+
+    def of_groups(self, kept: Array) -> Self: ...
+
+
+def maximise(likelihood: Likelihood, start: Array) -> Array:
+    """Each group's best parameters, or NaN if it does not settle. No group affects another."""
+    found, at = np.full(start.shape, np.nan), start
+    places: Array = np.arange(start.shape[1])
+    with np.errstate(all="ignore"):
+        _, step = likelihood.newton(at)
+        share = _first_share(likelihood, at, step)
+        for _ in range(_MOST_STEPS):
+            reach = likelihood.reach(step)
+            is_rounding = reach < _ROUNDING * likelihood.reach(at)
+            is_done = (reach < _LAST_REACH) | (is_rounding & (np.abs(step) < _LAST_REACH).all(0))
+            found[:, places[is_done]] = (at + step)[:, is_done]
+            goes_on: Array = np.isfinite(reach) & ~is_done
+            if not goes_on.any():
+                break
+            if goes_on.mean() < 0.5:  # a few slow groups must not cost the rows of all
+                likelihood = likelihood.of_groups(goes_on)
+                places, at, step, share, reach, goes_on = (
+                    values[..., goes_on] for values in (places, at, step, share, reach, goes_on)
+                )
+            trial = at + share * step
+            gradient, next_step = likelihood.newton(trial)
+            # What is concave, and still rises at the end of a step, has risen all along it.
+            has_risen = (share * reach <= _SAFE_REACH) | ((gradient * step).sum(axis=0) >= 0)
+            moves = goes_on & has_risen
+            at, step = np.where(moves, trial, at), np.where(moves, next_step, step)
+            share = np.where(moves, _first_share(likelihood, at, step), share / 2)
+    return found
+
+
+def _first_share(likelihood: Likelihood, at: Array, step: Array) -> Array:
+    """How much of a step to try. Where the likelihood is almost straight, the whole is vast."""
+    share: Array = np.minimum((20 + 2 * likelihood.reach(at)) / likelihood.reach(step), 1)
+    return share
+
+
+def logistic_fit(method: str, segments: Segments, x: Array, pos: Array, neg: Array) -> Array:
+    """Each group's intercept and slope, on a new first axis. A group whose x is null has none."""
+    x, pos, neg = np.broadcast_arrays(x, pos, neg)
+    shape = (*x.shape[:-1], segments.count)
+    sizes = np.broadcast_to(segments.sizes, shape).ravel()
+    every = _Logistic(method, x.ravel(), pos.ravel(), neg.ravel(), sizes)
+    has_fit = sizes > 0
+    has_fit[has_fit] = ~np.isnan(every.x[every.starts[has_fit]])
+    found = np.full((2, len(sizes)), np.nan)
+    if has_fit.any():
+        scores = every if has_fit.all() else every.of_groups(has_fit)
+        found[:, has_fit] = maximise(scores, scores.start())
+    return found.reshape(2, *shape)
+
+
+@dataclass(frozen=True, eq=False)
+class _Logistic:
+    """A likelihood. Each group's rows follow one another, by falling x."""
+
+    method: str
+    x: Array
+    pos: Array
+    neg: Array
+    sizes: Array
+
+    @cached_property
+    def starts(self) -> Array:
+        return self.sizes.cumsum() - self.sizes
+
+    def of_groups(self, kept: Array) -> "_Logistic":
+        rows = np.repeat(kept, self.sizes)
+        return _Logistic(
+            self.method, self.x[rows], self.pos[rows], self.neg[rows], self.sizes[kept]
+        )
+
+    def start(self) -> Array:
+        base_odds = np.log(self._sum(self.pos)) - np.log(self._sum(self.neg))
+        zero = np.zeros(len(self.sizes))
+        if self.method == "intercept":
+            mean = self._sum(self._weight * self.x.clip(-700, 700)) / self._sum(self._weight)
+            return np.stack([base_odds - mean, zero + 1])
+        return np.stack([base_odds if self.method == "platt" else zero, zero])
+
+    def reach(self, step: Array) -> Array:
+        ends = self.x[np.stack([self.starts, self.starts + self.sizes - 1])]
+        reach: Array = np.abs(step[0] + step[1] * ends).max(axis=0)
+        return reach
+
+    def newton(self, parameters: Array) -> tuple[Array, Array]:
+        # In place, since making an array takes as long as filling it.
+        odds_against = np.repeat(-parameters[1], self.sizes)
+        odds_against *= self.x
+        odds_against -= np.repeat(parameters[0], self.sizes)
+        np.exp(odds_against.clip(-700, 700, out=odds_against), out=odds_against)
+        p = 1 / (1 + odds_against)
+        q = np.multiply(odds_against, p, out=odds_against)  # 1 - p would lose the digits of a tail
+        missed, alarmed = self.pos * q, self.neg * p
+        variance = np.multiply(np.multiply(p, q, out=p), self._weight, out=p)
+        if self.method == "intercept":
+            return self._along_intercept(*map(self._sum, (missed, alarmed, variance)))
+        residual = np.subtract(missed, alarmed, out=missed)
+        gradient = np.stack([self._sum(residual), self._sum(np.multiply(residual, self.x, out=q))])
+        h0, h1 = self._sum(variance), self._sum(np.multiply(variance, self.x, out=q))
+        h2 = self._sum(np.multiply(q, self.x, out=q))
+        if self.method == "temperature":
+            return gradient, np.stack([np.zeros_like(h2), gradient[1] / h2])
+        mean = h1 / h0
+        turn = (gradient[1] - mean * gradient[0]) / (h2 - mean * h1)
+        return gradient, np.stack([gradient[0] / h0 - mean * turn, turn])
+
+    @staticmethod
+    def _along_intercept(missed: Array, alarmed: Array, curvature: Array) -> tuple[Array, Array]:
+        gradient, zero = missed - alarmed, np.zeros_like(missed)
+        # Wrong scores of 0 and 1 can balance over a wide range, in which rounding would choose.
+        is_flat = np.maximum(curvature, np.abs(gradient)) < 1e-6 * missed
+        step = np.where(is_flat, np.nan, gradient / curvature)
+        return np.stack([gradient, zero]), np.stack([step, zero])
+
+    @cached_property
+    def _weight(self) -> Array:
+        weight: Array = self.pos + self.neg
+        return weight
+
+    def _sum(self, per_row: Array) -> Array:
+        return np.add.reduceat(per_row, self.starts, dtype=float)
+
+
+def isotonic_blocks(segments: Segments, pos: Array, neg: Array) -> Array:
+    """Each score's block, numbered from 0 at its group's lowest scores."""
+    from scipy.optimize import isotonic_regression
+
+    if not len(pos):
+        return pos
+    weight = pos + neg
+    if not weight.all():  # a score of no weight joins the block above it, or else the highest
+        rows = np.flatnonzero(weight)
+        known = np.full(len(pos), np.nan)
+        known[rows] = isotonic_blocks(segments.among(rows), pos[rows], neg[rows])
+        highest = segments.broadcast(np.nan_to_num(segments.reduce("max", known)))
+        return np.fmin(segments.accumulate("min", known), highest)
+    relative = weight / segments.broadcast(segments.reduce("max", weight))
+    # With each group shifted below the one before, one call fits all and none pools with another.
+    shifted = pos / weight - 2.0 * segments.group
+    starts = isotonic_regression(shifted, weights=relative.clip(1e-300), increasing=False).blocks[
+        :-1
+    ]
+    starts = np.unique(starts)
+    rate = np.add.reduceat(pos, starts) / np.add.reduceat(weight, starts)
+    is_first = np.zeros(len(pos) + 1, bool)
+    is_first[starts[1:][~np.isclose(rate[1:], rate[:-1], rtol=1e-12, atol=0)]] = True
+    is_first[segments.offsets] = True
+    from_top = segments.cum_sum(is_first[:-1])
+    blocks: Array = segments.broadcast(segments.reduce("max", from_top)) - from_top
+    return blocks

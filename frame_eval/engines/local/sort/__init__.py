@@ -1,0 +1,1 @@
+"""Sorting cases by group and falling score."""
