@@ -17,7 +17,7 @@ from benchmarks.jobs import small_auc
 from benchmarks.summaries import WORKLOADS
 from frame_eval.engines.local import batch, codes, segments
 from frame_eval.engines.local.compiler import scans
-from frame_eval.engines.local.sort import keys, packing, parts, repeats
+from frame_eval.engines.local.sort import keys, packing, parts
 from frame_eval.hosts import cache
 
 TURNS = 15
@@ -62,7 +62,7 @@ TRICKS: dict[str, tuple[tuple[str, Callable[[], Run]], tuple[Any, str, Any]]] = 
     ),
     "Repeated scores are counted": (
         _summary("100 groups, 1,000 distinct scores", AUC),
-        (repeats, "frequent_values", _always(None)),
+        (parts, "frequent_values", _always(None)),
     ),
     "Text keys are guessed from a sample": (
         _summary("100 groups, text key", AUC),

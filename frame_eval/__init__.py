@@ -8,9 +8,7 @@ from frame_eval.hosts.to_sql import to_sql
 from frame_eval.metrics.registry import list_metrics
 from frame_eval.request.keys import cube, grouping_sets, rollup
 from frame_eval.request.layout import models
-from frame_eval.request.scales import logits, lower_is_positive
-from frame_eval.request.soft import soft
-from frame_eval.request.weights import counts
+from frame_eval.request.wrappers import counts, logits, lower_is_positive, soft
 
 __all__ = [
     "EvalError",

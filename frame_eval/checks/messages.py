@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 
 from frame_eval.errors import listing
-from frame_eval.request.lists import UNWRAP
+from frame_eval.request.labels import UNWRAP
 
 MAX_EXACT_INTEGER = 2**53
 # Formulas multiply two sums of weights, and the product must stay within Float64.

@@ -1,4 +1,4 @@
-"""Which host serves which kind of frame."""
+"""`.eval`: every family of methods in one namespace, and which host serves which kind of frame."""
 
 import functools
 import sys
@@ -12,11 +12,33 @@ from polars.lazyframe.group_by import LazyGroupBy
 
 from frame_eval.errors import EvalError
 from frame_eval.hosts.duckdb_host import DuckDBRelation
-from frame_eval.hosts.evaluator import Evaluator
 from frame_eval.hosts.expression import ExpressionEvaluator
+from frame_eval.hosts.methods.base import Frame
+from frame_eval.hosts.methods.calibration import Calibration
+from frame_eval.hosts.methods.curves import Curves
+from frame_eval.hosts.methods.decisions import Decisions
+from frame_eval.hosts.methods.groups import AcrossGroups
+from frame_eval.hosts.methods.metrics import Shortcuts
 from frame_eval.hosts.pandas_host import PandasFrame, PandasGroupBy
 from frame_eval.hosts.polars_host import PolarsFrame, PolarsGroupBy
+from frame_eval.hosts.presentation import Presentation
 from frame_eval.hosts.spark_host import SparkFrame
+
+
+class Evaluator(
+    Shortcuts[Frame],
+    Curves[Frame],
+    Calibration[Frame],
+    Decisions[Frame],
+    AcrossGroups[Frame],
+    Presentation,
+):
+    """Judge the predictions in a frame. Every method returns a frame of the same kind.
+
+    `label` is the true label's column. `score` is a column where higher means more positive, a
+    list of them for several models, or a mapping from class to column.
+    """
+
 
 _HOSTS: dict[Any, Any] = {
     pl.DataFrame: PolarsFrame,

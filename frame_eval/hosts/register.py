@@ -11,7 +11,7 @@ from polars.dataframe.group_by import DynamicGroupBy, GroupBy, RollingGroupBy
 from polars.lazyframe.group_by import LazyGroupBy
 
 if TYPE_CHECKING:
-    from frame_eval.hosts.evaluator import Evaluator
+    from frame_eval.hosts.dispatch import Evaluator
     from frame_eval.hosts.expression import ExpressionEvaluator
 
 

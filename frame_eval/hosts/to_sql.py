@@ -35,7 +35,7 @@ def to_sql(
     from frame_eval.engines.sql import write
     from frame_eval.engines.sql.source import SqlSource
     from frame_eval.queries import measures
-    from frame_eval.queries.summary import summary
+    from frame_eval.queries.tables import summary
     from frame_eval.request.request import Request
 
     one_of("dialect", dialect, ["duckdb", "postgres", "spark"])

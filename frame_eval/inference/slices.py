@@ -35,13 +35,13 @@ from frame_eval.queries.query import Output, Query
 from frame_eval.queries.shapes import Procedure
 from frame_eval.request.layout import Kind
 from frame_eval.request.request import Request
-from frame_eval.request.soft import no_intervals
-from frame_eval.uncertainty import groups
+from frame_eval.request.wrappers import no_intervals
+from frame_eval.uncertainty import mover
 from frame_eval.uncertainty.contrasts import contrast
 from frame_eval.uncertainty.intervals import interval
 from frame_eval.uncertainty.methods import Method, interval_method
-from frame_eval.uncertainty.of_rankings import OfAuc
 from frame_eval.uncertainty.options import Uncertainty
+from frame_eval.uncertainty.ranking import OfAuc
 from frame_eval.uncertainty.resampling import resampled, reweighted
 
 _NUMBERS = ["value", "rest_value", "diff", "p_value", "p_adjusted"]
@@ -273,11 +273,11 @@ def _one_sided(worse: Array, variance: Array) -> Array:
 def _two_sided(own: tuple[Array, Array], rest: tuple[Array, Array], z: float) -> Array:
     known, sides = dict[Term, Array](), []
     for name, (value, (below, above)) in (("own", own), ("rest", rest)):
-        sides.append(groups.Side(*(column(f"{name}_{part}", None) for part in groups.Side._fields)))
+        sides.append(mover.Side(*(column(f"{name}_{part}", None) for part in mover.Side._fields)))
         known.update(
             zip(sides[-1], (value, value - np.sqrt(below), value + np.sqrt(above)), strict=True)
         )
-    return calculate([groups.p_value(sides[0], sides[1], z)], known)[0]
+    return calculate([mover.p_value(sides[0], sides[1], z)], known)[0]
 
 
 def _halved(two_sided: Array, worse: Array) -> Array:

@@ -12,8 +12,8 @@ from frame_eval.metrics.registry import MetricsLike
 from frame_eval.request.layout import Kind
 from frame_eval.request.options import Predictions, Restated
 from frame_eval.request.request import Request
-from frame_eval.request.soft import Soft
 from frame_eval.request.source import Source
+from frame_eval.request.wrappers import Soft
 
 _PREDICTIONS = set(Predictions.__annotations__)
 _SUMMARIES = _PREDICTIONS | {"per", "correct"}

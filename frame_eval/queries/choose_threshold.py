@@ -20,8 +20,8 @@ from frame_eval.queries.measures import require_counts
 from frame_eval.queries.query import Output, Query
 from frame_eval.queries.shapes import PerGroup
 from frame_eval.request.request import Request
-from frame_eval.request.soft import no_intervals
-from frame_eval.uncertainty.proportions import Counted, roles_of
+from frame_eval.request.wrappers import no_intervals
+from frame_eval.uncertainty.counts import Counted, roles_of
 from frame_eval.uncertainty.wilson import Ends
 
 Bounds = Mapping[Any, float] | None

@@ -16,8 +16,8 @@ from frame_eval.queries.measures import require_counts, require_labels, require_
 from frame_eval.queries.query import Output, Query, cell_dtype, ends_of
 from frame_eval.queries.shapes import PerThreshold
 from frame_eval.request.request import Request
+from frame_eval.uncertainty.counts import Counted
 from frame_eval.uncertainty.options import Uncertainty
-from frame_eval.uncertainty.proportions import Counted
 
 
 def roc_curve(request: Request, max_points: int | None, ci: Uncertainty | None) -> Query:

@@ -24,7 +24,7 @@ from frame_eval.queries.query import Output
 from frame_eval.request.classes import require_order
 from frame_eval.request.layout import Kind
 from frame_eval.request.request import Request
-from frame_eval.request.soft import no_intervals
+from frame_eval.request.wrappers import no_intervals
 
 DEFAULT_COUNT_METRICS = ("accuracy", "precision", "recall", "specificity", "f1")
 DEFAULT_METRICS = (

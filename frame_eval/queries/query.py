@@ -1,6 +1,6 @@
 """A query: the declaration of a result, which any engine can answer."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, NamedTuple
@@ -9,6 +9,8 @@ import polars as pl
 
 from frame_eval.checks.needs import Needs, needs_every_score, require_met
 from frame_eval.errors import EvalError
+from frame_eval.formula.classes import Scope, View
+from frame_eval.formula.columns import ISOTONIC_BLOCK
 from frame_eval.formula.scoring import for_model
 from frame_eval.formula.term import Term, walk
 from frame_eval.queries.shapes import (
@@ -16,14 +18,16 @@ from frame_eval.queries.shapes import (
     PerBin,
     PerCell,
     PerClassAndAverage,
+    PerRow,
     PerThreshold,
     Procedure,
     Shape,
 )
+from frame_eval.request.labels import holds_labels
 from frame_eval.request.layout import Kind, Layout
 from frame_eval.request.request import Request
 from frame_eval.request.source import Column
-from frame_eval.request.threshold import TOP_SCORE_DECIDES
+from frame_eval.request.threshold import TOP_SCORE_DECIDES, Lookup
 
 
 class Output(NamedTuple):
@@ -162,3 +166,38 @@ def positives(request: Request, rows: Term) -> list[Output]:
     """`n_pos`, where there are labels. Soft ones make it a sum of shares."""
     dtype = pl.Float64 if request.layout.is_soft else pl.Int64
     return [Output("n_pos", dtype, rows)] if request.layout.labels else []
+
+
+class LocalNeed(NamedTuple):
+    what: str
+    way_out: str = "Collect the columns that it needs, or a sample, into Polars or pandas."
+
+
+def local_needs(query: Query) -> Iterator[LocalNeed]:
+    shape, layout = query.shape, query.request.layout
+    if isinstance(shape, Procedure | PerRow):
+        yield LocalNeed(shape.name)
+    if isinstance(query.request.threshold, Lookup):
+        way_out = "Join the thresholds to the rows, and pass that column as threshold=."
+        yield LocalNeed("A mapping or table as threshold=", way_out)
+    predictions = (c for model in layout.models for c in model.columns if layout.predicted)
+    for column in (*layout.labels, *predictions):
+        if holds_labels(column, layout.classes):
+            way_out = "Make it a list of Booleans, or pass a mapping from class to column."
+            yield LocalNeed(f"A list of labels, such as {column.name!r},", way_out)
+    if isinstance(shape, PerBin) and shape.index is ISOTONIC_BLOCK:
+        yield LocalNeed('strategy="isotonic"', 'Use "uniform" or "quantile".')
+    if isinstance(shape, PerBin) and shape.resampled:
+        yield LocalNeed("ci= on these bins, which needs the bootstrap,")
+    for name, _, value in query.outputs:
+        terms = [value] if isinstance(value, Term) else value or []
+        for need in _needs_of(term for term in terms if isinstance(term, Term)):
+            yield LocalNeed(f"{name}, which needs {need},")
+
+
+def _needs_of(terms: Iterable[Term]) -> Iterator[str]:
+    for term in walk(terms):
+        if term.operation.local_only:
+            yield term.operation.local_only
+        elif isinstance(term.value, Scope) and term.value.view is View.BALANCED:
+            yield "classes reweighted alike, as roc_auc_ovo does"

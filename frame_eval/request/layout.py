@@ -10,11 +10,16 @@ import polars as pl
 
 from frame_eval.errors import EvalError, listing
 from frame_eval.formula.scoring import Scale, Scoring
-from frame_eval.request.labels import parse_classes, parse_ids, plain, shared_dtype
-from frame_eval.request.lists import UNWRAP, named_score_dtypes
-from frame_eval.request.scales import Scaled, unwrapped
-from frame_eval.request.soft import Soft
+from frame_eval.request.labels import (
+    UNWRAP,
+    named_score_dtypes,
+    parse_classes,
+    parse_ids,
+    plain,
+    shared_dtype,
+)
 from frame_eval.request.source import Column, Source, one_column, require_numbers, several
+from frame_eval.request.wrappers import Scaled, Soft, unwrapped
 
 
 @dataclass(frozen=True, eq=False)

@@ -10,13 +10,11 @@ from frame_eval.formula.binary import DEFAULT_THRESHOLD, Binary
 from frame_eval.formula.classes import Classes, View, each, whole
 from frame_eval.formula.columns import GROUP_THRESHOLD, ROW_THRESHOLD
 from frame_eval.formula.term import Term, as_term
-from frame_eval.request.across import Across
 from frame_eval.request.classes import parse_only
-from frame_eval.request.flaws import counts_invalid, parse_ignore, require_maskable
-from frame_eval.request.keys import Keys, distinct_keys
+from frame_eval.request.invalid_rows import counts_invalid, parse_ignore, require_maskable
+from frame_eval.request.keys import Across, Keys, distinct_keys
 from frame_eval.request.labels import check_pos_label, plain, shared_dtype
 from frame_eval.request.layout import Kind, Layout, parse_layout
-from frame_eval.request.soft import no_intervals
 from frame_eval.request.source import (
     Column,
     Source,
@@ -26,7 +24,7 @@ from frame_eval.request.source import (
     require_numbers,
 )
 from frame_eval.request.threshold import Lookup, Threshold, parse_threshold
-from frame_eval.request.weights import Counts
+from frame_eval.request.wrappers import Counts, no_intervals
 
 
 @dataclass(frozen=True, eq=False)

@@ -6,7 +6,7 @@ from typing import Any, Protocol
 import polars as pl
 
 from frame_eval.errors import EvalError, listing
-from frame_eval.request.scales import Scaled
+from frame_eval.request.wrappers import Scaled
 
 TEXT = (pl.String, pl.Categorical, pl.Enum)
 SEQUENCE = (pl.List, pl.Array)

@@ -9,11 +9,11 @@ from frame_eval.formula.levels import of_level, of_reference, of_rest, with_refe
 from frame_eval.formula.term import NULL, Operand, Term, defined, least
 from frame_eval.metrics.registry import Metric
 from frame_eval.request.request import Request
-from frame_eval.uncertainty import groups
-from frame_eval.uncertainty.groups import Side
+from frame_eval.uncertainty import mover
 from frame_eval.uncertainty.influence import Units
 from frame_eval.uncertainty.intervals import estimate, interval
 from frame_eval.uncertainty.methods import Method, interval_method
+from frame_eval.uncertainty.mover import Side
 from frame_eval.uncertainty.options import Uncertainty
 from frame_eval.uncertainty.over_units import OverUnits, t_ends, t_test
 from frame_eval.uncertainty.wilson import with_width
@@ -52,9 +52,9 @@ def contrast(metric: Metric, value: Term, request: Request, options: Uncertainty
     ends = interval(metric, request, options, from_sums=request.across.reference is None)
     own, other = side.map(of_level), Side(side.value, *ends).map(on_reference(request))
     alike = correlation(metric, request, options, with_reference, of_level, of_reference)
-    low, high = groups.difference_ends(own, other, alike)
+    low, high = mover.difference_ends(own, other, alike)
     span, ratio = metric.upper - metric.lower, own.value / other.value
-    ratios = [end.filter(defined(ratio)) for end in groups.ratio_ends(own, other, alike)]
+    ratios = [end.filter(defined(ratio)) for end in mover.ratio_ends(own, other, alike)]
     return Contrast(
         own.value,
         other.value,
@@ -62,7 +62,7 @@ def contrast(metric: Metric, value: Term, request: Request, options: Uncertainty
         low.clip(-span),
         high.clip(upper_bound=span),
         *((NULL, NULL, NULL) if metric.lower < 0 else (ratio, ratios[0], ratios[1])),
-        groups.p_value(own, other, options.z, alike),
+        mover.p_value(own, other, options.z, alike),
     )
 
 
@@ -77,7 +77,7 @@ def _welch(metric: Metric, units: OverUnits, level: float) -> Contrast:
         Side(u.mean, *t_ends(u.mean, u.squared_error, freedom, level)) for u in (own, other)
     )
     ratio = own.mean / other.mean if metric.lower >= 0 else NULL
-    ends = with_width(*(end.filter(defined(ratio)) for end in groups.ratio_ends(top, bottom)))
+    ends = with_width(*(end.filter(defined(ratio)) for end in mover.ratio_ends(top, bottom)))
     return Contrast(own.mean, other.mean, diff, low, high, ratio, *ends, p_value)
 
 

@@ -6,15 +6,14 @@ from frame_eval.formula.term import NULL, defined
 from frame_eval.metrics.averaging import averaged, is_whole, trials_of
 from frame_eval.metrics.registry import Metric
 from frame_eval.request.request import Request
+from frame_eval.uncertainty.averages import OfAverage
+from frame_eval.uncertainty.counts import OfCells, OfSamples, OfWholeProblem
 from frame_eval.uncertainty.estimates import Estimate
 from frame_eval.uncertainty.methods import Method, interval_method
-from frame_eval.uncertainty.of_averages import OfAverage
-from frame_eval.uncertainty.of_counts import OfCells, OfSamples, OfWholeProblem
-from frame_eval.uncertainty.of_probabilities import OfEce, OfMean
-from frame_eval.uncertainty.of_rankings import OfAuc, OfAveragePrecision, OfEer, OfKs
-from frame_eval.uncertainty.of_sums import OfMeanFromSums
 from frame_eval.uncertainty.options import Uncertainty
 from frame_eval.uncertainty.over_units import OverUnits
+from frame_eval.uncertainty.probability import OfEce, OfMean, OfMeanFromSums
+from frame_eval.uncertainty.ranking import OfAuc, OfAveragePrecision, OfEer, OfKs
 from frame_eval.uncertainty.resampling import resampled, reweighted
 from frame_eval.uncertainty.wilson import Ends, wilson, with_width
 

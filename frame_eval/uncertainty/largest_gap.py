@@ -16,8 +16,8 @@ from frame_eval.formula.term import UNITY, Term, as_term, defined, where
 from frame_eval.metrics.registry import Metric
 from frame_eval.request.request import Request
 from frame_eval.uncertainty.contrasts import correlation, side_of
-from frame_eval.uncertainty.groups import Side, difference_ends
 from frame_eval.uncertainty.methods import Method, interval_method
+from frame_eval.uncertainty.mover import Side, difference_ends
 from frame_eval.uncertainty.options import Uncertainty
 from frame_eval.uncertainty.wilson import Ends, wilson
 

@@ -5,9 +5,9 @@ from enum import Enum
 from frame_eval.metrics.averaging import is_cell, is_whole
 from frame_eval.metrics.registry import Metric
 from frame_eval.request.request import Request
-from frame_eval.request.soft import no_intervals
+from frame_eval.request.wrappers import no_intervals
+from frame_eval.uncertainty.counts import roles_of
 from frame_eval.uncertainty.options import Uncertainty
-from frame_eval.uncertainty.proportions import roles_of
 
 
 class Method(Enum):

@@ -12,7 +12,7 @@ from frames import assert_same, binary_metrics, predictions
 from sklearn import metrics as sk
 
 import frame_eval as fe
-from frame_eval.hosts import group_lists
+from frame_eval.hosts import expression
 from frame_eval.metrics import registry
 
 P = fe.evaluate(pl.col("p"))
@@ -221,7 +221,7 @@ def test_python_is_not_called_for_each_group(engine):
         df.select(P.f1("y").over("g")),
         df.rolling("i", period="5i").agg(P.log_loss("y")),
     ):
-        with mock.patch.object(group_lists, "execute", wraps=group_lists.execute) as execute:
+        with mock.patch.object(expression, "execute", wraps=expression.execute) as execute:
             plan.collect(engine=engine)
         assert 0 < execute.call_count < 200
 

@@ -10,8 +10,7 @@ from frame_eval import threads
 from frame_eval.engines.local.batch import COPIES, Batch
 from frame_eval.engines.local.program import Carry, Merge, Scan
 from frame_eval.engines.local.segments import IDENTITY, REDUCERS, GroupIds
-from frame_eval.engines.local.sort.parts import SortedParts
-from frame_eval.engines.local.sort.repeats import merge_repeats
+from frame_eval.engines.local.sort.parts import SortedParts, merge_repeats
 from frame_eval.formula.columns import ACTUAL, UNIT, WEIGHT
 from frame_eval.formula.operations import Array
 from frame_eval.formula.steps import PRECISION, Block, Values

@@ -14,8 +14,7 @@ from frame_eval.formula.as_polars import Translator
 from frame_eval.formula.columns import GROUP_THRESHOLD
 from frame_eval.formula.operations import AGGREGATES, CROSSINGS
 from frame_eval.formula.term import ONE, Rows, Term, column, outer_aggregates, walk
-from frame_eval.queries.local_needs import local_needs
-from frame_eval.queries.query import Query
+from frame_eval.queries.query import Query, local_needs
 from frame_eval.reading.examples import example_columns, is_kept
 from frame_eval.request.layout import Kind, Model
 

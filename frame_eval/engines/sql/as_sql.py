@@ -6,15 +6,14 @@ from functools import partial
 
 import numpy as np
 
+from frame_eval.engines.sql import distributions
 from frame_eval.engines.sql import nodes as n
-from frame_eval.engines.sql import tails
 from frame_eval.engines.sql.dialects import NAN
 from frame_eval.engines.sql.nodes import Node
 from frame_eval.engines.sql.table import Table
-from frame_eval.formula.columns import LABEL
-from frame_eval.formula.infinity import may_be_infinite
-from frame_eval.formula.operations import AGGREGATES, round_to
-from frame_eval.formula.term import NULL, ONE, Term, apply, greatest, where
+from frame_eval.formula.columns import LABEL, ROW_THRESHOLD, THRESHOLD
+from frame_eval.formula.operations import AGGREGATES, FLAGS, round_to
+from frame_eval.formula.term import NULL, ONE, Term, apply, greatest, walk, where
 
 # The key that tells the models of a call apart.
 MODEL = "model_number"
@@ -110,13 +109,13 @@ class SqlTranslator:
             case "edge_at":
                 return n.pick(n.cast(self(args[0]), "int"), list(map(n.double, term.value)))
             case "t_tail":
-                return tails.t_tail(self._dialect, *map(self._named, args))
+                return distributions.t_tail(self._dialect, *map(self._named, args))
             case "t_quantile":
-                return tails.t_quantile(args[0].value, self._named(args[1]))
+                return distributions.t_quantile(args[0].value, self._named(args[1]))
             case "sign_test":
-                return self(tails.sign_test(*args))
+                return self(distributions.sign_test(*args))
             case "ways_up_to":
-                return tails.ways_up_to(self._dialect, *map(self._named, args))
+                return distributions.ways_up_to(self._dialect, *map(self._named, args))
             case "eq" if args[0] is args[1]:
                 return n.is_present(self(args[0]))
             case "and":
@@ -214,3 +213,15 @@ def aggregated(term: Term, value: Node) -> Node:
 def _nan_as_null(term: Term, value: Node) -> Node:
     """Arithmetic on infinities can give NaN, which SQL takes for the greatest of numbers."""
     return n.call("nullif", value, NAN) if may_be_infinite(term) else value
+
+
+def may_be_infinite(term: Term) -> bool:
+    """Then inf - inf or 0 * inf can give NaN."""
+    return any(
+        part is THRESHOLD
+        or part is ROW_THRESHOLD
+        or part.op in ("exp", "pow")
+        or (part.op != "clip" and any(arg.value in (math.inf, -math.inf) for arg in part.args))
+        for part in walk([term], FLAGS)
+        if not part.is_flag  # it is 0 or 1, whatever it compares
+    )

@@ -5,10 +5,11 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
 
+import polars as pl
+
 from frame_eval.checks.rules import class_sources
 from frame_eval.engines.sql import nodes as n
 from frame_eval.engines.sql.as_sql import MODEL, SqlTranslator, is_model_among
-from frame_eval.engines.sql.grades import grades, with_predicted_grade
 from frame_eval.engines.sql.nodes import Columns, Node
 from frame_eval.engines.sql.table import Script, Table
 from frame_eval.engines.sql.values import SqlReader, raw
@@ -31,9 +32,10 @@ from frame_eval.formula.scoring import Scale, for_model
 from frame_eval.formula.term import Term, as_term, substitute, walk
 from frame_eval.queries.query import Query
 from frame_eval.reading import inputs
+from frame_eval.reading.binarizations import Recipe, predicted_class, recipes
 from frame_eval.reading.examples import example_columns, is_kept
-from frame_eval.reading.views import Recipe, predicted_class, recipes
-from frame_eval.request.layout import Kind, Model
+from frame_eval.request.classes import grades_of
+from frame_eval.request.layout import Kind, Layout, Model
 
 LEVEL, CLASS_KEY = "subtotal_level", str(CLASS.value)
 _KEPT, _IS_FLOAT32 = "is_kept", "is_float32"
@@ -284,3 +286,25 @@ class Frame:
 
     def _filtered(self, hint: str, step: str, where: Node) -> str:
         return self.script.step(hint, n.select({}, step, star=True, where=where))
+
+
+def grades(script: Script, layout: Layout, classes: str, key: str) -> str:
+    """The step of classes, each with its grade."""
+    table, member, dtype = Table(script, classes, [], key), n.column(key), layout.labels[0].dtype
+    if layout.classes is not None:
+        grade = n.pick(member, list(map(n.double, grades_of(layout, layout.classes.to_list()))))
+    elif isinstance(dtype, pl.Enum):
+        labels = enumerate(map(script.dialect.text, dtype.categories))
+        grade = n.first_of((n.eq(n.as_text(member), label), n.double(k)) for k, label in labels)
+    else:
+        grade = table.running("sum", n.double(1), falling=False)
+    return table.select("grades", {key: member, GRADE.value: grade})
+
+
+def with_predicted_grade(example: SqlTranslator, layout: Layout, grades: str, key: str) -> str:
+    table = example.table
+    predicted = table.column_for("predicted", example(predicted_class(layout)))
+    renamed = {predicted: n.column(key), PREDICTED_GRADE.value: n.column(GRADE.value)}
+    step = table.script.step("predicted_grades", n.select(renamed, grades))
+    table.join(step, [PREDICTED_GRADE.value], [predicted])
+    return table.settled()

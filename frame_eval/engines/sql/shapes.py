@@ -9,7 +9,6 @@ import polars as pl
 
 from frame_eval.engines.sql import nodes as n
 from frame_eval.engines.sql.across import SqlLevelTable, level_keys
-from frame_eval.engines.sql.adjust import adjusted
 from frame_eval.engines.sql.cases import CLASS_KEY, Frame
 from frame_eval.engines.sql.checks import Checks
 from frame_eval.engines.sql.nodes import Columns, Node
@@ -226,3 +225,19 @@ def _square(frame: Frame) -> str:
     return Table(script, both, list(pair)).aggregate(
         "cells", {"cell": n.call("sum", n.column("cell"))}
     )
+
+
+def adjusted(table: Table, p_value: Node, method: str | None) -> Node:
+    """`table` has no keys, so its windows span the whole result."""
+    if method is None:
+        return p_value
+    table.order = table.column_for("p", p_value)
+    tests, rank = table.overall("count", p_value), table.running("count", p_value, falling=False)
+    # Equal p-values get their ranks in any order. Sorting by rank keeps the next window to it.
+    table.order = rank.name
+    if method == "holm":
+        bound = n.mul(p_value, n.add(n.sub(tests, rank), n.integer(1)))
+        value = table.running("max", bound, falling=False)
+    else:
+        value = table.running("min", n.div(n.mul(p_value, tests), rank), falling=True)
+    return n.when(n.is_present(p_value), n.call("least", value, n.double(1)))

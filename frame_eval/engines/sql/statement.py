@@ -18,8 +18,7 @@ from frame_eval.engines.sql.nodes import Node
 from frame_eval.engines.sql.table import Script, Table
 from frame_eval.engines.sql.values import SqlReader, parsed_labels
 from frame_eval.errors import EvalError
-from frame_eval.queries.local_needs import local_needs
-from frame_eval.queries.query import Query
+from frame_eval.queries.query import Query, local_needs
 from frame_eval.reading.examples import is_absent
 from frame_eval.request.source import Column
 

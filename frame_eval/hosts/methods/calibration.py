@@ -12,8 +12,7 @@ from frame_eval.hosts.methods.base import Frame, Methods
 from frame_eval.hosts.pandas_values import frame_to_polars
 from frame_eval.inference.calibrate import calibrate
 from frame_eval.inference.fit_calibration import fit_calibration
-from frame_eval.queries.calibration import calibration
-from frame_eval.queries.gains import gains
+from frame_eval.queries.bins import calibration, gains
 from frame_eval.queries.query import require_per_class
 from frame_eval.request.options import (
     CalibrationOptions,

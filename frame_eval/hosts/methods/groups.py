@@ -8,8 +8,7 @@ from frame_eval.hosts.methods.base import Frame, Methods
 from frame_eval.inference.drift import drift
 from frame_eval.metrics.registry import MetricsLike, resolve_all
 from frame_eval.queries import measures
-from frame_eval.queries.compare_groups import compare_groups
-from frame_eval.queries.gaps import DEFAULT_METRICS, gaps
+from frame_eval.queries.groups import DEFAULT_METRICS, compare_groups, gaps
 from frame_eval.queries.query import require_per_class
 from frame_eval.request.options import CompareOptions, Shared, TestOptions, takes_options
 from frame_eval.uncertainty.options import Uncertainty

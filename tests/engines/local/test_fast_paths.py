@@ -19,7 +19,7 @@ from hypothesis import strategies as st
 import frame_eval as fe
 from frame_eval import threads
 from frame_eval.engines.local import codes
-from frame_eval.engines.local.sort import keys, packing, parts, repeats
+from frame_eval.engines.local.sort import keys, packing, parts
 
 
 @contextlib.contextmanager
@@ -64,7 +64,7 @@ def test_repeated_scores_are_counted_to_the_same_values(table):
         assert_same(found, {name: [values[name] for values in expected] for name in metrics})
 
     for check in (ranking, probability):
-        with tiny_chunks(32), table(), reaching(repeats, "_counted"):
+        with tiny_chunks(32), table(), reaching(parts, "_counted"):
             check()
 
 
@@ -88,7 +88,7 @@ def test_counting_repeats_changes_no_table(method, options, dtype):
         pl.when(pl.col("q") < 0.02).then("p").otherwise(pl.col("p").round(1)).cast(dtype)
     )
     expected = call(frame, "polars", method, "y", "p", by="g", **options)
-    with tiny_chunks(256), reaching(repeats, "_counted"):
+    with tiny_chunks(256), reaching(parts, "_counted"):
         found = call(frame, "polars", method, "y", "p", by="g", **options)
     assert_same(found, expected)
 

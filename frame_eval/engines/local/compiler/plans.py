@@ -32,7 +32,7 @@ from frame_eval.formula.operations import CROSSINGS, Array
 from frame_eval.formula.scoring import Scale, mirrored
 from frame_eval.formula.steps import Graph, Key
 from frame_eval.formula.term import Rows, Term, as_term, substitute, walk
-from frame_eval.reading.views import Recipe, predicted_class, recipes
+from frame_eval.reading.binarizations import Recipe, predicted_class, recipes
 
 
 def compile_plan(terms: Sequence[Term], schema: ExampleSchema, *, resampled: bool = False) -> Plan:

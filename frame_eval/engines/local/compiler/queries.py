@@ -20,7 +20,7 @@ from frame_eval.formula.columns import CARRIED, LABEL
 from frame_eval.formula.steps import Graph
 from frame_eval.queries import shapes
 from frame_eval.queries.query import Query
-from frame_eval.reading.views import predicted_class
+from frame_eval.reading.binarizations import predicted_class
 from frame_eval.request.layout import Kind
 
 

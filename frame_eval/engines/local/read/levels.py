@@ -15,7 +15,7 @@ from frame_eval.engines.local.read.columns import Input
 from frame_eval.engines.local.read.saved import match_key
 from frame_eval.errors import EvalError, listing
 from frame_eval.formula.operations import Array
-from frame_eval.request.across import Across, shown
+from frame_eval.request.keys import Across, shown
 
 
 class Levels:

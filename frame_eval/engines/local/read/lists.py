@@ -13,14 +13,14 @@ from frame_eval.engines.local.read.validate import check_exact
 from frame_eval.errors import EvalError, listing
 from frame_eval.formula.operations import Array
 from frame_eval.reading.examples import is_ignored_row
-from frame_eval.request.layout import Layout
-from frame_eval.request.lists import (
+from frame_eval.request.labels import (
     Packing,
     holds_labels,
     item_dtype,
     named_score_dtypes,
     packing_of,
 )
+from frame_eval.request.layout import Layout
 from frame_eval.request.request import Request
 from frame_eval.request.source import Column, is_number
 

@@ -1,20 +1,22 @@
-"""The terms of a table of bins."""
+"""`calibration` and `gains`: a row for each bin of scores."""
+
+import math
 
 import polars as pl
 
-from frame_eval.checks.needs import Needs
+from frame_eval.checks.needs import Needs, covered_by_edges, probabilities_for
 from frame_eval.errors import EvalError
 from frame_eval.formula.binary import Binary
 from frame_eval.formula.bins import Binning
 from frame_eval.formula.classes import View
 from frame_eval.formula.columns import LABEL, NEG, POS, SCORE, SHARE, accumulate
-from frame_eval.formula.term import ONE, Term, aggregate, apply, defined, in_bin_below
-from frame_eval.queries.query import Output, Query, ends_of
+from frame_eval.formula.term import ONE, Term, aggregate, apply, cum_sum, defined, in_bin_below
+from frame_eval.queries.query import Output, Query, ends_of, positives
 from frame_eval.queries.shapes import PerBin
 from frame_eval.request.request import Request
+from frame_eval.uncertainty.counts import mixed_trials
 from frame_eval.uncertainty.methods import Method, bin_method
 from frame_eval.uncertainty.options import Uncertainty
-from frame_eval.uncertainty.proportions import mixed_trials
 from frame_eval.uncertainty.wilson import Ends, wilson
 
 
@@ -93,3 +95,61 @@ def _edge(binning: Binning, position: Term) -> Term:
     if binning.given_edges:
         return apply("edge_at", position, value=binning.given_edges)
     return position / binning.count
+
+
+def calibration(
+    request: Request, binning: Binning, ci: Uncertainty | None, top_label: bool = False
+) -> Query:
+    if top_label and not request.classes.single_label:
+        raise EvalError(
+            "top_label is for one label among several classes, with a score for each. Leave it"
+            " out for a binary or multilabel problem."
+        )
+    if top_label and request.layout.only is not None:
+        raise EvalError("top_label is one curve over every class, so it takes no only.")
+    b = Binned(request, binning, View.TOP if top_label else View.OWN)
+    outputs = [
+        Output("bin", pl.Int64, b.position),
+        Output("lower", pl.Float64, b.lower),
+        Output("upper", pl.Float64, b.upper),
+        Output("n", pl.Int64, b.rows),
+        *b.weight_sum(),
+        Output("mean_score", pl.Float64, b.mean_score),
+        Output("observed", pl.Float64, b.observed),
+    ]
+    ranges = probabilities_for("calibration"), *covered_by_edges([b.index])
+    needs = Needs(ranges, "top_label" if top_label else None)
+    return b.query(outputs, needs, ci)
+
+
+def gains(request: Request, binning: Binning, ci: Uncertainty | None) -> Query:
+    b = Binned(request, binning)
+    # Given edges number their bands, so that a number means the same band in every group.
+    band = binning.count - b.position if binning.edges else cum_sum(b.is_listed)
+    weight, pos = cum_sum(b.sums.weight), cum_sum(b.sums.pos)
+    base_rate = pos.max() / weight.max()
+    has_mean = (b.least > -math.inf) | (b.greatest < math.inf)
+    values = {
+        "mean_score": b.mean_score.clip(b.least, b.greatest).filter(has_mean),
+        "observed": b.observed,
+        "lift": b.observed / base_rate,
+        "cum_share": _share(weight),
+        "cum_recall": _share(pos),
+        "cum_lift": pos / weight / base_rate,
+        "cum_gap": _share(pos) - _share(cum_sum(b.neg)),
+    }
+    outputs = [
+        Output("band", pl.Int64, band),
+        Output("min_score", pl.Float64, b.least),
+        Output("max_score", pl.Float64, b.greatest),
+        Output("n", pl.Int64, b.rows),
+        *positives(request, b.positive_rows),
+        *b.weight_sum(),
+        *(Output(name, pl.Float64, value) for name, value in values.items()),
+    ]
+    return b.query(outputs, Needs(tuple(covered_by_edges([b.index]))), ci, falling=True)
+
+
+def _share(running: Term) -> Term:
+    """A running total's share of its own end, which is then exactly 1."""
+    return running / running.max()

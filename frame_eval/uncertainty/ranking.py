@@ -10,9 +10,9 @@ from frame_eval.metrics.averaging import averaged
 from frame_eval.metrics.counts import fnr, fpr, recall
 from frame_eval.metrics.registry import Metric
 from frame_eval.request.request import Request
+from frame_eval.uncertainty.counts import hypotenuse
 from frame_eval.uncertainty.estimates import Estimate
 from frame_eval.uncertainty.influence import Influence, Spread, slopes_of
-from frame_eval.uncertainty.proportions import hypotenuse
 from frame_eval.uncertainty.wilson import Ends, trials_for, wilson
 
 # DeLong's interval holds from this many of the rarer class on the rarer side of the ranking.

@@ -1,4 +1,4 @@
-"""The arguments for rows and cells that are not whole: `ignore`, `invalid` and a mask."""
+"""The arguments for rows and cells that cannot be used as they are: `ignore`, `invalid`, a mask."""
 
 from collections.abc import Iterable, Mapping
 from typing import Any
@@ -6,9 +6,8 @@ from typing import Any
 import polars as pl
 
 from frame_eval.errors import EvalError, one_of
-from frame_eval.request.labels import can_hold, plain
+from frame_eval.request.labels import can_hold, holds_labels, item_dtype, plain
 from frame_eval.request.layout import Kind, Layout
-from frame_eval.request.lists import holds_labels, item_dtype
 from frame_eval.request.source import Source, holding
 
 

@@ -9,7 +9,7 @@ from frame_eval.formula.term import Term, defined, fixed, greatest
 from frame_eval.metrics.averaging import class_shares
 from frame_eval.uncertainty.estimates import Estimate
 from frame_eval.uncertainty.influence import Influence
-from frame_eval.uncertainty.of_rankings import lowered_ap
+from frame_eval.uncertainty.ranking import lowered_ap
 from frame_eval.uncertainty.wilson import Ends, wilson
 
 # Below this harmonic mean of the classes' positives, an average is too biased for any interval.

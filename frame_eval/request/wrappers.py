@@ -1,4 +1,4 @@
-"""The wrappers that say what a model's scores mean."""
+"""The wrappers that say what a column means: logits, lower is positive, soft labels and counts."""
 
 from dataclasses import dataclass
 from typing import Any
@@ -50,3 +50,44 @@ def unwrapped(argument: str, reference: Any) -> tuple[Any, Scale]:
     if argument != "score":
         raise EvalError(f"{reference!r} describes scores, and {argument} holds labels. Use score=.")
     return reference.reference, reference.scale
+
+
+@dataclass(frozen=True, eq=False)
+class Soft:
+    """A column of shares within [0, 1]. Made by `soft`."""
+
+    reference: Any
+
+
+def soft(column: Any) -> Soft:
+    """For `label=`: each row is positive with this share of its weight, and negative with the rest.
+
+    >>> df = pl.DataFrame({"votes": [0.0, 0.25, 0.75, 1.0], "p": [0.1, 0.6, 0.4, 0.9]})
+    >>> df.eval.recall(fe.soft("votes"), "p").to_dicts()
+    [{'n': 4, 'n_pos': 2.0, 'recall': 0.625}]
+    """
+    return Soft(column)
+
+
+def no_intervals(what: str) -> EvalError:
+    return EvalError(
+        f"{what} cannot be given with fe.soft: a share does not say how many draws it rests on."
+        " Ask for values alone, or pass a label of 0 or 1."
+    )
+
+
+@dataclass(frozen=True, eq=False)
+class Counts:
+    """A column of whole numbers of identical rows. Made by `counts`."""
+
+    reference: Any
+
+
+def counts(column: Any) -> Counts:
+    """For `weight=`: each row stands for this many identical rows, in intervals and tests too.
+
+    >>> df = pl.DataFrame({"y": [0, 1, 1], "p": [0.2, 0.4, 0.9], "rows": [50, 3, 7]})
+    >>> df.eval.recall("y", "p", weight=fe.counts("rows")).to_dicts()
+    [{'n': 60, 'n_pos': 10, 'recall': 0.7}]
+    """
+    return Counts(column)
