@@ -25,10 +25,10 @@ print("mAP in each fold, and over all rows")
 print(digits.eval.mean_average_precision("digit", "probs", classes=range(10), by=fe.rollup("fold")))
 
 print("\nAP of each digit, in each fold")
-per_class = digits.eval.average_precision(
+by_class = digits.eval.average_precision(
     "digit", "probs", classes=range(10), by="fold", average=None
 )
-print(per_class.pivot("fold", index="class_label", values="average_precision"))
+print(by_class.pivot("fold", index="class_label", values="average_precision"))
 
 print("\nThe commonest mistakes")
 cells = digits.eval.confusion("digit", "probs", classes=range(10), normalize="actual")

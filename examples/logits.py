@@ -34,8 +34,8 @@ print("About as accurate, but log loss shows which one is sure of its mistakes")
 print(output.eval.metrics("digit", models, metrics=["accuracy", "log_loss", "ece"], **reading))
 
 print("\nThe hardest digits")
-per_class = output.eval.average_precision("digit", models[0], average=None, **reading)
-print(per_class.sort("average_precision").head(3))
+by_class = output.eval.average_precision("digit", models[0], average=None, **reading)
+print(by_class.sort("average_precision").head(3))
 
 output.eval.report("digit", models, **reading).save(path)
 print(f"Wrote {path}")

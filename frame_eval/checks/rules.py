@@ -9,11 +9,11 @@ import polars as pl
 
 from frame_eval.checks import messages
 from frame_eval.checks.messages import MAX_EXACT_INTEGER, WEIGHT_RANGE
-from frame_eval.checks.needs import Needs, ScoreRange
+from frame_eval.checks.requirements import InputRequirements, ScoreRange
 from frame_eval.errors import EvalError
 from frame_eval.formula.columns import PREDICTED
 from frame_eval.formula.scoring import Scale, sigmoid
-from frame_eval.formula.term import Rows, Term, any_of, apply, column, defined
+from frame_eval.formula.term import Rows, Term, any_of, apply, column, is_not_null
 from frame_eval.reading import inputs
 from frame_eval.reading.examples import (
     class_columns,
@@ -55,30 +55,34 @@ class Rule:
     is_broken: Term
     # Takes the findings as text, so that SQL can fill them in.
     message: Callable[..., str]
-    findings: Sequence[Term | Labels] = ()
+    statistics: Sequence[Term | Labels] = ()
 
     @property
     def shown(self) -> list[Term]:
-        pairs = ((f.first, f.second) if isinstance(f, Labels) else (f,) for f in self.findings)
+        pairs = ((f.first, f.second) if isinstance(f, Labels) else (f,) for f in self.statistics)
         return [term for pair in pairs for term in pair]
 
 
 class RowRules:
     """The rules for one model's rows, in the order that they are told."""
 
-    def __init__(self, request: Request, model: Model, needs: Needs, kept: Term | None) -> None:
+    def __init__(
+        self, request: Request, model: Model, requirements: InputRequirements, kept: Term | None
+    ) -> None:
         """With `kept`, the other rows are not looked at."""
         self._request, self._kept = request, kept
         # The label that is not positive, or null where the rows do not show it.
         self.negative_label: Term | None = None
-        self.rules = list(self._all(model, needs))
+        self.rules = list(self._all(model, requirements))
 
     @classmethod
-    def of_input(cls, request: Request, model: Model, needs: Needs) -> "RowRules":
+    def of_input(
+        cls, request: Request, model: Model, requirements: InputRequirements
+    ) -> "RowRules":
         """For an engine that checks the rows before it drops any."""
-        return cls(request, model, needs, is_kept(request, [model]))
+        return cls(request, model, requirements, is_kept(request, [model]))
 
-    def _all(self, model: Model, needs: Needs) -> Iterator[Rule]:
+    def _all(self, model: Model, requirements: InputRequirements) -> Iterator[Rule]:
         request, layout = self._request, self._request.layout
         if not request.drops_missing:
             yield from map(self._missing, required_columns(request, [model]))
@@ -92,7 +96,7 @@ class RowRules:
         if request.weight is not None:
             yield from self._weights(request.weight)
         for score in () if layout.predicted else model.columns:
-            yield from self._scores(score, model, needs)
+            yield from self._scores(score, model, requirements)
         if layout.is_graded:
             yield self._grades(model.columns[0])
         for labels in filter(self._is_checked, class_columns(request, model).values()):
@@ -101,8 +105,8 @@ class RowRules:
             yield self._names_for_ids(model.columns[0], layout.names)
         if layout.takes_softmax(model):
             yield self._softmax(model)
-        elif needs.sum_to_one:
-            yield self._sums(model, needs.sum_to_one)
+        elif requirements.sum_to_one:
+            yield self._sums(model, requirements.sum_to_one)
 
     def _is_checked(self, labels: Column) -> bool:
         return not self._request.counts_invalid or labels in self._request.layout.labels
@@ -142,7 +146,7 @@ class RowRules:
         values = inputs.number(correct)
         low, high = self._ends(values.filter((values != 0) & (values != 1)))
         message = partial(messages.not_right_or_wrong, correct.name)
-        return Rule(defined(low), message, [Labels(low, high, False)])
+        return Rule(is_not_null(low), message, [Labels(low, high, False)])
 
     def _two_labels(self, columns: list[Column]) -> Iterator[Rule]:
         """There are two labels at most if the least and the greatest negative one agree."""
@@ -164,8 +168,8 @@ class RowRules:
                 found = Labels(low, high, False)
                 yield Rule(is_broken & is_fraction, partial(messages.continuous, name), [found])
             if labels.dtype == pl.Null and is_number:  # of unknown type, so it may hold text
-                words = self._ends(inputs.text(labels).filter(~defined(label)))
-                yield Rule(defined(words[0]), too_many, [Labels(*words, True)])
+                words = self._ends(inputs.text(labels).filter(~is_not_null(label)))
+                yield Rule(is_not_null(words[0]), too_many, [Labels(*words, True)])
             if is_text:
                 for a, b in ((literal(pos_label), low), (literal(pos_label), high), (low, high)):
                     is_twin = (a != b) & (folded(a) == folded(b))
@@ -190,7 +194,9 @@ class RowRules:
         is_extreme = (high > 0) & ((high < WEIGHT_RANGE[0]) | (high > WEIGHT_RANGE[1]))
         yield Rule(is_extreme, partial(messages.extreme_weight, weight.name), [high])
 
-    def _scores(self, score: Column, model: Model, needs: Needs) -> Iterator[Rule]:
+    def _scores(
+        self, score: Column, model: Model, requirements: InputRequirements
+    ) -> Iterator[Rule]:
         if not (score.dtype.is_float() or score.dtype == pl.Boolean):
             # A column of unknown type is compared as floats, which round the limit + 1 down.
             limit = MAX_EXACT_INTEGER - 1 if score.dtype == pl.Null else MAX_EXACT_INTEGER
@@ -198,7 +204,7 @@ class RowRules:
             yield Rule(low < literal(-limit), partial(messages.inexact_integer, score.name), [low])
             yield Rule(high > literal(limit), partial(messages.inexact_integer, score.name), [high])
         values = self._unmasked(given_score(self._request, score), score)
-        for allowed in needs.ranges:
+        for allowed in requirements.ranges:
             if allowed.of_probabilities and model.scale is Scale.LOGITS:
                 yield from self._sigmoids(score, model, allowed)
                 continue
@@ -224,7 +230,7 @@ class RowRules:
 
     def _classes(self, labels: Column) -> Iterator[Rule]:
         classes, label = self._request.layout.classes, inputs.label(labels)
-        is_stranger = defined(label) if classes is None else ~inputs.is_a_class(labels)
+        is_stranger = is_not_null(label) if classes is None else ~inputs.is_a_class(labels)
         if labels.dtype.is_float() or labels.dtype.is_decimal():
             is_fraction = is_stranger & (inputs.number(labels) != inputs.number(labels).floor())
             found = Labels(*self._ends(label.filter(is_fraction)), False)
@@ -265,7 +271,7 @@ def class_rules(request: Request) -> Iterator[Rule]:
         is_twin = CLASS_LABEL != FIRST_SPELLING
         twin = CLASS_LABEL.filter(is_twin).min()
         found = Labels(FIRST_SPELLING.filter(CLASS_LABEL == twin).min(), twin, True)
-        yield Rule(defined(twin), partial(messages.spellings, first.name), [found])
+        yield Rule(is_not_null(twin), partial(messages.spellings, first.name), [found])
     for label in layout.only or ():
         is_absent = ((CLASS_LABEL == literal(label)).sum() == 0) & (IS_ACTUAL.sum() > 0)
         yield Rule(is_absent, partial(messages.absent_class, first.name, label))

@@ -28,8 +28,8 @@ from frame_eval.formula.term import (
     aggregate,
     as_term,
     at_score_precision,
-    defined,
     greatest,
+    is_not_null,
 )
 
 CELL_NAMES = ("tp", "fp", "fn", "tn")
@@ -212,18 +212,18 @@ class Binary:
         outcomes = LABEL & flagged, ~LABEL & flagged, LABEL & ~flagged, ~LABEL & ~flagged
         totals = [self.total(outcome) for outcome in outcomes]
         if self.threshold is GROUP_THRESHOLD:
-            totals = [total.filter(defined(GROUP_THRESHOLD)) for total in totals]
+            totals = [total.filter(is_not_null(GROUP_THRESHOLD)) for total in totals]
         elif self.may_lack_threshold:
-            totals = [total.filter((~defined(self.threshold)).sum() == 0) for total in totals]
+            totals = [total.filter((~is_not_null(self.threshold)).sum() == 0) for total in totals]
         tp, fp, fn, tn = totals
-        threshold = cut if cut.rows is None else sole(cut)
+        threshold = cut if cut.rows is None else unique_or_null(cut)
         return Cells(tp, fp, fn, tn, threshold, self.is_sampled, scoring=self.scoring)
 
     def sweep(self) -> Sweep:
         s = replace(self._ranked(), scoring=self.scoring)
         if not self.has_unretrieved:
             return s
-        tp, fp, fn, tn = (cell.filter(defined(THRESHOLD)) for cell in s.four)
+        tp, fp, fn, tn = (cell.filter(is_not_null(THRESHOLD)) for cell in s.four)
         return replace(s, tp=tp, fp=fp, fn=fn, tn=tn, complete=s)
 
     def _ranked(self) -> Sweep:
@@ -287,7 +287,7 @@ def row_weights(
     return up.filter(up > 0).fill_null(down), down.filter(down > 0).fill_null(up)
 
 
-def sole(term: Term) -> Term:
+def unique_or_null(term: Term) -> Term:
     """The value that all of a group's rows share, or null where they differ."""
     return term.max().filter(term.max() == term.min())
 

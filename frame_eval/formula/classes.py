@@ -1,23 +1,23 @@
-"""What formulas over several classes receive: binary problems, seen in different views."""
+"""What formulas over several classes receive: binary problems, seen in different binarizations."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from enum import Enum
 from typing import NamedTuple
 
-from frame_eval.formula.binary import DEFAULT_THRESHOLD, Binary, Cells, sole
+from frame_eval.formula.binary import DEFAULT_THRESHOLD, Binary, Cells, unique_or_null
 from frame_eval.formula.columns import EXAMPLE_CELLS, IS_CHOSEN
-from frame_eval.formula.term import NULL, Rows, Term, defined, rewrite
+from frame_eval.formula.term import NULL, Rows, Term, is_not_null, rewrite
 
 
-class View(Enum):
+class Binarization(Enum):
     """The ways to read a frame as binary problems."""
 
-    OWN = "each class against the rest, by its own score; a binary frame has one class"
-    BALANCED = "as OWN, with every true class reweighted to the same total"
+    ONE_VS_REST = "each class against the rest, by its own score; a binary frame has one class"
+    BALANCED = "as ONE_VS_REST, with every true class reweighted to the same total"
     CHOICES = "each class by whether it was predicted, leaving out the true negatives"
     DECISIONS = "as CHOICES, with the true negatives: a case for every example and class"
-    POOLED = "the cases of all the chosen classes as one problem"
+    MICRO = "the cases of all the chosen classes as one problem"
     TOP = "each example's top score, positive where that class is the true one"
     TRUTH = "each example's score for its true class, always positive"
     RANK = "how many classes come before each example's true class, as the score"
@@ -31,46 +31,51 @@ class View(Enum):
 
 
 class Scope(NamedTuple):
-    """Whose cases a term runs over: a view of the model, or of the baseline beside it."""
+    """Whose cases a term runs over: a binarization of the model, or of the baseline beside it."""
 
-    view: View
+    binarization: Binarization
     of_baseline: bool = False
 
 
-def each(term: Term, view: View = View.OWN) -> Term:
+def per_class(term: Term, binarization: Binarization = Binarization.ONE_VS_REST) -> Term:
     """A binary problem's value, for every class of a group."""
-    return Term("each", (term,), Rows.CLASSES, Scope(view))
+    return Term("per_class", (term,), Rows.CLASSES, Scope(binarization))
 
 
-def whole(term: Term, view: View) -> Term:
-    """A binary problem's value, in a view that has one problem per group."""
-    return Term("whole", (term,), None, Scope(view))
+def per_group(term: Term, binarization: Binarization) -> Term:
+    """A binary problem's value, in a binarization that has one problem per group."""
+    return Term("per_group", (term,), None, Scope(binarization))
 
 
-def given(term: Term) -> Term:
-    """The way back in: a value of the class or of the group, for use within its problem."""
-    return term if term.op == "constant" else Term("given", (term,), None)
+def broadcast(term: Term) -> Term:
+    """Broadcast a per-class or per-group value to the rows of its problem."""
+    return term if term.op == "constant" else Term("broadcast", (term,), None)
 
 
-def per_unit(term: Term, view: View, *, by_class: bool) -> Term:
-    """A column of `View.UNITS`: the sum of a term over each unit's cases in another view.
+def per_unit(term: Term, binarization: Binarization, *, by_class: bool) -> Term:
+    """A column of `Binarization.UNITS`: the sum of a term over each unit's cases in another
+    binarization.
 
-    `by_class` says whether that view has a problem for each class, as under `each`.
+    `by_class` says whether that binarization has a problem for each class, as under `per_class`.
     """
-    return Term("per_unit", ((each if by_class else whole)(term, view),), Rows.CASES)
+    return Term(
+        "per_unit", ((per_class if by_class else per_group)(term, binarization),), Rows.CASES
+    )
 
 
 def per_value(term: Term) -> Term:
-    """A column of `View.PER`: a term over classes, as if `per` were one more key."""
+    """A column of `Binarization.PER`: a term over classes, as if `per` were one more key."""
     return Term("per_value", (term,), Rows.PER)
 
 
 def by_scope(terms: Iterable[Term]) -> dict[tuple[Scope, bool], list[Term]]:
-    """Those made by `each` or `whole`, by their scope and by whether it has a problem per class."""
+    """Those made by `per_class` or `per_group`, by their scope and by whether it has a problem per
+    class.
+    """
     found: dict[tuple[Scope, bool], list[Term]] = {}
     for term in terms:
-        if term.op in ("each", "whole"):
-            found.setdefault((term.value, term.op == "each"), []).append(term)
+        if term.op in ("per_class", "per_group"):
+            found.setdefault((term.value, term.op == "per_class"), []).append(term)
     return found
 
 
@@ -80,9 +85,12 @@ def of_baseline(term: Term) -> Term:
     def change(part: Term) -> Term:
         if part.op == "by_model":
             return Term(part.op, part.args, part.rows, part.value._replace(of_baseline=True))
-        if not isinstance(part.value, Scope) or part.value.view in (View.UNITS, View.PER):
+        if not isinstance(part.value, Scope) or part.value.binarization in (
+            Binarization.UNITS,
+            Binarization.PER,
+        ):
             return part
-        return Term(part.op, part.args, part.rows, Scope(part.value.view, True))
+        return Term(part.op, part.args, part.rows, Scope(part.value.binarization, True))
 
     return rewrite(term, change)
 
@@ -114,10 +122,10 @@ class Classes:
         """Every class's cells."""
         if not self.predicts_top_score:
             c = self.binary.cells()
-            tp, fp, fn, tn, threshold = map(each, (c.tp, c.fp, c.fn, c.tn, c.threshold))
+            tp, fp, fn, tn, threshold = map(per_class, (c.tp, c.fp, c.fn, c.tn, c.threshold))
             return Cells(tp, fp, fn, tn, threshold, c.weighted, scoring=c.scoring)
         c = replace(self.binary, threshold=DEFAULT_THRESHOLD).cells()
-        tp, fp, fn = (each(cell, View.CHOICES) for cell in (c.tp, c.fp, c.fn))
+        tp, fp, fn = (per_class(cell, Binarization.CHOICES) for cell in (c.tp, c.fp, c.fn))
         # Counting true negatives would take a case for every example and class.
         tn = ((tp + fn).sum() - (tp + fn) - fp).clip(0)
         return Cells(tp, fp, fn, tn, NULL, c.weighted)
@@ -126,25 +134,30 @@ class Classes:
         """The chosen classes' cells, added up."""
         c = self.cells()
         tp, fp, fn, tn = (self.chosen(cell).sum().filter(self._have_cells()) for cell in c.four)
-        threshold = c.threshold if c.threshold.rows is None else sole(self.chosen(c.threshold))
+        threshold = (
+            c.threshold if c.threshold.rows is None else unique_or_null(self.chosen(c.threshold))
+        )
         return replace(c.with_four((tp, fp, fn, tn)), threshold=threshold)
 
     def example_cells(self) -> Cells:
-        """The cells of each case of `View.CELLS`."""
+        """The cells of each case of `Binarization.CELLS`."""
         tp, fp, fn, tn = EXAMPLE_CELLS
         return Cells(tp, fp, fn, tn, self.binary.threshold, False, scoring=self.binary.scoring)
 
-    def of_decisions(self, term: Term, view: View) -> Term:
-        """A value in a view that needs every chosen class's threshold."""
-        value = whole(term, view)
+    def of_decisions(self, term: Term, binarization: Binarization) -> Term:
+        """A value in a binarization that needs every chosen class's threshold."""
+        value = per_group(term, binarization)
         return value.filter(self._have_cells()) if self.binary.may_lack_threshold else value
 
     def _have_cells(self) -> Term:
         # A class with no threshold has no cells, and a sum without it would pass for the total.
-        return self.chosen(~defined(self.cells().tp)).sum() == 0
+        return self.chosen(~is_not_null(self.cells().tp)).sum() == 0
 
     def total_of_positives(self, binary: Binary) -> Term:
-        return each(binary.total(binary.label), View.CHOICES if self.single_label else View.OWN)
+        return per_class(
+            binary.total(binary.label),
+            Binarization.CHOICES if self.single_label else Binarization.ONE_VS_REST,
+        )
 
     def support(self) -> Term:
         return self.total_of_positives(self.binary)

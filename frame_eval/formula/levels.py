@@ -3,7 +3,7 @@
 import functools
 from collections.abc import Iterable
 
-from frame_eval.formula.classes import View
+from frame_eval.formula.classes import Binarization
 from frame_eval.formula.operations import AGGREGATES, CROSSINGS
 from frame_eval.formula.term import Rows, Term, apply, column, walk, where
 
@@ -57,8 +57,8 @@ def of_rest(term: Term) -> Term:
 
 def _is_of_sums(term: Term) -> bool:
     def holds(part: Term) -> bool:
-        if part.op in ("each", "whole"):
-            is_own = part.value.view not in (View.UNITS, View.BALANCED)
+        if part.op in ("per_class", "per_group"):
+            is_own = part.value.binarization not in (Binarization.UNITS, Binarization.BALANCED)
             return is_own and _is_of_sums(part.args[0])
         if part.op in AGGREGATES:
             return _adds_up(part)
@@ -69,7 +69,7 @@ def _is_of_sums(term: Term) -> bool:
 
 def _adds_up(term: Term) -> bool:
     """Whether the term on two sets of rows together is the sum of it on each."""
-    if term.op in ("add", "each", "whole") or (
+    if term.op in ("add", "per_class", "per_group") or (
         term.op == "sum" and term.args[0].rows is Rows.CLASSES
     ):
         return all(map(_adds_up, term.args))
@@ -83,8 +83,8 @@ def _adds_up(term: Term) -> bool:
 def _from_sums(term: Term) -> Term:
     @functools.cache
     def lifted(part: Term, within: Term | None) -> Term:
-        """`within` is the `each` or `whole` that the part stands in."""
-        if part.op in ("each", "whole"):
+        """`within` is the `per_class` or `per_group` that the part stands in."""
+        if part.op in ("per_class", "per_group"):
             return lifted(part.args[0], part)
         if part.op == "constant":
             return part

@@ -190,7 +190,7 @@ class Term:
         return aggregate("min", self)
 
     def mean(self) -> Term:
-        return self.sum() / defined(self).sum()
+        return self.sum() / is_not_null(self).sum()
 
 
 def as_term(value: object) -> Term:
@@ -224,7 +224,7 @@ def where(condition: Term, then: Operand, otherwise: Operand) -> Term:
     return apply("where", condition, then, otherwise)
 
 
-def fixed(term: Term) -> Term:
+def stop_gradient(term: Term) -> Term:
     """The same value, with no slope."""
     return greatest(term)
 
@@ -245,7 +245,7 @@ def any_of(conditions: Iterable[Term]) -> Term:
     return any_of(items[:half]) | any_of(items[half:]) if half else items[0]
 
 
-def defined(term: Term) -> Term:
+def is_not_null(term: Term) -> Term:
     return term == term
 
 

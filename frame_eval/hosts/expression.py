@@ -13,14 +13,19 @@ from typing import Any, Literal, Protocol
 import numpy as np
 import polars as pl
 
-from frame_eval.checks.needs import Needs, ScoreRange, ranges_for, require_no_score_needed
+from frame_eval.checks.requirements import (
+    InputRequirements,
+    ScoreRange,
+    ranges_for,
+    require_no_score_needed,
+)
 from frame_eval.engines.local.codes import Groups
 from frame_eval.engines.local.compiler.queries import Program
 from frame_eval.engines.local.execute import execute
 from frame_eval.engines.local.read.columns import Input, Reader
 from frame_eval.errors import EvalError, number, one_of, unknown
 from frame_eval.formula.binary import DEFAULT_THRESHOLD, Binary
-from frame_eval.formula.classes import each
+from frame_eval.formula.classes import per_class
 from frame_eval.formula.columns import ROW_THRESHOLD
 from frame_eval.formula.operations import Array
 from frame_eval.formula.term import Term, as_term
@@ -158,7 +163,7 @@ def metric_expression(
     names = {
         key: column.meta.output_name(raise_if_undetermined=False) for key, column in columns.items()
     }
-    measure = _Measure(names, options, each(formula), ranges)
+    measure = _Measure(names, options, per_class(formula), ranges)
     lists = [column.implode() for column in columns.values()]
     value = pl.map_batches(lists, measure, pl.Float64, is_elementwise=True)
     return value.cast(pl.Int64) if is_cell(metric) and are_rows and not is_soft else value
@@ -209,7 +214,7 @@ def _query(
         request,
         PerGroup(),
         [Output("value", pl.Float64, formula)],
-        Needs(tuple(ranges), labels=False),
+        InputRequirements(tuple(ranges), labels=False),
     )
 
 

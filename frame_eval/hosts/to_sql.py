@@ -35,7 +35,7 @@ def to_sql(
     from frame_eval.engines.sql import write
     from frame_eval.engines.sql.source import SqlSource
     from frame_eval.queries import measures
-    from frame_eval.queries.tables import summary
+    from frame_eval.queries.tables import metrics_table
     from frame_eval.request.request import Request
 
     one_of("dialect", dialect, ["duckdb", "postgres", "spark"])
@@ -56,4 +56,4 @@ def to_sql(
     }
     request = Request.parse(source, label, score, options)
     chosen = measures.choose(metrics, False, label is not None, missing)
-    return write(summary(request, chosen), dialect, parts, source.paths)
+    return write(metrics_table(request, chosen), dialect, parts, source.paths)

@@ -9,7 +9,12 @@ import numpy as np
 import polars as pl
 
 from frame_eval import threads
-from frame_eval.checks.needs import Needs, ScoreRange, probabilities_for, require_met
+from frame_eval.checks.requirements import (
+    InputRequirements,
+    ScoreRange,
+    probabilities_for,
+    require_met,
+)
 from frame_eval.engines.local.facade import (
     FitFinder,
     Fits,
@@ -61,7 +66,9 @@ def calibrate(
         found = zip(layouts, _calibrated(request, read, rows), strict=True)
         return [column for layout, values in found for column in layout.columns(values)]
 
-    return Query(request, PerRow("calibrate", compute), outputs, Needs(labels=False), False)
+    return Query(
+        request, PerRow("calibrate", compute), outputs, InputRequirements(labels=False), False
+    )
 
 
 def _request(
@@ -110,10 +117,14 @@ def _calibrated(request: Request, table: CalibrationTable, rows: Input) -> Itera
             ' has several classes. Fit them with method="temperature".'
         )
     models, sums_to_one = request.layout.models, "calibrate" if is_softmax else None
-    needs = [Needs(_ranges(table, model), sums_to_one, labels=False) for model in models]
-    for model, own in zip(models, needs, strict=True):
+    requirements = [
+        InputRequirements(_ranges(table, model), sums_to_one, labels=False) for model in models
+    ]
+    for model, own in zip(models, requirements, strict=True):
         require_met(own.ranges, request.layout.of_model(model).scoring)
-    for model, (data, problems) in zip(models, read_problems(request, rows, needs), strict=True):
+    for model, (data, problems) in zip(
+        models, read_problems(request, rows, requirements), strict=True
+    ):
         finder, examples = (
             FitFinder(table, data.key_values(data.groups), data.classes),
             problems.examples,

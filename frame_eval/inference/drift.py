@@ -6,7 +6,7 @@ from functools import partial
 import numpy as np
 import polars as pl
 
-from frame_eval.checks.needs import Needs, covered_by_edges
+from frame_eval.checks.requirements import InputRequirements, covered_by_edges
 from frame_eval.engines.local.facade import (
     LEVEL,
     Bootstrap,
@@ -20,7 +20,7 @@ from frame_eval.engines.local.facade import (
 )
 from frame_eval.errors import EvalError, one_of
 from frame_eval.formula.bins import Binning
-from frame_eval.formula.classes import each
+from frame_eval.formula.classes import per_class
 from frame_eval.formula.columns import SCORE
 from frame_eval.formula.operations import Array
 from frame_eval.formula.term import apply
@@ -42,7 +42,9 @@ def drift(request: Request, binning: Binning, adjust: str | None) -> Query:
         request,
         Procedure("drift", partial(_table, request, binning), reads_counts=True),
         outputs,
-        Needs(tuple(covered_by_edges([binning.index(request.binary.sweep())])), labels=False),
+        InputRequirements(
+            tuple(covered_by_edges([binning.index(request.binary.sweep())])), labels=False
+        ),
         adjust=one_of("adjust", adjust, ["holm", "bh", None]),
     )
 
@@ -66,7 +68,10 @@ def _table(
     is_bin = held + expected > 0
     count = is_bin.sum(axis=1)
 
-    mean, rows = each(request.binary.mean(request.binary.scoring.own(SCORE))), request.row_count()
+    mean, rows = (
+        per_class(request.binary.mean(request.binary.scoring.own(SCORE))),
+        request.row_count(),
+    )
     columns = {}
     for name, term in (("n", rows), ("mean_score", mean)):
         columns[name] = evaluate(parts, [term], by_class=True)[0]
@@ -193,5 +198,5 @@ def _chi_square(held: Array, both: Array, squares: Array) -> Array:
 
     share = over_bins(held * both) / over_bins(both * both)
     statistic = over_bins(np.square(held - share[:, None] * both)) / (share * (1 - share))
-    freedom = (squares > 0).sum(axis=1) - 1
-    return np.where(freedom > 0, chdtrc(freedom, statistic), np.nan)
+    dof = (squares > 0).sum(axis=1) - 1
+    return np.where(dof > 0, chdtrc(dof, statistic), np.nan)

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 import polars as pl
 
-from frame_eval.checks.needs import Needs, probabilities_for
+from frame_eval.checks.requirements import InputRequirements, probabilities_for
 from frame_eval.engines.local.facade import (
     Problems,
     Table,
@@ -14,7 +14,7 @@ from frame_eval.engines.local.facade import (
     tabulate,
 )
 from frame_eval.errors import EvalError, one_of, whole_number
-from frame_eval.formula.classes import View, each
+from frame_eval.formula.classes import Binarization, per_class
 from frame_eval.formula.columns import ISOTONIC_BLOCK, LABEL, WEIGHT
 from frame_eval.formula.logistic import classes_meet, coefficients
 from frame_eval.formula.operations import Array
@@ -39,9 +39,9 @@ def fit_calibration(request: Request, method: str, min_class_count: int) -> Quer
     outputs = [Output("method", pl.String), Output("n", pl.Int64)]
     outputs += [Output(name, pl.Float64) for name in FIT_COLUMNS[method]]
     ranges = () if method == "isotonic" else (probabilities_for(f"method={method!r}"),)
-    needs = Needs(ranges, "fit_calibration" if is_softmax else None)
+    requirements = InputRequirements(ranges, "fit_calibration" if is_softmax else None)
     shape = Procedure("fit_calibration", fit.find, reads_counts=True)
-    return Query(request, shape, outputs, needs, per_class=not is_softmax, every_class=False)
+    return Query(request, shape, outputs, requirements, by_class=not is_softmax, every_class=False)
 
 
 @dataclass(frozen=True, eq=False)
@@ -73,14 +73,14 @@ class _Fit:
         s = p.sweep()
         finite = s.threshold.filter((s.threshold.abs() < math.inf) & (s.pos + s.neg > 0))
         terms = p.row_count(), *line, finite.min(), finite.max()
-        n, intercept, slope, *ends = evaluate(problems, [*map(each, terms)])
+        n, intercept, slope, *ends = evaluate(problems, [*map(per_class, terms)])
         if is_cut_short(intercept, slope, np.stack(ends)).any():
             raise EvalError(logits_too_large(problems.examples.layout.models[0].name))
         return [np.arange(problems.slots), n, intercept, slope]
 
     def _temperature(self, problems: Problems) -> list[Array]:
         # As with two classes, what counts is the rows outside the commonest.
-        rows = each(self._rows_of(LABEL), View.CHOICES)
+        rows = per_class(self._rows_of(LABEL), Binarization.CHOICES)
         is_large = rows.sum() - rows.max() >= self.min_class_count
         n, has_rows = evaluate(problems, [self.request.row_count(), is_large])
         slope = fit_temperature(problems, has_rows > 0)
@@ -99,7 +99,7 @@ class _Fit:
         unfitted = np.setdiff1d(np.arange(problems.slots), slots)
         nulls = np.full(len(unfitted), np.nan)
         slots, *knots = map(np.concatenate, zip(knots, (unfitted, nulls, nulls), strict=True))
-        (n,) = evaluate(problems, [each(p.row_count())])
+        (n,) = evaluate(problems, [per_class(p.row_count())])
         return [slots, n[slots], *knots]
 
 

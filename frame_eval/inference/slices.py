@@ -21,7 +21,7 @@ from frame_eval.engines.local.facade import (
 )
 from frame_eval.errors import EvalError, number, whole_number
 from frame_eval.formula.binary import Binary
-from frame_eval.formula.classes import each
+from frame_eval.formula.classes import per_class
 from frame_eval.formula.columns import LABEL, SCORE, UNIT, WEIGHT
 from frame_eval.formula.levels import operands
 from frame_eval.formula.operations import Array
@@ -41,7 +41,7 @@ from frame_eval.uncertainty.contrasts import contrast
 from frame_eval.uncertainty.intervals import interval
 from frame_eval.uncertainty.methods import Method, interval_method
 from frame_eval.uncertainty.options import Uncertainty
-from frame_eval.uncertainty.ranking import OfAuc
+from frame_eval.uncertainty.ranking import AucInterval
 from frame_eval.uncertainty.resampling import resampled, reweighted
 
 _NUMBERS = ["value", "rest_value", "diff", "p_value", "p_adjusted"]
@@ -76,7 +76,7 @@ def slices(
         outputs.append(Output("n_pos", pl.Int64))
     outputs += [*(Output(name, pl.Float64) for name in _NUMBERS), Output("verdict", pl.String)]
     shape = Procedure("slices", search.find, search.finish, takes_unretrieved=True)
-    return Query(request, shape, outputs, search.measures.needs, request.average is None)
+    return Query(request, shape, outputs, search.measures.requirements, request.average is None)
 
 
 class _Search:
@@ -175,7 +175,7 @@ class _Search:
         if classes.single_label:
             counts = [classes.total_of_positives(rows)]
         else:
-            counts = [each(total) for total in rows.class_totals()]
+            counts = [per_class(total) for total in rows.class_totals()]
         if self._needs_each_class and not is_whole(self.metric, classes, self.request.average):
             counts = [classes.chosen(count).fill_null(0) for count in counts]
         found = np.reshape(evaluate(problems, counts), (len(counts), -1, problems.classes))
@@ -244,7 +244,9 @@ class _Search:
             value, *ends = evaluate(problems, terms, bootstrap, share)
             return np.square([end - value for end in ends])
         if self.method is Method.DELONG:
-            variance, _ = OfAuc(self.metric, self.request, self.options).variance_and_quantile()
+            variance, _ = AucInterval(
+                self.metric, self.request, self.options
+            ).variance_and_quantile()
             return np.array(evaluate(problems, [variance]))
         return np.array(
             evaluate(
@@ -323,5 +325,5 @@ def _grows_with_rows(metric: Metric, request: Request) -> bool:
     values = []
     for copies in (1e-3, 1e9):
         problems = one_problem(layout, {**cases, WEIGHT: np.full(7, copies)})
-        values += evaluate(problems, [each(metric.of(Binary(weighted=True)))])
+        values += evaluate(problems, [per_class(metric.of(Binary(weighted=True)))])
     return not np.allclose(values[0], values[1], equal_nan=True)

@@ -4,8 +4,8 @@ from collections.abc import Callable
 from dataclasses import replace
 
 from frame_eval.formula.binary import CELL_NAMES, Cells
-from frame_eval.formula.classes import Classes, View, each, whole
-from frame_eval.formula.term import UNITY, Term, defined
+from frame_eval.formula.classes import Binarization, Classes, per_class, per_group
+from frame_eval.formula.term import UNITY, Term, is_not_null
 from frame_eval.metrics.registry import REGISTRY, Metric
 
 
@@ -28,21 +28,23 @@ def averaged(metric: Metric, classes: Classes, average: str | None) -> Term:
     if average == "micro" or is_cell(metric):
         if metric.family == "count":
             return metric.on(classes.pooled())
-        return whole(metric.of(classes.binary), View.POOLED)
+        return per_group(metric.of(classes.binary), Binarization.MICRO)
     if average == "samples":
         p, own = classes.binary, metric.on(classes.example_cells())
-        return classes.of_decisions(p.total(own.fill_null(0)) / p.total(defined(own)), View.CELLS)
+        return classes.of_decisions(
+            p.total(own.fill_null(0)) / p.total(is_not_null(own)), Binarization.CELLS
+        )
     value = _for_average(metric, classes)
     if average == "macro":
         return classes.macro(value)
-    support = classes.support().filter(defined(value) & (classes.support() > 0))
+    support = classes.support().filter(is_not_null(value) & (classes.support() > 0))
     return (value * support).sum() / support.sum()
 
 
 def class_shares(metric: Metric, classes: Classes, average: str) -> Term:
     """Each class's share of a macro or weighted average; null for one that is left out."""
     support = classes.support()
-    counts = defined(_for_average(metric, classes)) & (support > 0)
+    counts = is_not_null(_for_average(metric, classes)) & (support > 0)
     weight = (UNITY if average == "macro" else support).filter(counts)
     return weight / weight.sum()
 
@@ -50,7 +52,7 @@ def class_shares(metric: Metric, classes: Classes, average: str) -> Term:
 def _for_average(metric: Metric, classes: Classes) -> Term:
     value = _per_class(metric, classes)
     if metric.if_undefined is not None:
-        value = value.fill_null(metric.if_undefined).filter(defined(classes.cells().tp))
+        value = value.fill_null(metric.if_undefined).filter(is_not_null(classes.cells().tp))
     return classes.chosen(value)
 
 
@@ -65,7 +67,7 @@ def trials_of(metric: Metric, classes: Classes, average: str | None) -> Term:
 def _per_class(metric: Metric, classes: Classes) -> Term:
     if metric.family == "count" and classes.single_label:
         return metric.on(classes.cells())
-    return each(metric.of(classes.binary))
+    return per_class(metric.of(classes.binary))
 
 
 def of_negatives(metric: Metric) -> Metric:
@@ -87,7 +89,7 @@ def of_both(metric: Metric, average: str) -> Metric:
             value = metric.on(cells)
             value = value if metric.if_undefined is None else value.fill_null(metric.if_undefined)
             weight = UNITY if average == "macro" else cells.positives
-            weights.append(weight.filter(defined(value) & (cells.positives > 0)).fill_null(0))
+            weights.append(weight.filter(is_not_null(value) & (cells.positives > 0)).fill_null(0))
             total.append(weights[-1] * value.fill_null(0))
         return (total[0] + total[1]) / (weights[0] + weights[1])
 

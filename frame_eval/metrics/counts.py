@@ -125,7 +125,7 @@ def specificity(c: Cells) -> Term:
 
     Formula: TN / (FP + TN)
     Undefined: No negatives.
-    Use: Beside recall, for a view that prevalence does not move.
+    Use: Beside recall, for a binarization that prevalence does not move.
     """
     return c.tn / c.negatives
 

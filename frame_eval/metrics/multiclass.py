@@ -1,9 +1,9 @@
 """Metrics that exist only where there are several classes."""
 
 from frame_eval.errors import whole_number
-from frame_eval.formula.classes import Classes, View, each, whole
+from frame_eval.formula.classes import Binarization, Classes, per_class, per_group
 from frame_eval.formula.columns import SCORE
-from frame_eval.formula.term import ONE, Term, defined
+from frame_eval.formula.term import ONE, Term, is_not_null
 from frame_eval.metrics.counts import error_rate
 from frame_eval.metrics.ranking import roc_auc
 from frame_eval.metrics.registry import metric
@@ -18,10 +18,12 @@ def roc_auc_ovo(k: Classes) -> Term:
     Use: A multiclass AUC that class sizes do not move.
     """
     # When all classes weigh the same, one against the rest is the mean of one against each.
-    return k.macro(each(roc_auc.of(k.binary), View.BALANCED))
+    return k.macro(per_class(roc_auc.of(k.binary), Binarization.BALANCED))
 
 
-@metric("multiclass", trials=lambda classes: whole(classes.binary.total(ONE), View.RANK))
+@metric(
+    "multiclass", trials=lambda classes: per_group(classes.binary.total(ONE), Binarization.RANK)
+)
 def top_k_accuracy(classes: Classes, k: int) -> Term:
     """The share of examples whose class is among the k highest scores; first listed wins a tie.
 
@@ -30,14 +32,16 @@ def top_k_accuracy(classes: Classes, k: int) -> Term:
     """
     p = classes.binary
     hits = p.total(SCORE < whole_number("k", k, 1))
-    return whole(hits, View.RANK) / whole(p.total(ONE), View.RANK)
+    return per_group(hits, Binarization.RANK) / per_group(p.total(ONE), Binarization.RANK)
 
 
 def _weighted_kappa(k: Classes, penalty: Term) -> Term:
-    p, view = k.binary, View.DISTANCES
-    observed = each(p.total(p.label * penalty), view).sum()
-    by_chance = (each(p.total(p.label), view) * each(p.mean(penalty), view)).sum()
-    are_graded = each((~defined(SCORE)).sum(), view).sum() == 0
+    p, binarization = k.binary, Binarization.DISTANCES
+    observed = per_class(p.total(p.label * penalty), binarization).sum()
+    by_chance = (
+        per_class(p.total(p.label), binarization) * per_class(p.mean(penalty), binarization)
+    ).sum()
+    are_graded = per_class((~is_not_null(SCORE)).sum(), binarization).sum() == 0
     return (1 - observed / by_chance).filter(are_graded)
 
 
@@ -73,11 +77,11 @@ def hamming_loss(k: Classes) -> Term:
     return error_rate.on(k.pooled())
 
 
-@metric("multilabel", trials=lambda k: whole(k.binary.total(ONE), View.MATCHES))
+@metric("multilabel", trials=lambda k: per_group(k.binary.total(ONE), Binarization.MATCHES))
 def exact_match(k: Classes) -> Term:
     """The share of examples that are right on every class: subset accuracy.
 
     Formula: mean(predicted set = true set)
     Use: Tagging, when one wrong tag spoils the example.
     """
-    return k.of_decisions(k.binary.mean(k.binary.label), View.MATCHES)
+    return k.of_decisions(k.binary.mean(k.binary.label), Binarization.MATCHES)

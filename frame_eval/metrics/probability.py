@@ -5,20 +5,25 @@ from collections.abc import Callable, Iterable
 
 from frame_eval.formula.binary import Binary
 from frame_eval.formula.bins import Binning
-from frame_eval.formula.classes import Classes, View, each, whole
+from frame_eval.formula.classes import Binarization, Classes, per_class, per_group
 from frame_eval.formula.columns import SCORE
 from frame_eval.formula.logistic import LEAST_PROBABILITY
 from frame_eval.formula.term import Term, where
 from frame_eval.metrics.registry import REGISTRY, metric
 
 
-def _seen_as(view: View, name: str) -> Callable[..., Term]:
-    """A metric's own formula, on the one binary problem that a view makes of the classes."""
-    return lambda k, **arguments: whole(REGISTRY[name].formula(k.binary, **arguments), view)
+def _seen_as(binarization: Binarization, name: str) -> Callable[..., Term]:
+    """A metric's own formula, on the one problem that a binarization makes of the classes."""
+    return lambda k, **arguments: per_group(
+        REGISTRY[name].formula(k.binary, **arguments), binarization
+    )
 
 
 @metric(
-    "probability", upper=math.inf, higher_is_better=False, whole=_seen_as(View.TRUTH, "log_loss")
+    "probability",
+    upper=math.inf,
+    higher_is_better=False,
+    whole=_seen_as(Binarization.TRUTH, "log_loss"),
 )
 def log_loss(p: Binary) -> Term:
     """The mean surprise at the true label, in nats.
@@ -35,7 +40,7 @@ def log_loss(p: Binary) -> Term:
 
 
 def _whole_brier(k: Classes) -> Term:
-    return each(brier.on(k.binary)).sum().filter(k.support().sum() > 0)
+    return per_class(brier.on(k.binary)).sum().filter(k.support().sum() > 0)
 
 
 @metric("probability", upper=2, higher_is_better=False, whole=_whole_brier)
@@ -74,7 +79,7 @@ def mean_score(p: Binary) -> Term:
     "probability",
     higher_is_better=False,
     biased=True,
-    whole=_seen_as(View.TOP, "ece"),
+    whole=_seen_as(Binarization.TOP, "ece"),
     interval="ece",
 )
 def ece(p: Binary, bins: int | Iterable[float] = 10, strategy: str = "uniform") -> Term:
@@ -98,7 +103,12 @@ def noise_if_calibrated(p: Binary, binning: Binning) -> Term:
     )
 
 
-@metric("probability", higher_is_better=None, biased=True, whole=_seen_as(View.TOP, "ece_floor"))
+@metric(
+    "probability",
+    higher_is_better=None,
+    biased=True,
+    whole=_seen_as(Binarization.TOP, "ece_floor"),
+)
 def ece_floor(p: Binary, bins: int | Iterable[float] = 10, strategy: str = "uniform") -> Term:
     """The ECE that noise alone would give, if the scores were calibrated.
 
@@ -110,7 +120,7 @@ def ece_floor(p: Binary, bins: int | Iterable[float] = 10, strategy: str = "unif
     return math.sqrt(2 / math.pi) * noise / p.bins(binning).weight.sum()
 
 
-@metric("probability", higher_is_better=False, biased=True, whole=_seen_as(View.TOP, "mce"))
+@metric("probability", higher_is_better=False, biased=True, whole=_seen_as(Binarization.TOP, "mce"))
 def mce(p: Binary, bins: int | Iterable[float] = 10, strategy: str = "uniform") -> Term:
     """Maximum calibration error: the bins' largest gap between forecast and outcome.
 

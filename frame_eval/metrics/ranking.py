@@ -19,7 +19,7 @@ def _negatives_beaten(s: Sweep) -> Term:
     return s.tn + s.neg / 2
 
 
-def _auc_slopes(s: Sweep) -> tuple[Term, Term]:
+def _auc_gradient(s: Sweep) -> tuple[Term, Term]:
     s = s.ranked
     auc, positives_ahead = roc_auc.on(s), s.tp - s.pos / 2
     return (
@@ -28,7 +28,7 @@ def _auc_slopes(s: Sweep) -> tuple[Term, Term]:
     )
 
 
-@metric("ranking", aliases=("auc",), slopes=_auc_slopes, interval="auc")
+@metric("ranking", aliases=("auc",), gradient=_auc_gradient, interval="auc")
 def roc_auc(s: Sweep) -> Term:
     """The chance that a positive outranks a negative, a tie counting half.
 
@@ -89,7 +89,7 @@ def eer_threshold(s: Sweep) -> Term:
     return s.scoring.own(s.threshold.filter(gap <= gap.min() + 1e-14).max())
 
 
-def _ap_slopes(s: Sweep) -> tuple[Term, Term]:
+def _ap_gradient(s: Sweep) -> tuple[Term, Term]:
     # A case is flagged with every positive at or below its score, and moves that one's precision.
     share = s.pos / s.flagged
     diluted = cum_sum(share * precision.on(s), reverse=True)
@@ -97,7 +97,7 @@ def _ap_slopes(s: Sweep) -> tuple[Term, Term]:
     return (own + cum_sum(share, reverse=True) - diluted) / positives, -diluted / positives
 
 
-@metric("ranking", aliases=("ap",), slopes=_ap_slopes, interval="ap")
+@metric("ranking", aliases=("ap",), gradient=_ap_gradient, interval="ap")
 def average_precision(s: Sweep) -> Term:
     """The mean precision at the positives: the area under the stepped PR curve.
 

@@ -39,7 +39,7 @@ class Metric:
     # For a proportion, successes / trials: the trials, from the formula's own argument.
     trials: Callable[[Any], Term] | None = None
     # How much the value moves for a little more weight of positives, and of negatives, at a score.
-    slopes: Callable[[Sweep], tuple[Term, Term]] | None = None
+    gradient: Callable[[Sweep], tuple[Term, Term]] | None = None
     # The interval that is made for this metric, by its name in `uncertainty.methods.Method`.
     interval: str | None = None
     # The metric that this one restates on its own range, and whose interval it takes.

@@ -6,7 +6,7 @@ from frame_eval.formula.binary import Binary
 from frame_eval.formula.columns import SCORE
 from frame_eval.formula.logistic import coefficients, regressor
 from frame_eval.formula.scoring import sigmoid
-from frame_eval.formula.term import ONE, Term, apply, fixed, where
+from frame_eval.formula.term import ONE, Term, apply, stop_gradient, where
 from frame_eval.metrics.registry import metric
 
 
@@ -43,7 +43,9 @@ def calibration_slope(p: Binary) -> Term:
     """
     (residual, variance), x = _errors(p, "platt"), regressor(SCORE, p.sweep())
     x = x - p.total(variance * x) / p.total(variance)
-    return coefficients(p, "platt")[1] + p.total(residual * x) / fixed(p.total(variance * x * x))
+    return coefficients(p, "platt")[1] + p.total(residual * x) / stop_gradient(
+        p.total(variance * x * x)
+    )
 
 
 @metric("probability", lower=-math.inf, upper=math.inf, higher_is_better=None)
@@ -55,7 +57,7 @@ def calibration_intercept(p: Binary) -> Term:
     Use: Calibration in the large, beside the slope.
     """
     residual, variance = _errors(p, "intercept")
-    return coefficients(p, "intercept")[0] + p.total(residual) / fixed(p.total(variance))
+    return coefficients(p, "intercept")[0] + p.total(residual) / stop_gradient(p.total(variance))
 
 
 @metric("probability", higher_is_better=None, biased=True, needs_whole_rows=True, is_a_test=True)

@@ -68,7 +68,7 @@ def calibration(
             0.5,
         )
     else:
-        summary = call.per_class({"ece": ece(bins, strategy), "share": prevalence})
+        summary = call.by_class({"ece": ece(bins, strategy), "share": prevalence})
         share = rarity.typical(summary["share"])
     is_log = scale == "log" or (scale == "auto" and share < rarity.RARE)
     span = _span(binned(bins=_HISTOGRAM_BINS, strategy="quantile"), share) if is_log else None

@@ -157,7 +157,7 @@ class Call:
             self.kept[name] = result, table
         return table.rename(dict(zip(table.columns, self.keys + self.levels, strict=False)))
 
-    def per_class(self, metrics: MetricsLike = ()) -> pl.DataFrame:
+    def by_class(self, metrics: MetricsLike = ()) -> pl.DataFrame:
         """A summary with a row for each curve."""
         return self.table("metrics", metrics=metrics, average=None)
 

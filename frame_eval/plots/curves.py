@@ -43,7 +43,7 @@ def eer_points(rows: pl.DataFrame, colour: alt.Color) -> alt.Chart:
 
 
 def roc(call: Call, max_points: int | None = None) -> Figure:
-    arranged = in_colours(call, call.per_class(["roc_auc", "eer", "eer_threshold"]))
+    arranged = in_colours(call, call.by_class(["roc_auc", "eer", "eer_threshold"]))
     points = arranged.points(max_points)
     banded = intervals.on_curves(call)
     table = call.table("sweep", "roc", metrics=["fpr", "tpr"], max_points=points, **banded)
@@ -78,7 +78,7 @@ def roc(call: Call, max_points: int | None = None) -> Figure:
 def pr(call: Call, max_points: int | None = None, interpolated: bool = False) -> Figure:
     ap = {"ap": "interpolated_ap" if interpolated else "average_precision"}
     named = "interpolated " if interpolated else ""
-    summary = call.per_class(ap)
+    summary = call.by_class(ap)
     arranged, scale, ticks = in_colours(call, summary), UNIT, {}
     if rarity.are_rare(call.positive_shares) and rarity.typical(summary["ap"]) < _LOW_AP:
         low = rarity.decade_below(rarity.typical(call.positive_shares) / 2)
@@ -148,7 +148,7 @@ def pr(call: Call, max_points: int | None = None, interpolated: bool = False) ->
 
 
 def gains(call: Call, max_points: int | None = None) -> Figure:
-    arranged = in_colours(call, call.per_class())
+    arranged = in_colours(call, call.by_class())
     wanted = ["alert_rate", "recall", "lift"]
     table = call.table("sweep", "gains", metrics=wanted, max_points=arranged.points(max_points))
     is_log, scale, ticks, flagged = (

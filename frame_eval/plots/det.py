@@ -19,7 +19,7 @@ _FETCHED_POINTS = 200_000
 
 
 def det(call: Call, max_points: int | None = None) -> Figure:
-    summary = call.per_class(["eer", "eer_threshold"])
+    summary = call.by_class(["eer", "eer_threshold"])
     arranged = in_colours(call, summary)
     points = arranged.points(max_points)
     fetched = max(points, _FETCHED_POINTS // max(len(summary), 1))

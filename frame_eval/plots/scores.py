@@ -25,7 +25,7 @@ def scores(call: Call, bins: int = 60) -> Figure:
     has_threshold = call.options.get("threshold") is not None or (
         call.takes_threshold and call.has_unit_scores
     )
-    summary = call.per_class({"threshold": _THRESHOLD} if has_threshold else ())
+    summary = call.by_class({"threshold": _THRESHOLD} if has_threshold else ())
     arranged = in_panels(call, summary)
     most = min(bins, arranged.points(curves_each=2))
     log_edges = grid.logarithmic(call, most)

@@ -73,10 +73,10 @@ def dots(
 
 def _overall(call: Call, metrics: Mapping[str, Metric]) -> pl.DataFrame | None:
     """A value for each model, unless there are no segments or the whole has no one threshold."""
-    per_class = call.has_classes and call.request.average is None
-    if call.is_group_by or call.has_threshold_per_group or not (call.keys or per_class):
+    by_class = call.has_classes and call.request.average is None
+    if call.is_group_by or call.has_threshold_per_group or not (call.keys or by_class):
         return None
-    whole = call.changed(by=None, **{"average": "macro"} if per_class else {})
+    whole = call.changed(by=None, **{"average": "macro"} if by_class else {})
     return whole.table("metrics", metrics=metrics)
 
 

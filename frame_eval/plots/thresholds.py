@@ -44,7 +44,7 @@ def by_threshold(
         left_out.append(f"The first {len(PALETTE)} of {len(metrics)} metrics.")
     metrics = dict(list(metrics.items())[: len(PALETTE)])
     names = text.distinct(text.for_chart(text.metric_name(name)) for name in metrics)
-    summary = call.per_class()
+    summary = call.by_class()
     is_single = len(metrics) == 1
     arranged = in_colours(call, summary) if is_single else in_panels(call, summary, MOST_PANELS)
     points = arranged.points(max_points, len(metrics))

@@ -4,25 +4,30 @@ import math
 
 import polars as pl
 
-from frame_eval.checks.needs import Needs, covered_by_edges, probabilities_for
+from frame_eval.checks.requirements import InputRequirements, covered_by_edges, probabilities_for
 from frame_eval.errors import EvalError
 from frame_eval.formula.binary import Binary
 from frame_eval.formula.bins import Binning
-from frame_eval.formula.classes import View
+from frame_eval.formula.classes import Binarization
 from frame_eval.formula.columns import LABEL, NEG, POS, SCORE, SHARE, accumulate
-from frame_eval.formula.term import ONE, Term, aggregate, apply, cum_sum, defined, in_bin_below
+from frame_eval.formula.term import ONE, Term, aggregate, apply, cum_sum, in_bin_below, is_not_null
 from frame_eval.queries.query import Output, Query, ends_of, positives
 from frame_eval.queries.shapes import PerBin
 from frame_eval.request.request import Request
 from frame_eval.uncertainty.counts import mixed_trials
 from frame_eval.uncertainty.methods import Method, bin_method
 from frame_eval.uncertainty.options import Uncertainty
-from frame_eval.uncertainty.wilson import Ends, wilson
+from frame_eval.uncertainty.wilson import Interval, wilson
 
 
 class Binned:
-    def __init__(self, request: Request, binning: Binning, view: View = View.OWN) -> None:
-        self._view = view
+    def __init__(
+        self,
+        request: Request,
+        binning: Binning,
+        binarization: Binarization = Binarization.ONE_VS_REST,
+    ) -> None:
+        self._view = binarization
         self._request, s = request, request.binary.sweep()
         self.index = index = binning.index(s)
         has_weight = POS + NEG > 0
@@ -55,7 +60,7 @@ class Binned:
             )
             self.mean_score = self.mean_score.clip(self.least, self.greatest)
         self._top_score = aggregate("max", scores, index)
-        self.is_listed = self.rows > 0 if binning.edges else defined(self.greatest)
+        self.is_listed = self.rows > 0 if binning.edges else is_not_null(self.greatest)
 
     def weight_sum(self) -> list[Output]:
         if not self._request.binary.is_sampled:
@@ -63,7 +68,12 @@ class Binned:
         return [Output("weight_sum", pl.Float64, self.sums.weight)]
 
     def query(
-        self, outputs: list[Output], needs: Needs, ci: Uncertainty | None, *, falling: bool = False
+        self,
+        outputs: list[Output],
+        requirements: InputRequirements,
+        ci: Uncertainty | None,
+        *,
+        falling: bool = False,
     ) -> Query:
         """These columns for each listed bin. With `ci`, the interval of `observed` follows them."""
         request, resampled = self._request, None
@@ -75,9 +85,16 @@ class Binned:
             ends = (None, None) if resampled else self.observed_ends(request.binary, ci.z)
             outputs = [*outputs, *ends_of("observed", ends)]
         shape = PerBin(self.index, self.is_listed, falling, resampled, self._view)
-        return Query(request, shape, outputs, needs, self._view is View.OWN, every_class=False)
+        return Query(
+            request,
+            shape,
+            outputs,
+            requirements,
+            self._view is Binarization.ONE_VS_REST,
+            every_class=False,
+        )
 
-    def observed_ends(self, binary: Binary, z: float) -> Ends:
+    def observed_ends(self, binary: Binary, z: float) -> Interval:
         """Wilson's interval for the share of positives, at an effective size with weights."""
         trials = (
             mixed_trials(self.observed, self.sums.weight, *binary.row_weights())
@@ -107,7 +124,7 @@ def calibration(
         )
     if top_label and request.layout.only is not None:
         raise EvalError("top_label is one curve over every class, so it takes no only.")
-    b = Binned(request, binning, View.TOP if top_label else View.OWN)
+    b = Binned(request, binning, Binarization.TOP if top_label else Binarization.ONE_VS_REST)
     outputs = [
         Output("bin", pl.Int64, b.position),
         Output("lower", pl.Float64, b.lower),
@@ -118,8 +135,8 @@ def calibration(
         Output("observed", pl.Float64, b.observed),
     ]
     ranges = probabilities_for("calibration"), *covered_by_edges([b.index])
-    needs = Needs(ranges, "top_label" if top_label else None)
-    return b.query(outputs, needs, ci)
+    requirements = InputRequirements(ranges, "top_label" if top_label else None)
+    return b.query(outputs, requirements, ci)
 
 
 def gains(request: Request, binning: Binning, ci: Uncertainty | None) -> Query:
@@ -147,7 +164,7 @@ def gains(request: Request, binning: Binning, ci: Uncertainty | None) -> Query:
         *b.weight_sum(),
         *(Output(name, pl.Float64, value) for name, value in values.items()),
     ]
-    return b.query(outputs, Needs(tuple(covered_by_edges([b.index]))), ci, falling=True)
+    return b.query(outputs, InputRequirements(tuple(covered_by_edges([b.index]))), ci, falling=True)
 
 
 def _share(running: Term) -> Term:

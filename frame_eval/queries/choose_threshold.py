@@ -7,11 +7,11 @@ from typing import Any
 
 import polars as pl
 
-from frame_eval.checks.needs import Needs, probabilities_for
+from frame_eval.checks.requirements import InputRequirements, probabilities_for
 from frame_eval.errors import EvalError, number
 from frame_eval.formula.binary import CELL_NAMES, Binary, Cells
-from frame_eval.formula.classes import each
-from frame_eval.formula.term import Term, defined, where
+from frame_eval.formula.classes import per_class
+from frame_eval.formula.term import Term, is_not_null, where
 from frame_eval.metrics.counts import net_benefit
 from frame_eval.metrics.ranking import at_least, at_most
 from frame_eval.metrics.registry import Metric, MetricLike, resolve, resolve_all
@@ -22,7 +22,7 @@ from frame_eval.queries.shapes import PerGroup
 from frame_eval.request.request import Request
 from frame_eval.request.wrappers import no_intervals
 from frame_eval.uncertainty.counts import Counted, roles_of
-from frame_eval.uncertainty.wilson import Ends
+from frame_eval.uncertainty.wilson import Interval
 
 Bounds = Mapping[Any, float] | None
 CellsOf = Callable[[Binary], Cells]
@@ -52,7 +52,7 @@ def choose_threshold(
         """The objective, higher being better, and null where a bound is broken."""
         cells = cells_of(request.binary)
 
-        def ends(metric: Metric) -> Ends:
+        def ends(metric: Metric) -> Interval:
             # Flagging nothing gives a recall or an alert rate of 0 on any data.
             if z is None or (cells_of is _nothing and roles_of(metric).is_monotone):
                 return metric.on(cells), metric.on(cells)
@@ -67,12 +67,14 @@ def choose_threshold(
 
     best = _best(request.binary, merit, 1e-15 if objective.upper <= 1 else 0)
     threshold, *others = at_threshold(request, best, named)
-    outputs = [threshold, Output("feasible", pl.Boolean, defined(best.threshold)), *others]
-    of_classes = [Output(name, dtype, each(value)) for name, dtype, value in outputs]  # type: ignore[arg-type]
+    outputs = [threshold, Output("feasible", pl.Boolean, is_not_null(best.threshold)), *others]
+    of_classes = [Output(name, dtype, per_class(value)) for name, dtype, value in outputs]  # type: ignore[arg-type]
     # Net benefit is undefined outside [0, 1), which would leave only flagging nothing to choose.
     if any(metric.formula is net_benefit.formula for metric in named.values()):
-        return Query(request, PerGroup(), of_classes, Needs((probabilities_for("net_benefit"),)))
-    return Query(request, PerGroup(), of_classes, Needs(labels=False))
+        return Query(
+            request, PerGroup(), of_classes, InputRequirements((probabilities_for("net_benefit"),))
+        )
+    return Query(request, PerGroup(), of_classes, InputRequirements(labels=False))
 
 
 def _nothing(binary: Binary) -> Cells:

@@ -56,8 +56,8 @@ def compare(
         request,
         PerGroup(len(metrics)),
         outputs,
-        measures.needs,
-        per_class=request.average is None,
+        measures.requirements,
+        by_class=request.average is None,
         # The two models may predict different classes, and must have the same slots.
         every_class=measures.every_class or request.classes.single_label,
         baseline=0 if baseline is None else names.index(str(baseline)),
@@ -74,5 +74,5 @@ def _numbers(metric: Metric, new: Term, request: Request, options: Uncertainty) 
     return [
         *means,
         diff.mean,
-        *t_test(diff.mean, diff.squared_error, diff.count - 1, metric, options.level),
+        *t_test(diff.mean, diff.squared_error, diff.count - 1, metric, options.confidence),
     ]

@@ -4,11 +4,11 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 
 import polars as pl
 
-from frame_eval.checks.needs import Needs
+from frame_eval.checks.requirements import InputRequirements
 from frame_eval.errors import EvalError, number, whole_number
 from frame_eval.formula.binary import CELL_NAMES, Binary, Cells, Sweep
 from frame_eval.formula.bins import steps_reached
-from frame_eval.formula.term import Term, cum_max, defined
+from frame_eval.formula.term import Term, cum_max, is_not_null
 from frame_eval.metrics import counts
 from frame_eval.metrics.averaging import is_cell
 from frame_eval.metrics.registry import Metric
@@ -65,7 +65,9 @@ def sweep_curve(
             outputs += _band(
                 output.name, metrics[output.name], Counted.on_curve(request.binary), ci
             )
-    return Query(request, shape, outputs, Needs(labels=False), every_class=thresholds is not None)
+    return Query(
+        request, shape, outputs, InputRequirements(labels=False), every_class=thresholds is not None
+    )
 
 
 def at_threshold(request: Request, cells: Cells, metrics: Mapping[str, Metric]) -> list[Output]:
@@ -118,7 +120,7 @@ def _kept(request: Request, max_points: int | None) -> Term | None:
     thinned = _thinned(s, max_points)
     if not request.has_unretrieved:
         return thinned
-    return defined(s.threshold) if thinned is None else defined(s.threshold) & thinned
+    return is_not_null(s.threshold) if thinned is None else is_not_null(s.threshold) & thinned
 
 
 def _thinned(s: Sweep, max_points: int | None, *, has_origin: bool = False) -> Term | None:
@@ -135,7 +137,7 @@ def _thinned(s: Sweep, max_points: int | None, *, has_origin: bool = False) -> T
             0, steps - 1
         )
 
-    is_short = defined(s.tp).sum() <= (steps if has_origin else steps + 1)
+    is_short = is_not_null(s.tp).sum() <= (steps if has_origin else steps + 1)
     if has_origin:  # the ROC's last point may be that of the unretrieved rows, with no threshold
         is_end = s.passed == 0
     else:

@@ -6,7 +6,7 @@ import polars as pl
 
 from frame_eval.errors import EvalError, one_of
 from frame_eval.formula.levels import LEVEL_NAME, first, of_level
-from frame_eval.formula.term import NULL, Term, defined
+from frame_eval.formula.term import NULL, Term, is_not_null
 from frame_eval.metrics.registry import Metric
 from frame_eval.queries.measures import Measures
 from frame_eval.queries.query import Output, Query
@@ -54,8 +54,10 @@ def level_query(
     request = measures.request
     # A level takes its group's threshold for each class.
     every_class = measures.every_class or isinstance(request.threshold, Lookup)
-    per_class = request.average is None
-    return Query(request, shape, outputs, measures.needs, per_class, every_class, adjust=adjust)
+    by_class = request.average is None
+    return Query(
+        request, shape, outputs, measures.requirements, by_class, every_class, adjust=adjust
+    )
 
 
 DEFAULT_METRICS = ("alert_rate", "recall", "fpr", "precision")
@@ -77,7 +79,7 @@ def gaps(request: Request, metrics: Mapping[str, Metric], options: Uncertainty) 
 
 def _row(metric: Metric, term: Term, request: Request, options: Uncertainty) -> list[Term]:
     value = of_level(side_of(metric, term, request, options).value)
-    count = defined(value).sum()
+    count = is_not_null(value).sum()
     value = value.filter(count > 1)
     least, greatest = first(value).min(), first(value).max()
     return [

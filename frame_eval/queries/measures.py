@@ -5,17 +5,17 @@ from typing import Any
 
 import polars as pl
 
-from frame_eval.checks.needs import (
-    Needs,
+from frame_eval.checks.requirements import (
+    InputRequirements,
     probabilities_for,
     ranges_for,
     require_met,
     require_no_score_needed,
 )
 from frame_eval.errors import EvalError
-from frame_eval.formula.classes import each
+from frame_eval.formula.classes import per_class
 from frame_eval.formula.columns import INVALID, SCORE
-from frame_eval.formula.term import defined
+from frame_eval.formula.term import is_not_null
 from frame_eval.metrics.averaging import averaged, is_cell, is_whole
 from frame_eval.metrics.counts import net_benefit
 from frame_eval.metrics.multiclass import exact_match
@@ -115,7 +115,7 @@ class Measures:
         }
 
     @property
-    def needs(self) -> Needs:
+    def requirements(self) -> InputRequirements:
         request, classes = self.request, self.request.classes
         default_threshold = request.threshold is None and not classes.single_label
         whole_losses = [
@@ -124,7 +124,7 @@ class Measures:
             if metric.family == "probability" and is_whole(metric, classes, request.average)
         ]
         ranges = ranges_for(self.metrics, self.terms.values(), default_threshold)
-        return Needs(ranges, ", ".join(whole_losses) or None, labels=False)
+        return InputRequirements(ranges, ", ".join(whole_losses) or None, labels=False)
 
     @property
     def every_class(self) -> bool:
@@ -152,7 +152,7 @@ class Measures:
             invalid = request.over_rows(request.binary.rows.total(INVALID))
             counts.append(Output("n_invalid", pl.Int64, invalid))
         if request.has_unretrieved:
-            cases = each(request.binary.rows.total(~defined(SCORE)))
+            cases = per_class(request.binary.rows.total(~is_not_null(SCORE)))
             total = cases if request.average is None else cases.sum()
             counts.append(Output("n_unretrieved", pl.Int64, total))
         return counts

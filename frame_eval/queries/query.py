@@ -7,9 +7,9 @@ from typing import Any, NamedTuple
 
 import polars as pl
 
-from frame_eval.checks.needs import Needs, needs_every_score, require_met
+from frame_eval.checks.requirements import InputRequirements, needs_every_score, require_met
 from frame_eval.errors import EvalError
-from frame_eval.formula.classes import Scope, View
+from frame_eval.formula.classes import Binarization, Scope
 from frame_eval.formula.columns import ISOTONIC_BLOCK
 from frame_eval.formula.scoring import for_model
 from frame_eval.formula.term import Term, walk
@@ -44,9 +44,9 @@ class Query:
     request: Request
     shape: Shape
     outputs: Sequence[Output]
-    needs: Needs = field(default_factory=Needs)
+    requirements: InputRequirements = field(default_factory=InputRequirements)
     # Whether each class has rows of its own; and whether it has them in a group that lacks it.
-    per_class: bool = True
+    by_class: bool = True
     every_class: bool = True
     # The model that each other one is paired with, on the rows that both have. It gets no rows.
     baseline: int | None = None
@@ -57,13 +57,13 @@ class Query:
         layout, keys = self.request.layout, self.request.keys
         if self.request.has_unretrieved:
             _require_no_score_needed(self.shape, layout)
-        if self.needs.labels and not layout.labels:
+        if self.requirements.labels and not layout.labels:
             raise EvalError(
                 "This method needs labels. With label=None, ask metrics, sweep or choose_threshold"
                 " for alert_rate. To estimate the rest from calibrated scores, see fe.soft."
             )
-        require_met(self.needs.ranges, layout.scoring)
-        pools_classes = not self.per_class or isinstance(self.shape, PerClassAndAverage)
+        require_met(self.requirements.ranges, layout.scoring)
+        pools_classes = not self.by_class or isinstance(self.shape, PerClassAndAverage)
         if pools_classes and layout.kind is Kind.SINGLE_LABEL and self.request.threshold:
             raise EvalError(TOP_SCORE_DECIDES)
         if self.baseline is not None and layout.scoring.is_mixed:
@@ -96,7 +96,7 @@ class Query:
 
     @cached_property
     def has_class_label(self) -> bool:
-        return self.per_class and self.request.layout.kind is not Kind.BINARY
+        return self.by_class and self.request.layout.kind is not Kind.BINARY
 
     @cached_property
     def models(self) -> list[int]:
@@ -199,5 +199,5 @@ def _needs_of(terms: Iterable[Term]) -> Iterator[str]:
     for term in walk(terms):
         if term.operation.local_only:
             yield term.operation.local_only
-        elif isinstance(term.value, Scope) and term.value.view is View.BALANCED:
+        elif isinstance(term.value, Scope) and term.value.binarization is Binarization.BALANCED:
             yield "classes reweighted alike, as roc_auc_ovo does"

@@ -6,7 +6,7 @@ from typing import Any
 
 import polars as pl
 
-from frame_eval.formula.classes import View
+from frame_eval.formula.classes import Binarization
 from frame_eval.formula.term import Term
 from frame_eval.uncertainty.options import Uncertainty
 
@@ -76,7 +76,7 @@ class PerBin:
     # With this, the bootstrap gives `observed_low` and `observed_high`. It needs each bin's
     # greatest score.
     resampled: tuple[Uncertainty, Term] | None = None
-    view: View = View.OWN
+    binarization: Binarization = Binarization.ONE_VS_REST
 
 
 @dataclass(frozen=True, eq=False)

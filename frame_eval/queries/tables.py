@@ -6,10 +6,10 @@ from typing import Any
 
 import polars as pl
 
-from frame_eval.checks.needs import DEFAULT_THRESHOLD_RANGE, Needs
+from frame_eval.checks.requirements import DEFAULT_THRESHOLD_RANGE, InputRequirements
 from frame_eval.errors import EvalError, one_of
 from frame_eval.formula.binary import Binary
-from frame_eval.formula.classes import each
+from frame_eval.formula.classes import per_class
 from frame_eval.formula.term import NULL, ONE, Term
 from frame_eval.metrics.averaging import is_cell, of_both, of_negatives
 from frame_eval.metrics.registry import Metric
@@ -30,7 +30,7 @@ from frame_eval.uncertainty.options import Uncertainty
 from frame_eval.uncertainty.over_units import OverUnits, count_units
 
 
-def summary(
+def metrics_table(
     request: Request, metrics: Mapping[str, Metric], ci: Uncertainty | None = None
 ) -> Query:
     measures = Measures(request, metrics)
@@ -40,8 +40,10 @@ def summary(
         outputs += _value(name, metric, measures.terms[name], request)
         if ci is not None:
             outputs += ends_of(name, interval(metric, request, ci))
-    per_class = request.average is None
-    return Query(request, PerGroup(), outputs, measures.needs, per_class, measures.every_class)
+    by_class = request.average is None
+    return Query(
+        request, PerGroup(), outputs, measures.requirements, by_class, measures.every_class
+    )
 
 
 def _value(name: str, metric: Metric, value: Term, request: Request) -> list[Output]:
@@ -85,11 +87,15 @@ def confusion(request: Request, normalize: str | None, average: str | None) -> Q
     if normalize is not None:
         outputs.append(Output("share", pl.Float64))
     if layout.kind is Kind.SINGLE_LABEL:
-        return Query(request, PerCell(None, (None, None), within), outputs, per_class=False)
+        return Query(request, PerCell(None, (None, None), within), outputs, by_class=False)
     c = request.binary.cells()
-    shape = PerCell([each(cell) for cell in (c.tn, c.fp, c.fn, c.tp)], labels, within)
-    needs = Needs((DEFAULT_THRESHOLD_RANGE,)) if request.threshold is None else Needs()
-    return Query(request, shape, outputs, needs)
+    shape = PerCell([per_class(cell) for cell in (c.tn, c.fp, c.fn, c.tp)], labels, within)
+    requirements = (
+        InputRequirements((DEFAULT_THRESHOLD_RANGE,))
+        if request.threshold is None
+        else InputRequirements()
+    )
+    return Query(request, shape, outputs, requirements)
 
 
 def two_labels(request: Request) -> tuple[Any, tuple[Any, Any]]:
@@ -114,7 +120,7 @@ def classification_report(
     is_binary = request.layout.kind is Kind.BINARY
     if is_binary:
         dtype, labels = two_labels(request)
-        negatives, positives = (each(t) for t in reversed(request.binary.class_totals()))
+        negatives, positives = (per_class(t) for t in reversed(request.binary.class_totals()))
         rows, supports, total = [request] * 5, [negatives, positives], negatives + positives
         shape, outputs = PerClassAndAverage(5, labels), [Output("class_label", dtype)]
     else:
@@ -134,7 +140,7 @@ def classification_report(
         outputs += map(Output, (f"{name}_low", f"{name}_high"), (pl.Float64, pl.Float64), ends)
     for counts in zip(*(Measures(row, {}).row_counts()[1:] for row in rows), strict=True):
         outputs.append(counts[0]._replace(value=[count.value for count in counts]))
-    return Query(rows[0], shape, outputs, replace(measures.needs, labels=True))
+    return Query(rows[0], shape, outputs, replace(measures.requirements, labels=True))
 
 
 def _columns(request: Request, metric: Metric, ci: Uncertainty | None) -> list[Term]:

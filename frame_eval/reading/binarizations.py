@@ -4,7 +4,7 @@ import math
 from collections.abc import Container, Mapping, Sequence
 from dataclasses import dataclass, replace
 
-from frame_eval.formula.classes import View
+from frame_eval.formula.classes import Binarization
 from frame_eval.formula.columns import (
     ACTUAL,
     CLASS,
@@ -69,11 +69,17 @@ class Recipe:
     shared: tuple[Term, ...] = ()
 
 
-def recipes(view: View, layout: Layout, columns: Container[Term]) -> list[Recipe]:
+def recipes(binarization: Binarization, layout: Layout, columns: Container[Term]) -> list[Recipe]:
     """`columns` are those that the examples have."""
-    found = _recipes(view, layout, columns)
-    # The other views ask only which score is higher, and the logits say that exactly.
-    reads_values = view in (View.OWN, View.BALANCED, View.POOLED, View.TOP, View.TRUTH)
+    found = _recipes(binarization, layout, columns)
+    # The other binarizations ask only which score is higher, and the logits say that exactly.
+    reads_values = binarization in (
+        Binarization.ONE_VS_REST,
+        Binarization.BALANCED,
+        Binarization.MICRO,
+        Binarization.TOP,
+        Binarization.TRUTH,
+    )
     if not (reads_values and any(map(layout.takes_softmax, layout.models))):
         return found
     softmax = Softmax(_scores(layout))
@@ -86,18 +92,21 @@ def recipes(view: View, layout: Layout, columns: Container[Term]) -> list[Recipe
     return list(map(in_log_odds, found))
 
 
-def _recipes(view: View, layout: Layout, columns: Container[Term]) -> list[Recipe]:
-    if layout.is_soft and view is View.OWN:
+def _recipes(binarization: Binarization, layout: Layout, columns: Container[Term]) -> list[Recipe]:
+    if layout.is_soft and binarization is Binarization.ONE_VS_REST:
         return [
             Recipe({LABEL: label, SHARE: share, WEIGHT: WEIGHT * share})
             for label, share in ((_TRUE, SHARE), (~_TRUE, 1 - SHARE))
         ]
-    if view is View.POOLED and layout.kind is Kind.LONG and layout.only is not None:
+    if binarization is Binarization.MICRO and layout.kind is Kind.LONG and layout.only is not None:
         return [Recipe({LABEL: LABEL, SCORE: SCORE}, only_if=OF_CHOSEN_CLASS)]
-    if view in (View.EXAMPLES, View.DROPPED) or layout.kind in (Kind.BINARY, Kind.LONG):
+    if binarization in (Binarization.EXAMPLES, Binarization.DROPPED) or layout.kind in (
+        Kind.BINARY,
+        Kind.LONG,
+    ):
         return [Recipe({})]
     scores = _scores(layout)
-    if view is View.CHOICES:
+    if binarization is Binarization.CHOICES:
         # A positive case for the example's class, and a false positive for a mistake.
         chosen = predicted_class(layout)
         is_alarm = (chosen != ACTUAL) & ~NO_CLASS if NO_CLASS in columns else chosen != ACTUAL
@@ -105,28 +114,33 @@ def _recipes(view: View, layout: Layout, columns: Container[Term]) -> list[Recip
             Recipe({CLASS: ACTUAL, LABEL: _TRUE, SCORE: chosen == ACTUAL}),
             Recipe({CLASS: chosen, LABEL: ~_TRUE, SCORE: UNITY}, only_if=is_alarm),
         ]
-    if view is View.DECISIONS:
+    if binarization is Binarization.DECISIONS:
         decision = {LABEL: ACTUAL == CLASS, SCORE: predicted_class(layout) == CLASS}
         return [Recipe(decision, for_every_class=True)]
-    if view is View.DISTANCES:
+    if binarization is Binarization.DISTANCES:
         distance = {LABEL: ACTUAL == CLASS, SCORE: (GRADE - PREDICTED_GRADE).abs()}
         return [Recipe(distance, for_every_class=True)]
-    if view is View.TOP:
+    if binarization is Binarization.TOP:
         is_right = predicted_class(layout) == ACTUAL
         return [Recipe({LABEL: is_right, SCORE: apply("greatest", *scores)})]
-    if view in (View.TRUTH, View.RANK):
+    if binarization in (Binarization.TRUTH, Binarization.RANK):
         truth = apply("pick", ACTUAL, *scores)
         return [
-            Recipe({LABEL: _TRUE, SCORE: truth if view is View.TRUTH else _rank(truth, scores)})
+            Recipe(
+                {
+                    LABEL: _TRUE,
+                    SCORE: truth if binarization is Binarization.TRUTH else _rank(truth, scores),
+                }
+            )
         ]
-    only = layout.only if view in (View.POOLED, View.CELLS) else None
+    only = layout.only if binarization in (Binarization.MICRO, Binarization.CELLS) else None
     own = {k: _of_class(k, columns) for k in sorted(only or range(len(scores)))}
-    if view in (View.CELLS, View.MATCHES):
-        return [_of_decisions(own, view)]
+    if binarization in (Binarization.CELLS, Binarization.MATCHES):
+        return [_of_decisions(own, binarization)]
     return list(own.values())
 
 
-def _of_decisions(own: Mapping[int, Recipe], view: View) -> Recipe:
+def _of_decisions(own: Mapping[int, Recipe], binarization: Binarization) -> Recipe:
     """One case that counts how an example's own cases fall into the four cells."""
 
     def count(label: bool, flagged: bool) -> Term:
@@ -139,7 +153,7 @@ def _of_decisions(own: Mapping[int, Recipe], view: View) -> Recipe:
 
     cells = count(True, True), count(False, True), count(True, False), count(False, False)
     columns = {LABEL: cells[1] + cells[2] == 0, SCORE: UNITY}
-    if view is View.CELLS:
+    if binarization is Binarization.CELLS:
         columns |= dict(zip(EXAMPLE_CELLS, cells, strict=True))
     conditions = [recipe.only_if for recipe in own.values() if recipe.only_if is not None]
     return Recipe(columns, only_if=any_of(conditions) if conditions else None)

@@ -23,7 +23,7 @@ from frame_eval.formula.columns import (
     score_of,
 )
 from frame_eval.formula.scoring import Scale
-from frame_eval.formula.term import UNITY, Rows, Term, any_of, as_term, defined, where
+from frame_eval.formula.term import UNITY, Rows, Term, any_of, as_term, is_not_null, where
 from frame_eval.reading import inputs
 from frame_eval.request.layout import Kind, Model
 from frame_eval.request.request import Request
@@ -140,7 +140,7 @@ def turns_out_binary(request: Request) -> Term | None:
     label = _kept_labels(request, inputs.number(layout.labels[0]))
     negative = label.filter(label != 1)
     low, high = negative.min(), -(-negative).min()
-    return (low == high) & ((low == 0) | (low == -1)) & defined(label.filter(label == 1).min())
+    return (low == high) & ((low == 0) | (low == -1)) & is_not_null(label.filter(label == 1).min())
 
 
 def _other(request: Request) -> Term:
@@ -176,10 +176,10 @@ def _is_valid(request: Request, prediction: Column) -> Term:
     negative = least(inputs.label(labels), ~is_positive(labels, pos_label))
     # Labels that are all positive do not show the other one, so one prediction stands for it.
     if pos_label is None:
-        may_be = (value == 0) | ((value == -1) & ~defined(least(value, value == 0)))
+        may_be = (value == 0) | ((value == -1) & ~is_not_null(least(value, value == 0)))
     else:
         may_be = value == least(value, ~says_positive & ~inputs.is_missing(prediction))
-    return says_positive | (value == negative) | (may_be & ~defined(negative))
+    return says_positive | (value == negative) | (may_be & ~is_not_null(negative))
 
 
 def is_positive(column: Column, pos_label: Any) -> Term:

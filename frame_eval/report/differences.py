@@ -54,7 +54,7 @@ def differences(
     if level is None:
         return None
     if keys.has_subtotals:
-        if frozenset(keys.columns) not in keys.levels:
+        if frozenset(keys.columns) not in keys.grouping_sets:
             return Untested(plural, "these grouping sets overlap")
         call, summary = call.changed(by=_without_subtotals(call)), summary.filter(grouping_id=0)
     levels = summary.select(call.keys).n_unique()

@@ -6,7 +6,7 @@ from typing import Self
 
 from frame_eval.checks.rules import SUM_TOLERANCE
 from frame_eval.errors import EvalError
-from frame_eval.formula.classes import Classes, View, per_unit, whole
+from frame_eval.formula.classes import Binarization, Classes, per_group, per_unit
 from frame_eval.formula.term import ONE, Term
 from frame_eval.metrics.registry import Metric, MetricsLike, resolve_all
 from frame_eval.plots.call import Call
@@ -68,9 +68,9 @@ class Extent:
 
 def _sum_to_one(call: Call) -> bool:
     def widest_gap(classes: Classes) -> Term:
-        total = per_unit(classes.binary.score, View.OWN, by_class=True)
-        total /= per_unit(ONE, View.EXAMPLES, by_class=False)
-        return whole((total - 1).abs().max(), View.UNITS)
+        total = per_unit(classes.binary.score, Binarization.ONE_VS_REST, by_class=True)
+        total /= per_unit(ONE, Binarization.EXAMPLES, by_class=False)
+        return per_group((total - 1).abs().max(), Binarization.UNITS)
 
     gap = Metric("gap", "multiclass", widest_gap)
     return not (call.table("metrics", metrics=gap)["gap"] > SUM_TOLERANCE + 1e-9).any()

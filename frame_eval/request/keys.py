@@ -56,8 +56,8 @@ def grouping_sets(*lists: Any) -> Subtotals:
 @dataclass(frozen=True)
 class Keys:
     columns: tuple[Column, ...]
-    # Each level holds the keys that it groups by. Without subtotals there is one.
-    levels: tuple[frozenset[Column], ...]
+    # Each grouping set holds the keys that it groups by. Without subtotals there is one.
+    grouping_sets: tuple[frozenset[Column], ...]
     has_subtotals: bool
 
     @classmethod
@@ -66,20 +66,22 @@ class Keys:
         if not any(isinstance(item, Subtotals) for item in items):
             columns = distinct_keys(source.keys(items))
             return cls(columns, (frozenset(columns),), False)
-        levels: list[list[Column]] = [[]]
+        crossed: list[list[Column]] = [[]]
         for item in items:
             sets = _sets(source, item)
-            _require_few(len(levels) * len(sets))
-            levels = [[*level, *more] for level in levels for more in sets]
-        columns = distinct_keys([key for level in levels for key in level])
+            _require_few(len(crossed) * len(sets))
+            crossed = [[*grouping_set, *more] for grouping_set in crossed for more in sets]
+        columns = distinct_keys([key for grouping_set in crossed for key in grouping_set])
         if len(columns) > _MAX_KEYS:
             raise EvalError(f"Subtotals over {len(columns)} keys: the limit is {_MAX_KEYS}.")
-        return cls(columns, tuple(map(frozenset, levels)), True)
+        return cls(columns, tuple(map(frozenset, crossed)), True)
 
-    def grouping_id(self, level: frozenset[Column], among: list[Column] | None = None) -> int:
+    def grouping_id(
+        self, grouping_set: frozenset[Column], among: list[Column] | None = None
+    ) -> int:
         """SQL's GROUPING: a bit for each key left out, the first key highest."""
         keys = self.columns if among is None else among
-        return sum(2**bit for bit, key in enumerate(reversed(keys)) if key not in level)
+        return sum(2**bit for bit, key in enumerate(reversed(keys)) if key not in grouping_set)
 
 
 def _sets(source: Source, item: Any) -> list[list[Column]]:
@@ -99,7 +101,7 @@ def _sets(source: Source, item: Any) -> list[list[Column]]:
     else:
         _require_few(2 ** len(units))
         chosen = [list(compress(units, keep)) for keep in product((1, 0), repeat=len(units))]
-    return [[key for unit in level for key in unit] for level in chosen]
+    return [[key for unit in grouping_set for key in unit] for grouping_set in chosen]
 
 
 def _require_few(sets: int) -> None:

@@ -7,7 +7,7 @@ from typing import Any, Self
 
 from frame_eval.errors import EvalError, number, one_of
 from frame_eval.formula.binary import DEFAULT_THRESHOLD, Binary
-from frame_eval.formula.classes import Classes, View, each, whole
+from frame_eval.formula.classes import Binarization, Classes, per_class, per_group
 from frame_eval.formula.columns import GROUP_THRESHOLD, ROW_THRESHOLD
 from frame_eval.formula.term import Term, as_term
 from frame_eval.request.classes import parse_only
@@ -177,14 +177,14 @@ class Request:
     def masked_cells(self) -> Term:
         """For each class, the examples that a mask leaves it out of."""
         rows = self.binary.row_count()
-        return whole(rows, View.EXAMPLES) - each(rows)
+        return per_group(rows, Binarization.EXAMPLES) - per_class(rows)
 
     def over_rows(self, total: Term, *, dropped: bool = False) -> Term:
         """A total over the frame's rows, of which a row counts once however many classes it has."""
         has_own_rows = self.layout.kind in (Kind.BINARY, Kind.LONG) or self.masks_missing
         if has_own_rows and self.average is None:
-            return each(total, View.DROPPED if dropped else View.OWN)
-        return whole(total, View.DROPPED if dropped else View.EXAMPLES)
+            return per_class(total, Binarization.DROPPED if dropped else Binarization.ONE_VS_REST)
+        return per_group(total, Binarization.DROPPED if dropped else Binarization.EXAMPLES)
 
     @property
     def _threshold_term(self) -> Term:

@@ -5,21 +5,21 @@ from dataclasses import replace
 from functools import cached_property
 
 from frame_eval.formula.binary import Binary
-from frame_eval.formula.term import Term, defined, fixed, greatest
+from frame_eval.formula.term import Term, greatest, is_not_null, stop_gradient
 from frame_eval.metrics.averaging import class_shares
 from frame_eval.uncertainty.estimates import Estimate
 from frame_eval.uncertainty.influence import Influence
 from frame_eval.uncertainty.ranking import lowered_ap
-from frame_eval.uncertainty.wilson import Ends, wilson
+from frame_eval.uncertainty.wilson import Interval, wilson
 
 # Below this harmonic mean of the classes' positives, an average is too biased for any interval.
 LEAST_POSITIVES = 8
 
 
-class OfAverage(Estimate):
-    def ends(self) -> Ends:
+class AverageInterval(Estimate):
+    def ends(self) -> Interval:
         spread = self.spread()
-        variance, quantile = spread.variance + 0 * self.doubt(), self.quantile(spread)
+        variance, quantile = spread.variance + 0 * self.variance_floor(), self.quantile(spread)
         if math.isinf(self.span):
             return self.value - quantile * variance.sqrt(), self.value + quantile * variance.sqrt()
         share, per_row = self.to_unit_range(self.value).clip(0, 1), self._per_row
@@ -39,14 +39,14 @@ class OfAverage(Estimate):
 
     def bases(self) -> list[Influence]:
         total = self._base(self.binary)
-        return [self.influence((fixed(self._shares / total) * total).sum())]
+        return [self.influence((stop_gradient(self._shares / total) * total).sum())]
 
-    def doubt(self) -> Term:
+    def variance_floor(self) -> Term:
         """Null where the classes are too rare."""
         rows = self.request.classes.total_of_positives(self.binary.rows).filter(
-            defined(self._shares)
+            is_not_null(self._shares)
         )
-        are_common = defined(rows).sum() / (1 / rows).sum() >= LEAST_POSITIVES - 1e-9
+        are_common = is_not_null(rows).sum() / (1 / rows).sum() >= LEAST_POSITIVES - 1e-9
         weight = 0.0625 if self.metric.interval == "auc" else 0.25
         return (weight * (self._per_row * self._per_row).sum()).filter(are_common)
 

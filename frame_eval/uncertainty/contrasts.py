@@ -4,9 +4,9 @@ from collections.abc import Callable
 from dataclasses import replace
 from typing import NamedTuple
 
-from frame_eval.formula.classes import View, each, whole
+from frame_eval.formula.classes import Binarization, per_class, per_group
 from frame_eval.formula.levels import of_level, of_reference, of_rest, with_reference
-from frame_eval.formula.term import NULL, Operand, Term, defined, least
+from frame_eval.formula.term import NULL, Operand, Term, is_not_null, least
 from frame_eval.metrics.registry import Metric
 from frame_eval.request.request import Request
 from frame_eval.uncertainty import mover
@@ -47,14 +47,14 @@ def side_of(metric: Metric, value: Term, request: Request, options: Uncertainty)
 
 def contrast(metric: Metric, value: Term, request: Request, options: Uncertainty) -> Contrast:
     if request.per is not None:
-        return _welch(metric, OverUnits.of(value, request), options.level)
+        return _welch(metric, OverUnits.of(value, request), options.confidence)
     side = side_of(metric, value, request, options)
     ends = interval(metric, request, options, from_sums=request.across.reference is None)
     own, other = side.map(of_level), Side(side.value, *ends).map(on_reference(request))
     alike = correlation(metric, request, options, with_reference, of_level, of_reference)
     low, high = mover.difference_ends(own, other, alike)
     span, ratio = metric.upper - metric.lower, own.value / other.value
-    ratios = [end.filter(defined(ratio)) for end in mover.ratio_ends(own, other, alike)]
+    ratios = [end.filter(is_not_null(ratio)) for end in mover.ratio_ends(own, other, alike)]
     return Contrast(
         own.value,
         other.value,
@@ -66,18 +66,18 @@ def contrast(metric: Metric, value: Term, request: Request, options: Uncertainty
     )
 
 
-def _welch(metric: Metric, units: OverUnits, level: float) -> Contrast:
+def _welch(metric: Metric, units: OverUnits, confidence: float) -> Contrast:
     """Welch's test of two means over units. At its quantile, MOVER gives Fieller's ratio."""
     own, other = units.map(of_level), units.map(of_reference)
-    diff, freedom = own.mean - other.mean, own.freedom_against(other)
+    diff, dof = own.mean - other.mean, own.welch_dof(other)
     low, high, p_value = t_test(
-        diff, own.squared_error + other.squared_error, freedom, metric, level
+        diff, own.squared_error + other.squared_error, dof, metric, confidence
     )
     top, bottom = (
-        Side(u.mean, *t_ends(u.mean, u.squared_error, freedom, level)) for u in (own, other)
+        Side(u.mean, *t_ends(u.mean, u.squared_error, dof, confidence)) for u in (own, other)
     )
     ratio = own.mean / other.mean if metric.lower >= 0 else NULL
-    ends = with_width(*(end.filter(defined(ratio)) for end in mover.ratio_ends(top, bottom)))
+    ends = with_width(*(end.filter(is_not_null(ratio)) for end in mover.ratio_ends(top, bottom)))
     return Contrast(own.mean, other.mean, diff, low, high, ratio, *ends, p_value)
 
 
@@ -98,14 +98,16 @@ def correlation(
     if request.cluster is None or interval_method(metric, request, options) in _WITHOUT_INFLUENCE:
         return 0
     own = estimate(metric, request, options)
-    moves = Units(request, own.view, False).gather(own.influence(own.smooth_value()))
-    squares = (each if request.average is None else whole)((moves * moves).sum(), View.UNITS)
+    moves = Units(request, own.binarization, False).gather(own.influence(own.smooth_value()))
+    squares = (per_class if request.average is None else per_group)(
+        (moves * moves).sum(), Binarization.UNITS
+    )
     # Where all clusters have the same value, their influence is rounding error, and has no sign.
     squares = squares.filter(squares > 1e-24 * (own.value * own.value).clip(1))
     one, other = (side(squares).sqrt() for side in sides)
     found = (shared(moves) / one / other).clip(-1, 1)
     # From few clusters it is found only roughly, and too high a one narrows the interval much. So
     # it is lowered, by a constant that was set by simulation.
-    clusters = 1 + least(*(side(own.spread().freedom) for side in sides))
-    doubt = (6 * (1 - found) / clusters).clip(0, 1)
-    return (found - doubt * found.clip(0)).fill_null(0)
+    clusters = 1 + least(*(side(own.spread().dof) for side in sides))
+    variance_floor = (6 * (1 - found) / clusters).clip(0, 1)
+    return (found - variance_floor * found.clip(0)).fill_null(0)

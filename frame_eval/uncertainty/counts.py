@@ -8,7 +8,7 @@ from functools import cached_property
 from typing import NamedTuple, Self
 
 from frame_eval.formula.binary import CELL_NAMES, Binary, Cells, effective_size, row_weights
-from frame_eval.formula.classes import View, whole
+from frame_eval.formula.classes import Binarization, per_group
 from frame_eval.formula.derivative import gradient
 from frame_eval.formula.steps import calculate
 from frame_eval.formula.term import (
@@ -19,16 +19,16 @@ from frame_eval.formula.term import (
     apply,
     as_term,
     column,
-    defined,
-    fixed,
     greatest,
+    is_not_null,
     least,
+    stop_gradient,
     walk,
 )
 from frame_eval.metrics.registry import Metric
 from frame_eval.uncertainty.estimates import Estimate
 from frame_eval.uncertainty.influence import Influence
-from frame_eval.uncertainty.wilson import Ends, trials_for, wilson
+from frame_eval.uncertainty.wilson import Interval, trials_for, wilson
 
 _POSITIVE_CELLS, _FLAGGED_CELLS = {"tp", "fn"}, {"tp", "fp"}
 
@@ -106,7 +106,7 @@ class Counted:
             return mixed_trials(1 - share, total, *self.weights)
         return effective_size(total, metric.trials(self.squares))
 
-    def slopes(self, metric: Metric) -> list[Term]:
+    def gradient(self, metric: Metric) -> list[Term]:
         """The metric's slope in each cell."""
         symbols = [column(name, None) for name in (*CELL_NAMES, "total", "threshold")]
         total, threshold = symbols[4:]
@@ -125,7 +125,7 @@ class Counted:
 
     def variance(self, metric: Metric, squares: tuple[Term, ...] | None = None) -> Term:
         """The variance of the metric on independent rows, given each cell's squared weights."""
-        parts = zip(self.slopes(metric), squares or self.squares.four, strict=True)
+        parts = zip(self.gradient(metric), squares or self.squares.four, strict=True)
         return apply("total", *((slope * slope * square).fill_null(0) for slope, square in parts))
 
     @property
@@ -137,30 +137,30 @@ class Counted:
         cells = zip(self.cells.four, self.cell_weights, strict=True)
         return self.variance(metric, tuple(cell * weight for cell, weight in cells))
 
-    def by_moving_cells(self, metric: Metric, quantile: Operand) -> Ends:
+    def by_moving_cells(self, metric: Metric, quantile: Operand) -> Interval:
         """Moves each cell to the ends of its own Poisson interval, and adds the squared changes."""
         four, value = self.cells.four, metric.on(self.cells.restated(self.binary.prevalence))
         square = as_term(quantile * quantile)
         falls, rises = [], []
         for k, (cell, weight) in enumerate(zip(four, self.cell_weights, strict=True)):
             shift = square * weight / 2
-            reach = shift * (2 * cell / shift + 1).sqrt()
+            half_width = shift * (2 * cell / shift + 1).sqrt()
             moved = (
                 (*four[:k], (cell + shift + step).clip(0), *four[k + 1 :])
-                for step in (-reach, reach)
+                for step in (-half_width, half_width)
             )
             changes = [self.value(metric, self.cells.with_four(cells)) - value for cells in moved]
             falls.append(least(*changes, 0 * shift))
             rises.append(greatest(*changes, 0 * shift))
         return value - hypotenuse(*falls), value + hypotenuse(*rises)
 
-    def band(self, metric: Metric, z: Operand) -> Ends:
+    def band(self, metric: Metric, z: Operand) -> Interval:
         """The interval of independent rows, as at one threshold of a curve."""
         if self.is_proportion(metric):
             return wilson(metric.on(self.cells), self.trials(metric), z)
         return self.by_moving_cells(metric, z)
 
-    def sure_ends(self, metric: Metric, z: float) -> Ends:
+    def sure_ends(self, metric: Metric, z: float) -> Interval:
         """Ends that each hold with the one-sided confidence of `z`, at a chosen threshold."""
         quantile = as_term(z)
         if not roles_of(metric).is_monotone:
@@ -193,14 +193,14 @@ def at_total(total: Term, metric: Metric, cells: Cells) -> Cells:
     return cells.with_four(cell * (total / cells.n) for cell in cells.four)
 
 
-class OfCells(Estimate):
+class CellsInterval(Estimate):
     """Any metric of one table of four cells: a class's, or the classes' pooled."""
 
     @cached_property
     def counted(self) -> Counted:
         return Counted.of(self.binary, self._cells)
 
-    def ends(self) -> Ends:
+    def ends(self) -> Interval:
         metric, counted, request = self.metric, self.counted, self.request
         are_independent = request.cluster is None and request.average is None
         if are_independent and not self.binary.is_sampled:
@@ -216,8 +216,12 @@ class OfCells(Estimate):
         return counted.band(metric, (self.quantile(spread) * effect.sqrt()).clip(self.options.z))
 
     @property
-    def view(self) -> View:
-        return View.DECISIONS if self.request.classes.predicts_top_score else View.OWN
+    def binarization(self) -> Binarization:
+        return (
+            Binarization.DECISIONS
+            if self.request.classes.predicts_top_score
+            else Binarization.ONE_VS_REST
+        )
 
     def smooth_value(self) -> Term:
         counted = self.counted
@@ -234,7 +238,7 @@ class OfCells(Estimate):
         totals = [cells.positives, cells.negatives] if trials is None else [trials(cells)]
         return [self.influence(t if is_pooled else self.of_problem(t)) for t in totals]
 
-    def doubt(self) -> Term:
+    def variance_floor(self) -> Term:
         if self.counted.is_proportion(self.metric):
             return 0.25 / self.counted.trials(self.metric) ** 2
         one_row = tuple(weight * weight for weight in self.counted.cell_weights)
@@ -245,32 +249,32 @@ class OfCells(Estimate):
         return classes.cells() if self.request.average is None else classes.pooled()
 
     def _at_fixed_total(self, cells: Cells) -> Cells:
-        return at_total(fixed(cells.n), self.metric, cells)
+        return at_total(stop_gradient(cells.n), self.metric, cells)
 
 
-class OfWholeProblem(Estimate):
+class WholeProblemInterval(Estimate):
     """A bounded metric of a problem as a whole, such as accuracy or kappa."""
 
-    def ends(self) -> Ends:
+    def ends(self) -> Interval:
         spread, share = self.spread(), self.to_unit_range(self.value).clip(0, 1)
         trials = trials_for(share, spread.variance / self.span**2, self.rows, self.rows)
         if self.metric.trials is not None:
             trials = trials.clip(0, self.rows)
         return self.from_unit_range(wilson(share, trials, self.quantile(spread)))
 
-    def doubt(self) -> Term:
+    def variance_floor(self) -> Term:
         return 0.25 / self.rows**2
 
 
-class OfSamples(OfWholeProblem):
+class SamplesInterval(WholeProblemInterval):
     """The mean of each multilabel example's own value, over those that have one."""
 
-    def ends(self) -> Ends:
+    def ends(self) -> Interval:
         if not math.isinf(self.span):
             return super().ends()
         spread = self.spread()
-        reach = self.quantile(spread) * spread.variance.sqrt()
-        return self.value - reach, self.value + reach
+        half_width = self.quantile(spread) * spread.variance.sqrt()
+        return self.value - half_width, self.value + half_width
 
     def bases(self) -> list[Influence]:
         return [self.influence(self._counted(self.binary))]
@@ -281,4 +285,4 @@ class OfSamples(OfWholeProblem):
 
     def _counted(self, binary: Binary) -> Term:
         own = self.metric.on(self.request.classes.example_cells())
-        return whole(binary.total(defined(own)), View.CELLS)
+        return per_group(binary.total(is_not_null(own)), Binarization.CELLS)

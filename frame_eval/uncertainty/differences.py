@@ -17,7 +17,7 @@ from frame_eval.uncertainty.wilson import with_width
 def paired(
     metric: Metric, diff: Term, request: Request, options: Uncertainty
 ) -> tuple[Term, Term, Term]:
-    method, freedom = paired_method(metric, request, options), NORMAL + 0 * diff
+    method, dof = paired_method(metric, request, options), NORMAL + 0 * diff
     if method is Method.NONE:
         return NULL, NULL, NULL
     if method is Method.MCNEMAR:
@@ -29,17 +29,19 @@ def paired(
         own = estimate(metric, request, options)
         spread = own.spread(is_paired=True)
         variance = where(spread.variance < 1e-30, 0, spread.variance) * stretch(metric) ** 2
-        reach = options.z * variance.sqrt()
+        half_width = options.z * variance.sqrt()
         if method is Method.DELTA:
-            variance += (own.doubt() + of_baseline(own.doubt())) * stretch(metric) ** 2
-            freedom = own.freedom(spread)
-            reach = t_quantile(options.level, freedom) * variance.sqrt()
-        low, high = diff - reach, diff + reach
+            variance += (own.variance_floor() + of_baseline(own.variance_floor())) * stretch(
+                metric
+            ) ** 2
+            dof = own.dof(spread)
+            half_width = t_quantile(options.confidence, dof) * variance.sqrt()
+        low, high = diff - half_width, diff + half_width
     if method is Method.DELTA:
         span = metric.upper - metric.lower
         low, high = low.clip(-span), high.clip(upper_bound=span)
     low, high = with_width(low, high)
-    p_value = apply("t_tail", diff / variance.sqrt(), freedom).filter(low < high)
+    p_value = apply("t_tail", diff / variance.sqrt(), dof).filter(low < high)
     # Without an interval there is no test, except that models which never differ are equal.
     return low, high, where((diff == 0) & (variance == 0), 1, p_value)
 
@@ -53,9 +55,12 @@ def _mcnemar(
     squares = estimate(metric, request, options).spread(is_paired=True).uncorrected
     lead, differing = ((x + 0.5).floor() for x in (n * diff, n * n * squares + n * diff * diff))
     p_value = apply("sign_test", (differing + lead) / 2, (differing - lead) / 2).filter(n > 0)
-    reach = options.z * (differing + 2 - lead * lead / (n + 2)).sqrt()
-    low, high = ((lead - reach) / (n + 2)).clip(-1, diff), ((lead + reach) / (n + 2)).clip(diff, 1)
+    half_width = options.z * (differing + 2 - lead * lead / (n + 2)).sqrt()
+    low, high = (
+        ((lead - half_width) / (n + 2)).clip(-1, diff),
+        ((lead + half_width) / (n + 2)).clip(diff, 1),
+    )
     # The interval holds 0 just when the test finds no difference.
-    differs = p_value < 1 - options.level
+    differs = p_value < 1 - options.confidence
     low = where(differs & (lead > 0), low.clip(0), low.clip(upper_bound=0))
     return low, where(differs & (lead < 0), high.clip(upper_bound=0), high.clip(0)), p_value

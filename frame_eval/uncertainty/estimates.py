@@ -6,14 +6,20 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from frame_eval.formula.binary import Binary, effective_size
-from frame_eval.formula.classes import View, each, whole
+from frame_eval.formula.classes import Binarization, per_class, per_group
 from frame_eval.formula.term import ONE, Operand, Term, as_term
 from frame_eval.metrics.averaging import averaged
 from frame_eval.metrics.registry import Metric
 from frame_eval.request.request import Request
-from frame_eval.uncertainty.influence import Influence, Spread, Units, influence_on, t_quantile
+from frame_eval.uncertainty.influence import (
+    Influence,
+    SandwichVariance,
+    Units,
+    influence_on,
+    t_quantile,
+)
 from frame_eval.uncertainty.options import Uncertainty
-from frame_eval.uncertainty.wilson import Ends
+from frame_eval.uncertainty.wilson import Interval
 
 
 @dataclass(eq=False)
@@ -25,7 +31,7 @@ class Estimate(ABC):
     options: Uncertainty
 
     @abstractmethod
-    def ends(self) -> Ends: ...
+    def ends(self) -> Interval: ...
 
     def bases(self) -> list[Influence]:
         """The totals that the value rests on. A unit with much of one has much say in the value."""
@@ -33,13 +39,13 @@ class Estimate(ABC):
         rows = self.of_problem(total) if request.average is None else request.over_rows(total)
         return [self.influence(rows)]
 
-    def doubt(self) -> Term:
+    def variance_floor(self) -> Term:
         """What each model adds to a difference's variance, since a few rows can agree by luck."""
         return as_term(0)
 
-    def freedom(self, spread: Spread) -> Term:
+    def dof(self, spread: SandwichVariance) -> Term:
         """The degrees of freedom of a test."""
-        return spread.freedom
+        return spread.dof
 
     @cached_property
     def value(self) -> Term:
@@ -50,13 +56,13 @@ class Estimate(ABC):
         return self.request.binary
 
     @property
-    def view(self) -> View:
-        """The view in which the metric's problems have a case for every example."""
-        return View.OWN if self.request.average is None else View.POOLED
+    def binarization(self) -> Binarization:
+        """The binarization in which the metric's problems have a case for every example."""
+        return Binarization.ONE_VS_REST if self.request.average is None else Binarization.MICRO
 
-    def spread(self, *, is_paired: bool = False) -> Spread:
-        units = Units(self.request, self.view, is_paired)
-        return Spread(units, self.influence(self.smooth_value()), self.bases())
+    def spread(self, *, is_paired: bool = False) -> SandwichVariance:
+        units = Units(self.request, self.binarization, is_paired)
+        return SandwichVariance(units, self.influence(self.smooth_value()), self.bases())
 
     def smooth_value(self) -> Term:
         """The value, in the form that is differentiated."""
@@ -65,14 +71,14 @@ class Estimate(ABC):
     def influence(self, value: Term) -> Influence:
         return influence_on(value, self.metric, self.binary)
 
-    def quantile(self, spread: Spread) -> Operand:
+    def quantile(self, spread: SandwichVariance) -> Operand:
         if self.request.cluster is None:
             return self.options.z
-        return t_quantile(self.options.level, spread.freedom)
+        return t_quantile(self.options.confidence, spread.dof)
 
     def of_problem(self, term: Term) -> Term:
         """A binary problem's term, as one over classes."""
-        return (each if self.request.average is None else whole)(term, self.view)
+        return (per_class if self.request.average is None else per_group)(term, self.binarization)
 
     def of_both_classes(self) -> list[Influence]:
         return [self.influence(self.of_problem(total)) for total in self.binary.raw.class_totals()]
@@ -98,7 +104,7 @@ class Estimate(ABC):
     def to_unit_range(self, value: Term) -> Term:
         return (value - self.metric.lower) / self.span
 
-    def from_unit_range(self, ends: Ends) -> Ends:
+    def from_unit_range(self, ends: Interval) -> Interval:
         return self.metric.lower + self.span * ends[0], self.metric.lower + self.span * ends[1]
 
     @property

@@ -4,7 +4,14 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 from frame_eval.formula.binary import Binary
-from frame_eval.formula.classes import View, each, given, of_baseline, per_unit, whole
+from frame_eval.formula.classes import (
+    Binarization,
+    broadcast,
+    of_baseline,
+    per_class,
+    per_group,
+    per_unit,
+)
 from frame_eval.formula.columns import FN, FP, LABEL, SCORE, TN, TP, WEIGHT
 from frame_eval.formula.derivative import gradient
 from frame_eval.formula.term import (
@@ -21,9 +28,9 @@ from frame_eval.formula.term import (
 from frame_eval.metrics.registry import Metric
 from frame_eval.request.request import Request
 
-# What each case adds to a value: a term of the cases, for each view that the value reads and for
-# whether that has a problem per class.
-Influence = dict[tuple[View, bool], Term]
+# What each case adds to a value: a term of the cases, for each binarization that the value reads
+# and for whether that has a problem per class.
+Influence = dict[tuple[Binarization, bool], Term]
 
 
 def influence_on(value: Term, metric: Metric, binary: Binary) -> Influence:
@@ -31,22 +38,22 @@ def influence_on(value: Term, metric: Metric, binary: Binary) -> Influence:
     found: Influence = {}
     for problem, slope in gradient(value).items():
         inner = problem.args[0]
-        if metric.slopes is not None and inner is metric.of(binary):
-            own = where(LABEL, *map(at_own_score, slopes_of(metric, binary)))
+        if metric.gradient is not None and inner is metric.of(binary):
+            own = where(LABEL, *map(at_own_score, gradient_of(metric, binary)))
             own = own * WEIGHT if binary.weighted else own
         elif parts := [s.fill_null(0) * total.args[0] for total, s in gradient(inner).items()]:
             own = _total(parts)
         else:
             continue
-        key, own = (problem.value.view, problem.op == "each"), given(slope) * own
+        key, own = (problem.value.binarization, problem.op == "per_class"), broadcast(slope) * own
         found[key] = found[key].fill_null(0) + own.fill_null(0) if key in found else own
     return found
 
 
-def slopes_of(metric: Metric, binary: Binary) -> tuple[Term, Term]:
+def gradient_of(metric: Metric, binary: Binary) -> tuple[Term, Term]:
     """A ranking metric's slopes, in the weights as they are before any `prevalence`."""
-    assert metric.slopes is not None
-    up, down = metric.slopes(binary.sweep())
+    assert metric.gradient is not None
+    up, down = metric.gradient(binary.sweep())
     s = binary.sweep().ranked
     if binary.prevalence is None:
         return up, down
@@ -60,8 +67,8 @@ class Units:
     """The units of each row of a result."""
 
     request: Request
-    # The view that has one case for each example and class.
-    view: View
+    # The binarization that has one case for each example and class.
+    binarization: Binarization
     is_paired: bool
 
     @property
@@ -74,8 +81,8 @@ class Units:
         """What each unit adds. For one that stands for identical rows, what each of those adds."""
         total = (
             _total(
-                term if self.are_cases else per_unit(term, view, by_class=by_class)
-                for (view, by_class), term in influence.items()
+                term if self.are_cases else per_unit(term, binarization, by_class=by_class)
+                for (binarization, by_class), term in influence.items()
             )
             if influence
             else 0 * self.gather({self._rows: ONE})
@@ -88,24 +95,30 @@ class Units:
 
     def sum(self, term: Term) -> Term:
         """The sum over the units, as a term over classes."""
-        view = self.view if self.are_cases else View.UNITS
-        return (each if self.request.average is None else whole)(self.total(term), view)
+        binarization = self.binarization if self.are_cases else Binarization.UNITS
+        return (per_class if self.request.average is None else per_group)(
+            self.total(term), binarization
+        )
 
     @property
-    def _rows(self) -> tuple[View, bool]:
-        return (self.view, True) if self.request.average is None else (View.EXAMPLES, False)
+    def _rows(self) -> tuple[Binarization, bool]:
+        return (
+            (self.binarization, True)
+            if self.request.average is None
+            else (Binarization.EXAMPLES, False)
+        )
 
     @property
     def _copies(self) -> Term | None:
         """How many identical rows each unit stands for. SQL merges those that are alike."""
-        has_counts, (view, by_class) = self.request.has_counts, self._rows
+        has_counts, (binarization, by_class) = self.request.has_counts, self._rows
         if self.request.cluster is not None or (self.are_cases and not has_counts):
             return None
         copies = WEIGHT if has_counts else ONE
-        return copies if self.are_cases else per_unit(copies, view, by_class=by_class)
+        return copies if self.are_cases else per_unit(copies, binarization, by_class=by_class)
 
 
-class Spread:
+class SandwichVariance:
     """The variance of a value or, with paired units, of its difference from the baseline's."""
 
     def __init__(self, units: Units, influence: Influence, bases: Sequence[Influence]) -> None:
@@ -134,20 +147,20 @@ class Spread:
         self.variance = (units.sum(self._square) * correction).filter(self._leverage < 1 - 1e-9)
 
     @property
-    def freedom(self) -> Term:
+    def dof(self) -> Term:
         """The degrees of freedom: one less than the effective number of units."""
         return (1 / self._leverage - 1).clip(1)
 
     @property
-    def freedom_of_tails(self) -> Term:
+    def satterthwaite_dof(self) -> Term:
         """Satterthwaite's: fewer still, where a few units make most of the variance."""
         square = self.variance * self.variance
         excess = self._fourth - square / self._count
-        return least(self.freedom, 2 * square / excess.filter(excess > 0)).clip(1)
+        return least(self.dof, 2 * square / excess.filter(excess > 0)).clip(1)
 
 
-def t_quantile(level: float, freedom: Term) -> Term:
-    return apply("t_quantile", (1 + level) / 2, freedom)
+def t_quantile(confidence: float, dof: Term) -> Term:
+    return apply("t_quantile", (1 + confidence) / 2, dof)
 
 
 def _total(terms: Iterable[Term]) -> Term:

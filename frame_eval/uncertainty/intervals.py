@@ -2,46 +2,51 @@
 
 from dataclasses import replace
 
-from frame_eval.formula.term import NULL, defined
+from frame_eval.formula.term import NULL, is_not_null
 from frame_eval.metrics.averaging import averaged, is_whole, trials_of
 from frame_eval.metrics.registry import Metric
 from frame_eval.request.request import Request
-from frame_eval.uncertainty.averages import OfAverage
-from frame_eval.uncertainty.counts import OfCells, OfSamples, OfWholeProblem
+from frame_eval.uncertainty.averages import AverageInterval
+from frame_eval.uncertainty.counts import CellsInterval, SamplesInterval, WholeProblemInterval
 from frame_eval.uncertainty.estimates import Estimate
 from frame_eval.uncertainty.methods import Method, interval_method
 from frame_eval.uncertainty.options import Uncertainty
 from frame_eval.uncertainty.over_units import OverUnits
-from frame_eval.uncertainty.probability import OfEce, OfMean, OfMeanFromSums
-from frame_eval.uncertainty.ranking import OfAuc, OfAveragePrecision, OfEer, OfKs
+from frame_eval.uncertainty.probability import EceInterval, MeanInterval, MeanIntervalFromSums
+from frame_eval.uncertainty.ranking import (
+    AucInterval,
+    AveragePrecisionInterval,
+    EerInterval,
+    KsInterval,
+)
 from frame_eval.uncertainty.resampling import resampled, reweighted
-from frame_eval.uncertainty.wilson import Ends, wilson, with_width
+from frame_eval.uncertainty.wilson import Interval, wilson, with_width
 
 _ESTIMATES: dict[Method, type[Estimate]] = {
-    Method.CELLS: OfCells,
-    Method.AUC: OfAuc,
-    Method.DELONG: OfAuc,
-    Method.AP: OfAveragePrecision,
-    Method.KS: OfKs,
-    Method.EER: OfEer,
-    Method.ECE: OfEce,
-    Method.MEAN: OfMean,
-    Method.WHOLE: OfWholeProblem,
-    Method.AVERAGE: OfAverage,
-    Method.SAMPLES: OfSamples,
+    Method.CELLS: CellsInterval,
+    Method.AUC: AucInterval,
+    Method.DELONG: AucInterval,
+    Method.AP: AveragePrecisionInterval,
+    Method.KS: KsInterval,
+    Method.EER: EerInterval,
+    Method.ECE: EceInterval,
+    Method.MEAN: MeanInterval,
+    Method.WHOLE: WholeProblemInterval,
+    Method.AVERAGE: AverageInterval,
+    Method.SAMPLES: SamplesInterval,
 }
 
 
 def interval(
     metric: Metric, request: Request, options: Uncertainty, *, from_sums: bool = False
-) -> Ends:
+) -> Interval:
     """With `from_sums`, a mean's interval is made of plain sums, where it can be."""
     value = metric.in_range(averaged(metric, request.classes, request.average))
     match interval_method(metric, request, options):
         case Method.NONE:
             return NULL, NULL
         case Method.T:
-            return OverUnits.of(value, request).interval(metric, options.level)
+            return OverUnits.of(value, request).interval(metric, options.confidence)
         case Method.BOOTSTRAP:
             low, high, _ = resampled(reweighted(metric, request), options)
         case Method.WILSON:
@@ -49,17 +54,17 @@ def interval(
                 value, trials_of(metric, request.classes, request.average), options.z
             )
         case Method.DELONG:
-            low, high = OfAuc(metric, request, options).delong()
+            low, high = AucInterval(metric, request, options).delong()
         case _:
             own = estimate(metric, request, options)
             is_alone = request.cluster is None and request.average is None
-            if from_sums and is_alone and type(own) is OfMean:
-                own = OfMeanFromSums(own.metric, request, options)
+            if from_sums and is_alone and type(own) is MeanInterval:
+                own = MeanIntervalFromSums(own.metric, request, options)
             low, high = own.ends()
             if metric.rescales is not None:
                 low, high = (metric.lower + stretch(metric) * end for end in (low, high))
             low, high = low.clip(upper_bound=value), high.clip(lower_bound=value)
-    return with_width(*(metric.in_range(end).filter(defined(value)) for end in (low, high)))
+    return with_width(*(metric.in_range(end).filter(is_not_null(value)) for end in (low, high)))
 
 
 def estimate(metric: Metric, request: Request, options: Uncertainty) -> Estimate:

@@ -23,7 +23,7 @@ class Method(Enum):
     EER = "eer"
     ECE = "ece"
     MEAN = "mean"
-    WHOLE = "whole"
+    WHOLE = "per_group"
     AVERAGE = "average"
     SAMPLES = "samples"
     # These test a difference.
@@ -54,7 +54,7 @@ def interval_method(metric: Metric, request: Request, options: Uncertainty) -> M
         return own if average is None and request.cluster is None else Method.BOOTSTRAP
     # The sweep, like a pair of classes, can be differentiated only where a metric says how.
     is_smooth = (
-        metric.reads_decisions or metric.family == "probability" or metric.slopes or metric.trials
+        metric.reads_decisions or metric.family == "probability" or metric.gradient or metric.trials
     )
     if options.is_classic or not is_smooth:
         return Method.BOOTSTRAP

@@ -8,8 +8,8 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 from frame_eval.formula.operations import NORMAL
-from frame_eval.formula.term import Operand, Term, apply, defined, where
-from frame_eval.uncertainty.wilson import Ends
+from frame_eval.formula.term import Operand, Term, apply, is_not_null, where
+from frame_eval.uncertainty.wilson import Interval
 
 
 class Side(NamedTuple):
@@ -31,12 +31,12 @@ def reaches(side: Side, other: Side, correlation: Operand = 0) -> tuple[Term, Te
     return below, combined(side.high - side.value, other.value - other.low)
 
 
-def difference_ends(side: Side, other: Side, correlation: Operand = 0) -> Ends:
+def difference_ends(side: Side, other: Side, correlation: Operand = 0) -> Interval:
     diff, (below, above) = side.value - other.value, reaches(side, other, correlation)
     return diff - below, diff + above
 
 
-def ratio_ends(side: Side, other: Side, correlation: Operand = 0) -> Ends:
+def ratio_ends(side: Side, other: Side, correlation: Operand = 0) -> Interval:
     """For values that are never negative. It holds 1 just when the difference's holds 0."""
 
     def lowest(top: Side, bottom: Side) -> Term:
@@ -44,7 +44,7 @@ def ratio_ends(side: Side, other: Side, correlation: Operand = 0) -> Ends:
         square, linear = bottom.value * bottom.value - b * b, top.value * bottom.value
         linear, constant = linear - correlation * a * b, top.value * top.value - a * a
         root = constant / (linear + (linear * linear - square * constant).clip(0).sqrt())
-        return where(constant > 0, root, 0).filter(defined(a + b))
+        return where(constant > 0, root, 0).filter(is_not_null(a + b))
 
     inverse = lowest(other, side)
     return lowest(side, other), where(inverse == 0, math.inf, 1 / inverse)

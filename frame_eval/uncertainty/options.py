@@ -11,17 +11,17 @@ MAX_RESAMPLES = 1_000_000
 
 @dataclass(frozen=True)
 class Uncertainty:
-    level: float
+    confidence: float
     resamples: int
     seed: int
     progress: bool
     is_classic: bool
 
     @classmethod
-    def parse(cls, options: Mapping[str, Any], level: float | None = None) -> Self:
+    def parse(cls, options: Mapping[str, Any], confidence: float | None = None) -> Self:
         asked = one_of("interval", options.get("interval"), [None, "auto", "classic"])
         return cls(
-            number("ci", options.get("ci") if level is None else level, 0, 1, ends=False),
+            number("ci", options.get("ci") if confidence is None else confidence, 0, 1, ends=False),
             whole_number("resamples", options.get("resamples", 1000), 2, MAX_RESAMPLES),
             whole_number("seed", options.get("seed", 0), 0),
             bool(options.get("progress", True)),
@@ -41,4 +41,4 @@ class Uncertainty:
     def z(self) -> float:
         from scipy.special import ndtri
 
-        return float(ndtri((1 + self.level) / 2))
+        return float(ndtri((1 + self.confidence) / 2))

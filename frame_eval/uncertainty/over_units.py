@@ -4,12 +4,12 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Self
 
-from frame_eval.formula.classes import View, each, of_baseline, per_value, whole
-from frame_eval.formula.term import Term, apply, defined, where
+from frame_eval.formula.classes import Binarization, of_baseline, per_class, per_group, per_value
+from frame_eval.formula.term import Term, apply, is_not_null, where
 from frame_eval.metrics.registry import Metric
 from frame_eval.request.request import Request
 from frame_eval.uncertainty.influence import t_quantile
-from frame_eval.uncertainty.wilson import Ends, with_width
+from frame_eval.uncertainty.wilson import Interval, with_width
 
 # Values that differ by less than this share of their size differ only by rounding.
 _ROUNDING = 1e-14
@@ -32,7 +32,7 @@ class OverUnits:
     def paired(cls, value: Term, request: Request) -> tuple[Self, Self, Self]:
         """The baseline, the model and their difference, over the units where both are defined."""
         new = _in_each_unit(value, request)
-        old, has_both = of_baseline(new), defined(new - of_baseline(new))
+        old, has_both = of_baseline(new), is_not_null(new - of_baseline(new))
         return (
             cls._of_column(old.filter(has_both), request),
             cls._of_column(new.filter(has_both), request),
@@ -43,7 +43,7 @@ class OverUnits:
 
     @classmethod
     def _of_column(cls, values: Term, request: Request) -> Self:
-        count, mean = defined(values).sum(), values.mean()
+        count, mean = is_not_null(values).sum(), values.mean()
         variance = (((values - mean) ** 2).sum() / (count - 1)).filter(count > 1)
         variance = where(variance <= (_ROUNDING * mean) ** 2, 0, variance)
         return cls(*(_of_units(term, request) for term in (count, mean, variance)))
@@ -55,11 +55,11 @@ class OverUnits:
     def squared_error(self) -> Term:
         return self.variance / self.count
 
-    def interval(self, metric: Metric, level: float) -> Ends:
-        low, high = t_ends(self.mean, self.squared_error, self.count - 1, level)
+    def interval(self, metric: Metric, confidence: float) -> Interval:
+        low, high = t_ends(self.mean, self.squared_error, self.count - 1, confidence)
         return with_width(metric.in_range(low), metric.in_range(high))
 
-    def freedom_against(self, other: Self) -> Term:
+    def welch_dof(self, other: Self) -> Term:
         """Welch's, for the difference from the mean of other units."""
         share = self.squared_error / (self.squared_error + other.squared_error)
         return 1 / (share**2 / (self.count - 1) + (1 - share) ** 2 / (other.count - 1))
@@ -75,20 +75,20 @@ def _in_each_unit(value: Term, request: Request) -> Term:
 
 
 def _of_units(term: Term, request: Request) -> Term:
-    return (each if request.average is None else whole)(term, View.PER)
+    return (per_class if request.average is None else per_group)(term, Binarization.PER)
 
 
-def t_ends(centre: Term, squared_error: Term, freedom: Term, level: float) -> Ends:
-    reach = t_quantile(level, freedom.filter(freedom > 0)) * squared_error.sqrt()
-    return centre - reach, centre + reach
+def t_ends(centre: Term, squared_error: Term, dof: Term, confidence: float) -> Interval:
+    half_width = t_quantile(confidence, dof.filter(dof > 0)) * squared_error.sqrt()
+    return centre - half_width, centre + half_width
 
 
 def t_test(
-    diff: Term, squared_error: Term, freedom: Term, metric: Metric, level: float
+    diff: Term, squared_error: Term, dof: Term, metric: Metric, confidence: float
 ) -> tuple[Term, Term, Term]:
     """A difference's interval, and its p-value."""
-    span, (low, high) = metric.upper - metric.lower, t_ends(diff, squared_error, freedom, level)
+    span, (low, high) = metric.upper - metric.lower, t_ends(diff, squared_error, dof, confidence)
     low, high = with_width(low.clip(-span), high.clip(upper_bound=span))
-    p_value = apply("t_tail", diff / squared_error.sqrt(), freedom).filter(low < high)
+    p_value = apply("t_tail", diff / squared_error.sqrt(), dof).filter(low < high)
     # Without an interval there is no test, except that values which never differ are equal.
     return low, high, where((diff == 0) & (squared_error == 0), 1, p_value)

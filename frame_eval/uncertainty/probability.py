@@ -5,22 +5,25 @@ from collections import Counter
 from itertools import combinations_with_replacement
 
 from frame_eval.formula.bins import Binning
-from frame_eval.formula.classes import View, each
+from frame_eval.formula.classes import Binarization, per_class
 from frame_eval.formula.columns import WEIGHT
 from frame_eval.formula.derivative import gradient
 from frame_eval.formula.term import ONE, UNITY, Term, apply, greatest, least
 from frame_eval.metrics.probability import noise_if_calibrated
 from frame_eval.uncertainty.estimates import Estimate
-from frame_eval.uncertainty.influence import Spread, t_quantile
-from frame_eval.uncertainty.wilson import Ends
+from frame_eval.uncertainty.influence import SandwichVariance, t_quantile
+from frame_eval.uncertainty.wilson import Interval
 
 
-class OfMean(Estimate):
+class MeanInterval(Estimate):
     """Any smooth function of sums over the cases. One that is never negative goes by its log."""
 
-    def ends(self) -> Ends:
+    def ends(self) -> Interval:
         spread, value = self.spread(), self.value
-        t, error = t_quantile(self.options.level, spread.freedom_of_tails), spread.variance.sqrt()
+        t, error = (
+            t_quantile(self.options.confidence, spread.satterthwaite_dof),
+            spread.variance.sqrt(),
+        )
         if self.metric.lower != 0:
             return value - t * error, value + t * error
         below = above = error / value
@@ -29,8 +32,8 @@ class OfMean(Estimate):
             above = (above * above + 2 / greatest(self._rarer_rows(), 1) ** 2).sqrt()
         return value * (-t * below).exp(), value * (t * above).clip(0, 700).exp()
 
-    def freedom(self, spread: Spread) -> Term:
-        return spread.freedom_of_tails
+    def dof(self, spread: SandwichVariance) -> Term:
+        return spread.satterthwaite_dof
 
     def _rarer_rows(self) -> Term:
         classes = self.request.classes
@@ -41,12 +44,12 @@ class OfMean(Estimate):
         return self.rows * rarer / total
 
 
-class OfEce(Estimate):
+class EceInterval(Estimate):
     @property
-    def view(self) -> View:
-        return View.OWN if self.request.average is None else View.TOP
+    def binarization(self) -> Binarization:
+        return Binarization.ONE_VS_REST if self.request.average is None else Binarization.TOP
 
-    def ends(self) -> Ends:
+    def ends(self) -> Interval:
         """Noise raises ECE, by at most its floor. So the lower end gives that much up too."""
         p, arguments = self.binary, self.metric.arguments
         binning = Binning.parse(arguments.get("bins", 10), arguments.get("strategy", "uniform"))
@@ -71,37 +74,37 @@ class OfEce(Estimate):
         return self.of_problem(self.binary.mean(self.binary.label - self.binary.score))
 
 
-class OfMeanFromSums(OfMean):
-    """For independent rows of one problem. Without sampling weights it equals `OfMean`."""
+class MeanIntervalFromSums(MeanInterval):
+    """For independent rows of one problem. Without sampling weights it equals `MeanInterval`."""
 
-    def spread(self, *, is_paired: bool = False) -> Spread:
-        return _SpreadFromSums(self)
+    def spread(self, *, is_paired: bool = False) -> SandwichVariance:
+        return _VarianceFromSums(self)
 
 
-class _SpreadFromSums(Spread):
-    def __init__(self, mean: OfMean) -> None:
+class _VarianceFromSums(SandwichVariance):
+    def __init__(self, mean: MeanInterval) -> None:
         p = mean.binary
-        slopes = list(gradient(mean.metric.of(p)).items())
+        partials = list(gradient(mean.metric.of(p)).items())
 
         def moment(power: int, factor: Term = UNITY) -> Term:
             """The sum over the rows of this power of their influence, multiplied out."""
             parts = []
-            for chosen in combinations_with_replacement(range(len(slopes)), power):
+            for chosen in combinations_with_replacement(range(len(partials)), power):
                 ways = math.factorial(power) / math.prod(
                     map(math.factorial, Counter(chosen).values())
                 )
-                slope = math.prod((slopes[k][1].fill_null(0) for k in chosen), start=UNITY)
-                row = math.prod((slopes[k][0].args[0] for k in chosen), start=factor)
+                slope = math.prod((partials[k][1].fill_null(0) for k in chosen), start=UNITY)
+                row = math.prod((partials[k][0].args[0] for k in chosen), start=factor)
                 # A counted row stands for that many, each with its share of the influence.
                 row = row / WEIGHT ** (power - 1) if p.are_counts else row
                 parts.append(ways * slope * row.sum())
             return apply("total", *parts).clip(0)
 
         total = p.raw.total(ONE)
-        self._leverage = each(p.squares.total(ONE) / total / total)
-        self._count = each(p.rows.total(WEIGHT > 0 if p.is_sampled else ONE))
-        self.uncorrected, correction = each(moment(2)), 1 / (1 - self._leverage)
+        self._leverage = per_class(p.squares.total(ONE) / total / total)
+        self._count = per_class(p.rows.total(WEIGHT > 0 if p.is_sampled else ONE))
+        self.uncorrected, correction = per_class(moment(2)), 1 / (1 - self._leverage)
         # A row's own 1 / (1 - h) is no sum of powers. It is taken as 1 + h / (1 - the sum of h²).
-        by_share = each(moment(2, WEIGHT) / total if p.is_sampled else moment(2) / total)
+        by_share = per_class(moment(2, WEIGHT) / total if p.is_sampled else moment(2) / total)
         self.variance = (self.uncorrected + by_share * correction).filter(self._leverage < 1 - 1e-9)
-        self._fourth = each(moment(4)) * correction * correction
+        self._fourth = per_class(moment(4)) * correction * correction

@@ -3,7 +3,7 @@
 from dataclasses import replace
 
 from frame_eval.formula.binary import Sweep, effective_size
-from frame_eval.formula.classes import each
+from frame_eval.formula.classes import per_class
 from frame_eval.formula.columns import NEG, POS
 from frame_eval.formula.term import Operand, Term, greatest, least, where
 from frame_eval.metrics.averaging import averaged
@@ -12,28 +12,28 @@ from frame_eval.metrics.registry import Metric
 from frame_eval.request.request import Request
 from frame_eval.uncertainty.counts import hypotenuse
 from frame_eval.uncertainty.estimates import Estimate
-from frame_eval.uncertainty.influence import Influence, Spread, slopes_of
-from frame_eval.uncertainty.wilson import Ends, trials_for, wilson
+from frame_eval.uncertainty.influence import Influence, SandwichVariance, gradient_of
+from frame_eval.uncertainty.wilson import Interval, trials_for, wilson
 
 # DeLong's interval holds from this many of the rarer class on the rarer side of the ranking.
 _ENOUGH_FOR_DELONG = 5
 
 
-class _FromSlopes(Estimate):
+class _FromGradient(Estimate):
     def variance_and_quantile(self) -> tuple[Term, Operand]:
         if not self.request.is_plain or self.request.average is not None:
             return self.spread().variance, self.quantile(self.spread())
         # Plain rows with one score and label are alike, so the sweep has the sum. It is DeLong's.
-        up, down = slopes_of(self.metric, self.binary)
+        up, down = gradient_of(self.metric, self.binary)
         m, k = self.binary.raw.class_totals()
         of_negatives = (NEG * (down * down)).sum()
         if len(self.bases()) > 1:
             of_negatives = of_negatives * k / (k - 1)
-        return each((POS * (up * up)).sum() * m / (m - 1) + of_negatives), self.options.z
+        return per_class((POS * (up * up)).sum() * m / (m - 1) + of_negatives), self.options.z
 
 
-class OfAuc(_FromSlopes):
-    def ends(self) -> Ends:
+class AucInterval(_FromGradient):
+    def ends(self) -> Interval:
         (variance, quantile), (m, k), auc = (
             self.variance_and_quantile(),
             self.class_sizes,
@@ -46,19 +46,19 @@ class OfAuc(_FromSlopes):
         low, high = self.delong()
         return where(holds, low, ends[0]), where(holds, high, ends[1])
 
-    def delong(self) -> Ends:
-        reach = self.options.z * self.variance_and_quantile()[0].sqrt()
-        return self.value - reach, self.value + reach
+    def delong(self) -> Interval:
+        half_width = self.options.z * self.variance_and_quantile()[0].sqrt()
+        return self.value - half_width, self.value + half_width
 
     def bases(self) -> list[Influence]:
         return self.of_both_classes()
 
-    def doubt(self) -> Term:
+    def variance_floor(self) -> Term:
         return 0.0625 / least(*self.class_sizes) ** 2
 
 
-class OfAveragePrecision(_FromSlopes):
-    def ends(self) -> Ends:
+class AveragePrecisionInterval(_FromGradient):
+    def ends(self) -> Interval:
         (variance, quantile), ap, m = (
             self.variance_and_quantile(),
             self.value.clip(0, 1),
@@ -72,12 +72,12 @@ class OfAveragePrecision(_FromSlopes):
     def bases(self) -> list[Influence]:
         return self.of_both_classes()[:1]
 
-    def doubt(self) -> Term:
+    def variance_floor(self) -> Term:
         bias = self.value - lowered_ap(self.metric, self.request)
         return 0.25 / self.class_sizes[0] ** 2 + 0.25 * bias * bias
 
-    def freedom(self, spread: Spread) -> Term:
-        return spread.freedom_of_tails
+    def dof(self, spread: SandwichVariance) -> Term:
+        return spread.satterthwaite_dof
 
 
 def lowered_ap(ap: Metric, request: Request) -> Term:
@@ -97,8 +97,8 @@ class _FromRates(Estimate):
         return list(map(effective_size, totals, squares))
 
 
-class OfKs(_FromRates):
-    def ends(self) -> Ends:
+class KsInterval(_FromRates):
+    def ends(self) -> Interval:
         """Newcombe's, for the two rates at the best cut. That cut flatters, so both ends sink."""
         s, z, (m, k) = self.binary.raw.sweep(), self.options.z, self.sizes()
         gap = (recall.on(s) - fpr.on(s)).abs()
@@ -107,7 +107,7 @@ class OfKs(_FromRates):
             rate.on(s).filter(s.threshold == cut).max().clip(0, 1) for rate in (recall, fpr)
         )
 
-        def reach(quantile: float, *, widens: bool) -> Term:
+        def half_width(quantile: float, *, widens: bool) -> Term:
             (hits_low, hits_high), (alarms_low, alarms_high) = (
                 wilson(hits, m, quantile),
                 wilson(alarms, k, quantile),
@@ -116,15 +116,18 @@ class OfKs(_FromRates):
             closer = hypotenuse(hits - hits_low, alarms_high - alarms)
             return where(hits >= alarms, *((apart, closer) if widens else (closer, apart)))
 
-        below, above = reach(z + 0.3, widens=False), reach(max(z - 0.3, z / 2), widens=True)
-        return self.value - each(below), self.value + each(above)
+        below, above = (
+            half_width(z + 0.3, widens=False),
+            half_width(max(z - 0.3, z / 2), widens=True),
+        )
+        return self.value - per_class(below), self.value + per_class(above)
 
 
-class OfEer(_FromRates):
-    def ends(self) -> Ends:
+class EerInterval(_FromRates):
+    def ends(self) -> Interval:
         """Where the bands of the two error rates cross."""
         s, (m, k) = self.binary.raw.sweep().ranked, self.sizes()
         z = self.options.z * (1 / m + 1 / k).sqrt() / (1 / m.sqrt() + 1 / k.sqrt())
         misses, alarms = wilson(fnr.on(s).clip(0, 1), m, z), wilson(fpr.on(s).clip(0, 1), k, z)
         low, high = least(misses[0], alarms[0]).max(), greatest(misses[1], alarms[1]).min()
-        return each(low), each(high)
+        return per_class(low), per_class(high)

@@ -2,13 +2,13 @@
 
 from frame_eval.formula.term import Operand, Term, where
 
-Ends = tuple[Term, Term]
+Interval = tuple[Term, Term]
 
 
-def wilson(share: Term, trials: Term, quantile: Operand) -> Ends:
+def wilson(share: Term, trials: Term, quantile: Operand) -> Interval:
     pull = quantile * quantile / trials
-    centre, reach = share + pull / 2, (pull * (share * (1 - share) + pull / 4)).sqrt()
-    low, high = (centre - reach) / (1 + pull), (centre + reach) / (1 + pull)
+    centre, half_width = share + pull / 2, (pull * (share * (1 - share) + pull / 4)).sqrt()
+    low, high = (centre - half_width) / (1 + pull), (centre + half_width) / (1 + pull)
     return where(share == 0, 0 * pull, low), where(share == 1, 1 + 0 * pull, high)
 
 
@@ -20,7 +20,7 @@ def trials_for(share: Term, variance: Term, rows: Term, at_most: Term, prior: fl
     return (share * (1 - share) + prior / rows) / (variance + prior / (rows * at_most))
 
 
-def with_width(low: Term, high: Term) -> Ends:
+def with_width(low: Term, high: Term) -> Interval:
     """An interval with no width beyond rounding would claim certainty, so it is null."""
     has_width = (low < high) & ~(high - low < 1e-12 * high.abs())
     return low.filter(has_width), high.filter(has_width)

@@ -212,7 +212,7 @@ def test_the_slopes_of_ap_are_those_of_a_nudged_weight():
     slopes = (ap[1:] - ap[0]) / 1e-6
 
     def squares(s):
-        up, down = fe.metrics.ap.slopes(s)
+        up, down = fe.metrics.ap.gradient(s)
         return (s.pos * up * up + s.neg * down * down).sum()
 
     metric = fe.metrics.from_sweep("squares", squares)

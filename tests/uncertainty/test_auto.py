@@ -198,10 +198,8 @@ def test_a_paired_loss_on_equal_clusters_is_the_t_test_of_their_means():
     found = FRAME.eval.compare("y", ["p", "q"], metrics="brier", cluster="user")
     changes = (errors["q"] - errors["p"]).to_numpy()
     squares = (changes - changes.mean()) ** 2
-    freedom = min(11, 2 * squares.sum() ** 2 / (12 * squares.var()))
-    assert found["p_value"].item() == pytest.approx(
-        2 * stats.t.sf(abs(expected.statistic), freedom)
-    )
+    dof = min(11, 2 * squares.sum() ** 2 / (12 * squares.var()))
+    assert found["p_value"].item() == pytest.approx(2 * stats.t.sf(abs(expected.statistic), dof))
 
 
 def test_bands_are_wilsons_at_each_threshold(kind):

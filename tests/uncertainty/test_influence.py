@@ -37,7 +37,7 @@ def summed_squares(frame, label, score, metrics, **options):
             for name, m in metrics.items()
             if paired_method(m, request, OPTIONS) in (Method.DELTA, Method.DELONG, Method.MCNEMAR)
         ]
-        return Query(request, PerGroup(), outputs, per_class=request.average is None)
+        return Query(request, PerGroup(), outputs, by_class=request.average is None)
 
     return fe.evaluate(frame)._run(label, score, {"weight": "w", **options}, query)
 

@@ -92,7 +92,7 @@ def _keys(query: Query, tables: Sequence[PlacedTable]) -> tuple[Sequence[pl.Seri
     keys = query.request.keys
     if not keys.has_subtotals:
         return tables[0].grouping.groups.keys, [table.group for table in tables]
-    sets = [table.grouping for table in tables[: len(keys.levels)]]
+    sets = [table.grouping for table in tables[: len(keys.grouping_sets)]]
     counts = [one.groups.count for one in sets]
     stacked = [pl.concat(parts) for parts in zip(*(one.groups.keys for one in sets), strict=True)]
     ids = pl.Series(np.repeat([keys.grouping_id(one.keys) for one in sets], counts))

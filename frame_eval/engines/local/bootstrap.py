@@ -51,8 +51,8 @@ def _poisson_quantiles() -> Array:
     """A table from 16 random bits to a Poisson(1) count. It is much faster than sampling."""
     from scipy.special import pdtr
 
-    levels = (np.arange(2**16) + 0.5) / 2**16
-    return np.searchsorted(pdtr(np.arange(12), 1), levels).astype(np.uint8)
+    probabilities = (np.arange(2**16) + 0.5) / 2**16
+    return np.searchsorted(pdtr(np.arange(12), 1), probabilities).astype(np.uint8)
 
 
 def canonical_units(sides: Sequence[Problems]) -> tuple[Array, Array]:
@@ -140,7 +140,7 @@ class Bootstrap:
             draws = PoissonDraws(options.resamples, options.seed, partial(self._advance, part))
             values = evaluate(plan, _batch(problems, batch, order[rows], units[rows]), draws)
             with np.errstate(invalid="ignore", divide="ignore"):
-                found.append([_summary(resamples, options.level) for resamples in values])
+                found.append([_summary(resamples, options.confidence) for resamples in values])
         return [np.concatenate(parts, axis=-1) for parts in zip(*found, strict=True)]
 
     def _open_bar(self, options: Uncertainty) -> None:
@@ -160,10 +160,10 @@ class Bootstrap:
         self._bar.update(part * share)
 
 
-def _summary(values: Array, level: float) -> Array:
+def _summary(values: Array, confidence: float) -> Array:
     ordered = np.sort(values, axis=0)  # NaN last
     count = np.count_nonzero(~np.isnan(ordered), axis=0)
-    place = np.array([[1 - level], [1 + level]]) / 2 * np.maximum(count - 1, 0)
+    place = np.array([[1 - confidence], [1 + confidence]]) / 2 * np.maximum(count - 1, 0)
     below, above = (
         np.take_along_axis(ordered, f(place).astype(int), 0) for f in (np.floor, np.ceil)
     )

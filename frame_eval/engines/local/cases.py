@@ -1,4 +1,4 @@
-"""Making a view's cases from the examples, by following its compiled recipes."""
+"""Making a binarization's cases from the examples, by following its compiled recipes."""
 
 from collections.abc import Sequence
 
@@ -11,7 +11,7 @@ from frame_eval.engines.local.problems import Problems
 from frame_eval.engines.local.program import CHOSEN, GRADES, GROUP, THRESHOLDS, CasePlan
 from frame_eval.engines.local.read.classes import are_chosen
 from frame_eval.engines.local.segments import GroupIds, Grouping, Segments, grouping_of
-from frame_eval.formula.classes import View
+from frame_eval.formula.classes import Binarization
 from frame_eval.formula.columns import CLASS, GRADE, SCORE
 from frame_eval.formula.operations import Array, join
 from frame_eval.formula.steps import DEFAULT_INPUTS, Values
@@ -32,7 +32,7 @@ def class_spans(plan: CasePlan, problems: Problems) -> Sequence[slice | None]:
 
 
 def make_cases(plan: CasePlan, problems: Problems, span: slice | None) -> Batch:
-    if plan.view is View.DROPPED:
+    if plan.binarization is Binarization.DROPPED:
         return _dropped(problems, plan.by_class)
     examples, inputs = problems.examples, _inputs(plan, problems)
     precisions = examples.schema.precisions
@@ -77,9 +77,14 @@ def _inputs(plan: CasePlan, problems: Problems) -> Values:
     inputs: Values = {**DEFAULT_INPUTS, **examples.columns, **examples.shared}
     if layout.only is not None:
         inputs[CHOSEN] = are_chosen(layout, examples.classes)
-    if plan.view is View.DISTANCES:  # a prediction that is no class is -1, and has no grade
+    if (
+        plan.binarization is Binarization.DISTANCES
+    ):  # a prediction that is no class is -1, and has no grade
         inputs[GRADES] = np.array([*grades_of(layout, examples.classes.to_list()), np.nan])
-    if plan.view in (View.CELLS, View.MATCHES) and problems.thresholds is not None:
+    if (
+        plan.binarization in (Binarization.CELLS, Binarization.MATCHES)
+        and problems.thresholds is not None
+    ):
         inputs[THRESHOLDS] = problems.thresholds.reshape(-1, problems.classes)
         inputs[GROUP] = problems.group
     return inputs

@@ -30,7 +30,7 @@ def execute(program: Program, rows: Input, groups: Groups | None = None) -> list
     query, tables = program.query, []
     data = Data(program.preparation, rows, groups)
     _require_small_result(query, data)
-    with Bootstrap(len(program.models) * len(query.request.keys.levels)) as bootstrap:
+    with Bootstrap(len(program.models) * len(query.request.keys.grouping_sets)) as bootstrap:
         for model, reader, plan in program.models:
             examples, *baseline = reader.read(data.rows, data.classes)
             for grouping in data.grouping_sets():
@@ -112,7 +112,7 @@ def _require_small_result(query: Query, data: Data) -> None:
         factors, limit = [*classes, *classes], MAX_CONFUSION_CELLS
     elif isinstance(shape, PerCell) and names_classes:
         factors, limit = [*classes, (4, "outcomes")], MAX_CONFUSION_CELLS
-    elif names_classes and query.every_class and query.per_class:
+    elif names_classes and query.every_class and query.by_class:
         factors = classes
     else:
         return
@@ -124,4 +124,7 @@ def _require_small_result(query: Query, data: Data) -> None:
 def _count_groups(data: Data) -> int:
     """The number of groups, subtotals included. It is found from the keys, without the rows."""
     keys, groups = data.request.keys, replace(data.groups, codes=np.empty(0, int))
-    return sum(groups.coarsened([k in level for k in keys.columns]).count for level in keys.levels)
+    return sum(
+        groups.coarsened([k in grouping_set for k in keys.columns]).count
+        for grouping_set in keys.grouping_sets
+    )

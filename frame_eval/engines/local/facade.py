@@ -9,7 +9,7 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 import polars as pl
 
-from frame_eval.checks.needs import Needs
+from frame_eval.checks.requirements import InputRequirements
 from frame_eval.engines.local import evaluate as executor
 from frame_eval.engines.local.across import LevelTable
 from frame_eval.engines.local.assemble import LEVEL, adjusted
@@ -102,12 +102,12 @@ def evaluate_levels(
 
 
 def read_problems(
-    request: Request, rows: Input, needs: Sequence[Needs]
+    request: Request, rows: Input, requirements: Sequence[InputRequirements]
 ) -> Iterator[tuple[Data, Problems]]:
     """Each model's problems, for a request with no subtotals. Each model has needs of its own."""
     data = Data(Preparation(request), rows)
     (grouping,) = data.grouping_sets()
-    for model, own in zip(data.request.layout.models, needs, strict=True):
+    for model, own in zip(data.request.layout.models, requirements, strict=True):
         (examples,) = ExampleReader(data.request, [model], own).read(data.rows, data.classes)
         yield data, data.problems(examples, grouping, every_class=False)
 

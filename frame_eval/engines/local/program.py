@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
-from frame_eval.formula.classes import Scope, View
+from frame_eval.formula.classes import Binarization, Scope
 from frame_eval.formula.scoring import for_model
 from frame_eval.formula.steps import Block, Key
 from frame_eval.formula.term import NULL, Term
@@ -95,9 +95,9 @@ class CaseRecipe(NamedTuple):
 
 
 class CasePlan(NamedTuple):
-    """How a view makes cases of examples."""
+    """How a binarization makes cases of examples."""
 
-    view: View
+    binarization: Binarization
     # Whether there is a problem for each class of a group, and not only for the group.
     by_class: bool
     recipes: tuple[CaseRecipe, ...]
@@ -112,7 +112,7 @@ class CasePlan(NamedTuple):
 
 
 class CaseStage(NamedTuple):
-    """A scan of the cases of one view. It gives the values of `terms`."""
+    """A scan of the cases of one binarization. It gives the values of `terms`."""
 
     terms: tuple[Term, ...]
     scope: Scope
@@ -201,7 +201,7 @@ def listing(part: Any, indent: str = "") -> Iterator[str]:
         yield from _block_lines([each.block for each in part.passes], indent, "pass")
     elif isinstance(part, CaseStage):
         side = " of the baseline" * part.scope.of_baseline
-        yield f"{indent}scan {part.scope.view.name}{side}"
+        yield f"{indent}scan {part.scope.binarization.name}{side}"
         yield from listing(part.scan, indent + "  ")
     elif isinstance(part, Block):
         yield from _block_lines([part], indent, "combine") if part.steps else ()

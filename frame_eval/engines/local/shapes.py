@@ -71,8 +71,8 @@ def _per_group(
     query: Query, rows: int, plan: Plan, problems: Problems, bootstrap: Bootstrap
 ) -> Table:
     pairs = zip(query.every_term, bootstrap.evaluate(plan, problems), strict=True)
-    values = {term: aligned(problems, query.per_class, term, value) for term, value in pairs}
-    return _each_row(query, rows, np.arange(problems.size(query.per_class)), values)
+    values = {term: aligned(problems, query.by_class, term, value) for term, value in pairs}
+    return _each_row(query, rows, np.arange(problems.size(query.by_class)), values)
 
 
 def _with_averages(

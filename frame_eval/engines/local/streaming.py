@@ -27,7 +27,7 @@ class PartialAggregates:
     """
 
     def __init__(self, query: Query, aggregates: list[Term]) -> None:
-        self.request, self.needs = query.request, query.needs
+        self.request, self.requirements = query.request, query.requirements
         indexes = dict.fromkeys(term.args[1] for term in aggregates if len(term.args) == 2)
         self.bin_indexes = list(indexes)
         self.aggregates = [term for term in aggregates if term.args[0] not in indexes]
@@ -121,7 +121,7 @@ class PartialAggregates:
 
     def rules(self, model: Model) -> tuple[RowRules, list[Term]]:
         """The rules, and their statistics, which are taken in the same pass as the sums."""
-        rules = RowRules.of_input(self.request, model, self.needs)
+        rules = RowRules.of_input(self.request, model, self.requirements)
         return rules, outer_aggregates(t for r in rules.rules for t in (r.is_broken, *r.shown))
 
 

@@ -39,18 +39,20 @@ class SqlLevelTable:
     """A row for each slot and level."""
 
     def __init__(self, query: Query, frame: Frame) -> None:
-        self._query, self._frame, self._script = query, frame, frame.script
+        self._query, self._frame, self._ctes = query, frame, frame.ctes
         self._across, self._terms = query.request.across, query.every_term
         keys, self._ids = query.request.keys, [column.id for column in self._across.columns]
         # The input's keys that no subtotal leaves out.
-        self._always = [k.id for k in keys.columns if all(k in level for level in keys.levels)]
+        self._always = [
+            k.id for k in keys.columns if all(k in level for level in keys.grouping_sets)
+        ]
         self._raw = list(map(raw, self._across.columns))
         self._names = level_keys(self._across.columns)
-        self._slot_keys = frame.keys_of(query.per_class)
+        self._slot_keys = frame.keys_of(query.by_class)
         self.keys = [*self._slot_keys, *self._names]
 
     def per_level(self) -> Totals:
-        """Its step has the levels that are no reference."""
+        """Its CTE has the levels that are no reference."""
         frame, terms = self._frame, self._terms
         wanted, shared = operands(terms, "of_reference"), operands(terms, "with_reference")
         if self._across.reference is not None:
@@ -58,12 +60,12 @@ class SqlLevelTable:
         own, translate = self._own()
         if wanted:
             reference, keys = self._reference()
-            found = reference.values(wanted.values(), self._query.per_class)
+            found = reference.values(wanted.values(), self._query.by_class)
             translate.table.join(found.name, list(found.columns.values()), keys)
             translate.known |= {term: n.column(found.columns[v]) for term, v in wanted.items()}
             if shared:
                 self._add_products(translate, shared, own, reference, keys, {})
-        names = {term: self._script.new_column("value") for term in terms}
+        names = {term: self._ctes.new_column("value") for term in terms}
         values = {name: translate.number(term) for term, name in names.items()}
         levels = n.columns(self._names)
         matches = [self._is(level, levels.values()) for level in self._across.reference or ()]
@@ -72,72 +74,70 @@ class SqlLevelTable:
 
     def over_pairs(self) -> Totals:
         """A row for each slot. The terms are aggregates over the pairs."""
-        script, terms, (own, levels) = self._script, self._terms, self._own()
+        ctes, terms, (own, levels) = self._ctes, self._terms, self._own()
         levels.known[LEVEL_NAME] = self._name(n.columns(self._names).values())
         firsts, seconds = operands(terms, "first"), operands(terms, "second")
-        names = {term: script.new_column(term.op) for term in (*firsts, *seconds)}
+        names = {term: ctes.new_column(term.op) for term in (*firsts, *seconds)}
         values = {name: levels.number(term.args[0]) for term, name in names.items()}
         others = {f"other_{name}": n.column(name) for name in self._names}
         own_values = {names[term]: values.pop(names[term]) for term in firsts}
-        step = levels.table.select("firsts", n.columns(self._names) | own_values, self._few_pairs())
-        table = Table(script, step, self._slot_keys)
+        cte = levels.table.select("firsts", n.columns(self._names) | own_values, self._few_pairs())
+        table = Table(ctes, cte, self._slot_keys)
         table.join(levels.table.select("seconds", others | values), [*others, *values], table.keys)
         known = {term: n.column(name) for term, name in names.items()}
         known[ARE_DISTINCT] = n.any_of(*(n.differ(n.column(k), v) for k, v in others.items()))
         pairs = SqlTranslator(table, known)
         if shared := operands(terms, "with_second"):
             self._add_products(pairs, shared, own, own, self._slot_keys, others)
-        names = {term: script.new_column(term.op) for term in outer_aggregates(terms)}
+        names = {term: ctes.new_column(term.op) for term in outer_aggregates(terms)}
         values = {name: pairs.aggregate(term) for term, name in names.items()}
-        step = table.aggregate("over_pairs", values)
+        cte = table.aggregate("over_pairs", values)
         if self._slot_keys:  # a total has its row even if the frame has none
-            slots = Slots(self._frame).values([], self._query.per_class).name
-            step = script.step("every_slot", joined(slots, step, values, self._slot_keys))
+            slots = Slots(self._frame).values([], self._query.by_class).name
+            cte = ctes.add("every_slot", joined(slots, cte, values, self._slot_keys))
         known = {term: n.column(name) for term, name in names.items()}
-        slots_found = SqlTranslator(Table(script, step, self._slot_keys), known)
-        names = {term: script.new_column("value") for term in terms}
+        slots_found = SqlTranslator(Table(ctes, cte, self._slot_keys), known)
+        names = {term: ctes.new_column("value") for term in terms}
         values = {name: slots_found.number(term) for term, name in names.items()}
         return Totals(slots_found.table.select("gaps", values), names)
 
     def _few_pairs(self) -> Node:
         """For a WHERE. It counts the pairs of the widest groups, from the keys alone."""
-        step = Table(self._script, self._frame.input, self._always).aggregate(
-            "levels", {}, self._ids
-        )
-        step = Table(self._script, step, self._always).aggregate(
+        cte = Table(self._ctes, self._frame.input, self._always).aggregate("levels", {}, self._ids)
+        cte = Table(self._ctes, cte, self._always).aggregate(
             "sizes", {"size": n.as_double(n.count())}
         )
         pairs = n.call("sum", n.mul(n.column("size"), n.column("size")))
-        return self._unless(n.gt(pairs, n.integer(MAX_PAIRS)), step, TOO_MANY_PAIRS)
+        return self._unless(n.gt(pairs, n.integer(MAX_PAIRS)), cte, TOO_MANY_PAIRS)
 
     def _own(self) -> tuple[Slots, SqlTranslator]:
         frame, wanted = self._frame, operands(self._terms, "of_level")
         slots = Slots(frame.split(frame.input, dict(zip(self._names, self._raw, strict=True))))
-        found = slots.values(wanted.values(), self._query.per_class)
+        found = slots.values(wanted.values(), self._query.by_class)
         known = {term: n.column(found.columns[operand]) for term, operand in wanted.items()}
-        return slots, SqlTranslator(Table(self._script, found.name, self._slot_keys), known)
+        return slots, SqlTranslator(Table(self._ctes, found.name, self._slot_keys), known)
 
     def _reference(self) -> tuple[Slots, list[str]]:
         """The reference's problems, and the keys in which they agree with their level's."""
-        frame, script, always, ids = self._frame, self._script, self._always, self._ids
+        frame, ctes, always, ids = self._frame, self._ctes, self._always, self._ids
         if self._across.reference is not None:
             chosen = n.any_of(*(self._is(level, self._raw) for level in self._across.reference))
-            rows = script.step("reference_rows", n.select({}, frame.input, star=True, where=chosen))
+            rows = ctes.add("reference_rows", n.select({}, frame.input, star=True, where=chosen))
             return Slots(frame.split(rows, {})), self._slot_keys
         # Each row is written out for every other level of its widest group.
         levels = {f"rest_of_{k}": value for k, value in zip(self._names, self._raw, strict=True)}
-        step = Table(script, frame.input, always).aggregate(
+        cte = Table(ctes, frame.input, always).aggregate(
             "levels", {**levels, "size": n.count()}, ids
         )
-        table, size = Table(script, step, always), n.column("size")
+        table, size = Table(ctes, cte, always), n.column("size")
         others = n.sub(table.overall("count", size), n.integer(1))
         rests, rows_read = n.mul(n.as_double(others), size), n.call("sum", size)
         most = n.call("greatest", n.integer(MAX_REST_ROWS), n.mul(n.integer(FEW_LEVELS), rows_read))
         fits = self._unless(n.gt(n.call("sum", rests), most), table.settled(), TOO_MANY_RESTS)
-        step = script.step("few_levels", n.select({}, step, star=True, where=fits))
-        every = script.step("every_level", joined(frame.input, step, levels, always))
+        cte = ctes.add("few_levels", n.select({}, cte, star=True, where=fits))
+        every = ctes.add("every_level", joined(frame.input, cte, levels, always))
         is_other = n.any_of(*(n.differ(n.column(k), value) for k, value in levels.items()))
-        rows = script.step("rest_rows", n.select({}, every, star=True, where=is_other))
+        rows = ctes.add("rest_rows", n.select({}, every, star=True, where=is_other))
         named = dict(zip(self._names, map(n.column, levels), strict=True))
         return Slots(frame.split(rows, named)), self.keys
 
@@ -151,15 +151,15 @@ class SqlLevelTable:
         kept: Columns,
     ) -> None:
         """Two sides' units are matched `on` these keys. `kept` are more keys, of the other's."""
-        script, unit, steps, sides = self._script, str(UNIT.value), [], []
+        ctes, unit, by_cte, sides = self._ctes, str(UNIT.value), [], []
         for slots, more in ((own, n.columns(self._names)), (other, kept or n.columns(on))):
-            units = slots.of_units(list(wanted.values()), self._query.per_class)
-            sides.append({script.new_column("moves"): units.number(t) for t in wanted.values()})
+            units = slots.of_units(list(wanted.values()), self._query.by_class)
+            sides.append({ctes.new_column("moves"): units.number(t) for t in wanted.values()})
             values = n.columns([*self._slot_keys, unit]) | {**more, **sides[-1]}
-            steps.append(script.step("moves", n.select(values, units.table.settled())))
-        both = Table(script, steps[0], [*self.keys, *kept])
-        both.join(steps[1], [*kept, *sides[1]], [*on, unit])
-        names = {term: script.new_column("shared") for term in wanted}
+            by_cte.append(ctes.add("moves", n.select(values, units.table.settled())))
+        both = Table(ctes, by_cte[0], [*self.keys, *kept])
+        both.join(by_cte[1], [*kept, *sides[1]], [*on, unit])
+        names = {term: ctes.new_column("shared") for term in wanted}
         sums = {
             name: n.call("sum", n.mul(n.column(a), n.column(b)))
             for name, a, b in zip(names.values(), *sides, strict=True)
@@ -167,18 +167,18 @@ class SqlLevelTable:
         translate.table.join(both.aggregate("shared", sums), list(sums), both.keys)
         translate.known |= {term: n.or_zero(n.column(name)) for term, name in names.items()}
 
-    def _unless(self, aggregate: Node, step: str, message: str) -> Node:
-        """For a WHERE: true, or else, where this holds of the whole step, the query fails."""
-        dialect = self._script.dialect
-        problem = n.select({"problem": n.when(aggregate, dialect.text(message))}, step)
-        return dialect.guard(n.column("problem"), self._script.step("limit_check", problem))
+    def _unless(self, aggregate: Node, cte: str, message: str) -> Node:
+        """For a WHERE: true, or else, where this holds of the whole CTE, the query fails."""
+        dialect = self._ctes.dialect
+        problem = n.select({"problem": n.when(aggregate, dialect.text(message))}, cte)
+        return dialect.guard(n.column("problem"), self._ctes.add("limit_check", problem))
 
     def _references_exist(self) -> Node:
         """For a WHERE: true, or else the query fails with the levels that there are."""
-        script, text, reference = self._script, self._script.dialect.text, self._across.reference
+        ctes, text, reference = self._ctes, self._ctes.dialect.text, self._across.reference
         assert reference is not None
-        step = Table(script, self._frame.input, self._ids).aggregate("levels", {})
-        table = Table(script, step, [])
+        cte = Table(ctes, self._frame.input, self._ids).aggregate("levels", {})
+        table = Table(ctes, cte, [])
         table.order = table.column_for("name", self._name(self._raw))
         name = n.column(table.order)
         place = table.running("count", name, falling=False)
@@ -193,7 +193,7 @@ class SqlLevelTable:
             is_absent = n.eq(n.count(self._is(level, self._raw)), n.integer(0))
             branches.append((is_absent, n.call("concat", text(before), known, text(after))))
         found = table.aggregate("reference_checks", {"problem": n.first_of(branches)})
-        return script.dialect.guard(n.column("problem"), found)
+        return ctes.dialect.guard(n.column("problem"), found)
 
     def _is(self, level: tuple[Any, ...], values: Any) -> Node:
         parts = zip(self._across.columns, values, level, strict=True)
@@ -201,7 +201,7 @@ class SqlLevelTable:
 
     def _equals(self, column: Column, held: Node, value: Any) -> Node:
         """Never null."""
-        dialect, dtype = self._script.dialect, column.dtype
+        dialect, dtype = self._ctes.dialect, column.dtype
         if value is None:
             return n.is_null(held)
         wanted = dialect.text(str(value))
@@ -219,7 +219,7 @@ class SqlLevelTable:
         return n.call("coalesce", n.eq(held, wanted), n.FALSE)
 
     def _name(self, values: Any) -> Node:
-        dialect = self._script.dialect
+        dialect = self._ctes.dialect
         texts = (
             dialect.time_as_text(value) if column.dtype == pl.Datetime else n.as_text(value)
             for column, value in zip(self._across.columns, values, strict=True)

@@ -45,7 +45,7 @@ class SqlTranslator:
         self, table: Table, known: Mapping[Term, Node], is_float32: Node = n.FALSE
     ) -> None:
         self.table, self.known = table, {ONE: n.double(1), **known}
-        self._is_float32, self._dialect = is_float32, table.script.dialect
+        self._is_float32, self._dialect = is_float32, table.ctes.dialect
         self._repeated: set[Term] = set()
 
     def __call__(self, term: Term) -> Node:

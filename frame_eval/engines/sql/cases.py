@@ -1,4 +1,4 @@
-"""The input's rows as binary problems. Models, classes and subtotal levels are more keys."""
+"""The input's rows as binary problems. Models, classes and grouping sets are more keys."""
 
 import copy
 from collections.abc import Mapping
@@ -11,9 +11,9 @@ from frame_eval.checks.rules import class_sources
 from frame_eval.engines.sql import nodes as n
 from frame_eval.engines.sql.as_sql import MODEL, SqlTranslator, is_model_among
 from frame_eval.engines.sql.nodes import Columns, Node
-from frame_eval.engines.sql.table import Script, Table
+from frame_eval.engines.sql.table import CteBuilder, Table
 from frame_eval.engines.sql.values import SqlReader, raw
-from frame_eval.formula.classes import Scope, View
+from frame_eval.formula.classes import Binarization, Scope
 from frame_eval.formula.columns import (
     ACTUAL,
     CARRIED,
@@ -37,15 +37,15 @@ from frame_eval.reading.examples import example_columns, is_kept
 from frame_eval.request.classes import grades_of
 from frame_eval.request.layout import Kind, Layout, Model
 
-LEVEL, CLASS_KEY = "subtotal_level", str(CLASS.value)
+GROUPING_SET, CLASS_KEY = "subtotal_level", str(CLASS.value)
 _KEPT, _IS_FLOAT32 = "is_kept", "is_float32"
 
 
 @dataclass(frozen=True, eq=False)
-class CaseStep:
-    """A step with a row for each case, and the keys that tell its problems apart."""
+class CaseCte:
+    """A CTE with a row for each case, and the keys that tell its problems apart."""
 
-    script: Script
+    ctes: CteBuilder
     name: str
     keys: list[str]
     columns: Mapping[Term, Node]
@@ -56,23 +56,21 @@ class CaseStep:
         return WEIGHT in self.columns
 
     def translator(self) -> SqlTranslator:
-        return SqlTranslator(
-            Table(self.script, self.name, self.keys), self.columns, self.is_float32
-        )
+        return SqlTranslator(Table(self.ctes, self.name, self.keys), self.columns, self.is_float32)
 
 
 class Frame:
-    """The steps from the input to the cases. Each is written when first needed."""
+    """The CTEs from the input to the cases. Each is written when first needed."""
 
-    def __init__(self, script: Script, query: Query, input_step: str, ids: list[str]) -> None:
+    def __init__(self, ctes: CteBuilder, query: Query, input_step: str, ids: list[str]) -> None:
         """`ids` are the input's columns."""
-        self.script, self.request, self.input = script, query.request, input_step
+        self.ctes, self.request, self.input = ctes, query.request, input_step
         self._query, self._layout, self._ids = query, query.request.layout, ids
         self.parts = dict.fromkeys(walk(query.every_term))
         # What tells the groups apart, in the order that they sort.
         self.keys = [f"key_{k + 1}" for k in range(len(self.request.keys.columns))]
         if self.request.keys.has_subtotals:
-            self.keys.append(LEVEL)
+            self.keys.append(GROUPING_SET)
         if self._layout.names_models:
             self.keys.append(MODEL)
         self._names = dict.fromkeys(example_columns(self.request, self._layout.models[0]))
@@ -81,11 +79,11 @@ class Frame:
         precisions = {flag for m in self._layout.models for flag in self._are_float32(m)}
         self._mixes_precisions = precisions not in ({n.TRUE}, {n.FALSE})
         self._is_float32 = n.column(_IS_FLOAT32) if self._mixes_precisions else precisions.pop()
-        self._steps: dict[object, str] = {}
+        self._definitions: dict[object, str] = {}
         self._more_keys: Columns = {}
 
     def reader(self) -> SqlReader:
-        return SqlReader(Table(self.script, self.input, []), self.request)
+        return SqlReader(Table(self.ctes, self.input, []), self.request)
 
     @property
     def is_lower_positive(self) -> Node:
@@ -95,14 +93,14 @@ class Frame:
         return is_model_among(models) if scoring.is_mixed else n.TRUE
 
     def admit(self, condition: Node) -> None:
-        """The steps from here on read the input through this filter."""
+        """The CTEs from here on read the input through this filter."""
         self.input = self._filtered("checked", self.input, condition)
 
     def split(self, rows: str, more_keys: Columns) -> "Frame":
         """The frame on these input rows, with its groups split further. The classes stay."""
         other = copy.copy(self)
         other.input, other.keys = rows, [*self.keys, *more_keys]
-        other._steps, other._more_keys = {}, more_keys
+        other._definitions, other._more_keys = {}, more_keys
         if self._layout.kind is not Kind.BINARY:
             other.classes = self.classes
         return other
@@ -112,7 +110,7 @@ class Frame:
         """A row for each class of the whole frame. Unlisted ones also say where they were seen."""
         if self._layout.classes is not None:
             rows = [{CLASS_KEY: n.integer(k)} for k in range(len(self._layout.classes))]
-            return self.script.step("classes", n.listed(rows))
+            return self.ctes.add("classes", n.listed(rows))
         read, sources = self.reader(), list(class_sources(self.request))
         flags = {flag.value: flag for _, _, flag in sources}
         named: list[Columns] = [
@@ -124,7 +122,7 @@ class Frame:
             for column, kept, flag in sources
         ]
         seen = Table(
-            self.script, self.script.fan_out("classes_named", read.table.settled(), {}, named), []
+            self.ctes, self.ctes.fan_out("classes_named", read.table.settled(), {}, named), []
         )
         found = {name: n.call("max", n.column(name)) for name in flags}
         return seen.aggregate("classes", found, [CLASS_KEY], where=n.column(_KEPT))
@@ -139,59 +137,61 @@ class Frame:
         """The keys of the groups that exist even with no row: those that no column divides."""
         if UNIT.value in self.keys:
             return []
-        levels = [
-            k for k, level in enumerate(self.request.keys.levels) if not (level or self._more_keys)
+        grouping_sets = [
+            k
+            for k, grouping_set in enumerate(self.request.keys.grouping_sets)
+            if not (grouping_set or self._more_keys)
         ]
         found = [
-            {LEVEL: n.integer(level), MODEL: n.integer(model)}
-            for level in levels
+            {GROUPING_SET: n.integer(grouping_set), MODEL: n.integer(model)}
+            for grouping_set in grouping_sets
             for model in self._query.models
         ]
         return [{key: row[key] for key in self.keys if key in row} for row in found]
 
-    def keys_of(self, per_class: bool) -> list[str]:
-        if per_class and self._layout.kind is not Kind.BINARY:
+    def keys_of(self, by_class: bool) -> list[str]:
+        if by_class and self._layout.kind is not Kind.BINARY:
             return [*self.keys, CLASS_KEY]
         return self.keys
 
-    def cases(self, scope: Scope, per_class: bool) -> CaseStep:
-        if scope not in self._steps:
-            self._steps[scope] = self._view(scope)
+    def cases(self, scope: Scope, by_class: bool) -> CaseCte:
+        if scope not in self._definitions:
+            self._definitions[scope] = self._view(scope)
         names = [LABEL, SCORE, *(term for term in self._names if term in CARRIED)]
-        if scope.view is View.CELLS:
+        if scope.binarization is Binarization.CELLS:
             names += EXAMPLE_CELLS
         columns = {term: n.column(term.value) for term in names}
-        return CaseStep(
-            self.script, self._steps[scope], self.keys_of(per_class), columns, self._is_float32
+        return CaseCte(
+            self.ctes, self._definitions[scope], self.keys_of(by_class), columns, self._is_float32
         )
 
     def outcomes(self) -> str:
         """A row for each single-label example: `actual`, `predicted`, and its weight as `cell`."""
-        example = self._translator(self._view(Scope(View.EXAMPLES)))
+        example = self._translator(self._view(Scope(Binarization.EXAMPLES)))
         weight = example(WEIGHT) if WEIGHT in self._names else n.double(1)
         values = {"actual": example(ACTUAL), "predicted": example(predicted_class(self._layout))}
         return example.table.select("outcomes", {**values, "cell": weight})
 
     def _examples(self, of_baseline: bool) -> str:
-        """A row for each row of the input, model and level."""
-        if of_baseline in self._steps:
-            return self._steps[of_baseline]
+        """A row for each row of the input, model and grouping set."""
+        if of_baseline in self._definitions:
+            return self._definitions[of_baseline]
         keys, read = self.request.keys, self.reader()
         shared = dict(zip(self.keys, map(raw, keys.columns), strict=False)) | dict(self._more_keys)
         rows = [self._example(number, of_baseline, read) for number in self._query.models]
-        name = self.script.fan_out("examples", read.table.settled(), shared, rows)
+        name = self.ctes.fan_out("examples", read.table.settled(), shared, rows)
         if keys.has_subtotals:
-            levels = [
-                {LEVEL: n.integer(number)}
+            grouping_sets = [
+                {GROUPING_SET: n.integer(number)}
                 | {
-                    key: n.column(key) if column in level else n.NULL
+                    key: n.column(key) if column in grouping_set else n.NULL
                     for key, column in zip(self.keys, keys.columns, strict=False)
                 }
-                for number, level in enumerate(keys.levels)
+                for number, grouping_set in enumerate(keys.grouping_sets)
             ]
-            others = n.columns(key for key in (*shared, *rows[0]) if key not in levels[0])
-            name = self.script.fan_out("subtotalled", name, others, levels)
-        return self._steps.setdefault(of_baseline, name)
+            others = n.columns(key for key in (*shared, *rows[0]) if key not in grouping_sets[0])
+            name = self.ctes.fan_out("subtotalled", name, others, grouping_sets)
+        return self._definitions.setdefault(of_baseline, name)
 
     def _example(self, number: int, of_baseline: bool, read: SqlReader) -> Columns:
         """The columns of one model, or of the baseline on the rows that it shares with that one."""
@@ -205,7 +205,7 @@ class Frame:
             row[name.value] = read(term) if name.is_flag else read.number(term)
         if UNIT in self._names and self.request.unit_column is None:
             # A table has no row numbers, but rows that are alike in every column can share a unit.
-            row[UNIT.value] = self.script.dialect.fingerprint(list(map(n.column, self._ids)))
+            row[UNIT.value] = self.ctes.dialect.fingerprint(list(map(n.column, self._ids)))
         if self._mixes_precisions:
             flags = self._are_float32(model)
             row[_IS_FLOAT32] = n.all_of(*flags)
@@ -218,31 +218,33 @@ class Frame:
         return [n.FALSE if is_computed else read.is_float32(column) for column in model.columns]
 
     def _view(self, scope: Scope) -> str:
-        name, hint = self._examples(scope.of_baseline), f"{scope.view.name.lower()}_cases"
+        name, hint = self._examples(scope.of_baseline), f"{scope.binarization.name.lower()}_cases"
         if self.request.drops_rows:
             kept = n.column(_KEPT)
             name = self._filtered(
-                "kept", name, n.negated(kept) if scope.view is View.DROPPED else kept
+                "kept",
+                name,
+                n.negated(kept) if scope.binarization is Binarization.DROPPED else kept,
             )
         layout, baseline, flagged = self._layout, self._query.baseline, self.request.binary.flagged
         if scope.of_baseline and baseline is not None:
             layout, flagged = layout.of_model(layout.models[baseline]), for_model(flagged, baseline)
-        found = recipes(scope.view, layout, self._names)
+        found = recipes(scope.binarization, layout, self._names)
         if not found[0].columns:
             return name
         classes = self.classes if found[0].for_every_class else None
-        if scope.view is View.DISTANCES:
-            classes = grades(self.script, self._layout, self.classes, CLASS_KEY)
+        if scope.binarization is Binarization.DISTANCES:
+            classes = grades(self.ctes, self._layout, self.classes, CLASS_KEY)
             name = with_predicted_grade(self._translator(name), self._layout, classes, CLASS_KEY)
         if classes is not None:
-            name = self.script.step("every_class", n.joined(n.select({}, name, star=True), classes))
+            name = self.ctes.add("every_class", n.joined(n.select({}, name, star=True), classes))
         example = self._translator(name)
-        if scope.view in (View.CELLS, View.MATCHES):
+        if scope.binarization in (Binarization.CELLS, Binarization.MATCHES):
             example.known |= self._decisions(example, flagged)
         is_filtered = any(recipe.only_if is not None for recipe in found)
         rows = [self._case(recipe, example, is_filtered) for recipe in found]
         carried = [t.value for t in self._names if t in CARRIED and t.value not in rows[0]]
-        name = self.script.fan_out(
+        name = self.ctes.fan_out(
             hint, example.table.settled(), n.columns([*self.keys, *carried]), rows
         )
         return self._filtered(hint, name, n.column(_KEPT)) if is_filtered else name
@@ -272,7 +274,7 @@ class Frame:
     def _decisions(self, example: SqlTranslator, flagged: Term) -> dict[Term, Node]:
         """Whether each class of an example is flagged, at the precision of its own scores."""
         found = {}
-        for k, recipe in enumerate(recipes(View.OWN, self._layout, self._names)):
+        for k, recipe in enumerate(recipes(Binarization.ONE_VS_REST, self._layout, self._names)):
             own = SqlTranslator(example.table, example.known, self._is_float32_of(as_term(k)))
             found[flagged_of(k)] = own(substitute(flagged, recipe.columns))
         return found
@@ -282,19 +284,19 @@ class Frame:
             term: n.column(term.value) for term in (*self._names, CLASS, GRADE, PREDICTED_GRADE)
         }
         known[OF_CHOSEN_CLASS] = self.reader().is_chosen(known[CLASS])
-        return SqlTranslator(Table(self.script, examples, self.keys), known)
+        return SqlTranslator(Table(self.ctes, examples, self.keys), known)
 
-    def _filtered(self, hint: str, step: str, where: Node) -> str:
-        return self.script.step(hint, n.select({}, step, star=True, where=where))
+    def _filtered(self, hint: str, cte: str, where: Node) -> str:
+        return self.ctes.add(hint, n.select({}, cte, star=True, where=where))
 
 
-def grades(script: Script, layout: Layout, classes: str, key: str) -> str:
-    """The step of classes, each with its grade."""
-    table, member, dtype = Table(script, classes, [], key), n.column(key), layout.labels[0].dtype
+def grades(ctes: CteBuilder, layout: Layout, classes: str, key: str) -> str:
+    """The CTE of classes, each with its grade."""
+    table, member, dtype = Table(ctes, classes, [], key), n.column(key), layout.labels[0].dtype
     if layout.classes is not None:
         grade = n.pick(member, list(map(n.double, grades_of(layout, layout.classes.to_list()))))
     elif isinstance(dtype, pl.Enum):
-        labels = enumerate(map(script.dialect.text, dtype.categories))
+        labels = enumerate(map(ctes.dialect.text, dtype.categories))
         grade = n.first_of((n.eq(n.as_text(member), label), n.double(k)) for k, label in labels)
     else:
         grade = table.running("sum", n.double(1), falling=False)
@@ -305,6 +307,6 @@ def with_predicted_grade(example: SqlTranslator, layout: Layout, grades: str, ke
     table = example.table
     predicted = table.column_for("predicted", example(predicted_class(layout)))
     renamed = {predicted: n.column(key), PREDICTED_GRADE.value: n.column(GRADE.value)}
-    step = table.script.step("predicted_grades", n.select(renamed, grades))
-    table.join(step, [PREDICTED_GRADE.value], [predicted])
+    cte = table.ctes.add("predicted_grades", n.select(renamed, grades))
+    table.join(cte, [PREDICTED_GRADE.value], [predicted])
     return table.settled()

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from itertools import groupby
 
 from frame_eval.checks import rules
-from frame_eval.checks.needs import Needs
+from frame_eval.checks.requirements import InputRequirements
 from frame_eval.checks.rules import Labels, RowRules, Rule
 from frame_eval.engines.sql import nodes as n
 from frame_eval.engines.sql.as_sql import SqlTranslator
@@ -17,9 +17,11 @@ from frame_eval.reading.inputs import folded
 
 
 class Checks:
-    def __init__(self, frame: Frame, needs: Needs, of_lists: Sequence[Rule]) -> None:
-        request, self._script = frame.request, frame.script
-        self._of_rows = [RowRules.of_input(request, m, needs) for m in request.layout.models]
+    def __init__(
+        self, frame: Frame, requirements: InputRequirements, of_lists: Sequence[Rule]
+    ) -> None:
+        request, self._ctes = frame.request, frame.ctes
+        self._of_rows = [RowRules.of_input(request, m, requirements) for m in request.layout.models]
         row_rules = [*of_lists, *(rule for one in self._of_rows for rule in one.rules)]
         self._findings = self._find(row_rules, frame.reader())
         problem = self._first_broken(row_rules, self._findings)
@@ -29,7 +31,7 @@ class Checks:
             problem = n.call("coalesce", problem, later)
         checks = self._findings.table.select("checks", {"problem": problem})
         # For a WHERE: true, or else the query fails.
-        self.passed = self._script.dialect.guard(n.column("problem"), checks)
+        self.passed = self._ctes.dialect.guard(n.column("problem"), checks)
 
     def negative_label(self) -> Node:
         """The label that is not `pos_label`, or null where the rows do not show it."""
@@ -42,21 +44,19 @@ class Checks:
     def _find(self, wanted: Sequence[Rule], translate: SqlTranslator) -> SqlTranslator:
         """A table of one row, which holds the rules' findings."""
         terms = outer_aggregates(t for rule in wanted for t in (rule.is_broken, *rule.shown))
-        names = {term: self._script.new_column(term.op) for term in terms}
+        names = {term: self._ctes.new_column(term.op) for term in terms}
         values = {
             name: n.count(translate(t.args[0])) if t.op == "sum" else translate.aggregate(t)
             for t, name in names.items()
         }
-        step = translate.table.aggregate("findings", values or {"n": n.count()})
-        return SqlTranslator(
-            Table(self._script, step, []), {t: n.column(c) for t, c in names.items()}
-        )
+        cte = translate.table.aggregate("findings", values or {"n": n.count()})
+        return SqlTranslator(Table(self._ctes, cte, []), {t: n.column(c) for t, c in names.items()})
 
-    def _first_broken(self, wanted: Sequence[Rule], findings: SqlTranslator) -> Node:
+    def _first_broken(self, wanted: Sequence[Rule], statistics: SqlTranslator) -> Node:
         # Several models repeat the label's rules. Each is written once, with its first message.
         distinct = {rule.is_broken: rule for rule in reversed(wanted)}
         order = dict.fromkeys(rule.is_broken for rule in wanted)
-        told = [(findings(t), self._message(distinct[t], findings)) for t in order]
+        told = [(statistics(t), self._message(distinct[t], statistics)) for t in order]
         # Neighbours that end in the same advice share it. `||` keeps the null of no broken rule.
         problems = [
             n.followed_by(n.first_of((t, n.concat(*parts[:-1])) for t, parts in alike), advice)
@@ -64,19 +64,19 @@ class Checks:
         ]
         return n.call("coalesce", *problems) if problems else n.as_text(n.NULL)
 
-    def _message(self, rule: Rule, findings: SqlTranslator) -> list[Node]:
+    def _message(self, rule: Rule, statistics: SqlTranslator) -> list[Node]:
         """In parts, of which the last is plain text."""
         # NUL marks where each finding goes. Users' text is quoted by repr, so it holds no NUL.
-        marked = rule.message(*(f"\0{k}" for k in range(len(rule.findings))))
+        marked = rule.message(*(f"\0{k}" for k in range(len(rule.statistics))))
         return [
-            self._shown(rule.findings[int(piece)], findings) if k % 2 else self._text(piece)
+            self._shown(rule.statistics[int(piece)], statistics) if k % 2 else self._text(piece)
             for k, piece in enumerate(re.split("\0([0-9])", marked))
         ]
 
-    def _shown(self, finding: Term | Labels, findings: SqlTranslator) -> Node:
+    def _shown(self, finding: Term | Labels, statistics: SqlTranslator) -> Node:
         if isinstance(finding, Term):
-            return findings(finding)
-        first, second = findings(finding.first), findings(finding.second)
+            return statistics(finding)
+        first, second = statistics(finding.first), statistics(finding.second)
 
         def spelled(label: Node) -> list[Node]:
             if finding.are_text:
@@ -88,7 +88,7 @@ class Checks:
         return n.concat(*spelled(first), n.when(n.ne(first, second), rest, self._text("")))
 
     def _text(self, text: str) -> Node:
-        return self._script.dialect.text(text)
+        return self._ctes.dialect.text(text)
 
 
 def _classes(frame: Frame) -> SqlTranslator:
@@ -96,7 +96,7 @@ def _classes(frame: Frame) -> SqlTranslator:
     sources = list(rules.class_sources(frame.request))
     known = {flag: n.lt(n.integer(0), n.column(flag.value)) for _, _, flag in sources}
     is_text, label = sources[0][0].is_text, n.column(CLASS_KEY)
-    translate = SqlTranslator(Table(frame.script, frame.classes, []), known)
+    translate = SqlTranslator(Table(frame.ctes, frame.classes, []), known)
     translate.known[rules.CLASS_LABEL] = label = n.as_text(label) if is_text else label
     if is_text:
         alike = translate.table.column_for("folded", translate(folded(rules.CLASS_LABEL)))

@@ -63,9 +63,9 @@ class Dialect:
         """True where the text is null. Otherwise the query fails with that text."""
         raise NotImplementedError
 
-    def guard(self, problem: Node, step: str) -> Node:
-        """`passes`, for a WHERE anywhere in the statement, of a column in a step of one row."""
-        return n.scalar(self.passes(problem), step)
+    def guard(self, problem: Node, cte: str) -> Node:
+        """`passes`, for a WHERE anywhere in the statement, of a column in a CTE of one row."""
+        return n.scalar(self.passes(problem), cte)
 
     def count_if(self, condition: Node) -> Node:
         """Where the condition is null on every row, this may be null and not 0."""
@@ -100,10 +100,10 @@ class Dialect:
         """The same value, in a form that the optimiser does not copy to where it is used."""
         return value
 
-    def fold(self, steps: int, start: Node, step: Callable[[Node, Node], Node]) -> Node:
-        """From `start`, the total after `step(total, k)` for each k from 1 to `steps`."""
-        counter = n.cast(n.call("generate_series", n.integer(1), n.integer(steps)), "double[]")
-        return n.call("list_reduce", counter, _function(step), start)
+    def fold(self, by_cte: int, start: Node, cte: Callable[[Node, Node], Node]) -> Node:
+        """From `start`, the total after `CTE(total, k)` for each k from 1 to `CTEs`."""
+        counter = n.cast(n.call("generate_series", n.integer(1), n.integer(by_cte)), "double[]")
+        return n.call("list_reduce", counter, _function(cte), start)
 
     def fingerprint(self, values: Sequence[Node]) -> Node:
         """A 64-bit hash of the values."""
@@ -137,8 +137,8 @@ class Postgres(Dialect):
 
     def write(self, statement: exp.Select) -> str:
         widths: dict[str, int] = {}
-        for step in statement.ctes:
-            widths[step.alias] = _width(step.this, widths)
+        for cte in statement.ctes:
+            widths[cte.alias] = _width(cte.this, widths)
         if (widest := max(_width(statement, widths), *widths.values())) > self.MAX_COLUMNS:
             raise EvalError(
                 f"This query needs {widest:,} columns in one step, past PostgreSQL's limit of"
@@ -210,16 +210,16 @@ class Spark(Dialect):
         # This always holds, but Spark counts it as random, and never computes such a thing twice.
         return n.when(n.le(n.integer(0), n.call("spark_partition_id")), value)
 
-    def fold(self, steps: int, start: Node, step: Callable[[Node, Node], Node]) -> Node:
-        counter = n.call("sequence", n.integer(1), n.integer(steps))
-        return n.call("aggregate", counter, start, _function(step))
+    def fold(self, by_cte: int, start: Node, cte: Callable[[Node, Node], Node]) -> Node:
+        counter = n.call("sequence", n.integer(1), n.integer(by_cte))
+        return n.call("aggregate", counter, start, _function(cte))
 
     def fingerprint(self, values: Sequence[Node]) -> Node:
         return n.call("xxhash64", *values)
 
-    def guard(self, problem: Node, step: str) -> Node:
+    def guard(self, problem: Node, cte: str) -> Node:
         # What a subquery raises comes wrapped in a Java stack, which Spark Connect cuts short.
-        return self.passes(n.scalar(problem, step))
+        return self.passes(n.scalar(problem, cte))
 
     def as_number(self, value: Node) -> Node:
         # With ANSI mode off, a plain cast would turn such text into null.
@@ -255,7 +255,7 @@ def _function(body: Callable[[Node, Node], Node]) -> Node:
 
 
 def _width(query: Node, widths: dict[str, int]) -> int:
-    """How many columns a step has, given those of the steps before it."""
+    """How many columns a CTE has, given those of the CTEs before it."""
     if isinstance(query, exp.Union):
         return _width(query.this, widths)
     stars = sum(column.is_star for column in query.expressions)

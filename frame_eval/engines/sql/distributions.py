@@ -22,7 +22,7 @@ _MOST_SUMMED = 30
 _ONE = n.double(1)
 
 
-def t_tail(dialect: Dialect, t: Node, freedom: Node) -> Node:
+def t_tail(dialect: Dialect, t: Node, dof: Node) -> Node:
     """The two-sided tail of Student's t: Craig's integral, by the midpoint rule.
 
     With c = cosh(x), it is 2 / pi times that of (1 + (t c)^2 / freedom)^(-freedom / 2) / c.
@@ -30,13 +30,13 @@ def t_tail(dialect: Dialect, t: Node, freedom: Node) -> Node:
 
     def add_point(total: Node, k: Node) -> Node:
         c = n.call("cosh", n.mul(n.sub(k, n.double(0.5)), n.double(_STEP)))
-        base = n.add(_ONE, n.div(n.call("power", n.mul(t, c), n.double(2)), freedom))
-        return n.add(total, n.div(n.call("power", base, n.div(freedom, n.double(-2))), c))
+        base = n.add(_ONE, n.div(n.call("power", n.mul(t, c), n.double(2)), dof))
+        return n.add(total, n.div(n.call("power", base, n.div(dof, n.double(-2))), c))
 
     return n.mul(dialect.fold(_STEPS, n.double(0), add_point), n.double(_STEP * 2 / math.pi))
 
 
-def t_quantile(probability: float, freedom: Node) -> Node:
+def t_quantile(probability: float, dof: Node) -> Node:
     """From one degree of freedom up, its logarithm is all but a polynomial in 1 / freedom."""
     from scipy.special import stdtrit
 
@@ -45,15 +45,15 @@ def t_quantile(probability: float, freedom: Node) -> Node:
 
     fit = np.polynomial.Chebyshev.interpolate(exact, _DEGREE, [0, 1])
     powers = map(n.double, fit.convert(kind=np.polynomial.Polynomial).coef[::-1].tolist())
-    x = n.div(_ONE, freedom)
+    x = n.div(_ONE, dof)
     return n.call("exp", reduce(lambda total, power: n.add(n.mul(total, x), power), powers))
 
 
 def ways_up_to(dialect: Dialect, k: Node, trials: Node) -> Node:
     """The ways to have at most k successes in the trials, for a small k."""
 
-    def add_term(total: Node, step: Node) -> Node:
-        i = n.sub(n.double(_MOST_SUMMED + 1), step)
+    def add_term(total: Node, cte: Node) -> Node:
+        i = n.sub(n.double(_MOST_SUMMED + 1), cte)
         ratio = n.div(n.add(n.sub(trials, i), _ONE), i)
         return n.when(n.le(i, k), n.add(_ONE, n.mul(ratio, total)), _ONE)
 

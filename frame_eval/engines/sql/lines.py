@@ -30,13 +30,13 @@ def in_lines(statement: exp.Select, dialect: str) -> str:
         breaks = list(_breaks(text, dialect)) if len(indent + text) > _WIDTH else []
         return "\n".join(_wrapped(text, 0, len(text), breaks, indent))
 
-    steps = [
-        f"{step.alias} AS {'MATERIALIZED ' if step.args.get('materialized') else ''}"
-        f"(\n{lines(step.this, '  ')}\n)"
-        for step in statement.ctes
+    by_cte = [
+        f"{cte.alias} AS {'MATERIALIZED ' if cte.args.get('materialized') else ''}"
+        f"(\n{lines(cte.this, '  ')}\n)"
+        for cte in statement.ctes
     ]
     statement.set("with_", None)
-    return f"WITH {', '.join(steps)}\n{lines(statement, '')}"
+    return f"WITH {', '.join(by_cte)}\n{lines(statement, '')}"
 
 
 def _breaks(text: str, dialect: str) -> Iterator[_Break]:
@@ -56,7 +56,7 @@ def _wrapped(text: str, start: int, end: int, breaks: Sequence[_Break], indent: 
     lowest = min(breaks).rank
     cuts = [-1, *(k for k, one in enumerate(breaks) if one.rank == lowest), len(breaks)]
     places = [start, *(breaks[k].place for k in cuts[1:-1]), end]
-    # Only the clauses of a step stand level with each other.
+    # Only the clauses of a CTE stand level with each other.
     deeper = indent if lowest == (0, 0) else indent + "  "
     lines: list[str] = []
     is_open = False

@@ -57,10 +57,10 @@ class SparkListFunctions(ListFunctions):
 
 
 class Unpacked:
-    """`request` is the same problem, on the step `rows`."""
+    """`request` is the same problem, on the CTE `rows`."""
 
     def __init__(self, table: Table, request: Request) -> None:
-        self._table, self._dialect, self._layout = table, table.script.dialect, request.layout
+        self._table, self._dialect, self._layout = table, table.ctes.dialect, request.layout
         self._lists = SparkListFunctions() if self._dialect.name == "spark" else ListFunctions()
         self._ignored, self.rules = is_ignored_row(request), list[Rule]()
         layout = request.layout

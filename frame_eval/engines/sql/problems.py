@@ -7,7 +7,7 @@ from functools import cached_property
 
 from frame_eval.engines.sql import nodes as n
 from frame_eval.engines.sql.as_sql import SqlTranslator, aggregated
-from frame_eval.engines.sql.cases import CaseStep
+from frame_eval.engines.sql.cases import CaseCte
 from frame_eval.engines.sql.sweep import over_sweep, sweep
 from frame_eval.engines.sql.table import Table
 from frame_eval.formula.operations import AGGREGATES, CROSSINGS
@@ -16,27 +16,27 @@ from frame_eval.formula.term import Rows, Term, outer_aggregates
 
 @dataclass(frozen=True, eq=False)
 class Totals:
-    """A step with at most one row for each problem, and the column of each term that it holds."""
+    """A CTE with at most one row for each problem, and the column of each term that it holds."""
 
     name: str
     columns: Mapping[Term, str]
 
 
 class ProblemTables:
-    """The cases of one view, their sweep and their bins."""
+    """The cases of one binarization, their sweep and their bins."""
 
     def __init__(
-        self, cases: CaseStep, parts: Collection[Term], outside: Callable[[list[Term]], Totals]
+        self, cases: CaseCte, parts: Collection[Term], outside: Callable[[list[Term]], Totals]
     ) -> None:
-        """`parts` are all the query's terms. `outside` computes the operands of `given`."""
-        self._cases, self._script, self._parts, self._outside = cases, cases.script, parts, outside
+        """`parts` are all the query's terms. `outside` computes the operands of `broadcast`."""
+        self._cases, self._ctes, self._parts, self._outside = cases, cases.ctes, parts, outside
         self._found: dict[Term, tuple[str, str]] = {}
 
     def aggregate(self, terms: Iterable[Term]) -> list[Totals]:
-        """The aggregates that these terms are made of, in one step for each table.
+        """The aggregates that these terms are made of, in one CTE for each table.
 
-        Spark writes a step out again wherever it is read. So an aggregate that another one holds
-        is taken again beside it, which is free, and its own step is read once.
+        Spark writes a CTE out again wherever it is read. So an aggregate that another one holds
+        is taken again beside it, which is free, and its own CTE is read once.
         """
         wanted = outer_aggregates(terms)
         by_table: dict[Rows | Term | None, list[Term]] = defaultdict(list)
@@ -52,14 +52,14 @@ class ProblemTables:
             if all(term in self._found for term in aggregates):
                 continue
             translate = self.table(rows, [term.args[0] for term in aggregates])
-            names = {term: self._script.new_column(term.op) for term in aggregates}
+            names = {term: self._ctes.new_column(term.op) for term in aggregates}
             values = {name: translate.aggregate(term) for term, name in names.items()}
-            step = translate.table.aggregate(f"{_hint(rows)}_totals", values)
-            self._found |= {term: (step, name) for term, name in names.items()}
-        steps: dict[str, dict[Term, str]] = defaultdict(dict)
+            cte = translate.table.aggregate(f"{_hint(rows)}_totals", values)
+            self._found |= {term: (cte, name) for term, name in names.items()}
+        by_cte: dict[str, dict[Term, str]] = defaultdict(dict)
         for term in wanted:
-            steps[self._found[term][0]][term] = self._found[term][1]
-        return [Totals(name, columns) for name, columns in steps.items()]
+            by_cte[self._found[term][0]][term] = self._found[term][1]
+        return [Totals(name, columns) for name, columns in by_cte.items()]
 
     def table(self, rows: Rows | Term | None, terms: Sequence[Term]) -> SqlTranslator:
         """The cases, the sweep, or the bins of an index, with all that these terms need."""
@@ -75,16 +75,16 @@ class ProblemTables:
         for totals in self.aggregate(term for term in foreign if term.op in AGGREGATES):
             translate.table.join(totals.name, list(totals.columns.values()), keys)
             translate.known |= {t: aggregated(t, n.column(c)) for t, c in totals.columns.items()}
-        if given := [term for term in foreign if term.op == "given"]:
+        if given := [term for term in foreign if term.op == "broadcast"]:
             totals = self._outside([term.args[0] for term in given])
             translate.table.join(totals.name, list(totals.columns.values()), keys)
             translate.known |= {term: n.column(totals.columns[term.args[0]]) for term in given}
         if at_scores := [term for term in foreign if term.op == "at_own_score"]:
             swept = self.table(Rows.SWEEP, [term.args[0] for term in at_scores])
-            names = {term: self._script.new_column("at_score") for term in at_scores}
+            names = {term: self._ctes.new_column("at_score") for term in at_scores}
             values = {name: swept.number(term.args[0]) for term, name in names.items()}
-            step = swept.table.select("at_scores", {"score": n.column("score"), **values})
-            translate.table.join(step, list(values), [*keys, "score"])
+            cte = swept.table.select("at_scores", {"score": n.column("score"), **values})
+            translate.table.join(cte, list(values), [*keys, "score"])
             translate.known |= {term: n.column(name) for term, name in names.items()}
         return translate
 
@@ -97,11 +97,11 @@ class ProblemTables:
         source = self.table(index.rows, [index, *(term.args[0] for term in wanted)])
         position = source.table.column_for("bin", source(index))
         source.known[index] = n.column(position)
-        names = {term: self._script.new_column(term.op) for term in wanted}
+        names = {term: self._ctes.new_column(term.op) for term in wanted}
         values = {name: source.aggregate(term) for term, name in names.items()}
-        step = source.table.aggregate("bins", values, [position])
+        cte = source.table.aggregate("bins", values, [position])
         known = {term: aggregated(term, n.column(name)) for term, name in names.items()}
-        return SqlTranslator(Table(self._script, step, self._cases.keys, position), known)
+        return SqlTranslator(Table(self._ctes, cte, self._cases.keys, position), known)
 
 
 def _reached(terms: Iterable[Term], rows: Rows | Term | None) -> list[Term]:
@@ -128,7 +128,7 @@ def _foreign(terms: Iterable[Term], rows: Rows | Term | None) -> list[Term]:
     def is_foreign(term: Term) -> bool:
         if term.op in AGGREGATES and term.rows is None:
             return rows is Rows.CASES or term.args[0].rows is not rows
-        return term.op in ("given", "at_own_score")
+        return term.op in ("broadcast", "at_own_score")
 
     return list(filter(is_foreign, _reached(terms, rows)))
 

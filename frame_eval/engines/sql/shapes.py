@@ -17,7 +17,7 @@ from frame_eval.engines.sql.slots import Slots
 from frame_eval.engines.sql.sweep import sweep_at
 from frame_eval.engines.sql.table import Table
 from frame_eval.engines.sql.values import typed
-from frame_eval.formula.classes import Scope, View
+from frame_eval.formula.classes import Binarization, Scope
 from frame_eval.formula.columns import FN, TN
 from frame_eval.formula.term import Rows, Term
 from frame_eval.queries.query import Query
@@ -33,13 +33,13 @@ from frame_eval.queries.shapes import (
 from frame_eval.reading.examples import turns_out_binary
 from frame_eval.request.layout import Kind
 
-_OWN = Scope(View.OWN)
+_OWN = Scope(Binarization.ONE_VS_REST)
 SIDES = ("actual", "predicted")
 
 
 @dataclass(frozen=True, eq=False)
 class Result:
-    """A step with the keys, the query's columns as expressions over it, and a slot's order."""
+    """A CTE with the keys, the query's columns as expressions over it, and a slot's order."""
 
     name: str
     values: Columns
@@ -50,7 +50,7 @@ class Result:
 def result(query: Query, frame: Frame, checks: Checks) -> Result:
     match shape := query.shape:
         case PerGroup():
-            found = Slots(frame).values(query.every_term, query.per_class)
+            found = Slots(frame).values(query.every_term, query.by_class)
             return _each_row(query, shape.rows, frame, found)
         case PerClassAndAverage():
             return _with_averages(query, shape, frame, checks)
@@ -80,48 +80,48 @@ def _is_listed(frame: Frame, member: Node) -> Node:
 
 def _each_row(query: Query, count: int, frame: Frame, found: Totals) -> Result:
     """`count` rows for each row of `found`."""
-    script = frame.script
+    ctes = frame.ctes
     if len(query.terms) == len(query.outputs):
         return Result(found.name, {k: n.column(found.columns[t]) for k, t in query.terms.items()})
 
     def cell(value: Term | str | None) -> Node:
         if isinstance(value, Term):
             return n.column(found.columns[value])
-        return n.as_text(n.NULL) if value is None else script.dialect.text(value)
+        return n.as_text(n.NULL) if value is None else ctes.dialect.text(value)
 
     filled = {name: value for name, _, value in query.outputs if value is not None}
-    names = {name: script.new_column("value") for name in filled}
+    names = {name: ctes.new_column("value") for name in filled}
     rows = [
         {"place": n.integer(k)}
         | {names[name]: cell(v if isinstance(v, Term) else v[k]) for name, v in filled.items()}
         for k in range(count)
     ]
-    keys = [*frame.keys_of(query.per_class), *level_keys(query.level_keys)]
-    step = script.fan_out("each_row", found.name, n.columns(keys), rows)
+    keys = [*frame.keys_of(query.by_class), *level_keys(query.level_keys)]
+    cte = ctes.fan_out("each_row", found.name, n.columns(keys), rows)
     values = {name: n.column(column) for name, column in names.items()}
     if "p_adjusted" in query.schema:
         if (chosen := is_chosen(query, frame)) is not n.TRUE:  # only those are counted as tests
-            step = script.step("chosen", n.select({}, step, star=True, where=chosen))
-        table = Table(script, step, [])
+            cte = ctes.add("chosen", n.select({}, cte, star=True, where=chosen))
+        table = Table(ctes, cte, [])
         values["p_adjusted"] = adjusted(table, values["p_value"], query.adjust)
-        step = table.settled()
-    return Result(step, values, [("place", False)])
+        cte = table.settled()
+    return Result(cte, values, [("place", False)])
 
 
 def _with_averages(query: Query, shape: PerClassAndAverage, frame: Frame, checks: Checks) -> Result:
-    found = Slots(frame).values(query.every_term, per_class=True)
+    found = Slots(frame).values(query.every_term, by_class=True)
     rows, place = _each_row(query, shape.rows, frame, found), n.column("place")
     if shape.labels is not None:
         labels = _two_labels(query, query.schema["class_label"], shape.labels, frame, checks)
         label = n.first_of((n.eq(place, n.integer(k)), v) for k, v in enumerate(labels.values()))
         return replace(rows, values={**rows.values, "class_label": label})
     # Every slot has its group's averages, and they are merged as the rows of no class.
-    table = Table(frame.script, rows.name, frame.keys)
+    table = Table(frame.ctes, rows.name, frame.keys)
     member = table.column_for("member", n.when(n.eq(place, n.integer(0)), n.column(CLASS_KEY)))
     merged = {value.name: n.call("max", value) for value in rows.values.values()}
-    step = table.aggregate("with_averages", merged, [member, "place"])
-    named = n.select({CLASS_KEY: n.column(member)}, step, star=True)
-    return replace(rows, name=frame.script.step("report", named))
+    cte = table.aggregate("with_averages", merged, [member, "place"])
+    named = n.select({CLASS_KEY: n.column(member)}, cte, star=True)
+    return replace(rows, name=frame.ctes.add("report", named))
 
 
 def _per_threshold(query: Query, shape: PerThreshold, frame: Frame) -> Result:
@@ -129,7 +129,7 @@ def _per_threshold(query: Query, shape: PerThreshold, frame: Frame) -> Result:
     if shape.thresholds is None:
         translate = slots.problems(_OWN, True).table(Rows.SWEEP, query.every_term)
     else:
-        cases = frame.cases(_OWN, per_class=True)
+        cases = frame.cases(_OWN, by_class=True)
         translate = sweep_at(
             cases, frame.parts, slots.every_slot(), shape.thresholds, frame.is_lower_positive
         )
@@ -139,20 +139,20 @@ def _per_threshold(query: Query, shape: PerThreshold, frame: Frame) -> Result:
         return Result(translate.table.settled(), values, [("score", True)], keep)
 
     # Each row of the sweep gives its point and an origin. Only the last row's origin is kept.
-    names = {name: frame.script.new_column("point") for name in values}
+    names = {name: frame.ctes.new_column("point") for name in values}
     origin = {names[name]: translate.number(term) for name, term in shape.origin.items()}
     rows = [
         {"is_origin": n.TRUE, "is_point": translate(FN + TN == 0), **origin},
         {"is_origin": n.FALSE, "is_point": keep, **{names[k]: v for k, v in values.items()}},
     ]
     shared = n.columns([*translate.table.keys, "score"])
-    step = frame.script.fan_out("with_origin", translate.table.settled(), shared, rows)
+    cte = frame.ctes.fan_out("with_origin", translate.table.settled(), shared, rows)
     values = {name: n.column(column) for name, column in names.items()}
-    return Result(step, values, [("is_origin", True), ("score", True)], n.column("is_point"))
+    return Result(cte, values, [("is_origin", True), ("score", True)], n.column("is_point"))
 
 
 def _per_bin(query: Query, shape: PerBin, frame: Frame) -> Result:
-    tables = Slots(frame).problems(Scope(shape.view), query.per_class)
+    tables = Slots(frame).problems(Scope(shape.binarization), query.by_class)
     translate = tables.table(shape.index, query.every_term)
     values = {name: translate.number(term) for name, term in query.terms.items()}
     keep, table = translate.condition(shape.keep), translate.table
@@ -169,14 +169,14 @@ def _per_cell(query: Query, shape: PerCell, frame: Frame, checks: Checks) -> Res
         labels = _two_labels(query, query.schema["actual"], shape.labels, frame, checks)
         cells = _four_cells(shape.cells, labels, frame)
     values["count"] = count = n.column("cell")
-    table = Table(frame.script, cells, [*frame.keys_of(query.per_class), *shape.share_within])
+    table = Table(frame.ctes, cells, [*frame.keys_of(query.by_class), *shape.share_within])
     if "share" in query.schema:
         values["share"] = n.div(count, table.overall("sum", count))
     return Result(table.settled(), values, [(side, False) for side in SIDES], chosen)
 
 
 def _four_cells(cells: Sequence[Term], labels: Columns, frame: Frame) -> str:
-    found = Slots(frame).values(cells, per_class=True)
+    found = Slots(frame).values(cells, by_class=True)
     rows = [
         {
             "actual": n.column(actual),
@@ -185,15 +185,15 @@ def _four_cells(cells: Sequence[Term], labels: Columns, frame: Frame) -> str:
         }
         for (actual, predicted), term in zip(product(labels, repeat=2), cells, strict=True)
     ]
-    labelled = frame.script.step("labelled", n.select(labels, found.name, star=True))
-    return frame.script.fan_out("cells", labelled, n.columns(frame.keys_of(per_class=True)), rows)
+    labelled = frame.ctes.add("labelled", n.select(labels, found.name, star=True))
+    return frame.ctes.fan_out("cells", labelled, n.columns(frame.keys_of(by_class=True)), rows)
 
 
 def _two_labels(
     query: Query, dtype: Any, pair: tuple[Any, Any], frame: Frame, checks: Checks
 ) -> Columns:
     negative, positive = (
-        frame.script.dialect.literal(int(label) if type(label) is bool else label) for label in pair
+        frame.ctes.dialect.literal(int(label) if type(label) is bool else label) for label in pair
     )
     if query.request.layout.kind is Kind.BINARY and dtype != pl.Boolean:
         negative = n.call("coalesce", checks.negative_label(), negative)
@@ -213,16 +213,16 @@ def _no_class(frame: Frame, cells: Columns, actual: str) -> Node:
 
 
 def _square(frame: Frame) -> str:
-    script, keys, member = frame.script, n.columns(frame.keys), n.column(CLASS_KEY)
-    actual = script.step("actuals", n.select({**keys, "actual": member}, Slots(frame).every_slot()))
+    ctes, keys, member = frame.ctes, n.columns(frame.keys), n.column(CLASS_KEY)
+    actual = ctes.add("actuals", n.select({**keys, "actual": member}, Slots(frame).every_slot()))
     pair = {**keys, **n.columns(SIDES)}
     zeros = n.select({**pair, "predicted": member, "cell": n.double(0)}, actual)
     found = n.select({**pair, "cell": n.column("cell")}, frame.outcomes())
     parts: list[Node] = [found, n.joined(zeros, frame.classes)]
     if frame.request.counts_invalid:
         parts.append(_no_class(frame, {**pair, "predicted": n.NULL, "cell": n.double(0)}, actual))
-    both = script.step("every_cell", n.stacked(parts))
-    return Table(script, both, list(pair)).aggregate(
+    both = ctes.add("every_cell", n.stacked(parts))
+    return Table(ctes, both, list(pair)).aggregate(
         "cells", {"cell": n.call("sum", n.column("cell"))}
     )
 

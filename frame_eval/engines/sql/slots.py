@@ -1,6 +1,6 @@
 """Terms over classes, on a table with a slot for each class of each group.
 
-Steps are merged by UNION ALL and GROUP BY, not by joins. That way null keys match, and a step may
+CTEs are merged by UNION ALL and GROUP BY, not by joins. That way null keys match, and a CTE may
 lack a group.
 """
 
@@ -8,130 +8,126 @@ from collections.abc import Iterable, Sequence
 
 from frame_eval.engines.sql import nodes as n
 from frame_eval.engines.sql.as_sql import SqlTranslator, aggregated
-from frame_eval.engines.sql.cases import CLASS_KEY, CaseStep, Frame
+from frame_eval.engines.sql.cases import CLASS_KEY, CaseCte, Frame
 from frame_eval.engines.sql.nodes import Columns, Node
 from frame_eval.engines.sql.problems import ProblemTables, Totals
 from frame_eval.engines.sql.table import Table
-from frame_eval.formula.classes import Scope, View, by_scope, each, whole
+from frame_eval.formula.classes import Binarization, Scope, by_scope, per_class, per_group
 from frame_eval.formula.columns import IS_CHOSEN, UNIT
 from frame_eval.formula.operations import CROSSINGS
 from frame_eval.formula.term import ONE, Rows, Term, walk
 from frame_eval.request.layout import Kind
 
 _IS_LISTED = "is_listed"
-# A step, and the columns that it has values in.
+# A CTE, and the columns that it has values in.
 _Step = tuple[str, Sequence[str]]
 
 
 class Slots:
     def __init__(self, frame: Frame) -> None:
-        self._frame, self._script = frame, frame.script
+        self._frame, self._ctes = frame, frame.ctes
         self._kind = frame.request.layout.kind
         self._tables: dict[tuple[Scope, bool], ProblemTables] = {}
 
-    def problems(self, scope: Scope, per_class: bool) -> ProblemTables:
-        if (scope, per_class) not in self._tables:
-            self._tables[scope, per_class] = self._tables_of(
-                self._frame.cases(scope, per_class), per_class
+    def problems(self, scope: Scope, by_class: bool) -> ProblemTables:
+        if (scope, by_class) not in self._tables:
+            self._tables[scope, by_class] = self._tables_of(
+                self._frame.cases(scope, by_class), by_class
             )
-        return self._tables[scope, per_class]
+        return self._tables[scope, by_class]
 
-    def values(self, terms: Iterable[Term], per_class: bool) -> Totals:
+    def values(self, terms: Iterable[Term], by_class: bool) -> Totals:
         """A row for each slot, or for each group, with a column for each term."""
-        names = {term: self._script.new_column("value") for term in terms}
-        translate = self._translator(list(names), per_class)
+        names = {term: self._ctes.new_column("value") for term in terms}
+        translate = self._translator(list(names), by_class)
         values = {name: translate.number(term) for term, name in names.items()}
-        if per_class:
-            kept = n.columns(self._frame.keys_of(per_class)[len(self._frame.keys) :])
+        if by_class:
+            kept = n.columns(self._frame.keys_of(by_class)[len(self._frame.keys) :])
             return Totals(translate.table.select("slot_values", kept | values), names)
         # All the slots of a group hold the same average, so any one of them will do.
         averages = {name: n.call("max", value) for name, value in values.items()}
         return Totals(translate.table.aggregate("averages", averages), names)
 
-    def of_units(self, terms: list[Term], per_class: bool) -> SqlTranslator:
+    def of_units(self, terms: list[Term], by_class: bool) -> SqlTranslator:
         """A row for each unit of each slot, or of each group, where the terms can be translated."""
-        return self._units(terms, per_class).table(Rows.CASES, terms)
+        return self._units(terms, by_class).table(Rows.CASES, terms)
 
     def every_slot(self) -> str:
-        return self._translator([], per_class=True).table.settled()
+        return self._translator([], by_class=True).table.settled()
 
-    def _translator(self, terms: list[Term], per_class: bool) -> SqlTranslator:
+    def _translator(self, terms: list[Term], by_class: bool) -> SqlTranslator:
         """A row for each slot, where the terms can be translated. A binary group is one slot.
 
-        Without `per_class` the slots are only to be aggregated, and may include one of no class.
+        Without `by_class` the slots are only to be aggregated, and may include one of no class.
         """
         frame, is_binary = self._frame, self._kind is Kind.BINARY
         scopes = by_scope(walk([*terms, *self._row_counts()], CROSSINGS))
-        steps: dict[bool, list[_Step]] = {False: [], True: []}
+        by_cte: dict[bool, list[_Step]] = {False: [], True: []}
         found: dict[tuple[Scope, bool], dict[Term, Node]] = {}
         for (scope, by_class), wanted in scopes.items():
             operands = [term.args[0] for term in wanted]
-            if scope.view is View.UNITS:
+            if scope.binarization is Binarization.UNITS:
                 tables = self._units(operands, by_class)
-            elif scope.view is View.PER:
+            elif scope.binarization is Binarization.PER:
                 tables = self._per(operands, by_class)
             else:
                 tables = self.problems(scope, by_class)
             known = found[scope, by_class] = {}
             for totals in tables.aggregate(operands):
-                steps[by_class and not is_binary].append(
+                by_cte[by_class and not is_binary].append(
                     (totals.name, list(totals.columns.values()))
                 )
                 known |= {term: aggregated(term, n.column(c)) for term, c in totals.columns.items()}
         # With no keys at all, an aggregate gives its one row even for an empty input.
         name = self._merged(
-            "grouped", frame.keys, steps[False], frame.totals() if frame.keys else []
+            "grouped", frame.keys, by_cte[False], frame.totals() if frame.keys else []
         )
         if not is_binary:
-            shared = [column for _, columns in steps[False] for column in columns]
-            spread = self._spread(
-                name, shared, every_class=per_class or self._kind is not Kind.LONG
-            )
-            name = self._merged("slots", frame.keys_of(per_class=True), [*steps[True], spread])
-            if per_class:
+            shared = [column for _, columns in by_cte[False] for column in columns]
+            spread = self._spread(name, shared, every_class=by_class or self._kind is not Kind.LONG)
+            name = self._merged("slots", frame.keys_of(by_class=True), [*by_cte[True], spread])
+            if by_class:
                 is_slot = n.all_of(*(n.is_present(n.column(c)) for c in (CLASS_KEY, _IS_LISTED)))
-                name = self._script.step(
-                    "class_slots", n.select({}, name, star=True, where=is_slot)
-                )
+                name = self._ctes.add("class_slots", n.select({}, name, star=True, where=is_slot))
 
-        table, values = Table(self._script, name, frame.keys), dict[Term, Node]()
+        table, values = Table(self._ctes, name, frame.keys), dict[Term, Node]()
         values[IS_CHOSEN] = frame.reader().is_chosen(n.column(CLASS_KEY))
         for key, wanted in scopes.items():
             in_scope = SqlTranslator(table, found[key])
             values |= {term: in_scope.number(term.args[0]) for term in wanted}
         return SqlTranslator(table, values)
 
-    def _tables_of(self, cases: CaseStep, per_class: bool) -> ProblemTables:
-        return ProblemTables(cases, self._frame.parts, lambda terms: self.values(terms, per_class))
+    def _tables_of(self, cases: CaseCte, by_class: bool) -> ProblemTables:
+        return ProblemTables(cases, self._frame.parts, lambda terms: self.values(terms, by_class))
 
-    def _units(self, terms: list[Term], per_class: bool) -> ProblemTables:
+    def _units(self, terms: list[Term], by_class: bool) -> ProblemTables:
         """A case for each unit of each group, or of each slot."""
-        keys, steps = self._frame.keys_of(per_class), []
+        keys, by_cte = self._frame.keys_of(by_class), []
         wanted = {t.args[0]: t for t in walk(terms, CROSSINGS) if t.op == "per_unit"}
-        names = {term: self._script.new_column("of_unit") for term in wanted}
+        names = {term: self._ctes.new_column("of_unit") for term in wanted}
         for (scope, by_class), sums in by_scope(wanted).items():
             cases = self.problems(scope, by_class).table(Rows.CASES, [t.args[0] for t in sums])
             values = {names[term]: cases.aggregate(term.args[0].sum()) for term in sums}
-            table = Table(self._script, cases.table.settled(), keys)
-            steps.append((table.aggregate("unit_sums", values, [UNIT.value]), list(values)))
-        step = self._merged("units", [*keys, UNIT.value], steps)
+            table = Table(self._ctes, cases.table.settled(), keys)
+            by_cte.append((table.aggregate("unit_sums", values, [UNIT.value]), list(values)))
+        cte = self._merged("units", [*keys, UNIT.value], by_cte)
         columns = {wanted[term]: n.or_zero(n.column(name)) for term, name in names.items()}
-        return self._tables_of(CaseStep(self._script, step, keys, columns), per_class)
+        return self._tables_of(CaseCte(self._ctes, cte, keys, columns), by_class)
 
-    def _per(self, terms: list[Term], per_class: bool) -> ProblemTables:
+    def _per(self, terms: list[Term], by_class: bool) -> ProblemTables:
         """A row for each value of `per` in each group, or in each slot."""
         wanted = [term for term in walk(terms, CROSSINGS) if term.op == "per_value"]
-        found = Slots(self._frame.by_unit()).values((term.args[0] for term in wanted), per_class)
+        found = Slots(self._frame.by_unit()).values((term.args[0] for term in wanted), by_class)
         columns = {term: n.column(found.columns[term.args[0]]) for term in wanted}
-        keys = self._frame.keys_of(per_class)
-        return self._tables_of(CaseStep(self._script, found.name, keys, columns), per_class)
+        keys = self._frame.keys_of(by_class)
+        return self._tables_of(CaseCte(self._ctes, found.name, keys, columns), by_class)
 
     def _row_counts(self) -> list[Term]:
         """Terms that between them see every row, so that every group gets its slots."""
         is_binary, rows = self._kind is Kind.BINARY, ONE.sum()
-        counts = [each(rows) if is_binary else whole(rows, View.EXAMPLES)]
+        counts = [per_class(rows) if is_binary else per_group(rows, Binarization.EXAMPLES)]
         if self._frame.request.drops_rows:
-            counts.append((each if is_binary else whole)(rows, View.DROPPED))
+            counts.append((per_class if is_binary else per_group)(rows, Binarization.DROPPED))
         return counts
 
     def _spread(self, groups: str, columns: list[str], every_class: bool) -> _Step:
@@ -142,18 +138,18 @@ class Slots:
         )
         if every_class:
             query = n.joined(query, self._frame.classes, side="LEFT")
-        return self._script.step("spread", query), [*columns, _IS_LISTED]
+        return self._ctes.add("spread", query), [*columns, _IS_LISTED]
 
     def _merged(
-        self, hint: str, keys: list[str], steps: Sequence[_Step], totals: Sequence[Columns] = ()
+        self, hint: str, keys: list[str], by_cte: Sequence[_Step], totals: Sequence[Columns] = ()
     ) -> str:
-        if len(steps) == 1 and not totals:
-            return steps[0][0]
-        script, absent = self._script, n.as_double(n.NULL)
-        blank = {column: absent for _, columns in steps for column in columns}
-        queries = [n.select(n.columns(keys) | blank | n.columns(own), name) for name, own in steps]
+        if len(by_cte) == 1 and not totals:
+            return by_cte[0][0]
+        ctes, absent = self._ctes, n.as_double(n.NULL)
+        blank = {column: absent for _, columns in by_cte for column in columns}
+        queries = [n.select(n.columns(keys) | blank | n.columns(own), name) for name, own in by_cte]
         if totals:
             place = {key: n.column(key) if key in totals[0] else n.NULL for key in keys}
-            queries.append(n.select(place | blank, script.step("grand_totals", n.listed(totals))))
-        table = Table(script, script.step("parts", n.stacked(queries)), keys)
+            queries.append(n.select(place | blank, ctes.add("grand_totals", n.listed(totals))))
+        table = Table(ctes, ctes.add("parts", n.stacked(queries)), keys)
         return table.aggregate(hint, {column: n.call("max", n.column(column)) for column in blank})

@@ -10,12 +10,12 @@ from frame_eval.engines.sql import nodes as n
 from frame_eval.engines.sql import shapes
 from frame_eval.engines.sql.across import level_keys
 from frame_eval.engines.sql.as_sql import MODEL
-from frame_eval.engines.sql.cases import CLASS_KEY, LEVEL, Frame
+from frame_eval.engines.sql.cases import CLASS_KEY, GROUPING_SET, Frame
 from frame_eval.engines.sql.checks import Checks
 from frame_eval.engines.sql.dialects import DIALECTS, Dialect
 from frame_eval.engines.sql.lists import Unpacked
 from frame_eval.engines.sql.nodes import Node
-from frame_eval.engines.sql.table import Script, Table
+from frame_eval.engines.sql.table import CteBuilder, Table
 from frame_eval.engines.sql.values import SqlReader, parsed_labels
 from frame_eval.errors import EvalError
 from frame_eval.queries.query import Query, local_needs
@@ -34,16 +34,16 @@ def statement(
     for what, way_out in local_needs(query):
         raise EvalError(f"{what} does not run on {dialect.title}. {way_out}")
 
-    script = Script(dialect, reserved=table)
+    ctes = CteBuilder(dialect, reserved=table)
     used = _input(dialect, table, paths, parsed_labels(query.request))
-    rows = script.step("input_rows", used, materialized=dialect.materializes_input)
+    rows = ctes.add("input_rows", used, materialized=dialect.materializes_input)
     if (absent := is_absent(query.request)) is not None:
-        present = SqlReader(Table(script, rows, []), query.request)(~absent)
-        rows = script.step("present_rows", n.select({}, rows, star=True, where=present))
-    lists = Unpacked(Table(script, rows, []), query.request)
+        present = SqlReader(Table(ctes, rows, []), query.request)(~absent)
+        rows = ctes.add("present_rows", n.select({}, rows, star=True, where=present))
+    lists = Unpacked(Table(ctes, rows, []), query.request)
     query, rows = replace(query, request=lists.request), lists.rows
-    frame = Frame(script, query, rows, [column.id for column in paths])
-    checks = Checks(frame, query.needs, lists.rules)
+    frame = Frame(ctes, query, rows, [column.id for column in paths])
+    checks = Checks(frame, query.requirements, lists.rules)
     # The checks filter both ends. An optimiser may skip the last filter when no row reaches it,
     # and the first when it can count the result's rows without reading any.
     frame.admit(checks.passed)
@@ -57,7 +57,7 @@ def statement(
     last.set("expressions", [exp.Alias(this=v, alias=dialect.identifier(k)) for k, v in values])
     if order := _order(query, frame, result):
         last.set("order", exp.Order(expressions=order))
-    return script.write(last)
+    return ctes.write(last)
 
 
 def _input(
@@ -83,18 +83,21 @@ def _leading(query: Query, frame: Frame) -> list[Node]:
     keys, layout = query.request.keys, query.request.layout
     leading = list(map(n.column, [*frame.keys[: len(keys.columns)], *level_keys(query.level_keys)]))
     if keys.has_subtotals:
-        leading.append(n.cast(_grouping_id(query, n.column(LEVEL)), "bigint"))
+        leading.append(n.cast(_grouping_id(query, n.column(GROUPING_SET)), "bigint"))
     if layout.names_models:
-        names = [frame.script.dialect.text(model.name) for model in layout.models]
+        names = [frame.ctes.dialect.text(model.name) for model in layout.models]
         leading.append(n.pick(n.column(MODEL), names))
     if query.has_class_label:
         leading.append(frame.reader().class_label(n.column(CLASS_KEY)))
     return leading
 
 
-def _grouping_id(query: Query, level_number: Node) -> Node:
+def _grouping_id(query: Query, set_number: Node) -> Node:
     keys = query.request.keys
-    return n.pick(level_number, [n.integer(keys.grouping_id(level)) for level in keys.levels])
+    return n.pick(
+        set_number,
+        [n.integer(keys.grouping_id(grouping_set)) for grouping_set in keys.grouping_sets],
+    )
 
 
 def _cast(value: Node, dtype: pl.DataType) -> Node:
@@ -105,13 +108,13 @@ def _cast(value: Node, dtype: pl.DataType) -> Node:
 
 
 def _order(query: Query, frame: Frame, result: shapes.Result) -> list[Node]:
-    order, declared = [], list(map(frame.script.dialect.text, query.request.layout.declared_order))
-    keys = [*frame.keys_of(query.per_class), *level_keys(query.level_keys)]
+    order, declared = [], list(map(frame.ctes.dialect.text, query.request.layout.declared_order))
+    keys = [*frame.keys_of(query.by_class), *level_keys(query.level_keys)]
     rising = [(key, False) for key in sorted(keys, key=lambda key: key in (MODEL, CLASS_KEY))]
     for name, falling in (*rising, *result.order):
         # Named with its table, since the result may have a column of the same name.
         column = n.column(name, result.name)
-        if name == LEVEL:
+        if name == GROUPING_SET:
             order.append(n.ordered(_grouping_id(query, column)))
         if declared and name in (CLASS_KEY, *shapes.SIDES):
             places = ((n.eq(column, label), n.integer(k)) for k, label in enumerate(declared))

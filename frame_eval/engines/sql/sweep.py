@@ -4,9 +4,9 @@ from collections.abc import Collection, Sequence
 
 from frame_eval.engines.sql import nodes as n
 from frame_eval.engines.sql.as_sql import SqlTranslator, edge
-from frame_eval.engines.sql.cases import CaseStep
+from frame_eval.engines.sql.cases import CaseCte
 from frame_eval.engines.sql.nodes import Columns, Node
-from frame_eval.engines.sql.table import Script, Table, joined
+from frame_eval.engines.sql.table import CteBuilder, Table, joined
 from frame_eval.formula.binary import Binary
 from frame_eval.formula.columns import (
     LABEL,
@@ -44,9 +44,9 @@ def range_of(score: Node) -> Node:
 class SplitTable(Table):
     """A table with a `RANGE` column. No window over its rows spans more than one range."""
 
-    def __init__(self, script: Script, name: str, keys: Sequence[str]) -> None:
-        super().__init__(script, name, keys)
-        # The columns made from the ranges' totals, each with the step to total. None is this table.
+    def __init__(self, ctes: CteBuilder, name: str, keys: Sequence[str]) -> None:
+        super().__init__(ctes, name, keys)
+        # The columns made from the ranges' totals, each with the CTE to total. None is this table.
         self._across: dict[str, str | None] = {}
 
     def overall(self, op: str, value: Node) -> Node:
@@ -82,30 +82,30 @@ class SplitTable(Table):
         (source,) = {self._across[name] or self._name for name in values}
         keys = [*self.keys, RANGE]
         totals = n.select({**n.columns(keys), **values}, source, group_by=keys)
-        return joined(self._name, self.script.step("ranges", totals), values, keys)
+        return joined(self._name, self.ctes.add("ranges", totals), values, keys)
 
 
 # For each sum at a score: its cumulative sums at or above the score, and below it.
 _RUNNING = {"pos": ("tp", "fn"), "neg": ("fp", "tn")}
 
 
-def sweep(cases: CaseStep, parts: Collection[Term]) -> str:
-    """A step with a row for each score that holds any weight, and the columns among `parts`."""
-    script, keys, translate = cases.script, cases.keys, cases.translator()
+def sweep(cases: CaseCte, parts: Collection[Term]) -> str:
+    """A CTE with a row for each score that holds any weight, and the columns among `parts`."""
+    ctes, keys, translate = cases.ctes, cases.keys, cases.translator()
     score, source = translate(SCORE), cases.name
     if cases.is_weighted and not keeps_weightless(parts):
         has_weight = n.differ(translate(WEIGHT), n.double(0))
-        source = script.step("weighty", n.select({}, source, star=True, where=has_weight))
+        source = ctes.add("weighty", n.select({}, source, star=True, where=has_weight))
     sums, extra = _sums(cases, translate, parts), {}
-    if splits := script.dialect.splits_sweep:
-        source = script.step("ranged", n.select({RANGE: range_of(score)}, source, star=True))
+    if splits := ctes.dialect.splits_sweep:
+        source = ctes.add("ranged", n.select({RANGE: range_of(score)}, source, star=True))
         extra[RANGE] = n.call("min", n.column(RANGE))
-    ties = Table(script, source, keys).aggregate("ties", sums | extra, ["score"])
+    ties = Table(ctes, source, keys).aggregate("ties", sums | extra, ["score"])
 
-    table = Table(script, ties, keys)
+    table = Table(ctes, ties, keys)
     if splits:
         # The offsets come from the cases, so that the ties are found only once.
-        split = SplitTable(script, ties, keys)
+        split = SplitTable(ctes, ties, keys)
         table, cells = split, _split_cells(split, source, sums, cases.is_weighted)
     else:
         cells = _cells(table, sums, cases.is_weighted)
@@ -114,17 +114,17 @@ def sweep(cases: CaseStep, parts: Collection[Term]) -> str:
     return table.select("sweep", values)
 
 
-def over_sweep(cases: CaseStep, step: str, parts: Collection[Term]) -> SqlTranslator:
-    """For terms of the step that `sweep` made."""
-    kind = SplitTable if cases.script.dialect.splits_sweep else Table
-    return SqlTranslator(kind(cases.script, step, cases.keys), _columns(parts))
+def over_sweep(cases: CaseCte, cte: str, parts: Collection[Term]) -> SqlTranslator:
+    """For terms of the CTE that `sweep` made."""
+    kind = SplitTable if cases.ctes.dialect.splits_sweep else Table
+    return SqlTranslator(kind(cases.ctes, cte, cases.keys), _columns(parts))
 
 
 def sweep_at(
-    cases: CaseStep, parts: Collection[Term], slots: str, falling: Sequence[float], is_lower: Node
+    cases: CaseCte, parts: Collection[Term], slots: str, falling: Sequence[float], is_lower: Node
 ) -> SqlTranslator:
     """A row for each slot and given threshold. Counting into their gaps needs no sort."""
-    script, keys, translate = cases.script, cases.keys, cases.translator()
+    ctes, keys, translate = cases.ctes, cases.keys, cases.translator()
 
     def gap_among(cuts: Sequence[float]) -> Node:
         return n.leading_true([n.lt(translate(SCORE), edge(t, cases.is_float32)) for t in cuts])
@@ -140,22 +140,22 @@ def sweep_at(
         {gap: n.integer(k), "threshold": n.double(t), "lowered": n.double(lowered[k])}
         for k, t in enumerate(falling)
     ]
-    given = script.step("thresholds", n.listed(rows))
+    given = ctes.add("thresholds", n.listed(rows))
 
     place, zero, threshold = n.columns([*keys, gap]), n.double(0), n.column("threshold")
     found = n.select({**place, "threshold": n.NULL, **n.columns(sums)}, counted)
     own = n.when(is_lower, n.column("lowered"), threshold)
     empty = n.select(place | {"threshold": own} | dict.fromkeys(sums, zero), slots)
-    both = Table(script, script.step("every_gap", n.stacked([found, n.joined(empty, given)])), keys)
+    both = Table(ctes, ctes.add("every_gap", n.stacked([found, n.joined(empty, given)])), keys)
     merged = {name: n.call("max", n.column(name)) for name in ("threshold", *sums)}
     gaps = both.aggregate("merged_gaps", merged, [gap])
 
     # The last gap holds the scores below every threshold: it counts, but is no row.
     ranked = n.select({"score": n.sub(zero, n.column(gap))}, gaps, star=True)
-    table = Table(script, script.step("ranked_gaps", ranked), keys)
+    table = Table(ctes, ctes.add("ranked_gaps", ranked), keys)
     values = n.columns(["score", *merged]) | _cells(table, sums, cases.is_weighted)
     name = table.select("sweep", values, n.is_present(threshold))
-    return SqlTranslator(Table(script, name, keys), _columns(parts))
+    return SqlTranslator(Table(ctes, name, keys), _columns(parts))
 
 
 def _suffixes(parts: Collection[Term]) -> dict[Term | None, str]:
@@ -169,7 +169,7 @@ def _columns(parts: Collection[Term]) -> dict[Term, Node]:
     return {term: n.column(name) for term, name in {THRESHOLD: "threshold", **names}.items()}
 
 
-def _sums(cases: CaseStep, translate: SqlTranslator, parts: Collection[Term]) -> dict[str, Node]:
+def _sums(cases: CaseCte, translate: SqlTranslator, parts: Collection[Term]) -> dict[str, Node]:
     sums = {}
     for summand, suffix in _suffixes(parts).items():
         for name, flag in (("pos", LABEL), ("neg", ~LABEL)):

@@ -1,4 +1,4 @@
-"""The steps of one SELECT: its CTEs, and tables that gain columns a step at a time."""
+"""The CTEs of one SELECT: its CTEs, and tables that gain columns a CTE at a time."""
 
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
@@ -14,55 +14,57 @@ from frame_eval.engines.sql.nodes import Columns, Node
 _LONGEST_CHAIN = 2
 
 
-class Script:
+class CteBuilder:
     def __init__(self, dialect: Dialect, reserved: Iterable[str] = ()) -> None:
-        """No step takes a reserved name, so none hides the user's table."""
+        """No CTE takes a reserved name, so none hides the user's table."""
         self.dialect = dialect
-        self._steps: dict[str, exp.CTE] = {}
+        self._definitions: dict[str, exp.CTE] = {}
         self._reserved = {name.lower() for name in reserved}
         self._numbers = count(1)
 
-    def step(self, hint: str, query: Node, *, materialized: bool = False) -> str:
+    def add(self, hint: str, query: Node, *, materialized: bool = False) -> str:
         names = (hint if k == 1 else f"{hint}_{k}" for k in count(1))
-        name = next(x for x in names if x not in self._steps and x not in self._reserved)
+        name = next(x for x in names if x not in self._definitions and x not in self._reserved)
         alias = exp.TableAlias(this=exp.to_identifier(name))
-        self._steps[name] = exp.CTE(this=query, alias=alias, materialized=materialized or None)
+        self._definitions[name] = exp.CTE(
+            this=query, alias=alias, materialized=materialized or None
+        )
         return name
 
     def new_column(self, hint: str) -> str:
         return f"{hint}_{next(self._numbers)}"
 
     def fan_out(self, hint: str, source: str, shared: Columns, rows: Sequence[Columns]) -> str:
-        """A step with a row for each row of the source and each of `rows`."""
+        """A CTE with a row for each row of the source and each of `rows`."""
         alike = {k: value for k, value in rows[0].items() if all(r[k] == value for r in rows)}
         varying = [{k: value for k, value in row.items() if k not in alike} for row in rows]
         if not varying[0]:
-            return self.step(hint, n.select({**shared, **alike}, source))
-        return self.step(hint, self.dialect.fan_out(source, {**shared, **alike}, varying))
+            return self.add(hint, n.select({**shared, **alike}, source))
+        return self.add(hint, self.dialect.fan_out(source, {**shared, **alike}, varying))
 
     def write(self, last: exp.Select) -> str:
-        steps = list(self._steps.values())
-        for step, query in zip(steps, drop_unused(last, [s.this for s in steps]), strict=True):
-            step.set("this", query)
-        last.set("with_", exp.With(expressions=steps))
+        by_cte = list(self._definitions.values())
+        for cte, query in zip(by_cte, drop_unused(last, [s.this for s in by_cte]), strict=True):
+            cte.set("this", query)
+        last.set("with_", exp.With(expressions=by_cte))
         return self.dialect.write(last)
 
 
 class _Layer(NamedTuple):
-    """The step that a new column goes in: after this many joins, and this many steps since."""
+    """The CTE that a new column goes in: after this many joins, and this many CTEs since."""
 
     joins: int = 0
-    steps: int = 0
+    by_cte: int = 0
 
 
 class Table:
-    """Rows in groups. New columns wait, so that those which need no other share a step."""
+    """Rows in groups. New columns wait, so that those which need no other share a CTE."""
 
     def __init__(
-        self, script: Script, name: str, keys: Sequence[str], order: str = "score"
+        self, ctes: CteBuilder, name: str, keys: Sequence[str], order: str = "score"
     ) -> None:
         """`order` is the column that running totals follow."""
-        self.script, self.keys, self.order = script, list(keys), order
+        self.ctes, self.keys, self.order = ctes, list(keys), order
         self._hint = self._name = name
         self._waiting: dict[str, tuple[_Layer, Node]] = {}
 
@@ -78,8 +80,8 @@ class Table:
                 return n.column(name)
         used = (c.name for c in value.find_all(exp.Column) if c.name in self._waiting)
         last = max((self._waiting[name][0] for name in used), default=_Layer())
-        layer = _Layer(last.joins + 1) if needs_join else _Layer(last.joins, last.steps + 1)
-        name = self.script.new_column(hint)
+        layer = _Layer(last.joins + 1) if needs_join else _Layer(last.joins, last.by_cte + 1)
+        name = self.ctes.new_column(hint)
         self._waiting[name] = layer, value
         return n.column(name)
 
@@ -105,22 +107,20 @@ class Table:
         lag = exp.Window(this=n.call("lag", value), partition_by=keys, order=order, over="OVER")
         return self.define("previous", lag)
 
-    def join(self, step: str, columns: Sequence[str], on: Sequence[str]) -> None:
-        """Gain these columns of another step, from its row that agrees in the columns `on`."""
-        self._name = self.script.step(
-            f"{self._hint}_with", joined(self.settled(), step, columns, on)
-        )
+    def join(self, cte: str, columns: Sequence[str], on: Sequence[str]) -> None:
+        """Gain these columns of another CTE, from its row that agrees in the columns `on`."""
+        self._name = self.ctes.add(f"{self._hint}_with", joined(self.settled(), cte, columns, on))
 
     def settled(self) -> str:
-        """The name of a step that has every column defined so far."""
+        """The name of a CTE that has every column defined so far."""
         layers: dict[_Layer, dict[str, Node]] = defaultdict(dict)
         for name, (layer, value) in self._waiting.items():
             layers[layer][name] = value
         self._waiting = {}
-        # An optimiser may write a chain of steps out as one formula, which doubles in size with
-        # each step. So a long chain is broken by steps that it cannot see through.
+        # An optimiser may write a chain of CTEs out as one formula, which doubles in size with
+        # each CTE. So a long chain is broken by CTEs that it cannot see through.
         for depth, layer in enumerate(sorted(layers), 1):
-            values, dialect, is_last = layers[layer], self.script.dialect, depth == len(layers)
+            values, dialect, is_last = layers[layer], self.ctes.dialect, depth == len(layers)
             is_barrier = len(layers) > _LONGEST_CHAIN and (is_last or depth % _LONGEST_CHAIN == 0)
             if is_barrier:
                 values = {
@@ -128,22 +128,22 @@ class Table:
                     for name, v in values.items()
                 }
             stores = is_barrier and is_last and dialect.materializes_input
-            self._name = self.script.step(
+            self._name = self.ctes.add(
                 f"{self._hint}_plus", self._widened(values), materialized=stores
             )
         return self._name
 
     def select(self, hint: str, values: Columns, where: Node = n.TRUE) -> str:
-        """A step of the keys and these values."""
+        """A CTE of the keys and these values."""
         query = n.select({**n.columns(self.keys), **values}, self.settled(), where=where)
-        return self.script.step(hint, query)
+        return self.ctes.add(hint, query)
 
     def aggregate(
         self, hint: str, values: Columns, also_by: Sequence[str] = (), where: Node = n.TRUE
     ) -> str:
         keys = [*self.keys, *also_by]
         query = n.select({**n.columns(keys), **values}, self.settled(), where=where, group_by=keys)
-        return self.script.step(hint, query)
+        return self.ctes.add(hint, query)
 
     def _widened(self, values: Columns) -> Node:
         return n.select(values, self._name, star=True)
@@ -156,11 +156,11 @@ def joined(rows: str, other: str, columns: Iterable[str], on: Sequence[str]) -> 
     return n.joined(query, other, n.all_of(*matches), side="LEFT")
 
 
-def drop_unused(last: Node, steps: list[Node]) -> list[Node]:
-    """The steps, each without the columns whose names never come up after it."""
+def drop_unused(last: Node, by_cte: list[Node]) -> list[Node]:
+    """The CTEs, each without the columns whose names never come up after it."""
     read, kept = _names(last), []
-    for step in reversed(steps):
-        kept.append(_narrowed(step, read))
+    for cte in reversed(by_cte):
+        kept.append(_narrowed(cte, read))
         read |= _names(kept[-1])
     return kept[::-1]
 
@@ -169,12 +169,12 @@ def _names(query: Node) -> set[str]:
     return {column.name for column in query.find_all(exp.Column)}
 
 
-def _narrowed(step: Node, read: set[str]) -> Node:
+def _narrowed(cte: Node, read: set[str]) -> Node:
     # The arms of a union match by position.
-    if not isinstance(step, exp.Select):
-        return step
-    wanted = [value for value in step.expressions if _is_wanted(value, read)]
-    return exp.Select(**{**step.args, "expressions": wanted or step.expressions})
+    if not isinstance(cte, exp.Select):
+        return cte
+    wanted = [value for value in cte.expressions if _is_wanted(value, read)]
+    return exp.Select(**{**cte.args, "expressions": wanted or cte.expressions})
 
 
 def _is_wanted(value: Node, read: set[str]) -> bool:

@@ -161,24 +161,24 @@ class SqlReader(SqlTranslator):
 
     def _is_among_labels(self, column: Column) -> Node:
         key = self.table.column_for("answer", self._class_of(column))
-        read, flag = self._again(), self.table.script.new_column("is_a_class")
+        read, flag = self._again(), self.table.ctes.new_column("is_a_class")
         kept = is_kept(self._request, [])
         label = read(inputs.class_of(self._request.layout.labels[0]))
         labels = read.table.select("labels", {key: label}, n.TRUE if kept is None else read(kept))
-        distinct = Table(self.table.script, labels, [key]).aggregate("seen", {flag: n.count()})
+        distinct = Table(self.table.ctes, labels, [key]).aggregate("seen", {flag: n.count()})
         self.table.join(distinct, [flag], [key])
         return n.is_present(n.column(flag))
 
     def _over_all_rows(self, aggregate: Term) -> Node:
         """A join, since a window over the whole input would put it in one task."""
-        read, name = self._again(), self.table.script.new_column(aggregate.op)
+        read, name = self._again(), self.table.ctes.new_column(aggregate.op)
         self.table.join(
             read.table.aggregate("overall", {name: read.aggregate(aggregate)}), [name], []
         )
         return n.column(name)
 
     def _again(self) -> "SqlReader":
-        return SqlReader(Table(self.table.script, self._input, []), self._request)
+        return SqlReader(Table(self.table.ctes, self._input, []), self._request)
 
     def _has_type(self, column: Column, names: Iterable[str]) -> Node:
         return self._dialect.has_type(raw(column), names)

@@ -8,7 +8,12 @@ from frame_eval.metrics.ranking import average_precision, interpolated_ap
 from frame_eval.metrics.registry import Metric, MetricsLike, resolve_all
 from frame_eval.queries import measures
 from frame_eval.queries.query import require_per_class
-from frame_eval.queries.tables import DEFAULT_METRICS, classification_report, confusion, summary
+from frame_eval.queries.tables import (
+    DEFAULT_METRICS,
+    classification_report,
+    confusion,
+    metrics_table,
+)
 from frame_eval.request.options import (
     MetricsOptions,
     Predictions,
@@ -18,7 +23,7 @@ from frame_eval.request.options import (
 from frame_eval.uncertainty.options import Uncertainty
 
 
-class Summaries(Methods[Frame]):
+class MetricTables(Methods[Frame]):
     @takes_options
     def metrics(
         self,
@@ -41,7 +46,7 @@ class Summaries(Methods[Frame]):
         given = {**options, "correct": correct}
         chosen = measures.of_call(metrics, label, given)
         ci, any_classes = Uncertainty.if_asked(options), measures.take_any_classes(chosen)
-        return self._run(summary, label, score, given, chosen, ci, any_classes=any_classes)
+        return self._run(metrics_table, label, score, given, chosen, ci, any_classes=any_classes)
 
     @takes_options
     def classification_report(
@@ -84,7 +89,7 @@ class Summaries(Methods[Frame]):
         return self._run(confusion, label, score, options, normalize, average, any_classes=True)
 
 
-class Shortcuts(Summaries[Frame]):
+class Shortcuts(MetricTables[Frame]):
     @takes_options
     def roc_auc(self, label: Any, score: Any = None, **options: Unpack[MetricsOptions]) -> Frame:
         """The area under the ROC.

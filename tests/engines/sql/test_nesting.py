@@ -7,7 +7,7 @@ from databases import check
 from samples import CLASSES, binary, several
 
 import frame_eval as fe
-from frame_eval.formula.classes import View, each, given, per_unit, whole
+from frame_eval.formula.classes import Binarization, broadcast, per_class, per_group, per_unit
 from frame_eval.formula.columns import LABEL, SCORE
 from frame_eval.formula.term import ONE, at_own_score, cum_sum
 from frame_eval.metrics.registry import Metric
@@ -34,10 +34,12 @@ OF_A_PROBLEM = {
 
 
 def over_units(classes):
-    share = given(each(SCORE.sum()) / each(SCORE.sum()).sum())
-    own = per_unit(at_own_score(ahead(classes.binary.sweep())) * share, View.OWN, by_class=True)
-    rows = per_unit(ONE, View.EXAMPLES, by_class=False)
-    return whole((own * own / rows).sum() / rows.sum(), View.UNITS)
+    share = broadcast(per_class(SCORE.sum()) / per_class(SCORE.sum()).sum())
+    own = per_unit(
+        at_own_score(ahead(classes.binary.sweep())) * share, Binarization.ONE_VS_REST, by_class=True
+    )
+    rows = per_unit(ONE, Binarization.EXAMPLES, by_class=False)
+    return per_group((own * own / rows).sum() / rows.sum(), Binarization.UNITS)
 
 
 @pytest.mark.parametrize("name", OF_A_PROBLEM)

@@ -26,14 +26,14 @@ def computed(duckdb, formula, a, b):
 
 def test_t_tail(duckdb):
     sizes = [0, 1e-4, 0.003, 0.02, 0.3, 1, 2, 4, 8]
-    found, t, freedom = computed(duckdb, lambda a, b: apply("t_tail", -a, b), sizes, FREEDOM)
-    assert found == pytest.approx(2 * stats.t.sf(t, freedom), rel=1e-5, abs=0)
+    found, t, dof = computed(duckdb, lambda a, b: apply("t_tail", -a, b), sizes, FREEDOM)
+    assert found == pytest.approx(2 * stats.t.sf(t, dof), rel=1e-5, abs=0)
 
 
 @pytest.mark.parametrize("level", LEVELS)
 def test_t_quantile(duckdb, level):
-    found, _, freedom = computed(duckdb, lambda _, b: apply("t_quantile", level, b), [1], FREEDOM)
-    assert found == pytest.approx(stats.t.ppf(level, freedom), rel=2e-5)
+    found, _, dof = computed(duckdb, lambda _, b: apply("t_quantile", level, b), [1], FREEDOM)
+    assert found == pytest.approx(stats.t.ppf(level, dof), rel=2e-5)
 
 
 def test_sign_test(duckdb):

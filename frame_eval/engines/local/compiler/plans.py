@@ -1,4 +1,4 @@
-"""Compiling terms over classes: which cases each view makes, and what is scanned on them."""
+"""Compiling terms over classes: the cases that each binarization makes, and their scans."""
 
 import operator
 from collections.abc import Collection, Sequence
@@ -26,7 +26,7 @@ from frame_eval.engines.local.program import (
     UnitStage,
 )
 from frame_eval.formula import columns as c
-from frame_eval.formula.classes import Scope, View, by_scope
+from frame_eval.formula.classes import Binarization, Scope, by_scope
 from frame_eval.formula.levels import operands
 from frame_eval.formula.operations import CROSSINGS, Array
 from frame_eval.formula.scoring import Scale, mirrored
@@ -41,7 +41,7 @@ def compile_plan(terms: Sequence[Term], schema: ExampleSchema, *, resampled: boo
     parts = walk(terms, {"resampled", "per_value"})
     scopes = by_scope(term for term in parts if term.args and term.args[0].rows is None)
     # The units come last, since their columns may read any other value.
-    order = sorted(scopes, key=lambda key: key[0].view is View.UNITS)
+    order = sorted(scopes, key=lambda key: key[0].binarization is Binarization.UNITS)
     stages = [_stage(*key, scopes[key], schema, resampled) for key in order]
     return _plan(terms, stages, _resampling([t for t in parts if t.op == "resampled"], schema))
 
@@ -52,15 +52,19 @@ def compile_table(
     keep: Term | None = None,
     origin: Sequence[Term] = (),
     thresholds: Sequence[float] | None = None,
-    view: View = View.OWN,
+    binarization: Binarization = Binarization.ONE_VS_REST,
 ) -> CaseStage:
-    """The rows of the sweep or of the bins. Any view but the default has a problem per group."""
+    """The rows of the sweep or of the bins. Any binarization but the default has a problem per
+    group.
+    """
     if thresholds is not None and Scale.LOWER_IS_POSITIVE in schema.layout.scoring.scales:
         thresholds = mirrored(thresholds)
     keep = None if keep is None else schema.specialize([keep])[0]
     terms, origin = schema.specialize(terms), schema.specialize(origin)
     scan = compile_rows(terms, schema.partials, keep, origin, thresholds)
-    return _case_stage(terms, Scope(view), view is View.OWN, scan, schema)
+    return _case_stage(
+        terms, Scope(binarization), binarization is Binarization.ONE_VS_REST, scan, schema
+    )
 
 
 def compile_levels(terms: Sequence[Term], by_class: bool, schema: ExampleSchema) -> LevelPlan:
@@ -97,7 +101,7 @@ def _broadcasts(stage: Stage) -> tuple[Term, ...]:
     if isinstance(stage, PerStage):
         return ()
     scans = [stage.scan, *(inner.scan for inner in getattr(stage, "sums", ()))]
-    return tuple({t: None for scan in scans for t in scan.broadcasts if t.op == "given"})
+    return tuple({t: None for scan in scans for t in scan.broadcasts if t.op == "broadcast"})
 
 
 def _resampling(terms: Sequence[Term], schema: ExampleSchema) -> Resampling | None:
@@ -112,12 +116,12 @@ def _stage(
     scope: Scope, by_class: bool, terms: list[Term], schema: ExampleSchema, resampled: bool
 ) -> Stage:
     inner = [term.args[0] for term in terms]
-    if scope.view is View.PER:
+    if scope.binarization is Binarization.PER:
         columns = tuple(term for term in walk(inner, CROSSINGS) if term.op == "per_value")
         plan, graph = compile_plan([term.args[0] for term in columns], schema), Graph()
         return PerStage(tuple(terms), by_class, columns, plan, graph.block(map(graph.value, inner)))
     scan = compile_aggregates(inner, schema.partials, resampled=resampled)
-    if scope.view is View.UNITS:
+    if scope.binarization is Binarization.UNITS:
         return _unit_stage(terms, by_class, scan, schema)
     if resampled:
         scan = scan._replace(columns=scan.columns | {c.UNIT})
@@ -130,7 +134,7 @@ def _case_stage(
     side = schema.baseline if scope.of_baseline else schema
     assert side is not None
     return CaseStage(
-        tuple(terms), scope, compile_cases(scope.view, by_class, scan.columns, side), scan
+        tuple(terms), scope, compile_cases(scope.binarization, by_class, scan.columns, side), scan
     )
 
 
@@ -156,22 +160,22 @@ def _cluster_table(terms: Sequence[Term], by_class: bool, schema: ExampleSchema)
 
 
 def compile_cases(
-    view: View, by_class: bool, columns: Collection[Term], schema: ExampleSchema
+    binarization: Binarization, by_class: bool, columns: Collection[Term], schema: ExampleSchema
 ) -> CasePlan:
     """`columns` are those that the cases must have, if their examples or recipes have them."""
-    wanted = frozenset({*columns, c.ACTUAL} if view is View.BALANCED else columns)
-    steps = recipes(view, schema.layout, schema.columns)
+    wanted = frozenset({*columns, c.ACTUAL} if binarization is Binarization.BALANCED else columns)
+    steps = recipes(binarization, schema.layout, schema.columns)
     # Finding the predicted class reads a column per class, so it is done once for all recipes.
     terms = [term for recipe in steps[:2] for term in recipe.columns.values()]
     shared = (*steps[0].shared, *(t for t in walk(terms) if t.op == "position_of_greatest"))
-    if view is View.DISTANCES and not schema.layout.predicted:
+    if binarization is Binarization.DISTANCES and not schema.layout.predicted:
         shared += (predicted_class(schema.layout),)
     graph = Graph(shares_casts=False)
     compiled = tuple(_recipe(recipe, wanted, _RecipeGraph(schema, shared)) for recipe in steps)
     has_recipe_per_class = all(recipe.member.op == "constant" for recipe in compiled)
     block = graph.block(map(graph.value, shared))
     return CasePlan(
-        view,
+        binarization,
         by_class,
         compiled,
         wanted,
@@ -187,7 +191,9 @@ def _recipe(recipe: Recipe, wanted: Collection[Term], graph: "_RecipeGraph") -> 
         name: term for name, term in recipe.columns.items() if name in wanted or name is c.CLASS
     }
     if c.SCORE in wanted and not (c.SCORE in columns or c.SCORE in graph.schema.columns):
-        columns[c.SCORE] = as_term(0)  # resampling sorts by score, even in a view that has none
+        columns[c.SCORE] = as_term(
+            0
+        )  # resampling sorts by score, even in a binarization that has none
     conditions = [] if recipe.only_if is None else [recipe.only_if]
     block = graph.block(map(graph.value, [*columns.values(), *conditions]))
     return CaseRecipe(tuple(columns), block, columns.get(c.CLASS, c.CLASS), bool(conditions))
@@ -216,7 +222,7 @@ class _RecipeGraph(Graph):
         """Whether an example's score for one class meets that class's threshold."""
         schema, graph = self.schema, self.fork()
         if not self._decisions:
-            own = recipes(View.OWN, schema.layout, schema.columns)
+            own = recipes(Binarization.ONE_VS_REST, schema.layout, schema.columns)
             self._decisions = {c.flagged_of(k): (k, recipe) for k, recipe in enumerate(own)}
         k, recipe = self._decisions[term]
         graph.precision = self.constant(schema.precisions[k])

@@ -15,7 +15,7 @@ from frame_eval.engines.local.read.data import Preparation
 from frame_eval.engines.local.read.examples import ExampleReader
 from frame_eval.engines.local.streaming import PartialAggregates, PartialReader
 from frame_eval.formula.binary import Binary
-from frame_eval.formula.classes import View, each
+from frame_eval.formula.classes import Binarization, per_class
 from frame_eval.formula.columns import CARRIED, LABEL
 from frame_eval.formula.steps import Graph
 from frame_eval.queries import shapes
@@ -72,7 +72,7 @@ def compile_query(query: Query, *, streams: bool = False) -> Program:
         reader = (
             PartialReader(partial, paired[0])
             if partial
-            else ExampleReader(request, paired, query.needs)
+            else ExampleReader(request, paired, query.requirements)
         )
         schema, *baseline = reader.schemas
         schema = replace(schema, baseline=baseline[0]) if baseline else schema
@@ -86,21 +86,32 @@ def _compile_shape(query: Query, schema: ExampleSchema) -> Any:
         case shapes.PerGroup() | shapes.PerClassAndAverage():
             return compile_plan(query.every_term, schema)
         case shapes.PerLevel() | shapes.OverPairs():
-            return compile_levels(query.every_term, query.per_class, schema)
+            return compile_levels(query.every_term, query.by_class, schema)
         case shapes.PerThreshold():
             origin = [shape.origin[name] for name in query.terms] if shape.origin else []
             return compile_table(terms, schema, shape.keep, origin, shape.thresholds)
         case shapes.PerBin() if shape.resampled is None:
-            return BinPlan(compile_table(terms, schema, shape.keep, view=shape.view))
+            return BinPlan(
+                compile_table(terms, schema, shape.keep, binarization=shape.binarization)
+            )
         case shapes.PerBin(resampled=(_, top_score)):
             # Each bin's cases are resampled as the examples of a binary frame.
             as_binary = replace(
                 schema, layout=replace(schema.layout, kind=Kind.BINARY), columns=CARRIED
             )
             return BinPlan(
-                compile_table([*terms, top_score], schema, shape.keep, view=shape.view),
-                compile_cases(shape.view, shape.view is View.OWN, CARRIED, schema),
-                compile_plan([each(Binary(weighted=True).mean(LABEL))], as_binary, resampled=True),
+                compile_table(
+                    [*terms, top_score], schema, shape.keep, binarization=shape.binarization
+                ),
+                compile_cases(
+                    shape.binarization,
+                    shape.binarization is Binarization.ONE_VS_REST,
+                    CARRIED,
+                    schema,
+                ),
+                compile_plan(
+                    [per_class(Binary(weighted=True).mean(LABEL))], as_binary, resampled=True
+                ),
             )
         case shapes.PerCell(cells=None):
             graph = Graph()

@@ -22,7 +22,7 @@ from frame_eval.formula.columns import (
 )
 from frame_eval.formula.operations import CROSSINGS, Kind
 from frame_eval.formula.steps import Graph, Key, aggregate, constant
-from frame_eval.formula.term import ONE, Rows, Term, defined, vanishes_without, walk
+from frame_eval.formula.term import ONE, Rows, Term, is_not_null, vanishes_without, walk
 
 _GROUPWISE = {
     "in_bin_below": kernels.in_bin_below,
@@ -55,7 +55,7 @@ def compile_rows(
     """
     table = next(term.rows for term in terms if term.rows is not None)
     if thresholds is not None:
-        keep = defined(THRESHOLD) if keep is None else keep & defined(THRESHOLD)
+        keep = is_not_null(THRESHOLD) if keep is None else keep & is_not_null(THRESHOLD)
     conditions = [] if keep is None else [keep]
     graph = _ScanGraph([*terms, *conditions, *origin], partials, thresholds=thresholds)
     outputs = graph.rows(table, terms, keep)
@@ -139,7 +139,7 @@ class _ScanGraph(Graph):
         columns = {term for term in terms if term.rows is Rows.CASES}
         if self._sorts:
             columns |= {SCORE, LABEL, WEIGHT}
-        broadcasts = tuple(t for t in terms if t.op == "given" or t is GROUP_THRESHOLD)
+        broadcasts = tuple(t for t in terms if t.op == "broadcast" or t is GROUP_THRESHOLD)
         needs_whole_groups = self._thresholds is not None or any(
             term.operation.kind is Kind.GROUPWISE and term.rows is Rows.SWEEP
             for term in self._parts

@@ -15,7 +15,7 @@ from frame_eval.engines.local.read.columns import Input, Selection
 from frame_eval.engines.local.read.examples import Examples, has_column_per_class
 from frame_eval.engines.local.read.levels import Levels
 from frame_eval.engines.local.read.lists import Unpacker
-from frame_eval.engines.local.read.saved import has_level, look_up
+from frame_eval.engines.local.read.saved import has_grouping_set, look_up
 from frame_eval.errors import EvalError
 from frame_eval.formula.columns import CLASS, ROW_THRESHOLD, threshold_of
 from frame_eval.formula.operations import Array
@@ -88,8 +88,10 @@ class Data:
 
     def grouping_sets(self) -> Iterator[GroupingSet]:
         keys = self.request.keys
-        for level in keys.levels:
-            yield GroupingSet(level, self.groups.coarsened([key in level for key in keys.columns]))
+        for grouping_set in keys.grouping_sets:
+            yield GroupingSet(
+                grouping_set, self.groups.coarsened([key in grouping_set for key in keys.columns])
+            )
 
     def key_values(self, groups: Groups) -> list[pl.Series]:
         return list(map(self.rows.decoded, self.request.keys.columns, groups.keys))
@@ -103,7 +105,7 @@ class Data:
         if (table := self._thresholds) is None:
             return problems
         # A subtotal that the table has no row for judges each case as its own group does.
-        if keys.has_subtotals and not has_level(table, keys, grouping.keys):
+        if keys.has_subtotals and not has_grouping_set(table, keys, grouping.keys):
             grouping = GroupingSet(frozenset(keys.columns), self.groups)
             own = Problems.of(examples, self.groups.codes, self.groups.count, classes, every_class)
         name, values = layout.models[0].name, self.key_values(grouping.groups)

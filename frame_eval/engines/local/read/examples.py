@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from frame_eval.checks.needs import Needs
+from frame_eval.checks.requirements import InputRequirements
 from frame_eval.checks.rules import RowRules
 from frame_eval.engines.local.codes import encode
 from frame_eval.engines.local.program import ExampleSchema
@@ -40,7 +40,7 @@ class Examples:
     classes: pl.Series
     dropped: "Examples | None" = None
     negative_label: Any = None
-    # The values of the recipes' shared terms, once a view has needed them.
+    # The values of the recipes' shared terms, once a binarization has needed them.
     shared: dict[Term, Array] = field(default_factory=dict, init=False)
 
     @property
@@ -79,9 +79,11 @@ def has_column_per_class(layout: Layout) -> bool:
 class ExampleReader:
     """Reads a model's examples and any baseline's, on the rows that are complete for both."""
 
-    def __init__(self, request: Request, models: Sequence[Model], needs: Needs) -> None:
+    def __init__(
+        self, request: Request, models: Sequence[Model], requirements: InputRequirements
+    ) -> None:
         self._request, self._kept = request, is_kept(request, models)
-        self.models = [_ModelReader(request, model, models, needs) for model in models]
+        self.models = [_ModelReader(request, model, models, requirements) for model in models]
         self.schemas = [reader.schema for reader in self.models]
         if self._kept is not None:
             # Dropped rows are counted too.
@@ -117,9 +119,13 @@ class ExampleReader:
 
 class _ModelReader:
     def __init__(
-        self, request: Request, model: Model, paired: Sequence[Model], needs: Needs
+        self,
+        request: Request,
+        model: Model,
+        paired: Sequence[Model],
+        requirements: InputRequirements,
     ) -> None:
-        rules = RowRules(request, model, needs, None)
+        rules = RowRules(request, model, requirements, None)
         self.checks, self._negative_label = Checks(rules.rules), rules.negative_label
         self._statistics = Statistics(self.checks.statistics)
         self.columns = example_columns(request, model, paired)

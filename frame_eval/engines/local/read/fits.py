@@ -38,9 +38,9 @@ class FitFinder:
         is_own = table.is_of(model)
         first, sizes = np.zeros((2, problems.slots), np.int64)
         values = np.empty((2, 0))
-        for level in sorted(np.unique(table.grouping_id).tolist(), key=int.bit_count):
-            rows = np.flatnonzero((table.grouping_id == level) & is_own)
-            wanted, listed, count = self._match(level, rows, problems)
+        for grouping_set in sorted(np.unique(table.grouping_id).tolist(), key=int.bit_count):
+            rows = np.flatnonzero((table.grouping_id == grouping_set) & is_own)
+            wanted, listed, count = self._match(grouping_set, rows, problems)
             order = np.lexsort((*table.fits[::-1, rows], listed))
             rows, listed = rows[order], listed[order]
             self._require_one_fit(rows, listed)
@@ -54,10 +54,12 @@ class FitFinder:
         self._warn_of_unlisted_keys(is_own, np.unique(problems.group_of_slot[is_wanted]))
         return Fits(values, first, first + sizes - 1)
 
-    def _match(self, level: int, rows: Array, problems: Problems) -> tuple[Array, Array, int]:
+    def _match(
+        self, grouping_set: int, rows: Array, problems: Problems
+    ) -> tuple[Array, Array, int]:
         table, pairs = self._table, []
         for bit, (key, values) in enumerate(reversed(self._keys.items())):
-            if not level >> bit & 1:
+            if not grouping_set >> bit & 1:
                 ours, theirs = match_key(_TABLE, key.name, values, table.keys[key].gather(rows))
                 pairs.append((ours[problems.group_of_slot], theirs))
         if table.class_label is not None:

@@ -100,33 +100,35 @@ def _parsed(text: pl.Series, dtype: pl.DataType, strict: bool) -> pl.Series:
 _TABLE = "threshold table"
 
 
-def has_level(table: ThresholdTable, keys: Keys, level: frozenset[Column]) -> bool:
-    return _at_level(table, keys, level).any()
+def has_grouping_set(table: ThresholdTable, keys: Keys, grouping_set: frozenset[Column]) -> bool:
+    return _in_grouping_set(table, keys, grouping_set).any()
 
 
-def _at_level(table: ThresholdTable, keys: Keys, level: frozenset[Column]) -> pl.Series:
+def _in_grouping_set(
+    table: ThresholdTable, keys: Keys, grouping_set: frozenset[Column]
+) -> pl.Series:
     ids = pl.zeros(len(table.thresholds), pl.Int64, eager=True)
     ids = ids if table.grouping_id is None else table.grouping_id
-    return ids == keys.grouping_id(level, list(table.keys))
+    return ids == keys.grouping_id(grouping_set, list(table.keys))
 
 
 def look_up(
     table: ThresholdTable,
     model: str,
     keys: Keys,
-    level: frozenset[Column],
+    grouping_set: frozenset[Column],
     key_values: Sequence[pl.Series],
     problems: Problems,
     classes: pl.Series,
 ) -> Array:
     """Each slot's threshold, or NaN where the table has none."""
-    applies = _at_level(table, keys, level)
+    applies = _in_grouping_set(table, keys, grouping_set)
     if table.model is not None:
         applies &= table.model == model
 
     pairs = []
     for key, values in zip(keys.columns, key_values, strict=True):
-        if key in table.keys and key in level:
+        if key in table.keys and key in grouping_set:
             saved = table.keys[key].filter(applies)
             ours, theirs = match_key(_TABLE, key.name, values, saved)
             check_unlisted(_TABLE, key.name, values.filter(~np.isin(ours, theirs)), saved)

@@ -49,7 +49,7 @@ class Checks:
                 shown = _evaluated(
                     _operations(rule.shown), dict(zip(wanted, find(wanted), strict=True))
                 )
-                raise EvalError(rule.message(*(_text(part, shown) for part in rule.findings)))
+                raise EvalError(rule.message(*(_text(part, shown) for part in rule.statistics)))
         return values
 
 

@@ -22,7 +22,7 @@ class ScoreRange:
 
 
 @dataclass(frozen=True)
-class Needs:
+class InputRequirements:
     ranges: tuple[ScoreRange, ...] = ()
     # What it is that needs each example's scores to sum to 1.
     sum_to_one: str | None = None
