@@ -15,7 +15,7 @@ from benchmarks.data import Shape
 from benchmarks.harness import agree, print_row, print_table_head, seconds
 from benchmarks.jobs import small_auc
 from benchmarks.summaries import WORKLOADS
-from frame_eval.engines.local import batch, codes, segments
+from frame_eval.engines.local import batch, codes
 from frame_eval.engines.local.compiler import scans
 from frame_eval.engines.local.sort import keys, packing, parts
 from frame_eval.hosts import cache
@@ -58,7 +58,7 @@ TRICKS: dict[str, tuple[tuple[str, Callable[[], Run]], tuple[Any, str, Any]]] = 
     ),
     "Groups are dealt into buckets": (
         _summary("100 groups", AUC),
-        (parts, "_bucket_bounds", lambda batch: np.array([0, batch.groups.count])),
+        (parts, "_bucket_bounds", lambda cases: np.array([0, cases.groups.count])),
     ),
     "Repeated scores are counted": (
         _summary("100 groups, 1,000 distinct scores", AUC),
@@ -78,11 +78,11 @@ TRICKS: dict[str, tuple[tuple[str, Callable[[], Run]], tuple[Any, str, Any]]] = 
     ),
     "Long groups are summed one by one": (
         _summary("100 groups", FIVE),
-        (segments, "_LONG_SEGMENTS_A_CHUNK", -1),
+        (batch, "_LONG_SEGMENTS_A_CHUNK", -1),
     ),
     "One large group is computed in pieces": (
         _summary("no groups", FIVE),
-        (batch.Batch, "chunks", lambda batch, **_: [batch]),
+        (batch.Batch, "chunks", lambda cases, **_: [cases]),
     ),
     "A repeated call reuses its program": (
         ("AUC of 1,000 rows", small_auc),

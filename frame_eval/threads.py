@@ -38,6 +38,8 @@ def select(frame: pl.DataFrame, expressions: Sequence[pl.Expr]) -> pl.DataFrame:
 
 
 def parallel(work: Callable[[Item], Result], items: Sequence[Item]) -> list[Result]:
+    if len(items) == 1 and not hasattr(_thread, "interrupted"):
+        return [work(items[0])]
     helpers = min(workers(), len(items)) - 1
     if helpers < 1 or not _has_helpers.acquire(blocking=False):
         return [_unless_interrupted(work, item) for item in items]

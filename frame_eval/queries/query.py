@@ -95,6 +95,11 @@ class Query:
         return (*self.request.keys.columns, *self.level_keys)
 
     @cached_property
+    def text_keys(self) -> dict[int, Column]:
+        """The keys that hold text, by their position in the result."""
+        return {place: key for place, key in enumerate(self.keys) if key.is_text}
+
+    @cached_property
     def has_class_label(self) -> bool:
         return self.by_class and self.request.layout.kind is not Kind.BINARY
 

@@ -5,13 +5,13 @@ from collections.abc import Iterator
 import numpy as np
 import polars as pl
 
+from frame_eval.engines.local.batch import Segments, concatenated_ranges
 from frame_eval.engines.local.bootstrap import Bootstrap
 from frame_eval.engines.local.codes import compact, pair_codes
 from frame_eval.engines.local.evaluate import aligned, tabulate_clusters
 from frame_eval.engines.local.problems import Problems
 from frame_eval.engines.local.program import LevelPlan, Operands
 from frame_eval.engines.local.read.levels import Split
-from frame_eval.engines.local.segments import Segments, concatenated_ranges
 from frame_eval.errors import EvalError
 from frame_eval.formula.levels import ARE_DISTINCT, LEVEL_NAME
 from frame_eval.formula.operations import Array

@@ -12,10 +12,9 @@ import polars as pl
 
 from frame_eval import threads
 from frame_eval.engines.local.batch import Batch
-from frame_eval.engines.local.cases import class_spans, make_cases
 from frame_eval.engines.local.codes import compact
 from frame_eval.engines.local.evaluate import evaluate
-from frame_eval.engines.local.problems import Problems
+from frame_eval.engines.local.problems import Problems, class_spans, make_cases
 from frame_eval.engines.local.program import BinPlan, Plan
 from frame_eval.formula.columns import SCORE, UNIT
 from frame_eval.formula.operations import Array

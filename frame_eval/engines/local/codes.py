@@ -11,6 +11,7 @@ import polars as pl
 from frame_eval import threads
 from frame_eval.formula.operations import Array
 
+NUMPY_INTEGERS = {pl.Int8, pl.Int16, pl.Int32, pl.Int64, pl.UInt8, pl.UInt16, pl.UInt32, pl.UInt64}
 _MOST_UNSEEN = 0.1
 _LARGEST_SAMPLE = 0.1  # of the rows
 _SLOTS_PER_VALUE = 128
@@ -66,7 +67,7 @@ class Guesser:
 
 def encode(values: pl.Series) -> tuple[Array, pl.Series]:
     """Each value's position among the distinct ones, and those, sorted with null last."""
-    fits_numpy = values.dtype.is_integer() and values.dtype not in (pl.Int128, pl.UInt128)
+    fits_numpy = type(values.dtype) in NUMPY_INTEGERS
     if fits_numpy and values.len() and not values.has_nulls():
         integers = values.to_numpy()
         low, high = extremes(integers)

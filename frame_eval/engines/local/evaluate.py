@@ -8,10 +8,9 @@ from typing import TypeVar
 import numpy as np
 
 from frame_eval import threads
-from frame_eval.engines.local.batch import Batch
-from frame_eval.engines.local.cases import class_spans, make_cases
+from frame_eval.engines.local.batch import Batch, Segments, grouping_of
 from frame_eval.engines.local.codes import compact, pair_codes
-from frame_eval.engines.local.problems import Problems
+from frame_eval.engines.local.problems import Problems, class_spans, make_cases
 from frame_eval.engines.local.program import (
     CaseStage,
     ClusterTable,
@@ -23,7 +22,6 @@ from frame_eval.engines.local.program import (
 )
 from frame_eval.engines.local.read.classes import are_chosen
 from frame_eval.engines.local.scan import Draws, map_parts, resample, run_scan
-from frame_eval.engines.local.segments import Segments, grouping_of
 from frame_eval.formula.columns import CLASS, GROUP_THRESHOLD, IS_CHOSEN, UNIT
 from frame_eval.formula.operations import Array, fill_null
 from frame_eval.formula.steps import DEFAULT_INPUTS, Values

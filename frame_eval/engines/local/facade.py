@@ -12,10 +12,11 @@ import polars as pl
 from frame_eval.checks.requirements import InputRequirements
 from frame_eval.engines.local import evaluate as executor
 from frame_eval.engines.local.across import LevelTable
-from frame_eval.engines.local.assemble import LEVEL, adjusted
+from frame_eval.engines.local.batch import GroupIds, Segments
 from frame_eval.engines.local.bootstrap import Bootstrap
 from frame_eval.engines.local.codes import Groups, encode
 from frame_eval.engines.local.compiler.plans import compile_levels, compile_plan, compile_table
+from frame_eval.engines.local.execute import adjusted
 from frame_eval.engines.local.problems import Problems, require_few_cells
 from frame_eval.engines.local.program import ExampleSchema
 from frame_eval.engines.local.read.columns import Input
@@ -25,8 +26,7 @@ from frame_eval.engines.local.read.fits import FitFinder, Fits
 from frame_eval.engines.local.read.levels import Split
 from frame_eval.engines.local.regression import maximise
 from frame_eval.engines.local.scan import Draws
-from frame_eval.engines.local.segments import GroupIds, Segments
-from frame_eval.engines.local.shapes import Table
+from frame_eval.engines.local.shapes import LEVEL, Table
 from frame_eval.engines.local.spellings import warn
 from frame_eval.formula.operations import Array
 from frame_eval.formula.term import Term

@@ -4,8 +4,8 @@ from typing import Any
 
 import numpy as np
 
+from frame_eval.engines.local.batch import REDUCERS, GroupIds, Grouping, Segments
 from frame_eval.engines.local.codes import compact, pair_codes
-from frame_eval.engines.local.segments import REDUCERS, GroupIds, Grouping, Segments
 from frame_eval.engines.local.sweep import Ties
 from frame_eval.formula.operations import Array, fill_null
 

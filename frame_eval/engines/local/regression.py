@@ -6,7 +6,7 @@ from typing import Protocol, Self
 
 import numpy as np
 
-from frame_eval.engines.local.segments import Segments
+from frame_eval.engines.local.batch import Segments
 from frame_eval.formula.operations import Array
 
 _MOST_STEPS = 200

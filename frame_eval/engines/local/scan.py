@@ -7,9 +7,8 @@ from typing import Any, Protocol, TypeVar
 import numpy as np
 
 from frame_eval import threads
-from frame_eval.engines.local.batch import COPIES, Batch
+from frame_eval.engines.local.batch import COPIES, IDENTITY, REDUCERS, Batch, GroupIds
 from frame_eval.engines.local.program import Carry, Merge, Scan
-from frame_eval.engines.local.segments import IDENTITY, REDUCERS, GroupIds
 from frame_eval.engines.local.sort.parts import SortedParts, merge_repeats
 from frame_eval.formula.columns import ACTUAL, UNIT, WEIGHT
 from frame_eval.formula.operations import Array
@@ -40,6 +39,8 @@ def map_parts(scan: Scan, batch: Batch, work: Callable[[Batch], Result]) -> list
     if not scan.sorts:
         return [work(batch)]
     parts = SortedParts(batch if scan.table is Rows.CASES else merge_repeats(batch))
+    if len(parts.sizes) == 1:
+        return [work(parts.sort(0))]
     is_large = [rows > _LARGE_PART * threads.CHUNK_ROWS for rows in parts.sizes]
     results = {p: work(parts.sort(p)) for p, large in enumerate(is_large) if large}
     small = [p for p, large in enumerate(is_large) if not large]

@@ -7,7 +7,6 @@ import numpy as np
 import polars as pl
 
 from frame_eval.engines.local.across import LevelTable
-from frame_eval.engines.local.assemble import IS_AVERAGE, LEVEL
 from frame_eval.engines.local.bootstrap import Bootstrap
 from frame_eval.engines.local.codes import pair_codes
 from frame_eval.engines.local.evaluate import aligned, evaluate, tabulate
@@ -36,6 +35,9 @@ from frame_eval.request.layout import Kind
 # Each row's slot (its group, where classes are averaged), and the query's own columns. A slot's
 # rows come in their final order. With levels, the column `LEVEL` says whose each row is.
 Table = tuple[Array, Mapping[str, Array | pl.Series]]
+# Two columns of a table that are not the query's: each row's level of `across`, and whether it is
+# an average among rows of classes.
+LEVEL, IS_AVERAGE = "level of across", "is an average"
 
 
 def table(query: Query, plan: Any, problems: Problems, data: Data, bootstrap: Bootstrap) -> Table:

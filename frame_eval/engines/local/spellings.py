@@ -9,20 +9,15 @@ from pathlib import Path
 import polars as pl
 
 from frame_eval.errors import EvalWarning, listing
-from frame_eval.request.source import TEXT, Column
+from frame_eval.request.source import TEXT
 
 # Up to this many values, a Python loop is quicker than starting Polars' string functions.
 _FEW = 1000
 _PACKAGE = Path(__file__).parents[2]
 
 
-def check_keys(keys: Iterable[Column], result: pl.DataFrame) -> pl.DataFrame:
-    """The result, whose first columns are the keys."""
-    for place, key in enumerate(keys):
-        if key.is_text:
-            values = result.to_series(place)
-            check_key(key.name, (values if len(values) <= _FEW else _suspects(values)).to_list())
-    return result
+def check_key_column(name: str, values: pl.Series) -> None:
+    check_key(name, (values if len(values) <= _FEW else _suspects(values)).to_list())
 
 
 def check_key(name: str, values: Iterable[object]) -> None:

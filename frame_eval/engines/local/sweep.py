@@ -9,8 +9,8 @@ from typing import Any
 
 import numpy as np
 
+from frame_eval.engines.local.batch import Grouping, Segments
 from frame_eval.engines.local.codes import pair_codes
-from frame_eval.engines.local.segments import Grouping, Segments
 from frame_eval.formula.operations import Array, round_to
 from frame_eval.formula.steps import Graph, Key
 

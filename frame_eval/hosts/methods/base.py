@@ -33,11 +33,20 @@ class Methods(Generic[Frame]):
 
         With `any_classes`, predicted labels are multiclass unless an option says binary.
         """
+        return self._answer(_query_of(build), label, score, options, any_classes, arguments)
+
+    def _answer(
+        self,
+        build: Callable[..., Query],
+        label: Any,
+        score: Any,
+        options: Mapping[str, Any],
+        *arguments: Any,
+    ) -> Frame:
+        """As `_run`, for a `build` that takes the source and these arguments, and parses them."""
         if isinstance(threshold := options.get("threshold"), pd.DataFrame):
             options = {**options, "threshold": frame_to_polars(threshold)}
-        host, program = compiled(
-            self._new_host, _query_of(build), label, score, options, any_classes, arguments
-        )
+        host, program = compiled(self._new_host, build, label, score, options, *arguments)
         result: Frame = host.run(program)
         return result
 

@@ -1,5 +1,6 @@
 """Tables of metrics, and the shortcuts that call `metrics` for one metric."""
 
+from collections.abc import Mapping
 from typing import Any, Literal, Unpack
 
 from frame_eval.errors import EvalError
@@ -7,7 +8,7 @@ from frame_eval.hosts.methods.base import Frame, Methods
 from frame_eval.metrics.ranking import average_precision, interpolated_ap
 from frame_eval.metrics.registry import Metric, MetricsLike, resolve_all
 from frame_eval.queries import measures
-from frame_eval.queries.query import require_per_class
+from frame_eval.queries.query import Query, require_per_class
 from frame_eval.queries.tables import (
     DEFAULT_METRICS,
     classification_report,
@@ -20,7 +21,19 @@ from frame_eval.request.options import (
     SummaryOptions,
     takes_options,
 )
+from frame_eval.request.request import Request
+from frame_eval.request.source import Source
 from frame_eval.uncertainty.options import Uncertainty
+
+
+def _metrics_query(
+    source: Source, label: Any, score: Any, options: Mapping[str, Any], metrics: MetricsLike | None
+) -> Query:
+    chosen, ci = measures.of_call(metrics, label, options), Uncertainty.if_asked(options)
+    any_classes = measures.take_any_classes(chosen)
+    return metrics_table(
+        Request.parse(source, label, score, options, any_classes=any_classes), chosen, ci
+    )
 
 
 class MetricTables(Methods[Frame]):
@@ -43,10 +56,7 @@ class MetricTables(Methods[Frame]):
         >>> df.eval.metrics("y", "p", metrics=["roc_auc", "recall"], threshold=0.3).to_dicts()
         [{'n': 4, 'n_pos': 2, 'roc_auc': 0.75, 'recall': 1.0}]
         """
-        given = {**options, "correct": correct}
-        chosen = measures.of_call(metrics, label, given)
-        ci, any_classes = Uncertainty.if_asked(options), measures.take_any_classes(chosen)
-        return self._run(metrics_table, label, score, given, chosen, ci, any_classes=any_classes)
+        return self._answer(_metrics_query, label, score, {**options, "correct": correct}, metrics)
 
     @takes_options
     def classification_report(

@@ -12,17 +12,13 @@ from frame_eval.engines.local.read.validate import Checks
 from frame_eval.formula.operations import Array
 from frame_eval.formula.term import Term
 from frame_eval.request import labels as request_labels
-from frame_eval.request.layout import Kind, Layout
+from frame_eval.request.layout import Layout
 from frame_eval.request.request import Request
-
-_NO_CLASSES = pl.Series()
 
 
 def find_classes(rows: Input, request: Request) -> pl.Series:
-    """The classes of the whole frame, as results name them: those given, or those observed."""
+    """The classes of the whole frame, where the call does not list them."""
     layout = request.layout
-    if layout.classes is not None or layout.kind is Kind.BINARY:
-        return _NO_CLASSES if layout.class_names is None else layout.class_names
     seen: dict[Term, pl.Series] = {}
     frame = rows.frame().lazy()
     for column, kept, flag in rules.class_sources(request):

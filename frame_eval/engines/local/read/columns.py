@@ -7,6 +7,7 @@ import numpy as np
 import polars as pl
 
 from frame_eval import threads
+from frame_eval.engines.local.codes import NUMPY_INTEGERS
 from frame_eval.formula.as_polars import Translator
 from frame_eval.formula.operations import AGGREGATES, Array, join, round_to
 from frame_eval.formula.steps import DEFAULT_INPUTS, Block, Graph, Key
@@ -15,11 +16,7 @@ from frame_eval.request.labels import comparable
 from frame_eval.request.source import SEQUENCE, Column
 
 _PRECISIONS: dict[Any, type[np.floating[Any]]] = {pl.Float16: np.float16, pl.Float32: np.float32}
-_SIGNED, _UNSIGNED = (
-    (pl.Int64, pl.Int32, pl.Int16, pl.Int8),
-    (pl.UInt64, pl.UInt32, pl.UInt16, pl.UInt8),
-)
-_PLAIN_DTYPES = {pl.Float64, pl.Float32, pl.Boolean, *_SIGNED, *_UNSIGNED}
+_PLAIN_DTYPES = {pl.Float64, pl.Float32, pl.Boolean, *NUMPY_INTEGERS}
 _ONE_BYTE, _ZERO_BYTE = pl.lit(1, pl.UInt8), pl.lit(0, pl.UInt8)
 
 

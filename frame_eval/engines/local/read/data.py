@@ -38,8 +38,13 @@ class Preparation:
 
     def __init__(self, request: Request, *, repeats_rows: bool = False) -> None:
         """With `repeats_rows`, a row is written out as many times as `fe.counts` says."""
-        self.unpacker, self._repeats_rows = Unpacker(request), repeats_rows
-        self.request, absent = self.unpacker.request, is_absent(request)
+        unpacker, absent, self._repeats_rows = Unpacker(request), is_absent(request), repeats_rows
+        self.request = unpacker.request
+        self.unpacker = None if self.request is request else unpacker
+        # None where they must be read from the rows.
+        self.classes = (
+            pl.Series() if request.layout.kind is Kind.BINARY else request.layout.class_names
+        )
         self._absent = None if absent is None else Selection([absent])
 
     def counted_rows(self, rows: Input) -> tuple[Input, Array | None]:
@@ -76,8 +81,12 @@ class Data:
             groups = Groups.of([rows[key] for key in request.keys.columns], rows.height)
         elif origin is not None:
             groups = groups.of_rows(origin)
-        self.groups, self.rows = groups, preparation.unpacker.unpack(rows)
-        self.classes = find_classes(self.rows, request)
+        self.rows = preparation.unpacker.unpack(rows) if preparation.unpacker else rows
+        known = preparation.classes
+        self.groups, self.classes = (
+            groups,
+            find_classes(self.rows, request) if known is None else known,
+        )
         self._thresholds = (
             request.threshold.read() if isinstance(request.threshold, Lookup) else None
         )

@@ -61,8 +61,6 @@ class Unpacker:
         return spread
 
     def unpack(self, rows: Input) -> Input:
-        if not self._lists:
-            return rows
         if self._layout.labels:
             _refuse_sequences(rows, self._layout)
         added = {}

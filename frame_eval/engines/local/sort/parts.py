@@ -4,9 +4,8 @@ import numpy as np
 import polars as pl
 
 from frame_eval import threads
-from frame_eval.engines.local.batch import COPIES, Batch
+from frame_eval.engines.local.batch import COPIES, Batch, Segments, concatenated_ranges, grouping_of
 from frame_eval.engines.local.codes import Guesser, frequent_values
-from frame_eval.engines.local.segments import Segments, concatenated_ranges, grouping_of
 from frame_eval.engines.local.sort.keys import Partitioned, sort_keys
 from frame_eval.engines.local.sort.packing import KEY, LEAST_FLOAT, KeyPacker
 from frame_eval.formula.columns import LABEL, SCORE
