@@ -77,7 +77,8 @@ class Graph:
         return number
 
     def constant(self, value: Any) -> int:
-        return self.call(partial(constant, value), identity=(constant, repr(value)))
+        written = repr(float(value) if isinstance(value, float) else value)
+        return self.call(partial(constant, value), identity=(type(value), written))
 
     def value(self, term: Term) -> Key:
         if term not in self.keys:
@@ -127,6 +128,9 @@ class Graph:
             return key
         return self.call(as_floats, key, identity=None if self._shares_casts else object())
 
+    def compile(self, terms: Iterable[Term]) -> Block:
+        return self.block(map(self.value, terms))
+
     def block(self, outputs: Iterable[Key], known: Container[Key] = ()) -> Block:
         return self.schedule([outputs], known)[0]
 
@@ -161,7 +165,7 @@ _ALWAYS_FLOATS = frozenset({"constant", "add", "sub", "mul", "div", "sqrt", "log
 def calculate(terms: Sequence[Term], inputs: Mapping[Any, Any]) -> list[Array]:
     """Compile some terms and run them at once, for a computation that is not repeated."""
     graph = Graph((key for key in inputs if isinstance(key, Term)), shares_casts=False)
-    return graph.block(map(graph.value, terms)).run({**DEFAULT_INPUTS, **inputs})
+    return graph.compile(terms).run({**DEFAULT_INPUTS, **inputs})
 
 
 def constant(value: Any) -> Any:

@@ -28,6 +28,7 @@ from frame_eval.engines.local.regression import maximise
 from frame_eval.engines.local.scan import Draws
 from frame_eval.engines.local.shapes import LEVEL, Table
 from frame_eval.engines.local.spellings import warn
+from frame_eval.formula.columns import SCORE
 from frame_eval.formula.operations import Array
 from frame_eval.formula.term import Term
 from frame_eval.request.layout import Layout
@@ -75,11 +76,10 @@ def evaluate(
     With `draws`, axis 0 has a value for each resample.
     """
     plan = compile_plan(terms, problems.examples.schema, resampled=draws is not None)
-    values = (
-        bootstrap.evaluate(plan, problems, share)
-        if bootstrap
-        else executor.evaluate(plan, problems, draws)
-    )
+    if bootstrap is None:
+        values = executor.evaluate(plan, problems, draws)
+    else:
+        values = bootstrap.evaluate(plan, problems, share)
     if not by_class:
         return values
     return [executor.aligned(problems, True, *pair) for pair in zip(terms, values, strict=True)]
@@ -96,15 +96,14 @@ def evaluate_levels(
     split: Split, terms: Sequence[Term], by_class: bool, bootstrap: Bootstrap, share: float
 ) -> list[Array]:
     """The values of terms of the levels, each level against the rest of its group."""
-    return LevelTable(
-        compile_levels(terms, by_class, split.whole.examples.schema), split, bootstrap, share
-    ).per_level()
+    plan = compile_levels(terms, by_class, split.whole.examples.schema)
+    return LevelTable(plan, split, bootstrap, share).per_level()
 
 
 def read_problems(
     request: Request, rows: Input, requirements: Sequence[InputRequirements]
 ) -> Iterator[tuple[Data, Problems]]:
-    """Each model's problems, for a request with no subtotals. Each model has needs of its own."""
+    """Each model's problems, for a request with no subtotals. Each has its own requirements."""
     data = Data(Preparation(request), rows)
     (grouping,) = data.grouping_sets()
     for model, own in zip(data.request.layout.models, requirements, strict=True):
@@ -114,10 +113,6 @@ def read_problems(
 
 def one_problem(layout: Layout, columns: dict[Term, Array]) -> Problems:
     """A binary problem of these cases."""
-    schema, rows = (
-        ExampleSchema(layout, frozenset(columns), [np.float64]),
-        len(next(iter(columns.values()))),
-    )
-    return Problems.of(
-        Examples(schema, None, columns, pl.Series()), np.zeros(rows, int), 1, 1, True
-    )
+    schema = ExampleSchema(layout, frozenset(columns), [np.float64])
+    group = np.zeros(len(columns[SCORE]), int)
+    return Problems.of(Examples(schema, None, columns, pl.Series()), group, 1, 1, True)

@@ -144,7 +144,7 @@ def class_spans(plan: CasePlan, problems: Problems) -> Sequence[slice | None]:
     examples = problems.examples
     if any(term not in examples.shared for term in plan.shared_terms):
         _compute_shared(plan, problems)
-    if not (plan.by_class and (plan.has_recipe_per_class or plan.repeats_recipe)):
+    if not (plan.by_class and (plan.repeats_recipe or plan.recipes[0].member.op == "constant")):
         return [None]
     are_alike = len(set(examples.schema.precisions)) == 1
     at_once = max(threads.CHUNK_ROWS // max(len(problems.group), 1), 1) if are_alike else 1

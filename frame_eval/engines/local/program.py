@@ -73,7 +73,7 @@ class Scan(NamedTuple):
 
     passes: tuple[Pass, ...]
     # The columns of the cases that it reads, and the values per problem that come from outside.
-    columns: frozenset[Term]
+    columns: tuple[Term, ...]
     broadcasts: tuple[Term, ...]
     sorts: bool
     # Whether a large batch may be split into chunks.
@@ -106,8 +106,7 @@ class CasePlan(NamedTuple):
     # What all the recipes read, and is computed once.
     shared_terms: tuple[Term, ...]
     shared: Block
-    # Whether each class has a recipe of its own, or else follows the only one.
-    has_recipe_per_class: bool
+    # Whether the only recipe is followed once for each class.
     repeats_recipe: bool
 
 

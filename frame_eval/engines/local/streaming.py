@@ -49,10 +49,8 @@ class PartialAggregates:
             or request.counts_invalid
             or request.cluster is not None
             or any(local_needs(query))
-            or any(
-                t.rows is Rows.SWEEP or (t.op in CROSSINGS and not t.operation.streams)
-                for t in parts
-            )
+            or any(term.rows is Rows.SWEEP for term in parts)
+            or any(term.op in CROSSINGS and not term.operation.streams for term in parts)
             or any(t is GROUP_THRESHOLD or not t.operation.streams for t in per_case)
         ):
             return None
@@ -130,16 +128,12 @@ class PartialReader:
 
     def __init__(self, partial: PartialAggregates, model: Model) -> None:
         self._partial, layout = partial, partial.request.layout
-        self._position, (self._number, aggregated) = (
-            layout.models.index(model),
-            partial.as_aggregated(model),
-        )
+        self._position = layout.models.index(model)
+        self._number, aggregated = partial.as_aggregated(model)
         rules, self._statistics = partial.rules(aggregated)
         self._checks, self._negative_label = Checks(rules.rules), rules.negative_label
-        columns = frozenset(partial.partials.values())
-        self.schemas = [
-            ExampleSchema(layout.of_model(model), columns, [np.float64], partials=partial.partials)
-        ]
+        own, columns = layout.of_model(model), frozenset(partial.partials.values())
+        self.schemas = [ExampleSchema(own, columns, [np.float64], partials=partial.partials)]
 
     def read(self, rows: Input, classes: pl.Series) -> list[Examples]:
         partial, m, sums, positions = self._partial, self._number, rows.frame(), None
@@ -159,10 +153,8 @@ class PartialReader:
 
         arrays = [array(f"sum_{m}_{i}") for i in range(len(partial.aggregates))]
         # Only rows that were dropped have no bin, and they add nothing to any.
-        arrays += [
-            np.nan_to_num(array(f"bin_{m}_{i}")).clip(0, 2**20)
-            for i in range(len(partial.bin_indexes))
-        ]
+        bins = (array(f"bin_{m}_{i}") for i in range(len(partial.bin_indexes)))
+        arrays += [np.nan_to_num(index).clip(0, 2**20) for index in bins]
         columns, dropped = dict(zip(partial.partials.values(), arrays, strict=True)), None
         if partial.request.drops_rows and ONE.sum() in partial.partials:
             counts = {partial.partials[ONE.sum()]: array(f"dropped_{m}")}

@@ -4,27 +4,10 @@ import operator
 from collections.abc import Collection, Sequence
 from typing import Any
 
+from frame_eval.engines.local import program
 from frame_eval.engines.local.compiler.scans import compile_aggregates, compile_rows
 from frame_eval.engines.local.kernels import take_rows
-from frame_eval.engines.local.program import (
-    CHOSEN,
-    GRADES,
-    GROUP,
-    THRESHOLDS,
-    CasePlan,
-    CaseRecipe,
-    CaseStage,
-    ClusterTable,
-    ExampleSchema,
-    LevelPlan,
-    Operands,
-    PerStage,
-    Plan,
-    Resampling,
-    Scan,
-    Stage,
-    UnitStage,
-)
+from frame_eval.engines.local.program import CasePlan, CaseStage, ExampleSchema, Plan, Scan
 from frame_eval.formula import columns as c
 from frame_eval.formula.classes import Binarization, Scope, by_scope
 from frame_eval.formula.levels import operands
@@ -54,31 +37,29 @@ def compile_table(
     thresholds: Sequence[float] | None = None,
     binarization: Binarization = Binarization.ONE_VS_REST,
 ) -> CaseStage:
-    """The rows of the sweep or of the bins. Any binarization but the default has a problem per
-    group.
-    """
+    """The rows of the sweep or of the bins. Only one-vs-rest has a problem for each class."""
     if thresholds is not None and Scale.LOWER_IS_POSITIVE in schema.layout.scoring.scales:
         thresholds = mirrored(thresholds)
     keep = None if keep is None else schema.specialize([keep])[0]
     terms, origin = schema.specialize(terms), schema.specialize(origin)
     scan = compile_rows(terms, schema.partials, keep, origin, thresholds)
-    return _case_stage(
-        terms, Scope(binarization), binarization is Binarization.ONE_VS_REST, scan, schema
-    )
+    by_class = binarization is Binarization.ONE_VS_REST
+    return _case_stage(terms, Scope(binarization), by_class, scan, schema)
 
 
-def compile_levels(terms: Sequence[Term], by_class: bool, schema: ExampleSchema) -> LevelPlan:
-    def of_op(op: str) -> Operands:
+def compile_levels(
+    terms: Sequence[Term], by_class: bool, schema: ExampleSchema
+) -> program.LevelPlan:
+    def of_op(op: str) -> program.Operands:
         inner = operands(terms, op)
-        return Operands(tuple(inner), compile_plan(list(inner.values()), schema))
+        return program.Operands(tuple(inner), compile_plan(list(inner.values()), schema))
 
-    terms, graph = schema.specialize(terms), _PairGraph()
+    terms = schema.specialize(terms)
     products = operands(terms, "with_reference") | operands(terms, "with_second")
     clusters = _cluster_table(list(products.values()), by_class, schema) if products else None
-    finish = graph.block(map(graph.value, terms))
-    return LevelPlan(
-        by_class, of_op("of_level"), of_op("of_reference"), tuple(products), clusters, finish
-    )
+    finish = _PairGraph().compile(terms)
+    own, reference = of_op("of_level"), of_op("of_reference")
+    return program.LevelPlan(by_class, own, reference, tuple(products), clusters, finish)
 
 
 class _PairGraph(Graph):
@@ -90,41 +71,43 @@ class _PairGraph(Graph):
         return self.call(take_rows, Rows.LEVELS, self.on_rows(term.args[0], Rows.LEVELS), term.op)
 
 
-def _plan(terms: tuple[Term, ...], stages: Sequence[Stage], resampling: Resampling | None) -> Plan:
+def _plan(
+    terms: tuple[Term, ...], stages: Sequence[program.Stage], resampling: program.Resampling | None
+) -> Plan:
     graph, broadcasts = Graph(), list(map(_broadcasts, stages))
-    outputs = [*([term.args[0] for term in wanted] for wanted in broadcasts), terms]
+    outputs = [*([term.args[0] for term in own] for own in broadcasts), terms]
     *blocks, finish = graph.schedule(list(map(graph.value, stage)) for stage in outputs)
     return Plan(terms, tuple(zip(broadcasts, blocks, stages, strict=True)), finish, resampling)
 
 
-def _broadcasts(stage: Stage) -> tuple[Term, ...]:
-    if isinstance(stage, PerStage):
+def _broadcasts(stage: program.Stage) -> tuple[Term, ...]:
+    if isinstance(stage, program.PerStage):
         return ()
     scans = [stage.scan, *(inner.scan for inner in getattr(stage, "sums", ()))]
     return tuple({t: None for scan in scans for t in scan.broadcasts if t.op == "broadcast"})
 
 
-def _resampling(terms: Sequence[Term], schema: ExampleSchema) -> Resampling | None:
+def _resampling(terms: Sequence[Term], schema: ExampleSchema) -> program.Resampling | None:
     if not terms:
         return None
     distinct = list(dict.fromkeys(term.args[0] for term in terms))
     plan = compile_plan(distinct, schema, resampled=True)._replace(terms=tuple(distinct))
-    return Resampling(tuple(terms), plan, terms[0].value[1])
+    return program.Resampling(tuple(terms), plan, terms[0].value[1])
 
 
 def _stage(
     scope: Scope, by_class: bool, terms: list[Term], schema: ExampleSchema, resampled: bool
-) -> Stage:
+) -> program.Stage:
     inner = [term.args[0] for term in terms]
     if scope.binarization is Binarization.PER:
         columns = tuple(term for term in walk(inner, CROSSINGS) if term.op == "per_value")
-        plan, graph = compile_plan([term.args[0] for term in columns], schema), Graph()
-        return PerStage(tuple(terms), by_class, columns, plan, graph.block(map(graph.value, inner)))
+        plan = compile_plan([term.args[0] for term in columns], schema)
+        return program.PerStage(tuple(terms), by_class, columns, plan, Graph().compile(inner))
     scan = compile_aggregates(inner, schema.partials, resampled=resampled)
     if scope.binarization is Binarization.UNITS:
         return _unit_stage(terms, by_class, scan, schema)
     if resampled:
-        scan = scan._replace(columns=scan.columns | {c.UNIT})
+        scan = scan._replace(columns=(*scan.columns, c.UNIT))
     return _case_stage(terms, scope, by_class, scan, schema)
 
 
@@ -133,70 +116,56 @@ def _case_stage(
 ) -> CaseStage:
     side = schema.baseline if scope.of_baseline else schema
     assert side is not None
-    return CaseStage(
-        tuple(terms), scope, compile_cases(scope.binarization, by_class, scan.columns, side), scan
-    )
+    cases = compile_cases(scope.binarization, by_class, scan.columns, side)
+    return CaseStage(tuple(terms), scope, cases, scan)
 
 
 def _unit_stage(
     terms: Sequence[Term], by_class: bool, scan: Scan, schema: ExampleSchema
-) -> UnitStage:
-    read = [
-        key for each_pass in scan.passes for step in each_pass.block.steps for key in step.inputs
-    ]
-    columns = {k.args[0]: k for k in read if isinstance(k, Term) and k.op == "per_unit"}
+) -> program.UnitStage:
+    columns = {term.args[0]: term for term in scan.columns if term.op == "per_unit"}
     sums = []
     for (scope, has_classes), totals in by_scope(columns).items():
         per_case = compile_rows([c.UNIT, *(total.args[0] for total in totals)], {})
         sums.append(_case_stage([columns[t] for t in totals], scope, has_classes, per_case, schema))
-    return UnitStage(tuple(terms), by_class, tuple(sums), scan)
+    return program.UnitStage(tuple(terms), by_class, tuple(sums), scan)
 
 
-def _cluster_table(terms: Sequence[Term], by_class: bool, schema: ExampleSchema) -> ClusterTable:
+def _cluster_table(
+    terms: Sequence[Term], by_class: bool, schema: ExampleSchema
+) -> program.ClusterTable:
     stage = _unit_stage([], by_class, compile_rows([c.UNIT, *terms], {}), schema)
     broadcasts = _broadcasts(stage)
     plan = compile_plan([term.args[0] for term in broadcasts], schema)
-    return ClusterTable(Operands(broadcasts, plan), stage)
+    return program.ClusterTable(program.Operands(broadcasts, plan), stage)
 
 
 def compile_cases(
     binarization: Binarization, by_class: bool, columns: Collection[Term], schema: ExampleSchema
 ) -> CasePlan:
     """`columns` are those that the cases must have, if their examples or recipes have them."""
-    wanted = frozenset({*columns, c.ACTUAL} if binarization is Binarization.BALANCED else columns)
-    steps = recipes(binarization, schema.layout, schema.columns)
+    if binarization is Binarization.BALANCED:
+        columns = {*columns, c.ACTUAL}
+    own = recipes(binarization, schema.layout, schema.columns)
     # Finding the predicted class reads a column per class, so it is done once for all recipes.
-    terms = [term for recipe in steps[:2] for term in recipe.columns.values()]
-    shared = (*steps[0].shared, *(t for t in walk(terms) if t.op == "position_of_greatest"))
+    parts = walk(term for recipe in own[:2] for term in recipe.columns.values())
+    shared = (*own[0].shared, *(term for term in parts if term.op == "position_of_greatest"))
     if binarization is Binarization.DISTANCES and not schema.layout.predicted:
         shared += (predicted_class(schema.layout),)
-    graph = Graph(shares_casts=False)
-    compiled = tuple(_recipe(recipe, wanted, _RecipeGraph(schema, shared)) for recipe in steps)
-    has_recipe_per_class = all(recipe.member.op == "constant" for recipe in compiled)
-    block = graph.block(map(graph.value, shared))
-    return CasePlan(
-        binarization,
-        by_class,
-        compiled,
-        wanted,
-        shared,
-        block,
-        has_recipe_per_class,
-        steps[0].for_every_class,
-    )
+    compiled = tuple(_recipe(recipe, columns, _RecipeGraph(schema, shared)) for recipe in own)
+    block, repeats = Graph(shares_casts=False).compile(shared), own[0].for_every_class
+    return CasePlan(binarization, by_class, compiled, frozenset(columns), shared, block, repeats)
 
 
-def _recipe(recipe: Recipe, wanted: Collection[Term], graph: "_RecipeGraph") -> CaseRecipe:
-    columns = {
-        name: term for name, term in recipe.columns.items() if name in wanted or name is c.CLASS
-    }
-    if c.SCORE in wanted and not (c.SCORE in columns or c.SCORE in graph.schema.columns):
-        columns[c.SCORE] = as_term(
-            0
-        )  # resampling sorts by score, even in a binarization that has none
+def _recipe(recipe: Recipe, needed: Collection[Term], graph: "_RecipeGraph") -> program.CaseRecipe:
+    columns = {k: term for k, term in recipe.columns.items() if k in needed or k is c.CLASS}
+    if c.SCORE in needed and not (c.SCORE in columns or c.SCORE in graph.schema.columns):
+        columns[c.SCORE] = as_term(0)  # resampling sorts by score, even where there is none
     conditions = [] if recipe.only_if is None else [recipe.only_if]
-    block = graph.block(map(graph.value, [*columns.values(), *conditions]))
-    return CaseRecipe(tuple(columns), block, columns.get(c.CLASS, c.CLASS), bool(conditions))
+    block = graph.compile([*columns.values(), *conditions])
+    return program.CaseRecipe(
+        tuple(columns), block, columns.get(c.CLASS, c.CLASS), bool(conditions)
+    )
 
 
 class _RecipeGraph(Graph):
@@ -209,11 +178,10 @@ class _RecipeGraph(Graph):
 
     def lower(self, term: Term) -> Key:
         if term is c.OF_CHOSEN_CLASS:
-            return self.call(operator.getitem, CHOSEN, c.CLASS)
+            return self.call(operator.getitem, program.CHOSEN, c.CLASS)
         if term is c.PREDICTED_GRADE:
-            return self.call(
-                operator.getitem, GRADES, self.value(predicted_class(self.schema.layout))
-            )
+            predicted = self.value(predicted_class(self.schema.layout))
+            return self.call(operator.getitem, program.GRADES, predicted)
         if term.op == "flag" and str(term.value).startswith("flagged_of"):
             return self._decision(term)
         return super().lower(term)
@@ -229,9 +197,8 @@ class _RecipeGraph(Graph):
         parts = dict(recipe.columns)
         if c.GROUP_THRESHOLD in set(walk([schema.flagged])):
             parts[c.GROUP_THRESHOLD] = c.threshold_of(k)
-            graph.keys[c.threshold_of(k)] = self.call(
-                class_thresholds, THRESHOLDS, self.constant(k), GROUP
-            )
+            inputs = program.THRESHOLDS, self.constant(k), program.GROUP
+            graph.keys[c.threshold_of(k)] = self.call(class_thresholds, *inputs)
         return graph.value(substitute(schema.specialize([schema.flagged])[0], parts))
 
 

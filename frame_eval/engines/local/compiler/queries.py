@@ -4,20 +4,16 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
-from frame_eval.engines.local.compiler.plans import (
-    compile_cases,
-    compile_levels,
-    compile_plan,
-    compile_table,
-)
+from frame_eval.engines.local.compiler import plans
 from frame_eval.engines.local.program import BinPlan, ExampleSchema, listing
 from frame_eval.engines.local.read.data import Preparation
 from frame_eval.engines.local.read.examples import ExampleReader
 from frame_eval.engines.local.streaming import PartialAggregates, PartialReader
 from frame_eval.formula.binary import Binary
-from frame_eval.formula.classes import Binarization, per_class
+from frame_eval.formula.classes import per_class
 from frame_eval.formula.columns import CARRIED, LABEL
 from frame_eval.formula.steps import Graph
+from frame_eval.formula.term import Term
 from frame_eval.queries import shapes
 from frame_eval.queries.query import Query
 from frame_eval.reading.binarizations import predicted_class
@@ -49,9 +45,8 @@ class Program:
             yield f"group by {', '.join(map(str, keys))}"
         for _, reader, plan in self.models:
             if isinstance(reader, PartialReader):
-                yield from (
-                    f"stream {name} = {t}" for t, name in reader.schemas[0].partials.items()
-                )
+                partials = reader.schemas[0].partials
+                yield from (f"stream {name} = {term}" for term, name in partials.items())
             for model in getattr(reader, "models", ()):
                 yield from (f"refuse if {rule.is_broken}" for rule in model.checks.rules)
                 yield from (f"read {name} = {term}" for name, term in model.columns.items())
@@ -84,38 +79,28 @@ def _compile_shape(query: Query, schema: ExampleSchema) -> Any:
     terms = list(query.terms.values())
     match shape := query.shape:
         case shapes.PerGroup() | shapes.PerClassAndAverage():
-            return compile_plan(query.every_term, schema)
+            return plans.compile_plan(query.every_term, schema)
         case shapes.PerLevel() | shapes.OverPairs():
-            return compile_levels(query.every_term, query.by_class, schema)
+            return plans.compile_levels(query.every_term, query.by_class, schema)
         case shapes.PerThreshold():
             origin = [shape.origin[name] for name in query.terms] if shape.origin else []
-            return compile_table(terms, schema, shape.keep, origin, shape.thresholds)
-        case shapes.PerBin() if shape.resampled is None:
-            return BinPlan(
-                compile_table(terms, schema, shape.keep, binarization=shape.binarization)
-            )
-        case shapes.PerBin(resampled=(_, top_score)):
-            # Each bin's cases are resampled as the examples of a binary frame.
-            as_binary = replace(
-                schema, layout=replace(schema.layout, kind=Kind.BINARY), columns=CARRIED
-            )
-            return BinPlan(
-                compile_table(
-                    [*terms, top_score], schema, shape.keep, binarization=shape.binarization
-                ),
-                compile_cases(
-                    shape.binarization,
-                    shape.binarization is Binarization.ONE_VS_REST,
-                    CARRIED,
-                    schema,
-                ),
-                compile_plan(
-                    [per_class(Binary(weighted=True).mean(LABEL))], as_binary, resampled=True
-                ),
-            )
+            return plans.compile_table(terms, schema, shape.keep, origin, shape.thresholds)
+        case shapes.PerBin():
+            return _compile_bins(shape, terms, schema)
         case shapes.PerCell(cells=None):
-            graph = Graph()
-            return graph.block([graph.value(predicted_class(schema.layout))])
+            return Graph().compile([predicted_class(schema.layout)])
         case shapes.PerCell():
-            return compile_plan(shape.cells or (), schema)
+            return plans.compile_plan(shape.cells or (), schema)
     return None
+
+
+def _compile_bins(shape: shapes.PerBin, terms: list[Term], schema: ExampleSchema) -> BinPlan:
+    kind, top_score = shape.binarization, shape.resampled[1:] if shape.resampled else ()
+    table = plans.compile_table([*terms, *top_score], schema, shape.keep, binarization=kind)
+    if shape.resampled is None:
+        return BinPlan(table)
+    # Each bin's cases are resampled as the examples of a binary frame.
+    cases = plans.compile_cases(kind, table.cases.by_class, CARRIED, schema)
+    binary = replace(schema, layout=replace(schema.layout, kind=Kind.BINARY), columns=CARRIED)
+    observed = per_class(Binary(weighted=True).mean(LABEL))
+    return BinPlan(table, cases, plans.compile_plan([observed], binary, resampled=True))

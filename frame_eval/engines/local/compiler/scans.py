@@ -10,16 +10,7 @@ from frame_eval.engines.local.batch import COPIES
 from frame_eval.engines.local.program import Carry, Merge, Pass, Scan
 from frame_eval.engines.local.regression import isotonic_blocks, logistic_fit
 from frame_eval.engines.local.sweep import Ties, TiesAtThresholds, add_sweep
-from frame_eval.formula.columns import (
-    GROUP_THRESHOLD,
-    LABEL,
-    NEG,
-    POS,
-    SCORE,
-    THRESHOLD,
-    WEIGHT,
-    keeps_weightless,
-)
+from frame_eval.formula.columns import LABEL, NEG, POS, SCORE, THRESHOLD, WEIGHT, keeps_weightless
 from frame_eval.formula.operations import CROSSINGS, Kind
 from frame_eval.formula.steps import Graph, Key, aggregate, constant
 from frame_eval.formula.term import ONE, Rows, Term, is_not_null, vanishes_without, walk
@@ -96,9 +87,8 @@ class _ScanGraph(Graph):
         if self is not self._root and term.rows is not Rows.SWEEP:
             return self._root.value(term)
         if self._first_only and (not term.args or kind in _READ_OTHER_ROWS):
-            return self.call(
-                kernels.at_first_rows, self._root.groups(term.rows), self._root.value(term)
-            )
+            every_row = self._root.groups(term.rows), self._root.value(term)
+            return self.call(kernels.at_first_rows, *every_row)
         if kind is Kind.AGGREGATE:
             return self._aggregate(term)
         if term in self._partials:
@@ -128,24 +118,21 @@ class _ScanGraph(Graph):
         groups = self.groups(table)
         kept = self.constant(None) if keep is None else self.call(np.flatnonzero, self.value(keep))
         group = self.call(kernels.take_rows, groups, self.call(kernels.group_ids, groups), kept)
-        return [
-            group,
-            *(self.call(kernels.take_rows, groups, self.on_rows(t, table), kept) for t in terms),
-        ]
+        columns = (self.on_rows(term, table) for term in terms)
+        return [group, *(self.call(kernels.take_rows, groups, column, kept) for column in columns)]
 
     def scan(self, outputs: Sequence[Key]) -> Scan:
         inputs = dict.fromkeys([*(key for step in self.steps for key in step.inputs), *outputs])
         terms = [key for key in inputs if isinstance(key, Term)]
-        columns = {term for term in terms if term.rows is Rows.CASES}
-        if self._sorts:
-            columns |= {SCORE, LABEL, WEIGHT}
-        broadcasts = tuple(t for t in terms if t.op == "broadcast" or t is GROUP_THRESHOLD)
+        columns = [term for term in terms if term.rows is Rows.CASES]
+        columns += [SCORE, LABEL, WEIGHT] if self._sorts else []
+        broadcasts = tuple(t for t in terms if t.rows is None)
         needs_whole_groups = self._thresholds is not None or any(
             term.operation.kind is Kind.GROUPWISE and term.rows is Rows.SWEEP
             for term in self._parts
         )
         passes = self._resampling_passes(outputs) if self._resampled else self._passes(outputs)
-        return Scan(passes, frozenset(columns), broadcasts, self._sorts, not needs_whole_groups)
+        return Scan(passes, tuple(columns), broadcasts, self._sorts, not needs_whole_groups)
 
     def _passes(self, outputs: Sequence[Key]) -> tuple[Pass, ...]:
         """Each aggregate goes in the first pass after those of the aggregates that it reads."""
@@ -192,9 +179,8 @@ class _ScanGraph(Graph):
         if index is None:
             groups, bins = graph.groups(operand.rows), None
         else:
-            groups, bins = (
-                self.call(f, self._bins(index)) for f in (kernels.groups_of, kernels.keys_of)
-            )
+            groups = self.call(kernels.groups_of, self._bins(index))
+            bins = self.call(kernels.keys_of, self._bins(index))
         if term in self._partials:
             key = self.call(aggregate, self.constant(term.op), groups, self._partials[term])
         elif operand is ONE and term.op == "sum":
@@ -223,15 +209,9 @@ class _ScanGraph(Graph):
 
     def _window(self, term: Term) -> Key:
         op, reverse = term.op.removeprefix("cum_"), term.value
-        groups, values, carry = (
-            self.groups(term.rows),
-            self.value(term.args[0]),
-            self.constant(None),
-        )
-        if term.rows is Rows.SWEEP:
-            carry = self._carry(
-                self.call(aggregate, self.constant(op), groups, values), op, reverse
-            )
+        groups, values = self.groups(term.rows), self.value(term.args[0])
+        total = self.call(aggregate, self.constant(op), groups, values)
+        carry = self._carry(total, op, reverse) if term.rows is Rows.SWEEP else self.constant(None)
         options = self.constant(op), self.constant(reverse)
         return self.call(kernels.cumulative, *options, groups, values, carry)
 
@@ -249,12 +229,8 @@ class _ScanGraph(Graph):
         return self.call(Ties, Rows.CASES, SCORE, LABEL, weight, self.constant(self._sparse))
 
     def _accumulated(self, cell: str, summand: Term | None) -> Key:
-        if summand is ONE:
-            column: Key = COPIES
-        else:
-            column = self.call(
-                kernels.times, WEIGHT if summand is None else self.value(summand), COPIES
-            )
+        weight = WEIGHT if summand is None else self.value(summand)
+        column = COPIES if summand is ONE else self.call(kernels.times, weight, COPIES)
         values, carry = add_sweep(self, self._ties(), column)[cell], self.constant(None)
         if cell not in ("pos", "neg"):
             flag = self.value(LABEL if cell in ("tp", "fn") else ~LABEL)

@@ -60,8 +60,8 @@ class Selection:
             else:
                 self._whole.append(term)
         graph = _InputGraph()
-        self._flag_block = graph.block(map(graph.value, self._flags))
-        self._whole_block = graph.block(map(graph.value, self._whole))
+        self._flag_block = graph.compile(self._flags)
+        self._whole_block = graph.compile(self._whole)
 
     def arrays(self, rows: Input, classes: pl.Series | None = None) -> dict[Term, Array]:
         chunks = zip(*_by_chunk(self._flag_block, rows), strict=True)
@@ -81,10 +81,9 @@ class Statistics:
     """Some counts, minima and maxima, compiled to give a Python value each. None is null."""
 
     def __init__(self, aggregates: Sequence[Term]) -> None:
-        graph = _InputGraph()
         self._plain = [term for term in aggregates if _is_plain(term.args[0])]
         self._others = [term for term in aggregates if not _is_plain(term.args[0])]
-        self._block = graph.block(map(graph.value, self._plain))
+        self._block = _InputGraph().compile(self._plain)
 
     def values(self, rows: Input, classes: pl.Series | None = None) -> dict[Term, Any]:
         first, *others = _by_chunk(self._block, rows)
@@ -155,7 +154,7 @@ class _InputGraph(Graph):
         if term.op == "literal":
             return self.constant(term.value[0])
         if term.op == "rounded_as":
-            return self.constant(round_to(precision_of(term.args[0].value), term.value))
+            return self.constant(round_to(precision_of(term.args[0].value), term.value)[()])
         if term.op in _LEAVES:
             return self.call(_LEAVES[term.op], term.value.id)
         return super().lower(term)

@@ -42,9 +42,9 @@ class Preparation:
         self.request = unpacker.request
         self.unpacker = None if self.request is request else unpacker
         # None where they must be read from the rows.
-        self.classes = (
-            pl.Series() if request.layout.kind is Kind.BINARY else request.layout.class_names
-        )
+        self.classes = request.layout.class_names
+        if request.layout.kind is Kind.BINARY:
+            self.classes = pl.Series()
         self._absent = None if absent is None else Selection([absent])
 
     def counted_rows(self, rows: Input) -> tuple[Input, Array | None]:
@@ -82,14 +82,9 @@ class Data:
         elif origin is not None:
             groups = groups.of_rows(origin)
         self.rows = preparation.unpacker.unpack(rows) if preparation.unpacker else rows
-        known = preparation.classes
-        self.groups, self.classes = (
-            groups,
-            find_classes(self.rows, request) if known is None else known,
-        )
-        self._thresholds = (
-            request.threshold.read() if isinstance(request.threshold, Lookup) else None
-        )
+        self.groups, listed, threshold = groups, preparation.classes, request.threshold
+        self.classes = find_classes(self.rows, request) if listed is None else listed
+        self._thresholds = threshold.read() if isinstance(threshold, Lookup) else None
 
     @cached_property
     def across(self) -> Levels:
@@ -97,10 +92,8 @@ class Data:
 
     def grouping_sets(self) -> Iterator[GroupingSet]:
         keys = self.request.keys
-        for grouping_set in keys.grouping_sets:
-            yield GroupingSet(
-                grouping_set, self.groups.coarsened([key in grouping_set for key in keys.columns])
-            )
+        for kept in keys.grouping_sets:
+            yield GroupingSet(kept, self.groups.coarsened([key in kept for key in keys.columns]))
 
     def key_values(self, groups: Groups) -> list[pl.Series]:
         return list(map(self.rows.decoded, self.request.keys.columns, groups.keys))
@@ -108,9 +101,8 @@ class Data:
     def problems(self, examples: Examples, grouping: GroupingSet, every_class: bool) -> Problems:
         layout, keys = examples.layout, self.request.keys
         classes = 1 if layout.kind is Kind.BINARY else len(self.classes)
-        problems = own = Problems.of(
-            examples, grouping.groups.codes, grouping.groups.count, classes, every_class
-        )
+        groups = grouping.groups
+        problems = own = Problems.of(examples, groups.codes, groups.count, classes, every_class)
         if (table := self._thresholds) is None:
             return problems
         # A subtotal that the table has no row for judges each case as its own group does.

@@ -55,21 +55,16 @@ class Examples:
         return replace(self, columns={**self.columns, term: values})
 
 
-def example_schema(request: Request, model: Model, columns: Sequence[Term]) -> ExampleSchema:
+def _schema(request: Request, model: Model, columns: Sequence[Term]) -> ExampleSchema:
     layout = request.layout
-    precisions = (
-        [np.float64] if layout.takes_softmax(model) else list(map(precision_of, model.columns))
-    )
-    if (
-        isinstance(request.threshold, Lookup)
-        and request.keys.has_subtotals
-        and has_column_per_class(layout)
-    ):
+    precisions = list(map(precision_of, model.columns))
+    precisions = [np.float64] if layout.takes_softmax(model) else precisions
+    has_row_thresholds = isinstance(request.threshold, Lookup) and request.keys.has_subtotals
+    if has_row_thresholds and has_column_per_class(layout):
         columns = [*columns, *map(threshold_of, range(len(model.columns)))]
     branch = layout.models.index(model) if layout.scoring.is_mixed else None
-    return ExampleSchema(
-        layout.of_model(model), frozenset(columns), precisions, branch, request.binary.flagged
-    )
+    own, flagged = layout.of_model(model), request.binary.flagged
+    return ExampleSchema(own, frozenset(columns), precisions, branch, flagged)
 
 
 def has_column_per_class(layout: Layout) -> bool:
@@ -88,9 +83,7 @@ class ExampleReader:
         if self._kept is not None:
             # Dropped rows are counted too.
             self._counts = self.models[0].columns[WEIGHT] if request.has_counts else None
-            self._dropping = Selection(
-                [self._kept] if self._counts is None else [self._kept, self._counts]
-            )
+            self._dropping = Selection(t for t in (self._kept, self._counts) if t is not None)
 
     def read(self, rows: Input, classes: pl.Series) -> list[Examples]:
         layout, positions, dropped = self._request.layout, None, None
@@ -108,42 +101,27 @@ class ExampleReader:
                 rows, positions = Input(rows.frame().filter(kept).to_dict()), np.flatnonzero(kept)
         examples = []
         for reader in self.models:
-            negative = reader.validate(rows, ids)
-            examples.append(
-                Examples(
-                    reader.schema, positions, reader.arrays(rows, ids), classes, dropped, negative
-                )
-            )
+            negative, arrays = reader.validate(rows, ids), reader.arrays(rows, ids)
+            examples.append(Examples(reader.schema, positions, arrays, classes, dropped, negative))
         return examples
 
 
 class _ModelReader:
     def __init__(
-        self,
-        request: Request,
-        model: Model,
-        paired: Sequence[Model],
-        requirements: InputRequirements,
+        self, request: Request, model: Model, paired: Sequence[Model], required: InputRequirements
     ) -> None:
-        rules = RowRules(request, model, requirements, None)
+        rules = RowRules(request, model, required, None)
         self.checks, self._negative_label = Checks(rules.rules), rules.negative_label
         self._statistics = Statistics(self.checks.statistics)
         self.columns = example_columns(request, model, paired)
-        self.schema = example_schema(request, model, list(self.columns))
-        self._selection = Selection(
-            dict.fromkeys(
-                term
-                for name, term in self.columns.items()
-                if term.op not in ("class_of", "unit_of") and name is not PREDICTED
-            )
-        )
+        self.schema = _schema(request, model, list(self.columns))
+        numbers = (term for name, term in self.columns.items() if name is not PREDICTED)
+        self._selection = Selection(t for t in numbers if t.op not in ("class_of", "unit_of"))
 
     def validate(self, rows: Input, classes: pl.Series) -> Any:
         """Raises for bad data. Returns the negative label, if the rows show it."""
         statistics = self._statistics.values(rows, classes)
-        values = self.checks.validate(
-            statistics, lambda terms: find(rows.frame(), Reader(classes), terms)
-        )
+        values = self.checks.validate(statistics, lambda t: find(rows.frame(), Reader(classes), t))
         return None if self._negative_label is None else values[self._negative_label]
 
     def arrays(self, rows: Input, classes: pl.Series) -> dict[Term, Array]:
