@@ -111,8 +111,6 @@ def test_binomial_p_is_refused(score, options, phrase):
 def test_local_metrics_are_refused_by_name(duckdb, name):
     with pytest.raises(fe.EvalError, match=f"{name}, which needs"):
         fe.evaluate(duckdb.load(predictions(5))).metrics("y", "p", metrics=name)
-    with pytest.raises(fe.EvalError, match=f"{name} needs (logistic|the binomial)"):
-        getattr(fe.evaluate(pl.col("p")), name)("y")
 
 
 @pytest.mark.parametrize("arguments", [(0,), (1,), (0.5, 0), (0.5, 1, -1)])

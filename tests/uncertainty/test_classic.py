@@ -160,7 +160,7 @@ def test_a_terminal_gets_a_bar_that_fills(progress):
     terminal = mock.Mock(wraps=io.StringIO(), isatty=lambda: True)
     with mock.patch.object(sys, "stderr", terminal), mock.patch("tqdm.tqdm") as bar:
         FRAME.eval.f1("y", ["p", "q"], by=fe.rollup("g"), progress=progress, **QUICK)
-    updates = bar.return_value.__enter__.return_value.update.call_args_list
+    updates = bar.return_value.update.call_args_list
     assert bar.call_args.kwargs["disable"] is not progress
     assert sum(update.args[0] for update in updates) == pytest.approx(
         bar.call_args.kwargs["total"], 1e-5

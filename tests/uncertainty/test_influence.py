@@ -39,7 +39,7 @@ def summed_squares(frame, label, score, metrics, **options):
         ]
         return Query(request, PerGroup(), outputs, by_class=request.average is None)
 
-    return fe.evaluate(frame)._run(label, score, {"weight": "w", **options}, query)
+    return fe.evaluate(frame)._run(query, label, score, {"weight": "w", **options})
 
 
 def by_nudging(frame, label, score, metrics, cluster, **options):

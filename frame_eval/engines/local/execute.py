@@ -65,7 +65,8 @@ def execute_on_polars(
     columns = execute(program, rows, groups)
     for place, key in query.text_keys.items():
         check_key_column(key.name, columns[place])
-    return pl.DataFrame(columns)
+    # From a list, Polars would rename a column whose name is empty.
+    return pl.DataFrame({c.name: c for c in columns} if "" in query.schema else columns)
 
 
 def execute_lazily(program: Program, rows: pl.LazyFrame, *, windows: bool = False) -> pl.LazyFrame:

@@ -73,7 +73,7 @@ class Scan(NamedTuple):
 
     passes: tuple[Pass, ...]
     # The columns of the cases that it reads, and the values per problem that come from outside.
-    columns: tuple[Term, ...]
+    columns: frozenset[Term]
     broadcasts: tuple[Term, ...]
     sorts: bool
     # Whether a large batch may be split into chunks.

@@ -33,9 +33,10 @@ def test_lazy_ece_of_many_models_scans_once_and_holds_a_row_for_each_bin(rows, m
         held.append(sums.height)
         return run(program, sums, *others)
 
+    expected = frame.eval.ece("y", MODELS, by="g")
     monkeypatch.setattr(execute, "execute", spy)
     plan = register_io_source(source, schema=frame.schema).eval.ece("y", MODELS, by="g")
-    assert_frame_equal(plan.collect(engine="streaming"), frame.eval.ece("y", MODELS, by="g"))
+    assert_frame_equal(plan.collect(engine="streaming"), expected)
     assert (len(scans), held) == (1, [3 * len(MODELS) * 10])
 
 

@@ -107,7 +107,7 @@ def _stage(
     if scope.binarization is Binarization.UNITS:
         return _unit_stage(terms, by_class, scan, schema)
     if resampled:
-        scan = scan._replace(columns=(*scan.columns, c.UNIT))
+        scan = scan._replace(columns=scan.columns | {c.UNIT})
     return _case_stage(terms, scope, by_class, scan, schema)
 
 

@@ -132,7 +132,7 @@ class _ScanGraph(Graph):
             for term in self._parts
         )
         passes = self._resampling_passes(outputs) if self._resampled else self._passes(outputs)
-        return Scan(passes, tuple(columns), broadcasts, self._sorts, not needs_whole_groups)
+        return Scan(passes, frozenset(columns), broadcasts, self._sorts, not needs_whole_groups)
 
     def _passes(self, outputs: Sequence[Key]) -> tuple[Pass, ...]:
         """Each aggregate goes in the first pass after those of the aggregates that it reads."""
