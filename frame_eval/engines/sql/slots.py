@@ -64,17 +64,17 @@ class Slots:
         scopes = by_scope(walk([*terms, *self._row_counts()], CROSSINGS))
         by_cte: dict[bool, list[_Step]] = {False: [], True: []}
         found: dict[tuple[Scope, bool], dict[Term, Node]] = {}
-        for (scope, by_class), wanted in scopes.items():
+        for (scope, of_class), wanted in scopes.items():
             operands = [term.args[0] for term in wanted]
             if scope.binarization is Binarization.UNITS:
-                tables = self._units(operands, by_class)
+                tables = self._units(operands, of_class)
             elif scope.binarization is Binarization.PER:
-                tables = self._per(operands, by_class)
+                tables = self._per(operands, of_class)
             else:
-                tables = self.problems(scope, by_class)
-            known = found[scope, by_class] = {}
+                tables = self.problems(scope, of_class)
+            known = found[scope, of_class] = {}
             for totals in tables.aggregate(operands):
-                by_cte[by_class and not is_binary].append(
+                by_cte[of_class and not is_binary].append(
                     (totals.name, list(totals.columns.values()))
                 )
                 known |= {term: aggregated(term, n.column(c)) for term, c in totals.columns.items()}
@@ -105,8 +105,8 @@ class Slots:
         keys, by_cte = self._frame.keys_of(by_class), []
         wanted = {t.args[0]: t for t in walk(terms, CROSSINGS) if t.op == "per_unit"}
         names = {term: self._ctes.new_column("of_unit") for term in wanted}
-        for (scope, by_class), sums in by_scope(wanted).items():
-            cases = self.problems(scope, by_class).table(Rows.CASES, [t.args[0] for t in sums])
+        for (scope, of_class), sums in by_scope(wanted).items():
+            cases = self.problems(scope, of_class).table(Rows.CASES, [t.args[0] for t in sums])
             values = {names[term]: cases.aggregate(term.args[0].sum()) for term in sums}
             table = Table(self._ctes, cases.table.settled(), keys)
             by_cte.append((table.aggregate("unit_sums", values, [UNIT.value]), list(values)))
