@@ -41,15 +41,15 @@ DEFAULT_THRESHOLD_RANGE = ScoreRange(
 
 
 def probabilities_for(what: str) -> ScoreRange:
-    way_out = (
-        "Wrap logits in fe.logits, convert other scores (divide percentages by 100; clip what is"
-        " off only by rounding), or ask only for ranking metrics."
+    reason = (
+        f"{what} needs probabilities within [0, 1]. Wrap logits in fe.logits, convert other scores"
+        " (divide percentages by 100; clip what is off only by rounding), or ask only for ranking"
+        " metrics."
     )
     refusal = (
         f"{what} needs probabilities, and a score in fe.lower_is_positive is none. Ask for ranking"
         " metrics, or for count metrics with threshold=."
     )
-    reason = f"{what} needs probabilities within [0, 1]. {way_out}"
     return ScoreRange(0, 1, reason, of_probabilities=True, refusal=refusal)
 
 

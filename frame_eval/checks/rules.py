@@ -4,6 +4,7 @@ import math
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
+from typing import Self
 
 import polars as pl
 
@@ -14,15 +15,7 @@ from frame_eval.errors import EvalError
 from frame_eval.formula.columns import PREDICTED
 from frame_eval.formula.scoring import Scale, sigmoid
 from frame_eval.formula.term import Rows, Term, any_of, apply, column, is_not_null
-from frame_eval.reading import inputs
-from frame_eval.reading.examples import (
-    class_columns,
-    given_score,
-    is_kept,
-    is_masked,
-    is_positive,
-    required_columns,
-)
+from frame_eval.reading import examples, inputs
 from frame_eval.reading.inputs import folded, literal
 from frame_eval.request.layout import Kind, Model
 from frame_eval.request.request import Request
@@ -76,19 +69,16 @@ class RowRules:
         self.rules = list(self._all(model, requirements))
 
     @classmethod
-    def of_input(
-        cls, request: Request, model: Model, requirements: InputRequirements
-    ) -> "RowRules":
+    def of_input(cls, request: Request, model: Model, requirements: InputRequirements) -> Self:
         """For an engine that checks the rows before it drops any."""
-        return cls(request, model, requirements, is_kept(request, [model]))
+        return cls(request, model, requirements, examples.is_kept(request, [model]))
 
     def _all(self, model: Model, requirements: InputRequirements) -> Iterator[Rule]:
         request, layout = self._request, self._request.layout
         if not request.drops_missing:
-            yield from map(self._missing, required_columns(request, [model]))
-        two_valued = [
-            c for c in layout.two_valued(model) if c.dtype != pl.Boolean and self._is_checked(c)
-        ]
+            yield from map(self._missing, examples.required_columns(request, [model]))
+        checked = filter(self._is_checked, layout.two_valued(model))
+        two_valued = [c for c in checked if c.dtype != pl.Boolean]
         for alike in [[c] for c in two_valued] if layout.kind is Kind.MULTILABEL else [two_valued]:
             yield from self._two_labels(alike)
         if layout.is_soft:
@@ -96,10 +86,10 @@ class RowRules:
         if request.weight is not None:
             yield from self._weights(request.weight)
         for score in () if layout.predicted else model.columns:
-            yield from self._scores(score, model, requirements)
+            yield from self._scores(score, model, requirements.ranges)
         if layout.is_graded:
             yield self._grades(model.columns[0])
-        for labels in filter(self._is_checked, class_columns(request, model).values()):
+        for labels in filter(self._is_checked, examples.class_columns(request, model).values()):
             yield from self._classes(labels)
         if request.counts_invalid and layout.kind is Kind.SINGLE_LABEL and layout.names is not None:
             yield self._names_for_ids(model.columns[0], layout.names)
@@ -113,7 +103,9 @@ class RowRules:
 
     def _unmasked(self, values: Term, column: Column) -> Term:
         request = self._request
-        return values.filter(~is_masked(request, column)) if request.masks_missing else values
+        return (
+            values.filter(~examples.is_masked(request, column)) if request.masks_missing else values
+        )
 
     def _way_out(self, column: Column) -> str:
         """The argument that takes a label or a prediction that is no class."""
@@ -158,7 +150,7 @@ class RowRules:
             may_be_grades = is_number and not self._request.layout.predicted
             more = (messages.GRADES if may_be_grades else "") + self._way_out(labels)
             too_many = partial(messages.too_many_labels, name, pos_label, more=more)
-            ends += self._ends(label.filter(~is_positive(labels, pos_label)))
+            ends += self._ends(label.filter(~examples.is_positive(labels, pos_label)))
             low, high = ends if len(ends) == 2 else (apply(f, *ends) for f in ("least", "greatest"))
             self.negative_label, is_broken = low, low != high
             if pos_label is None:
@@ -194,17 +186,15 @@ class RowRules:
         is_extreme = (high > 0) & ((high < WEIGHT_RANGE[0]) | (high > WEIGHT_RANGE[1]))
         yield Rule(is_extreme, partial(messages.extreme_weight, weight.name), [high])
 
-    def _scores(
-        self, score: Column, model: Model, requirements: InputRequirements
-    ) -> Iterator[Rule]:
+    def _scores(self, score: Column, model: Model, ranges: Sequence[ScoreRange]) -> Iterator[Rule]:
         if not (score.dtype.is_float() or score.dtype == pl.Boolean):
             # A column of unknown type is compared as floats, which round the limit + 1 down.
             limit = MAX_EXACT_INTEGER - 1 if score.dtype == pl.Null else MAX_EXACT_INTEGER
             low, high = self._ends(inputs.exact(score))
             yield Rule(low < literal(-limit), partial(messages.inexact_integer, score.name), [low])
             yield Rule(high > literal(limit), partial(messages.inexact_integer, score.name), [high])
-        values = self._unmasked(given_score(self._request, score), score)
-        for allowed in requirements.ranges:
+        values = self._unmasked(examples.given_score(self._request, score), score)
+        for allowed in ranges:
             if allowed.of_probabilities and model.scale is Scale.LOGITS:
                 yield from self._sigmoids(score, model, allowed)
                 continue
@@ -234,9 +224,8 @@ class RowRules:
         if labels.dtype.is_float() or labels.dtype.is_decimal():
             is_fraction = is_stranger & (inputs.number(labels) != inputs.number(labels).floor())
             found = Labels(*self._ends(label.filter(is_fraction)), False)
-            yield Rule(
-                self._count(is_fraction) > 0, partial(messages.continuous, labels.name), [found]
-            )
+            message = partial(messages.continuous, labels.name)
+            yield Rule(self._count(is_fraction) > 0, message, [found])
         if classes is not None:
             found = Labels(*self._ends(inputs.text(labels).filter(is_stranger)), labels.is_text)
             is_mapped = self._request.layout.names is not None
@@ -256,9 +245,8 @@ class RowRules:
         total = apply("total", *map(inputs.number, model.columns))
         is_off = (total - 1).abs() > SUM_TOLERANCE + 1e-9
         rows, (example, _) = self._count(is_off), self._ends(total.filter(is_off))
-        return Rule(
-            rows > 0, partial(messages.not_summing_to_one, model.name, needed_by), [rows, example]
-        )
+        message = partial(messages.not_summing_to_one, model.name, needed_by)
+        return Rule(rows > 0, message, [rows, example])
 
 
 def class_rules(request: Request) -> Iterator[Rule]:
@@ -266,7 +254,7 @@ def class_rules(request: Request) -> Iterator[Rule]:
     layout = request.layout
     if layout.kind is Kind.BINARY or layout.classes is not None:
         return
-    first, *_ = class_columns(request, layout.models[0]).values()
+    first, *_ = examples.class_columns(request, layout.models[0]).values()
     if first.is_text:
         is_twin = CLASS_LABEL != FIRST_SPELLING
         twin = CLASS_LABEL.filter(is_twin).min()
@@ -275,9 +263,8 @@ def class_rules(request: Request) -> Iterator[Rule]:
     for label in layout.only or ():
         is_absent = ((CLASS_LABEL == literal(label)).sum() == 0) & (IS_ACTUAL.sum() > 0)
         yield Rule(is_absent, partial(messages.absent_class, first.name, label))
-    for model in (
-        range(len(layout.models)) if layout.predicted and not request.counts_invalid else ()
-    ):
+    predicts_labels = layout.predicted and not request.counts_invalid
+    for model in range(len(layout.models)) if predicts_labels else ():
         sides = IS_ACTUAL, is_predicted_by(model)
         # With two classes in all, a model may simply be wrong every time.
         is_apart = ((sides[0] & sides[1]).sum() == 0) & ((sides[0] | sides[1]).sum() > 2)
@@ -289,8 +276,8 @@ def class_rules(request: Request) -> Iterator[Rule]:
 def class_sources(request: Request) -> Iterator[tuple[Column, Term | None, Term]]:
     """Where unlisted classes are read: a column, the rows that count, and the flag that it sets."""
     for number, model in enumerate(request.layout.models):
-        for role, labels in class_columns(request, model).items():
+        for role, labels in examples.class_columns(request, model).items():
             if role is PREDICTED and request.counts_invalid:
                 continue
             flag = is_predicted_by(number) if role is PREDICTED else IS_ACTUAL
-            yield labels, is_kept(request, [model]), flag
+            yield labels, examples.is_kept(request, [model]), flag

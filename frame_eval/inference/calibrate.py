@@ -15,32 +15,25 @@ from frame_eval.checks.requirements import (
     probabilities_for,
     require_met,
 )
-from frame_eval.engines.local.facade import (
-    FitFinder,
-    Fits,
-    Input,
-    Problems,
-    read_problems,
-    warn,
-)
+from frame_eval.engines.local.facade import FitFinder, Fits, Input, Problems, read_problems, warn
 from frame_eval.errors import EvalError, listing
 from frame_eval.formula.columns import CLASS, SCORE, score_of
 from frame_eval.formula.logistic import log_odds
 from frame_eval.formula.operations import Array
 from frame_eval.formula.scoring import LARGEST_EXPONENT, Scale
 from frame_eval.formula.steps import calculate
-from frame_eval.inference.temperature import furthest_below, logits_of
+from frame_eval.inference.fit_calibration import furthest_below, logits_of
 from frame_eval.queries.query import Output, Query
 from frame_eval.queries.shapes import PerRow
-from frame_eval.request.calibration_table import (
+from frame_eval.request.keys import Keys
+from frame_eval.request.layout import Kind, Layout, Model, Models
+from frame_eval.request.request import Request
+from frame_eval.request.saved import (
     CalibrationTable,
     is_cut_short,
     leading_columns,
     logits_too_large,
 )
-from frame_eval.request.keys import Keys
-from frame_eval.request.layout import Kind, Layout, Model, Models
-from frame_eval.request.request import Request
 from frame_eval.request.source import Source
 from frame_eval.request.wrappers import unwrapped
 
@@ -62,13 +55,12 @@ def calibrate(
         outputs = [outputs[0]._replace(name=name)]
 
     def compute(rows: Input) -> list[pl.Series]:
-        read = CalibrationTable.parse(table.lazy().collect(), request)
+        read = CalibrationTable.parse(table.lazy().collect(), request.layout, request.keys)
         found = zip(layouts, _calibrated(request, read, rows), strict=True)
         return [column for layout, values in found for column in layout.columns(values)]
 
-    return Query(
-        request, PerRow("calibrate", compute), outputs, InputRequirements(labels=False), False
-    )
+    requirements = InputRequirements(labels=False)
+    return Query(request, PerRow("calibrate", compute), outputs, requirements, by_class=False)
 
 
 def _request(
@@ -122,13 +114,10 @@ def _calibrated(request: Request, table: CalibrationTable, rows: Input) -> Itera
     ]
     for model, own in zip(models, requirements, strict=True):
         require_met(own.ranges, request.layout.of_model(model).scoring)
-    for model, (data, problems) in zip(
-        models, read_problems(request, rows, requirements), strict=True
-    ):
-        finder, examples = (
-            FitFinder(table, data.key_values(data.groups), data.classes),
-            problems.examples,
-        )
+    per_model = read_problems(request, rows, requirements)
+    for model, (data, problems) in zip(models, per_model, strict=True):
+        finder = FitFinder(table, data.key_values(data.groups), data.classes)
+        examples = problems.examples
         scores, slots = _scores_and_slots(problems)
         is_wanted = np.zeros(problems.slots, bool)
         for of_class in slots:
@@ -144,10 +133,10 @@ def _calibrated(request: Request, table: CalibrationTable, rows: Input) -> Itera
             logits.clip(-LARGEST_EXPONENT, out=logits)
             found[:, kept] = softmax(fits.values[1, fits.first[slots[0]]] * logits, 0)
         else:
-            for k, pair in enumerate(zip(scores, slots, strict=True)):
+            for k, (score, slot) in enumerate(zip(scores, slots, strict=True)):
                 if not table.has_knots:
-                    _warn_if_cut_short(model, fits, pair[1], pair[0])
-                found[k, kept] = _mapped(problems, fits, table.has_knots, *pair)
+                    _warn_if_cut_short(model, fits, slot, score)
+                found[k, kept] = _mapped(problems, fits, table.has_knots, score, slot)
         yield found
 
 
@@ -190,10 +179,8 @@ def _mapped(problems: Problems, fits: Fits, has_knots: bool, scores: Array, slot
     term = scoring.own(scoring.probability(SCORE)) if has_knots else log_odds(SCORE, scoring)
 
     def of_rows(rows: slice) -> Any:
-        (x,), first = (
-            calculate([term], {SCORE: scores[rows].astype(float)}),
-            fits.first[slots[rows]],
-        )
+        (x,) = calculate([term], {SCORE: scores[rows].astype(float)})
+        first = fits.first[slots[rows]]
         if has_knots:
             return _interpolated(x, fits.values, first, fits.last[slots[rows]])
         return expit(fits.values[0, first] + fits.values[1, first] * x)
@@ -211,8 +198,7 @@ def _interpolated(x: Array, values: Array, first: Array, last: Array) -> Array:
     with np.errstate(all="ignore"):
         share = np.fmin((x - knots[below]) / (knots[above] - knots[below]), 1)
     share[x <= knots[below]] = 0
-    found: Array = probability[below] + share * (probability[above] - probability[below])
-    return found
+    return np.asarray(probability[below] + share * (probability[above] - probability[below]))
 
 
 @dataclass(frozen=True, eq=False)

@@ -7,17 +7,8 @@ import numpy as np
 import polars as pl
 
 from frame_eval.checks.requirements import InputRequirements, covered_by_edges
-from frame_eval.engines.local.facade import (
-    LEVEL,
-    Bootstrap,
-    Data,
-    Problems,
-    Segments,
-    Table,
-    evaluate,
-    require_few_cells,
-    tabulate,
-)
+from frame_eval.engines.local import facade as engine
+from frame_eval.engines.local.facade import Bootstrap, Data, Problems, Segments, Table
 from frame_eval.errors import EvalError, one_of
 from frame_eval.formula.bins import Binning
 from frame_eval.formula.classes import per_class
@@ -38,15 +29,10 @@ def drift(request: Request, binning: Binning, adjust: str | None) -> Query:
     outputs += [Output(name, pl.Float64) for name in _NUMBERS]
     if request.drops_missing or request.masks_missing:
         outputs.append(Output("n_dropped", pl.Int64))
-    return Query(
-        request,
-        Procedure("drift", partial(_table, request, binning), reads_counts=True),
-        outputs,
-        InputRequirements(
-            tuple(covered_by_edges([binning.index(request.binary.sweep())])), labels=False
-        ),
-        adjust=one_of("adjust", adjust, ["holm", "bh", None]),
-    )
+    shape = Procedure("drift", partial(_table, request, binning), reads_counts=True)
+    ranges = tuple(covered_by_edges([binning.index(request.binary.sweep())]))
+    adjust = one_of("adjust", adjust, ["holm", "bh", None])
+    return Query(request, shape, outputs, InputRequirements(ranges, labels=False), adjust=adjust)
 
 
 def _table(
@@ -55,7 +41,7 @@ def _table(
     split = data.across.split(problems)
     is_reference = data.across.is_reference[split.level_of_part]
     parts, pooled = split.parts, split.pooled(is_reference)
-    require_few_cells([(parts.slots, "levels of groups"), (binning.count, "bins")])
+    engine.require_few_cells([(parts.slots, "levels of groups"), (binning.count, "bins")])
     # The slot of the whole group, and so of the reference, behind each level's.
     slot = split.group_of_part[parts.group_of_slot] * problems.classes + parts.class_of_slot
     own, reference = (_DistinctScores.of(side, request, binning) for side in (parts, pooled))
@@ -68,19 +54,15 @@ def _table(
     is_bin = held + expected > 0
     count = is_bin.sum(axis=1)
 
-    mean, rows = (
-        per_class(request.binary.mean(request.binary.scoring.own(SCORE))),
-        request.row_count(),
-    )
+    mean = per_class(request.binary.mean(request.binary.scoring.own(SCORE)))
     columns = {}
-    for name, term in (("n", rows), ("mean_score", mean)):
-        columns[name] = evaluate(parts, [term], by_class=True)[0]
-        found = evaluate(pooled, [term], by_class=True)[0]
-        columns[f"reference_{name}"] = found[slot]
+    for name, term in (("n", request.row_count()), ("mean_score", mean)):
+        columns[name] = engine.evaluate(parts, [term], by_class=True)[0]
+        columns[f"reference_{name}"] = engine.evaluate(pooled, [term], by_class=True)[0][slot]
     if request.drops_missing or request.masks_missing:
         is_masked = request.masks_missing
         dropped = request.masked_cells() if is_masked else request.row_count(dropped=True)
-        columns["n_dropped"] = evaluate(parts, [dropped], by_class=True)[0]
+        columns["n_dropped"] = engine.evaluate(parts, [dropped], by_class=True)[0]
     with np.errstate(invalid="ignore", divide="ignore"):
         sizes = held.sum(axis=1), expected.sum(axis=1)
         found_values = {
@@ -91,7 +73,7 @@ def _table(
         }
     has_both = (sizes[0] > 0) & (sizes[1] > 0)
     columns |= {name: np.where(has_both, values, np.nan) for name, values in found_values.items()}
-    columns[LEVEL] = split.level_of_part[parts.group_of_slot]
+    columns[engine.LEVEL] = split.level_of_part[parts.group_of_slot]
     kept = ~is_reference[parts.group_of_slot]
     return slot[kept], {name: values[kept] for name, values in columns.items()}
 
@@ -120,7 +102,7 @@ class _DistinctScores:
         weight = s.pos + s.neg
         terms = [s.threshold, s.passed / s.n, (s.passed + weight) / s.n]
         terms += [weight, squared.pos + squared.neg, index, binning.is_dominant_top(s)]
-        slot, found = tabulate(problems, terms, weight > 0)
+        slot, found = engine.tabulate(problems, terms, weight > 0)
         order = len(slot) - 1 - np.argsort(slot[::-1], kind="stable")
         return cls(Segments.of(slot, problems.slots), slot[order], *(v[order] for v in found))
 
@@ -150,19 +132,15 @@ def _quantile_bins(
     top = np.maximum(reference.segments.offsets[slot + 1] - 1, 0)
     own_bins = np.append(reference.bin, 0)[np.minimum(above, top)]
     # A dominant top score is a bin of its own, between one for lower and one for higher scores.
-    ties, rows = (
-        np.full(reference.segments.count, np.nan),
-        np.flatnonzero(reference.is_dominant_top),
-    )
+    ties = np.full(reference.segments.count, np.nan)
+    rows = np.flatnonzero(reference.is_dominant_top)
     ties[reference.slot[rows]] = reference.score[rows]
 
     def around(tie: Array, score: Array, ordinary: Array) -> Array:
         return np.select([score < tie, score == tie, score > tie], [0, 1, 2], ordinary)
 
-    return (
-        around(ties[slot], own.score, own_bins),
-        around(ties[reference.slot], reference.score, reference.bin),
-    )
+    reference_bins = around(ties[reference.slot], reference.score, reference.bin)
+    return around(ties[slot], own.score, own_bins), reference_bins
 
 
 def _pairs(slot: Array, score: Array) -> Array:

@@ -2,29 +2,33 @@
 
 import math
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 import polars as pl
 
 from frame_eval.checks.requirements import InputRequirements, probabilities_for
 from frame_eval.engines.local.facade import (
+    Examples,
+    GroupIds,
     Problems,
     Table,
     evaluate,
+    maximise,
     tabulate,
 )
 from frame_eval.errors import EvalError, one_of, whole_number
 from frame_eval.formula.classes import Binarization, per_class
-from frame_eval.formula.columns import ISOTONIC_BLOCK, LABEL, WEIGHT
-from frame_eval.formula.logistic import classes_meet, coefficients
+from frame_eval.formula.columns import ACTUAL, ISOTONIC_BLOCK, LABEL, WEIGHT, score_of
+from frame_eval.formula.logistic import LEAST_GAP, LEAST_PROBABILITY, classes_meet, coefficients
 from frame_eval.formula.operations import Array
+from frame_eval.formula.scoring import LARGEST_EXPONENT, Scale
 from frame_eval.formula.term import Term, aggregate, least
-from frame_eval.inference.temperature import fit_temperature
 from frame_eval.queries.query import Output, Query
 from frame_eval.queries.shapes import Procedure
-from frame_eval.request.calibration_table import FIT_COLUMNS, is_cut_short, logits_too_large
 from frame_eval.request.layout import Kind
 from frame_eval.request.request import Request
+from frame_eval.request.saved import FIT_COLUMNS, is_cut_short, logits_too_large
 
 
 def fit_calibration(request: Request, method: str, min_class_count: int) -> Query:
@@ -83,7 +87,7 @@ class _Fit:
         rows = per_class(self._rows_of(LABEL), Binarization.CHOICES)
         is_large = rows.sum() - rows.max() >= self.min_class_count
         n, has_rows = evaluate(problems, [self.request.row_count(), is_large])
-        slope = fit_temperature(problems, has_rows > 0)
+        slope = _fit_temperature(problems, has_rows > 0)
         return [np.arange(problems.groups), n, np.where(np.isnan(slope), np.nan, 0), slope]
 
     def _knots(self, problems: Problems) -> list[Array]:
@@ -122,3 +126,80 @@ def _knots_of(
     is_knot = np.stack([np.ones(len(starts), bool), scores[:, 0] < scores[:, 1]], axis=1)
     block, _ = np.nonzero(is_knot)
     return [slots[starts][block], scores[is_knot], rate.clip(0, 1)[block]]
+
+
+def logits_of(examples: Examples) -> Array:
+    """A row for each class. An example's greatest is 0."""
+    (model,) = examples.layout.models
+    scores = np.array([examples.columns[score_of(k)] for k in range(len(model.columns))], float)
+    if model.scale is not Scale.LOGITS:
+        np.log(scores.clip(LEAST_PROBABILITY, out=scores), out=scores)
+    scores -= scores.max(axis=0)
+    return scores
+
+
+def furthest_below(logits: Array) -> Array:
+    """Each example's least finite logit."""
+    return np.asarray(logits.min(axis=0, where=np.isfinite(logits), initial=0))
+
+
+def _fit_temperature(problems: Problems, is_large: Array) -> Array:
+    """Each group's 1 / T, or NaN where no positive one is best: if it is never wrong, say."""
+    columns, leads = problems.examples.columns, logits_of(problems.examples)
+    weight = columns.get(WEIGHT, np.ones(len(problems.group)))
+    truth, lowest = np.take_along_axis(leads, columns[ACTUAL][None], axis=0), furthest_below(leads)
+    leads.clip(-LARGEST_EXPONENT, out=leads)
+    leads -= truth.clip(-LARGEST_EXPONENT)
+    leads[:, weight == 0] = 0
+    every = _Softmax(leads, weight, GroupIds(problems.group, problems.groups))
+    has_fit = is_large & (every.group_ends[0] < -LEAST_GAP) & (every.group_ends[1] > LEAST_GAP)
+    slopes = np.full(problems.groups, np.nan)
+    fitted = every if has_fit.all() else every.of_groups(has_fit)
+    slopes[has_fit] = maximise(fitted, np.zeros((1, fitted.groups.count)))[0]
+    # The clip is harmless if the classes that it moves are wrong, and keep no probability.
+    is_cut = is_cut_short(0, slopes[problems.group], lowest) & (slopes > 0)[problems.group]
+    is_cut |= np.isfinite(truth[0]) & (truth[0] < -LARGEST_EXPONENT)
+    if (is_cut & (weight > 0) & has_fit[problems.group]).any():
+        raise EvalError(logits_too_large(problems.examples.layout.models[0].name))
+    return np.where(slopes >= 0, slopes, np.nan)  # a negative one would flip every prediction
+
+
+@dataclass(frozen=True, eq=False)
+class _Softmax:
+    """A likelihood."""
+
+    # How far each class's logit lies above that of the true class.
+    leads: Array
+    weight: Array
+    groups: GroupIds
+
+    @cached_property
+    def _ends(self) -> tuple[Array, Array]:
+        return self.leads.min(axis=0), self.leads.max(axis=0)
+
+    @cached_property
+    def group_ends(self) -> tuple[Array, Array]:
+        return self.groups.reduce("min", self._ends[0]), self.groups.reduce("max", self._ends[1])
+
+    def of_groups(self, kept: Array) -> "_Softmax":
+        rows = kept[self.groups.group]
+        groups = GroupIds((kept.cumsum() - 1)[self.groups.group[rows]], int(kept.sum()))
+        return _Softmax(self.leads[:, rows], self.weight[rows], groups)
+
+    def reach(self, step: Array) -> Array:
+        return np.asarray(np.abs(step[0]) * (self.group_ends[1] - self.group_ends[0]))
+
+    def newton(self, parameters: Array) -> tuple[Array, Array]:
+        slope = self.groups.broadcast(parameters[0])
+        top = np.maximum(slope * self._ends[0], slope * self._ends[1])
+        total, mean, square = np.zeros((3, len(slope)))
+        for lead in self.leads:
+            share = np.exp(slope * lead - top)
+            total += share
+            share *= lead
+            mean += share
+            square += share * lead
+        mean /= total
+        gradient = -self.groups.reduce("sum", self.weight * mean)
+        curvature = self.groups.reduce("sum", self.weight * (square / total - mean * mean))
+        return gradient[None], (gradient / curvature)[None]

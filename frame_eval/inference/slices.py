@@ -8,17 +8,8 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from frame_eval.engines.local.facade import (
-    Bootstrap,
-    Data,
-    Problems,
-    Split,
-    Table,
-    adjusted,
-    evaluate,
-    evaluate_levels,
-    one_problem,
-)
+from frame_eval.engines.local import facade as engine
+from frame_eval.engines.local.facade import Bootstrap, Data, Problems, Split, Table, evaluate
 from frame_eval.errors import EvalError, number, whole_number
 from frame_eval.formula.binary import Binary
 from frame_eval.formula.classes import per_class
@@ -70,6 +61,11 @@ def slices(
     alpha: float,
     options: Uncertainty,
 ) -> Query:
+    _require_testable(request, metric)
+    depth = whole_number("depth", depth, 1)
+    min_class_count = whole_number("min_class_count", min_class_count, 0)
+    alpha = number("alpha", alpha, 0, 1, ends=False)
+    require_few_slices(count_slicings(len(request.over), depth))
     search = _Search(request, metric, depth, min_class_count, alpha, options)
     outputs = [Output("slice", pl.String), Output("n", pl.Int64)]
     if request.average is None and not request.layout.is_graded:
@@ -79,22 +75,17 @@ def slices(
     return Query(request, shape, outputs, search.measures.requirements, request.average is None)
 
 
+@dataclass(eq=False)
 class _Search:
-    def __init__(
-        self,
-        request: Request,
-        metric: Metric,
-        depth: int,
-        min_class_count: int,
-        alpha: float,
-        options: Uncertainty,
-    ) -> None:
-        _require_testable(request, metric)
-        self.request, self.metric, self.options = request, metric, options
-        self.depth = whole_number("depth", depth, 1)
-        self.min_class_count = whole_number("min_class_count", min_class_count, 0)
-        self.alpha = number("alpha", alpha, 0, 1, ends=False)
-        require_few_slices(count_slicings(len(request.over), self.depth))
+    request: Request
+    metric: Metric
+    depth: int
+    min_class_count: int
+    alpha: float
+    options: Uncertainty
+
+    def __post_init__(self) -> None:
+        request, metric, options = self.request, self.metric, self.options
         self.measures = Measures(request, {"value": metric})
         self.value, self.reweighted = self.measures.terms["value"], reweighted(metric, request)
         self.method = interval_method(metric, request, options)
@@ -104,9 +95,7 @@ class _Search:
         self.is_from_sums = not operands([self.contrast.p_value], "of_reference")
 
     def find(self, problems: Problems, data: Data, bootstrap: Bootstrap) -> Table:
-        every = slicings(
-            {column.name: data.rows[column] for column in self.request.over}, self.depth
-        )
+        every = slicings({c.name: data.rows[c] for c in self.request.over}, self.depth)
         splits = partial(map, partial(_split, problems), every)
         require_few_slices(sum(split.parts.groups for split in splits()))
         share = 1 / (len(every) + 1)
@@ -121,7 +110,7 @@ class _Search:
     def finish(self, result: dict[str, pl.Series]) -> dict[str, pl.Series]:
         # A slice is large enough partly by its outcome, so those that are not must count too.
         tested = result["p_value"]
-        p = adjusted(tested if self.options.is_classic else tested.fill_null(1), "bh")
+        p = engine.adjusted(tested if self.options.is_classic else tested.fill_null(1), "bh")
         p = p.set(tested.is_null(), None)
         verdict = (p <= self.alpha).replace_strict(
             {True: "worse", False: "no evidence"}, default="too small", return_dtype=pl.String
@@ -143,24 +132,17 @@ class _Search:
         with np.errstate(invalid="ignore", divide="ignore"):
             if not self.options.is_classic and (self.is_from_sums or len(names) <= _FEW_SLICES):
                 terms = [self.contrast.value, self.contrast.reference_value, self.contrast.p_value]
-                value, rest, p_value = evaluate_levels(
-                    split, terms, self.request.average is None, bootstrap, share
-                )
-                p_value = _halved(p_value, sign * (rest - value))
+                by_class = self.request.average is None
+                value, rest, p = engine.evaluate_levels(split, terms, by_class, bootstrap, share)
+                p_value = _halved(p, sign * (rest - value))
             else:
-                value, rest = (
-                    evaluate(split.parts, [self.value])[0],
-                    self._rests(split, len(names)),
-                )
+                (value,), rest = evaluate(split.parts, [self.value]), self._rests(split, len(names))
                 if self.trials is not None:
                     p_value = self._exact_test(split.whole, split.parts, group)
                 else:
-                    shares = (
-                        inside / total if self._needs_each_class else inside.sum(0) / total.sum(0)
-                    )
-                    spreads = self._spreads(
-                        split, overall(), np.atleast_2d(shares), is_large, bootstrap, share
-                    )
+                    pooled = inside.sum(0, keepdims=True) / total.sum(0)
+                    shares = inside / total if self._needs_each_class else pooled
+                    spreads = self._spreads(split, overall(), shares, is_large, bootstrap, share)
                     p_value = self._p_value(value, rest, sign * (rest - value), *spreads)
         p_value = np.where(is_large & ~np.isnan(value - rest), p_value, np.nan)
         (rows,) = evaluate(split.parts, [self.request.row_count()])
@@ -234,7 +216,9 @@ class _Search:
         self, value: Array, rest: Array, worse: Array, own: Array, of_rest: Array
     ) -> Array:
         if self.options.is_classic:
-            return _one_sided(worse, own[0] + of_rest[0])
+            from scipy.special import ndtr
+
+            return np.where(worse == 0, 0.5, ndtr(-worse / np.sqrt(own[0] + of_rest[0])))
         return _halved(_two_sided((value, own), (rest, of_rest), self.options.z), worse)
 
     def _spread(self, problems: Problems, bootstrap: Bootstrap, share: float = 1) -> Array:
@@ -244,15 +228,10 @@ class _Search:
             value, *ends = evaluate(problems, terms, bootstrap, share)
             return np.square([end - value for end in ends])
         if self.method is Method.DELONG:
-            variance, _ = AucInterval(
-                self.metric, self.request, self.options
-            ).variance_and_quantile()
-            return np.array(evaluate(problems, [variance]))
-        return np.array(
-            evaluate(
-                problems, [resampled(self.reweighted, self.options).variance], bootstrap, share
-            )
-        )
+            auc = AucInterval(self.metric, self.request, self.options)
+            return np.array(evaluate(problems, [auc.variance_and_quantile()[0]]))
+        variance = resampled(self.reweighted, self.options).variance
+        return np.array(evaluate(problems, [variance], bootstrap, share))
 
     def _exact_test(self, whole: Problems, sliced: Problems, group: Array) -> Array:
         """Fisher's test: the chance of a count this bad in trials drawn at random."""
@@ -266,19 +245,12 @@ class _Search:
         return np.asarray(hypergeom.cdf(good, all_trials, all_good, trials))
 
 
-def _one_sided(worse: Array, variance: Array) -> Array:
-    from scipy.special import ndtr
-
-    return np.where(worse == 0, 0.5, ndtr(-worse / np.sqrt(variance)))
-
-
 def _two_sided(own: tuple[Array, Array], rest: tuple[Array, Array], z: float) -> Array:
     known, sides = dict[Term, Array](), []
     for name, (value, (below, above)) in (("own", own), ("rest", rest)):
         sides.append(mover.Side(*(column(f"{name}_{part}", None) for part in mover.Side._fields)))
-        known.update(
-            zip(sides[-1], (value, value - np.sqrt(below), value + np.sqrt(above)), strict=True)
-        )
+        ends = value - np.sqrt(below), value + np.sqrt(above)
+        known.update(zip(sides[-1], (value, *ends), strict=True))
     return calculate([mover.p_value(sides[0], sides[1], z)], known)[0]
 
 
@@ -290,9 +262,8 @@ def _split(problems: Problems, slicing: Slicing) -> Split:
     """A slice whose rows were all dropped is no part."""
     rows, examples = problems.examples.rows, replace(problems.examples, rows=None, dropped=None)
     kept = replace(problems, examples=examples, frame_group=problems.group)
-    return Split.of(
-        kept, slicing.codes if rows is None else slicing.codes[rows], len(slicing.names)
-    )
+    codes = slicing.codes if rows is None else slicing.codes[rows]
+    return Split.of(kept, codes, len(slicing.names))
 
 
 def _require_testable(request: Request, metric: Metric) -> None:
@@ -324,6 +295,6 @@ def _grows_with_rows(metric: Metric, request: Request) -> bool:
     cases = {SCORE: np.linspace(0.05, 0.95, 7), LABEL: np.array([0, 1, 0, 0, 1, 0, 1], bool)}
     values = []
     for copies in (1e-3, 1e9):
-        problems = one_problem(layout, {**cases, WEIGHT: np.full(7, copies)})
+        problems = engine.one_problem(layout, {**cases, WEIGHT: np.full(7, copies)})
         values += evaluate(problems, [per_class(metric.of(Binary(weighted=True)))])
     return not np.allclose(values[0], values[1], equal_nan=True)

@@ -7,10 +7,7 @@ from itertools import combinations, pairwise
 
 import polars as pl
 
-from frame_eval.engines.local.facade import (
-    Groups,
-    encode,
-)
+from frame_eval.engines.local.facade import Groups, encode
 from frame_eval.errors import EvalError
 from frame_eval.formula.operations import Array
 
@@ -52,13 +49,11 @@ def slicings(columns: dict[str, pl.Series], depth: int) -> list[Slicing]:
 
 def _of_column(name: str, values: pl.Series) -> Slicing:
     values = values.fill_nan(None) if values.dtype.is_float() else values
-    if (
-        values.dtype.is_numeric() or values.dtype.is_temporal()
-    ) and values.n_unique() > _MOST_VALUES:
+    is_ordered = values.dtype.is_numeric() or values.dtype.is_temporal()
+    if is_ordered and values.n_unique() > _MOST_VALUES:
         ordered = values.drop_nulls().sort()
-        cuts = (
-            ordered.gather([math.ceil(len(ordered) * q / 4) - 1 for q in (1, 2, 3)]).unique().sort()
-        )
+        quartiles = [math.ceil(len(ordered) * q / 4) - 1 for q in (1, 2, 3)]
+        cuts = ordered.gather(quartiles).unique().sort()
         shown = _distinctly(cuts.to_list())
         between = [f"{low} < {name} <= {high}" for low, high in pairwise(shown)]
         names = [f"{name} <= {shown[0]}", *between, f"{name} > {shown[-1]}", f"{name} = null"]

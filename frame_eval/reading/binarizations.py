@@ -4,27 +4,8 @@ import math
 from collections.abc import Container, Mapping, Sequence
 from dataclasses import dataclass, replace
 
+from frame_eval.formula import columns as col
 from frame_eval.formula.classes import Binarization
-from frame_eval.formula.columns import (
-    ACTUAL,
-    CLASS,
-    EXAMPLE_CELLS,
-    GRADE,
-    LABEL,
-    NO_CLASS,
-    OF_CHOSEN_CLASS,
-    PREDICTED,
-    PREDICTED_GRADE,
-    ROW_THRESHOLD,
-    SCORE,
-    SHARE,
-    WEIGHT,
-    flagged_of,
-    known_of,
-    label_of,
-    score_of,
-    threshold_of,
-)
 from frame_eval.formula.scoring import LARGEST_EXPONENT
 from frame_eval.formula.term import UNITY, Term, any_of, apply, as_term, where
 from frame_eval.request.layout import Kind, Layout
@@ -55,6 +36,9 @@ def _exp_below(logit: Term, ceiling: Term) -> Term:
 
 
 _TRUE = UNITY > 0
+# The other binarizations ask only which score is higher, and the logits say that exactly.
+_READS_PROBABILITIES = {Binarization.ONE_VS_REST, Binarization.BALANCED, Binarization.MICRO}
+_READS_PROBABILITIES |= {Binarization.TOP, Binarization.TRUTH}
 
 
 @dataclass(frozen=True, eq=False)
@@ -72,22 +56,14 @@ class Recipe:
 def recipes(binarization: Binarization, layout: Layout, columns: Container[Term]) -> list[Recipe]:
     """`columns` are those that the examples have."""
     found = _recipes(binarization, layout, columns)
-    # The other binarizations ask only which score is higher, and the logits say that exactly.
-    reads_values = binarization in (
-        Binarization.ONE_VS_REST,
-        Binarization.BALANCED,
-        Binarization.MICRO,
-        Binarization.TOP,
-        Binarization.TRUTH,
-    )
-    if not (reads_values and any(map(layout.takes_softmax, layout.models))):
+    if not (binarization in _READS_PROBABILITIES and any(map(layout.takes_softmax, layout.models))):
         return found
     softmax = Softmax(_scores(layout))
 
     def in_log_odds(recipe: Recipe) -> Recipe:
-        score = recipe.columns[SCORE]
+        score = recipe.columns[col.SCORE]
         score = layout.scoring.if_logits(softmax.log_odds(score), score)
-        return replace(recipe, columns={**recipe.columns, SCORE: score}, shared=softmax.shared)
+        return replace(recipe, columns={**recipe.columns, col.SCORE: score}, shared=softmax.shared)
 
     return list(map(in_log_odds, found))
 
@@ -95,44 +71,43 @@ def recipes(binarization: Binarization, layout: Layout, columns: Container[Term]
 def _recipes(binarization: Binarization, layout: Layout, columns: Container[Term]) -> list[Recipe]:
     if layout.is_soft and binarization is Binarization.ONE_VS_REST:
         return [
-            Recipe({LABEL: label, SHARE: share, WEIGHT: WEIGHT * share})
-            for label, share in ((_TRUE, SHARE), (~_TRUE, 1 - SHARE))
+            Recipe({col.LABEL: label, col.SHARE: share, col.WEIGHT: col.WEIGHT * share})
+            for label, share in ((_TRUE, col.SHARE), (~_TRUE, 1 - col.SHARE))
         ]
     if binarization is Binarization.MICRO and layout.kind is Kind.LONG and layout.only is not None:
-        return [Recipe({LABEL: LABEL, SCORE: SCORE}, only_if=OF_CHOSEN_CLASS)]
-    if binarization in (Binarization.EXAMPLES, Binarization.DROPPED) or layout.kind in (
-        Kind.BINARY,
-        Kind.LONG,
-    ):
+        return [Recipe({col.LABEL: col.LABEL, col.SCORE: col.SCORE}, only_if=col.OF_CHOSEN_CLASS)]
+    is_binary = layout.kind in (Kind.BINARY, Kind.LONG)
+    if is_binary or binarization in (Binarization.EXAMPLES, Binarization.DROPPED):
         return [Recipe({})]
     scores = _scores(layout)
     if binarization is Binarization.CHOICES:
         # A positive case for the example's class, and a false positive for a mistake.
         chosen = predicted_class(layout)
-        is_alarm = (chosen != ACTUAL) & ~NO_CLASS if NO_CLASS in columns else chosen != ACTUAL
+        is_alarm = chosen != col.ACTUAL
+        is_alarm = is_alarm & ~col.NO_CLASS if col.NO_CLASS in columns else is_alarm
         return [
-            Recipe({CLASS: ACTUAL, LABEL: _TRUE, SCORE: chosen == ACTUAL}),
-            Recipe({CLASS: chosen, LABEL: ~_TRUE, SCORE: UNITY}, only_if=is_alarm),
+            Recipe({col.CLASS: col.ACTUAL, col.LABEL: _TRUE, col.SCORE: chosen == col.ACTUAL}),
+            Recipe({col.CLASS: chosen, col.LABEL: ~_TRUE, col.SCORE: UNITY}, only_if=is_alarm),
         ]
     if binarization is Binarization.DECISIONS:
-        decision = {LABEL: ACTUAL == CLASS, SCORE: predicted_class(layout) == CLASS}
+        decision = {
+            col.LABEL: col.ACTUAL == col.CLASS,
+            col.SCORE: predicted_class(layout) == col.CLASS,
+        }
         return [Recipe(decision, for_every_class=True)]
     if binarization is Binarization.DISTANCES:
-        distance = {LABEL: ACTUAL == CLASS, SCORE: (GRADE - PREDICTED_GRADE).abs()}
+        distance = {
+            col.LABEL: col.ACTUAL == col.CLASS,
+            col.SCORE: (col.GRADE - col.PREDICTED_GRADE).abs(),
+        }
         return [Recipe(distance, for_every_class=True)]
     if binarization is Binarization.TOP:
-        is_right = predicted_class(layout) == ACTUAL
-        return [Recipe({LABEL: is_right, SCORE: apply("greatest", *scores)})]
+        is_right = predicted_class(layout) == col.ACTUAL
+        return [Recipe({col.LABEL: is_right, col.SCORE: apply("greatest", *scores)})]
     if binarization in (Binarization.TRUTH, Binarization.RANK):
-        truth = apply("pick", ACTUAL, *scores)
-        return [
-            Recipe(
-                {
-                    LABEL: _TRUE,
-                    SCORE: truth if binarization is Binarization.TRUTH else _rank(truth, scores),
-                }
-            )
-        ]
+        truth = apply("pick", col.ACTUAL, *scores)
+        score = truth if binarization is Binarization.TRUTH else _rank(truth, scores)
+        return [Recipe({col.LABEL: _TRUE, col.SCORE: score})]
     only = layout.only if binarization in (Binarization.MICRO, Binarization.CELLS) else None
     own = {k: _of_class(k, columns) for k in sorted(only or range(len(scores)))}
     if binarization in (Binarization.CELLS, Binarization.MATCHES):
@@ -146,36 +121,37 @@ def _of_decisions(own: Mapping[int, Recipe], binarization: Binarization) -> Reci
     def count(label: bool, flagged: bool) -> Term:
         outcomes = []
         for k, recipe in own.items():
-            truth, decision = recipe.columns[LABEL], flagged_of(k)
+            truth, decision = recipe.columns[col.LABEL], col.flagged_of(k)
             outcome = (truth if label else ~truth) & (decision if flagged else ~decision)
             outcomes.append(outcome if recipe.only_if is None else outcome & recipe.only_if)
         return apply("total", *outcomes)
 
     cells = count(True, True), count(False, True), count(True, False), count(False, False)
-    columns = {LABEL: cells[1] + cells[2] == 0, SCORE: UNITY}
+    columns = {col.LABEL: cells[1] + cells[2] == 0, col.SCORE: UNITY}
     if binarization is Binarization.CELLS:
-        columns |= dict(zip(EXAMPLE_CELLS, cells, strict=True))
+        columns |= dict(zip(col.EXAMPLE_CELLS, cells, strict=True))
     conditions = [recipe.only_if for recipe in own.values() if recipe.only_if is not None]
     return Recipe(columns, only_if=any_of(conditions) if conditions else None)
 
 
 def _of_class(k: int, columns: Container[Term]) -> Recipe:
-    label = label_of(k) if label_of(k) in columns else ACTUAL == k
-    own = {ROW_THRESHOLD: threshold_of(k)} if threshold_of(k) in columns else {}
-    known = known_of(k) if known_of(k) in columns else None
-    return Recipe({CLASS: as_term(k), SCORE: score_of(k), LABEL: label, **own}, only_if=known)
+    label = col.label_of(k) if col.label_of(k) in columns else col.ACTUAL == k
+    own = {col.ROW_THRESHOLD: col.threshold_of(k)} if col.threshold_of(k) in columns else {}
+    known = col.known_of(k) if col.known_of(k) in columns else None
+    case = {col.CLASS: as_term(k), col.SCORE: col.score_of(k), col.LABEL: label}
+    return Recipe(case | own, only_if=known)
 
 
 def predicted_class(layout: Layout) -> Term:
     """The prediction, or else the class with the top score: the first on a tie."""
-    return PREDICTED if layout.predicted else apply("position_of_greatest", *_scores(layout))
+    return col.PREDICTED if layout.predicted else apply("position_of_greatest", *_scores(layout))
 
 
 def _scores(layout: Layout) -> list[Term]:
-    return [score_of(k) for k in range(len(layout.models[0].columns))]
+    return [col.score_of(k) for k in range(len(layout.models[0].columns))]
 
 
 def _rank(truth: Term, scores: list[Term]) -> Term:
     """How many classes come before the true one."""
-    ahead = ((s > truth) | ((s == truth) & (ACTUAL > k)) for k, s in enumerate(scores))
+    ahead = ((s > truth) | ((s == truth) & (col.ACTUAL > k)) for k, s in enumerate(scores))
     return apply("total", *ahead)

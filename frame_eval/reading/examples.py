@@ -5,23 +5,7 @@ from typing import Any
 
 import polars as pl
 
-from frame_eval.formula.columns import (
-    ACTUAL,
-    CLASS,
-    INVALID,
-    IS_BINARY,
-    LABEL,
-    NO_CLASS,
-    PREDICTED,
-    ROW_THRESHOLD,
-    SCORE,
-    SHARE,
-    UNIT,
-    WEIGHT,
-    known_of,
-    label_of,
-    score_of,
-)
+from frame_eval.formula import columns as col
 from frame_eval.formula.scoring import Scale
 from frame_eval.formula.term import UNITY, Rows, Term, any_of, as_term, is_not_null, where
 from frame_eval.reading import inputs
@@ -38,37 +22,38 @@ def example_columns(
     The `paired` models are judged on the cells that they all have.
     """
     layout = request.layout
-    optional = {WEIGHT: request.weight, ROW_THRESHOLD: request.threshold}
+    optional = {col.WEIGHT: request.weight, col.ROW_THRESHOLD: request.threshold}
     columns = {term: inputs.number(c) for term, c in optional.items() if isinstance(c, Column)}
     if request.weight is not None and request.has_counts and request.drops_rows:
         # A row that is dropped for having no count is one dropped row.
-        columns[WEIGHT] = where(inputs.is_missing(request.weight), 1, columns[WEIGHT])
+        columns[col.WEIGHT] = where(inputs.is_missing(request.weight), 1, columns[col.WEIGHT])
     if layout.kind in (Kind.BINARY, Kind.LONG):
-        columns |= _binary_label(request, model, columns.get(WEIGHT, UNITY))
-        columns[SCORE] = _score(request, model, model.columns[0])
+        columns |= _binary_label(request, model, columns.get(col.WEIGHT, UNITY))
+        columns[col.SCORE] = _score(request, model, model.columns[0])
     columns |= {term: inputs.class_of(c) for term, c in class_columns(request, model).items()}
     if request.unit_column is not None:
-        columns[UNIT] = inputs.unit_of(request.unit_column)
+        columns[col.UNIT] = inputs.unit_of(request.unit_column)
     if layout.kind is Kind.MULTILABEL:
         for k, column in enumerate(layout.labels):
-            columns[label_of(k)] = is_positive(column, request.pos_label)
-    if not layout.labels and LABEL not in columns:
-        columns.setdefault(ACTUAL, as_term(0))  # any class will do, as no term depends on it
-    if SCORE not in columns and PREDICTED not in columns:
-        columns |= {score_of(k): _score(request, model, c) for k, c in enumerate(model.columns)}
+            columns[col.label_of(k)] = is_positive(column, request.pos_label)
+    if not layout.labels and col.LABEL not in columns:
+        columns.setdefault(col.ACTUAL, as_term(0))  # any class will do, as no term depends on it
+    if col.SCORE not in columns and col.PREDICTED not in columns:
+        columns |= {col.score_of(k): _score(request, model, c) for k, c in enumerate(model.columns)}
     if request.counts_invalid:
-        columns[INVALID] = invalid = ~_is_valid(request, model.columns[0])
-        if SCORE in columns:
-            columns[SCORE] = (columns[SCORE] & ~invalid) | (~columns[LABEL] & invalid)
+        columns[col.INVALID] = invalid = ~_is_valid(request, model.columns[0])
+        if col.SCORE in columns:
+            columns[col.SCORE] = (columns[col.SCORE] & ~invalid) | (~columns[col.LABEL] & invalid)
         elif (is_binary := turns_out_binary(request)) is None:
-            columns[NO_CLASS] = invalid
+            columns[col.NO_CLASS] = invalid
         else:
-            columns |= {NO_CLASS: invalid & ~is_binary, IS_BINARY: is_binary}
-            columns[PREDICTED] = where(invalid & is_binary, _other(request), columns[PREDICTED])
+            columns |= {col.NO_CLASS: invalid & ~is_binary, col.IS_BINARY: is_binary}
+            predicted = columns[col.PREDICTED]
+            columns[col.PREDICTED] = where(invalid & is_binary, _other(request), predicted)
     if request.masks_missing:
         held = [layout.labels, *(other.columns for other in paired or [model])]
         for k, own in enumerate(zip(*filter(None, held), strict=True)):
-            columns[known_of(k)] = ~any_of(is_masked(request, column) for column in own)
+            columns[col.known_of(k)] = ~any_of(is_masked(request, column) for column in own)
     return columns
 
 
@@ -76,10 +61,10 @@ def class_columns(request: Request, model: Model) -> dict[Term, Column]:
     """The columns whose values are classes."""
     layout = request.layout
     if layout.kind is not Kind.SINGLE_LABEL:
-        return {} if layout.class_col is None else {CLASS: layout.class_col}
+        return {} if layout.class_col is None else {col.CLASS: layout.class_col}
     if layout.predicted:
-        return {ACTUAL: (layout.labels or model.columns)[0], PREDICTED: model.columns[0]}
-    return {ACTUAL: layout.labels[0]} if layout.labels else {}
+        return {col.ACTUAL: (layout.labels or model.columns)[0], col.PREDICTED: model.columns[0]}
+    return {col.ACTUAL: layout.labels[0]} if layout.labels else {}
 
 
 def required_columns(request: Request, models: Iterable[Model]) -> list[Column]:
@@ -104,8 +89,7 @@ def is_kept(request: Request, models: Iterable[Model]) -> Term | None:
         return None
     required = required_columns(request, models) if request.drops_missing else []
     labels = (_is_ignored(request, label) for label in request.layout.labels if request.ignored)
-    reasons = [*map(inputs.is_missing, required), *labels]
-    return ~any_of(reasons)
+    return ~any_of([*map(inputs.is_missing, required), *labels])
 
 
 def is_ignored_row(request: Request) -> Term | None:
@@ -159,11 +143,9 @@ def _kept_labels(request: Request, labels: Term) -> Term:
 
 def _is_valid(request: Request, prediction: Column) -> Term:
     layout, pos_label = request.layout, request.pos_label
-    if prediction.dtype == pl.Null:
-        return ~inputs.is_missing(prediction)
-    if layout.kind is Kind.SINGLE_LABEL:
+    if layout.kind is Kind.SINGLE_LABEL and prediction.dtype != pl.Null:
         return inputs.is_a_class(prediction)
-    if prediction.dtype == pl.Boolean:
+    if prediction.dtype in (pl.Null, pl.Boolean):
         return ~inputs.is_missing(prediction)
     value, labels = inputs.label(prediction), layout.labels[0]
     if labels.dtype == pl.Boolean:
@@ -193,12 +175,12 @@ def is_positive(column: Column, pos_label: Any) -> Term:
 def _binary_label(request: Request, model: Model, weight: Term) -> dict[Term, Term]:
     labels = request.layout.labels
     if request.layout.is_graded:
-        return {LABEL: ~inputs.is_missing(model.columns[0])}
+        return {col.LABEL: ~inputs.is_missing(model.columns[0])}
     if request.layout.is_soft:
         share = inputs.number(labels[0])
-        return {LABEL: share > 0, SHARE: share, WEIGHT: weight}
+        return {col.LABEL: share > 0, col.SHARE: share, col.WEIGHT: weight}
     # With no label, every row is read as a negative.
-    return {LABEL: is_positive(labels[0], request.pos_label) if labels else UNITY < 0}
+    return {col.LABEL: is_positive(labels[0], request.pos_label) if labels else UNITY < 0}
 
 
 def _score(request: Request, model: Model, column: Column) -> Term:

@@ -22,14 +22,14 @@ def parse_only(only: Any, layout: Layout) -> tuple[Any, ...] | None:
     if isinstance(only, str | int):
         only = [only]
     labels = parse_classes(list(only) if isinstance(only, Set) else only, "only").to_list()
-    if layout.classes is None:
+    if layout.class_names is None:
         assert layout.class_dtype is not None
         if strangers := [label for label in labels if not can_hold(layout.class_dtype, label)]:
             raise EvalError(
                 f"only names {listing(strangers)}, which labels of {layout.class_dtype} cannot be."
             )
         return tuple(labels)
-    names = (layout.classes if layout.names is None else layout.names).to_list()
+    names = layout.class_names.to_list()
     # A struct's fields can only be text, whatever the classes are.
     positions = {str(name): k for k, name in enumerate(names)} | dict(zip(names, count()))
     found = [positions.get(label, positions.get(str(label))) for label in labels]

@@ -115,10 +115,9 @@ class Layout:
     def declared_order(self) -> list[str]:
         """The order of an Enum of labels. It holds even where the predictions are plain text."""
         dtype = self.labels[0].dtype if self.labels else None
-        is_lost = (
-            isinstance(dtype, pl.Enum) and self.class_dtype == pl.String and self.classes is None
-        )
-        return list(dtype.categories) if is_lost and self.kind is Kind.SINGLE_LABEL else []  # type: ignore[union-attr]
+        is_inferred_text = self.class_dtype == pl.String and self.classes is None
+        applies = is_inferred_text and self.kind is Kind.SINGLE_LABEL
+        return list(dtype.categories) if applies and isinstance(dtype, pl.Enum) else []
 
     def two_valued(self, model: Model | None = None) -> list[Column]:
         """The columns that say yes or no: the labels, and one model's predictions or all."""
@@ -149,13 +148,12 @@ def parse_layout(
         )
     argument = "prediction" if predicted else "score"
     found, names_models = _models(source, argument, options["prediction"] if predicted else score)
-    named = {name: held for name, held, _ in found}
+    per_model = [columns for _, columns, _ in found]
     is_soft = isinstance(label, Soft)
-    labels = (
-        None if label is None else _held(source, "label", label.reference if is_soft else label)
-    )
+    reference = label.reference if is_soft else label
+    labels = None if label is None else _held(source, "label", reference)
     given, names = parse_ids(options.get("classes"))
-    by_class = [held for held in (*named.values(), labels) if isinstance(held, dict)]
+    by_class = [held for held in (*per_model, labels) if isinstance(held, dict)]
     classes = parse_classes(list(by_class[0])) if given is None and by_class else given
 
     label_columns = () if labels is None else _in_order(labels, classes, names)
@@ -168,27 +166,27 @@ def parse_layout(
         if named_score_dtypes(column) is None:
             require_numbers(source, "score", column)
 
-    spread = {_spans_classes(held) for held in named.values()}
+    spans = list(map(_spans_classes, per_model))
     class_col = options.get("class_col")
     if labels is None:  # then only a threshold, a mask or a prediction for each class can say so
         is_masked = options.get("missing") == "mask"
         has_threshold = options.get("threshold") is not None
-        multilabel = True in spread and (predicted or has_threshold or is_masked)
+        multilabel = any(spans) and (predicted or has_threshold or is_masked)
     else:
         multilabel = _spans_classes(labels)
     if is_soft:
-        if multilabel or True in spread or class_col is not None:
+        if multilabel or any(spans) or class_col is not None:
             raise EvalError("fe.soft is for a binary problem: one column of shares, and one score.")
         require_numbers(source, "label", label_columns[0])
         return Layout(Kind.BINARY, label_columns, parsed, names_models, predicted, is_soft=True)
     if class_col is not None:
-        if multilabel or True in spread:
+        if multilabel or any(spans):
             raise EvalError("With class_col, each row has one label and one score for its class.")
         class_col, kind = one_column(source, "class_col", class_col), Kind.LONG
-    elif multilabel or (True in spread and not predicted):
-        _require_a_value_per_class(argument, spread, classes, outputs[0])
+    elif multilabel or (any(spans) and not predicted):
+        _require_a_value_per_class(argument, spans, classes, outputs[0])
         kind = Kind.MULTILABEL if multilabel else Kind.SINGLE_LABEL
-    elif True in spread:
+    elif any(spans):
         raise EvalError("A prediction for each class needs a label for each class, too.")
     else:
         is_listed = given is not None or options.get("only") is not None
@@ -306,9 +304,9 @@ def _in_order(
 
 
 def _require_a_value_per_class(
-    argument: str, spread: set[bool], classes: pl.Series | None, first: Column
+    argument: str, spans: list[bool], classes: pl.Series | None, first: Column
 ) -> None:
-    if False in spread:
+    if not all(spans):
         raise EvalError(
             f"With several classes, every model's {argument} needs a value for each class:"
             " a mapping from class to column, or a list, array or struct column."

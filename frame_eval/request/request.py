@@ -1,9 +1,11 @@
 """The arguments that every method shares."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, Self
+
+import polars as pl
 
 from frame_eval.errors import EvalError, number, one_of
 from frame_eval.formula.binary import DEFAULT_THRESHOLD, Binary
@@ -11,14 +13,21 @@ from frame_eval.formula.classes import Binarization, Classes, per_class, per_gro
 from frame_eval.formula.columns import GROUP_THRESHOLD, ROW_THRESHOLD
 from frame_eval.formula.term import Term, as_term
 from frame_eval.request.classes import parse_only
-from frame_eval.request.invalid_rows import counts_invalid, parse_ignore, require_maskable
 from frame_eval.request.keys import Across, Keys, distinct_keys
-from frame_eval.request.labels import check_pos_label, plain, shared_dtype
+from frame_eval.request.labels import (
+    can_hold,
+    check_pos_label,
+    holds_labels,
+    item_dtype,
+    plain,
+    shared_dtype,
+)
 from frame_eval.request.layout import Kind, Layout, parse_layout
 from frame_eval.request.source import (
     Column,
     Source,
     as_list,
+    holding,
     is_number,
     one_column,
     require_numbers,
@@ -70,19 +79,18 @@ class Request:
     ) -> Self:
         averages = ["auto", "macro", "weighted", "micro", "samples", None]
         average = one_of("average", options.get("average", "auto"), averages)
-        missing = one_of(
-            "missing", options.get("missing", "raise"), ["raise", "drop", "mask", "unretrieved"]
-        )
+        policies = ["raise", "drop", "mask", "unretrieved"]
+        missing = one_of("missing", options.get("missing", "raise"), policies)
         layout = parse_layout(source, label, score, options, any_classes)
         _refuse_what_does_not_apply(layout, options)
         _refuse_what_labels_rule_out(layout, options)
-        only, is_ordered = (
-            parse_only(options.get("only"), layout),
-            options.get("classes") is not None,
-        )
-        layout = replace(layout, only=only, is_ordered=is_ordered)
-        if missing == "mask":
-            require_maskable(layout)
+        only = parse_only(options.get("only"), layout)
+        layout = replace(layout, only=only, is_ordered=options.get("classes") is not None)
+        if missing == "mask" and layout.kind not in (Kind.MULTILABEL, Kind.LONG):
+            raise EvalError(
+                'missing="mask" leaves out one class of a multilabel example. With one label an'
+                ' example, pass missing="drop".'
+            )
         if not layout.labels:
             average = None
         pos_label = plain(options.get("pos_label"))
@@ -103,27 +111,30 @@ class Request:
         )
         if per is not None and cluster is not None:
             raise EvalError("per already makes its values the units of an interval. Drop cluster.")
-        prevalence = options.get("prevalence")
         over = as_list(source, options.get("over"))
-        only_allows = layout.predicted and layout.kind is Kind.SINGLE_LABEL and average == "auto"
+        weight = weight and require_numbers(source, "weight", weight)
+        if (prevalence := options.get("prevalence")) is not None:
+            prevalence = number("prevalence", prevalence, 0, 1, ends=False)
+        is_binary = layout.kind is Kind.BINARY
+        is_default = layout.classes is None and not only and average == "auto"
+        may_be_binary = layout.predicted and layout.kind is Kind.SINGLE_LABEL and is_default
         return cls(
-            layout,
-            keys,
-            weight and require_numbers(source, "weight", weight),
-            cluster,
-            pos_label,
-            missing == "drop" or (missing == "mask" and layout.kind is Kind.LONG),
-            None if prevalence is None else number("prevalence", prevalence, 0, 1, ends=False),
-            parse_threshold(source, options.get("threshold"), layout, keys),
-            None if layout.kind is Kind.BINARY else "macro" if average == "auto" else average,
-            layout.kind is not Kind.BINARY
-            and not (only_allows and layout.classes is None and not only),
-            distinct_keys([c for item in over for c in source.columns(item)]),
-            isinstance(given, Counts) and weight is not None,
+            layout=layout,
+            keys=keys,
+            weight=weight,
+            cluster=cluster,
+            pos_label=pos_label,
+            drops_missing=missing == "drop" or (missing == "mask" and layout.kind is Kind.LONG),
+            prevalence=prevalence,
+            threshold=parse_threshold(source, options.get("threshold"), layout, keys),
+            average=None if is_binary else "macro" if average == "auto" else average,
+            declares_classes=not (is_binary or may_be_binary),
+            over=distinct_keys([c for item in over for c in source.columns(item)]),
+            has_counts=isinstance(given, Counts) and weight is not None,
             per=per,
             has_unretrieved=missing == "unretrieved",
-            ignored=parse_ignore(source, layout, options),
-            counts_invalid=counts_invalid(layout, options),
+            ignored=_parse_ignore(source, layout, options),
+            counts_invalid=_counts_invalid(layout, options),
             masks_missing=missing == "mask" and layout.kind is Kind.MULTILABEL,
             across=Across.parse(source, options, keys),
         )
@@ -131,13 +142,12 @@ class Request:
     @cached_property
     def binary(self) -> Binary:
         """The binary problem, for formulas."""
-        is_looked_up = isinstance(self.threshold, Lookup)
         return Binary(
-            self.weight is not None or self.layout.is_soft,
-            self.prevalence,
-            self._threshold_term,
-            is_looked_up,
-            self.has_counts or (self.layout.is_soft and self.weight is None),
+            weighted=self.weight is not None or self.layout.is_soft,
+            prevalence=self.prevalence,
+            threshold=self._threshold_term,
+            may_lack_threshold=isinstance(self.threshold, Lookup),
+            are_counts=self.has_counts or (self.layout.is_soft and self.weight is None),
             soft=self.layout.is_soft,
             scoring=self.layout.scoring,
             has_unretrieved=self.has_unretrieved,
@@ -234,3 +244,44 @@ def _refuse_what_labels_rule_out(layout: Layout, options: Mapping[str, Any]) -> 
             "An average is over the classes among the labels, and label=None has none. Leave"
             " average out, for a row per class."
         )
+
+
+def _parse_ignore(source: Source, layout: Layout, options: Mapping[str, Any]) -> tuple[Any, ...]:
+    if (ignore := options.get("ignore")) is None:
+        return ()
+    is_several = isinstance(ignore, Iterable) and not isinstance(ignore, str)
+    ignored = tuple(map(plain, ignore if is_several else [ignore]))
+    if not layout.labels:
+        raise EvalError("ignore names labels, and this call has none. Filter the frame instead.")
+    for column in layout.labels:
+        if holds_labels(column, layout.classes):
+            raise EvalError(
+                f"ignore leaves out a row by its label, and {column.name!r} lists several. For a"
+                " label of each token, explode the columns first."
+            )
+        dtype = item_dtype(column) if column.is_packed else column.dtype
+        for label in ignored:
+            if label is None or label != label:
+                raise EvalError('ignore takes labels. For null or NaN, pass missing="drop".')
+            if not can_hold(pl.String() if column.is_text else dtype, label):
+                raise EvalError(
+                    f"ignore={label!r} is not a possible label: {holding(source, column)}."
+                )
+    if (pos_label := options.get("pos_label")) in ignored:
+        raise EvalError(f"{pos_label!r} is both pos_label and in ignore, which leaves no positive.")
+    return ignored
+
+
+def _counts_invalid(layout: Layout, options: Mapping[str, Any]) -> bool:
+    if one_of("invalid", options.get("invalid", "raise"), ["raise", "wrong"]) == "raise":
+        return False
+    if layout.is_graded:
+        raise EvalError('invalid="wrong" is for prediction=. In correct=, fill nulls with False.')
+    if not layout.predicted or not layout.labels or layout.is_soft:
+        raise EvalError('invalid="wrong" needs prediction=, and a label to compare it with.')
+    if layout.kind is Kind.MULTILABEL:
+        raise EvalError(
+            'invalid="wrong" takes one prediction a row. With several labels, fill an invalid'
+            ' prediction with no label, or leave it out with missing="mask".'
+        )
+    return True

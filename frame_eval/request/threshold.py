@@ -8,16 +8,10 @@ from typing import Any
 import polars as pl
 
 from frame_eval.errors import EvalError, listing, number, unknown
+from frame_eval.request import saved
 from frame_eval.request.keys import Keys
 from frame_eval.request.labels import parse_classes
 from frame_eval.request.layout import Kind, Layout
-from frame_eval.request.saved import (
-    ROW_NUMBERS,
-    columns_of,
-    describes_keys,
-    misplaced_keys,
-    numbers_in,
-)
 from frame_eval.request.source import Column, Source, one_column, require_numbers
 
 TOP_SCORE_DECIDES = (
@@ -79,18 +73,17 @@ def parse_threshold(source: Source, threshold: Any, layout: Layout, keys: Keys) 
 
 
 def _from_table(table: pl.DataFrame, layout: Layout, keys: Keys) -> ThresholdTable:
-    columns = columns_of(table)
-    thresholds = numbers_in(_TABLE, columns, "threshold")
+    columns = saved.columns_of(table)
+    thresholds = saved.numbers_in(_TABLE, columns, "threshold")
     leading = table.columns[: table.columns.index("threshold")]
     named = [key for key in keys.columns if key.name in columns and key.name != "threshold"]
     matched = {key: columns.pop(key.name) for key in named}
     model = columns.pop("model", None)
-    grouping_id = None
-    if "grouping_id" in columns:
-        grouping_id = numbers_in(_TABLE, columns, "grouping_id")
-        del columns["grouping_id"]
+    has_ids = "grouping_id" in columns
+    grouping_id = saved.numbers_in(_TABLE, columns, "grouping_id") if has_ids else None
+    columns.pop("grouping_id", None)
     class_label = None if layout.kind is Kind.BINARY else columns.pop("class_label", None)
-    extra = [name for name in leading if name in columns and name not in ROW_NUMBERS]
+    extra = [name for name in leading if name in columns and name not in saved.ROW_NUMBERS]
     if extra:
         raise EvalError(
             f"The threshold table has a row for each {listing(extra)}, and this call does not."
@@ -113,9 +106,9 @@ def _in_order_of_bits(
     """The keys in the table's order or, if its columns were moved, in the call's."""
     as_saved = dict(sorted(keys.items(), key=lambda item: names.index(item[0].name)))
     for ordered in (as_saved, keys):
-        if describes_keys(grouping_id, list(ordered.values())):
+        if saved.describes_keys(grouping_id, list(ordered.values())):
             return ordered
-    raise misplaced_keys(_TABLE)
+    raise saved.misplaced_keys(_TABLE)
 
 
 def _require_no_lost_threshold(thresholds: pl.Series, feasible: pl.Series) -> None:

@@ -62,8 +62,7 @@ def maximise(likelihood: Likelihood, start: Array) -> Array:
 
 def _first_share(likelihood: Likelihood, at: Array, step: Array) -> Array:
     """How much of a step to try. Where the likelihood is almost straight, the whole is vast."""
-    share: Array = np.minimum((20 + 2 * likelihood.reach(at)) / likelihood.reach(step), 1)
-    return share
+    return np.asarray(np.minimum((20 + 2 * likelihood.reach(at)) / likelihood.reach(step), 1))
 
 
 def logistic_fit(method: str, segments: Segments, x: Array, pos: Array, neg: Array) -> Array:
@@ -97,9 +96,8 @@ class _Logistic:
 
     def of_groups(self, kept: Array) -> "_Logistic":
         rows = np.repeat(kept, self.sizes)
-        return _Logistic(
-            self.method, self.x[rows], self.pos[rows], self.neg[rows], self.sizes[kept]
-        )
+        x, pos, neg = self.x[rows], self.pos[rows], self.neg[rows]
+        return _Logistic(self.method, x, pos, neg, self.sizes[kept])
 
     def start(self) -> Array:
         base_odds = np.log(self._sum(self.pos)) - np.log(self._sum(self.neg))
@@ -111,8 +109,7 @@ class _Logistic:
 
     def reach(self, step: Array) -> Array:
         ends = self.x[np.stack([self.starts, self.starts + self.sizes - 1])]
-        reach: Array = np.abs(step[0] + step[1] * ends).max(axis=0)
-        return reach
+        return np.asarray(np.abs(step[0] + step[1] * ends).max(axis=0))
 
     def newton(self, parameters: Array) -> tuple[Array, Array]:
         # In place, since making an array takes as long as filling it.
@@ -146,8 +143,7 @@ class _Logistic:
 
     @cached_property
     def _weight(self) -> Array:
-        weight: Array = self.pos + self.neg
-        return weight
+        return np.asarray(self.pos + self.neg)
 
     def _sum(self, per_row: Array) -> Array:
         return np.add.reduceat(per_row, self.starts, dtype=float)
@@ -169,10 +165,8 @@ def isotonic_blocks(segments: Segments, pos: Array, neg: Array) -> Array:
     relative = weight / segments.broadcast(segments.reduce("max", weight))
     # With each group shifted below the one before, one call fits all and none pools with another.
     shifted = pos / weight - 2.0 * segments.group
-    starts = isotonic_regression(shifted, weights=relative.clip(1e-300), increasing=False).blocks[
-        :-1
-    ]
-    starts = np.unique(starts)
+    fit = isotonic_regression(shifted, weights=relative.clip(1e-300), increasing=False)
+    starts = np.unique(fit.blocks[:-1])
     rate = np.add.reduceat(pos, starts) / np.add.reduceat(weight, starts)
     is_first = np.zeros(len(pos) + 1, bool)
     is_first[starts[1:][~np.isclose(rate[1:], rate[:-1], rtol=1e-12, atol=0)]] = True

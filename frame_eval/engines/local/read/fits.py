@@ -11,7 +11,7 @@ from frame_eval.engines.local.read.saved import match_key, match_rows
 from frame_eval.engines.local.spellings import check_unlisted, warn
 from frame_eval.errors import EvalError, listing
 from frame_eval.formula.operations import Array
-from frame_eval.request.calibration_table import CalibrationTable
+from frame_eval.request.saved import CalibrationTable
 
 _TABLE = "calibration table"
 

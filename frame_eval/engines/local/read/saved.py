@@ -15,6 +15,7 @@ from frame_eval.request.keys import Keys
 from frame_eval.request.source import TEXT, Column
 from frame_eval.request.threshold import ThresholdTable
 
+_TABLE = "threshold table"
 # What pandas' read_csv turns into a null unless told otherwise.
 _READ_AS_NULL = [
     *("", "NA", "N/A", "n/a", "<NA>", "#N/A", "#NA", "#N/A N/A", "None", "NULL", "null"),
@@ -97,9 +98,6 @@ def _parsed(text: pl.Series, dtype: pl.DataType, strict: bool) -> pl.Series:
     return text.cast(dtype, strict=strict)
 
 
-_TABLE = "threshold table"
-
-
 def has_grouping_set(table: ThresholdTable, keys: Keys, grouping_set: frozenset[Column]) -> bool:
     return _in_grouping_set(table, keys, grouping_set).any()
 
@@ -136,10 +134,8 @@ def look_up(
     if table.class_label is not None:
         ours, theirs = match_key(_TABLE, "class_label", classes, table.class_label.filter(applies))
         is_needed = are_chosen(problems.examples.layout, classes)
-        if (
-            table.is_mapping
-            and (absent := classes.filter(is_needed & ~np.isin(ours, theirs))).len()
-        ):
+        absent = classes.filter(is_needed & ~np.isin(ours, theirs))
+        if table.is_mapping and len(absent):
             raise EvalError(f"threshold has no value for the class {listing(absent)}. Add it.")
         pairs.append((ours[problems.class_of_slot], theirs))
 
