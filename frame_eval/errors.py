@@ -10,7 +10,7 @@ Option = TypeVar("Option")
 
 _LONGEST_MESSAGE, _LONGEST_VALUE = 990, 100
 # What other libraries and fields call our names. Spelling alone would not lead to these.
-_OTHER_NAMES = {
+_SYNONYMS = {
     "average_precision": ("pr_auc", "auc_pr", "auprc", "aupr", "map", "average_precision_score"),
     "roc_auc": ("auroc", "auc_roc", "roc", "roc_auc_score", "c_statistic"),
     "log_loss": ("cross_entropy", "ce", "nll"),
@@ -56,33 +56,35 @@ def listing(values: Iterable[object], most: int = 8) -> str:
 def unknown(kind: str, name: object, valid: Iterable[object]) -> EvalError:
     """The error for a wrong name. It suggests a valid one only where one alone fits."""
     choices = list(valid)
-    meant = _meant(_bare(name), choices)
-    hint = f" Did you mean {listing(meant)}?" if len(meant) == 1 else ""
+    suggestions = _suggestions(_normalized(name), choices)
+    hint = f" Did you mean {listing(suggestions)}?" if len(suggestions) == 1 else ""
     rest = f"Choose from: {listing(choices, 20)}." if choices else "There is none to choose from."
     return EvalError(f"Unknown {kind} {listing([name])}.{hint} {rest}")
 
 
-def _meant(typed: str, choices: list[object]) -> list[object]:
+def _suggestions(typed: str, choices: list[object]) -> list[object]:
     return (
-        [c for c in choices if typed == _bare(c)]
-        or [c for c in choices if typed in map(_bare, _OTHER_NAMES.get(str(c), ()))]
-        or [c for c in choices if _is_slip(typed, _bare(c))]
+        [c for c in choices if typed == _normalized(c)]
+        or [c for c in choices if typed in map(_normalized, _SYNONYMS.get(str(c), ()))]
+        or [c for c in choices if _is_typo(typed, _normalized(c))]
     )
 
 
-def _bare(name: object) -> str:
+def _normalized(name: object) -> str:
     return re.sub(r"[\s_-]", "", str(name)).casefold()
 
 
-def _is_slip(typed: str, name: str) -> bool:
+def _is_typo(typed: str, name: str) -> bool:
     """Whether one letter was added, lost, changed or moved."""
     longest = max(len(typed), len(name))
     if abs(len(typed) - len(name)) > 1 or longest > _LONGEST_VALUE:
         return False
     if longest < 5:  # with another letter, a short name is another word: "mae" is not "mce"
         return set(typed) == set(name)
-    ours, theirs = ({s[:i] + s[i + 1 :] for i in range(len(s) + 1)} for s in (typed, name))
-    return not ours.isdisjoint(theirs)
+    typed_deletions, name_deletions = (
+        {s[:i] + s[i + 1 :] for i in range(len(s) + 1)} for s in (typed, name)
+    )
+    return not typed_deletions.isdisjoint(name_deletions)
 
 
 def one_of(kind: str, value: Option, valid: Sequence[object]) -> Option:

@@ -66,14 +66,14 @@ class RowRules:
         self._request, self._kept = request, kept
         # The label that is not positive, or null where the rows do not show it.
         self.negative_label: Term | None = None
-        self.rules = list(self._all(model, requirements))
+        self.rules = list(self._rules(model, requirements))
 
     @classmethod
     def of_input(cls, request: Request, model: Model, requirements: InputRequirements) -> Self:
         """For an engine that checks the rows before it drops any."""
         return cls(request, model, requirements, examples.is_kept(request, [model]))
 
-    def _all(self, model: Model, requirements: InputRequirements) -> Iterator[Rule]:
+    def _rules(self, model: Model, requirements: InputRequirements) -> Iterator[Rule]:
         request, layout = self._request, self._request.layout
         if not request.drops_missing:
             yield from map(self._missing, examples.required_columns(request, [model]))
@@ -82,13 +82,13 @@ class RowRules:
         for alike in [[c] for c in two_valued] if layout.kind is Kind.MULTILABEL else [two_valued]:
             yield from self._two_labels(alike)
         if layout.is_soft:
-            yield self._shares(layout.labels[0])
+            yield self._soft_labels(layout.labels[0])
         if request.weight is not None:
             yield from self._weights(request.weight)
         for score in () if layout.predicted else model.columns:
             yield from self._scores(score, model, requirements.ranges)
         if layout.is_graded:
-            yield self._grades(model.columns[0])
+            yield self._correctness(model.columns[0])
         for labels in filter(self._is_checked, examples.class_columns(request, model).values()):
             yield from self._classes(labels)
         if request.counts_invalid and layout.kind is Kind.SINGLE_LABEL and layout.names is not None:
@@ -107,7 +107,7 @@ class RowRules:
             values.filter(~examples.is_masked(request, column)) if request.masks_missing else values
         )
 
-    def _way_out(self, column: Column) -> str:
+    def _remedy(self, column: Column) -> str:
         """The argument that takes a label or a prediction that is no class."""
         layout = self._request.layout
         if column in layout.labels:
@@ -117,7 +117,7 @@ class RowRules:
     def _count(self, condition: Term) -> Term:
         return (condition if self._kept is None else self._kept & condition).sum()
 
-    def _ends(self, values: Term) -> tuple[Term, Term]:
+    def _min_max(self, values: Term) -> tuple[Term, Term]:
         kept = values if self._kept is None else values.filter(self._kept)
         return kept.min(), kept.max()
 
@@ -132,57 +132,61 @@ class RowRules:
             more = messages.INVALID
         if any(column in model.columns for model in layout.models if model.has_named_scores):
             more += messages.TOP_K
-        return Rule(rows > 0, lambda found: message(column.name, found) + more, [rows])
+        return Rule(rows > 0, lambda count: message(column.name, count) + more, [rows])
 
-    def _grades(self, correct: Column) -> Rule:
+    def _correctness(self, correct: Column) -> Rule:
         values = inputs.number(correct)
-        low, high = self._ends(values.filter((values != 0) & (values != 1)))
+        low, high = self._min_max(values.filter((values != 0) & (values != 1)))
         message = partial(messages.not_right_or_wrong, correct.name)
         return Rule(is_not_null(low), message, [Labels(low, high, False)])
 
     def _two_labels(self, columns: list[Column]) -> Iterator[Rule]:
         """There are two labels at most if the least and the greatest negative one agree."""
-        pos_label, ends = self._request.pos_label, list[Term]()
+        pos_label, extremes = self._request.pos_label, list[Term]()
         for labels in columns:
             name, label = labels.name, self._unmasked(inputs.label(labels), labels)
             is_text = inputs.holds_text(labels, pos_label)
             is_number = inputs.holds_numbers(labels, pos_label)
             may_be_grades = is_number and not self._request.layout.predicted
-            more = (messages.GRADES if may_be_grades else "") + self._way_out(labels)
+            more = (messages.GRADES if may_be_grades else "") + self._remedy(labels)
             too_many = partial(messages.too_many_labels, name, pos_label, more=more)
-            ends += self._ends(label.filter(~examples.is_positive(labels, pos_label)))
-            low, high = ends if len(ends) == 2 else (apply(f, *ends) for f in ("least", "greatest"))
+            extremes += self._min_max(label.filter(~examples.is_positive(labels, pos_label)))
+            low, high = (
+                extremes
+                if len(extremes) == 2
+                else (apply(f, *extremes) for f in ("least", "greatest"))
+            )
             self.negative_label, is_broken = low, low != high
             if pos_label is None:
                 is_broken |= (low != 0) & (low != -1)
             if is_number and not labels.dtype.is_integer():
                 is_fraction = (low != low.floor()) | (high != high.floor())
-                found = Labels(low, high, False)
-                yield Rule(is_broken & is_fraction, partial(messages.continuous, name), [found])
+                offenders = Labels(low, high, False)
+                yield Rule(is_broken & is_fraction, partial(messages.continuous, name), [offenders])
             if labels.dtype == pl.Null and is_number:  # of unknown type, so it may hold text
-                words = self._ends(inputs.text(labels).filter(~is_not_null(label)))
+                words = self._min_max(inputs.text(labels).filter(~is_not_null(label)))
                 yield Rule(is_not_null(words[0]), too_many, [Labels(*words, True)])
             if is_text:
                 for a, b in ((literal(pos_label), low), (literal(pos_label), high), (low, high)):
-                    is_twin = (a != b) & (folded(a) == folded(b))
-                    yield Rule(is_twin, partial(messages.spellings, name), [Labels(a, b, True)])
+                    is_variant = (a != b) & (folded(a) == folded(b))
+                    yield Rule(is_variant, partial(messages.spellings, name), [Labels(a, b, True)])
             yield Rule(is_broken, too_many, [Labels(low, high, is_text)])
 
-    def _shares(self, label: Column) -> Rule:
-        low, high = self._ends(inputs.number(label))
+    def _soft_labels(self, label: Column) -> Rule:
+        low, high = self._min_max(inputs.number(label))
         reason = "fe.soft takes shares within [0, 1]. Divide votes by their number."
         message = partial(messages.out_of_range, label.name, reason)
         return Rule((low < 0) | (high > 1), message, [low, high])
 
     def _weights(self, weight: Column) -> Iterator[Rule]:
-        low, high = self._ends(inputs.number(weight))
+        low, high = self._min_max(inputs.number(weight))
         yield Rule(low < 0, partial(messages.bad_weight, weight.name), [low])
         yield Rule(high == math.inf, partial(messages.bad_weight, weight.name), [high])
         if self._request.has_counts:
             counts = inputs.number(weight)
-            is_odd = (counts != counts.floor()) | (counts > MAX_EXACT_INTEGER)
-            example, _ = self._ends(counts.filter(is_odd))
-            yield Rule(self._count(is_odd) > 0, partial(messages.bad_count, weight.name), [example])
+            is_bad = (counts != counts.floor()) | (counts > MAX_EXACT_INTEGER)
+            example, _ = self._min_max(counts.filter(is_bad))
+            yield Rule(self._count(is_bad) > 0, partial(messages.bad_count, weight.name), [example])
         is_extreme = (high > 0) & ((high < WEIGHT_RANGE[0]) | (high > WEIGHT_RANGE[1]))
         yield Rule(is_extreme, partial(messages.extreme_weight, weight.name), [high])
 
@@ -190,10 +194,10 @@ class RowRules:
         if not (score.dtype.is_float() or score.dtype == pl.Boolean):
             # A column of unknown type is compared as floats, which round the limit + 1 down.
             limit = MAX_EXACT_INTEGER - 1 if score.dtype == pl.Null else MAX_EXACT_INTEGER
-            low, high = self._ends(inputs.exact(score))
+            low, high = self._min_max(inputs.exact(score))
             yield Rule(low < literal(-limit), partial(messages.inexact_integer, score.name), [low])
             yield Rule(high > literal(limit), partial(messages.inexact_integer, score.name), [high])
-        values = self._unmasked(examples.given_score(self._request, score), score)
+        values = self._unmasked(examples.raw_score(self._request, score), score)
         for allowed in ranges:
             if allowed.of_probabilities and model.scale is Scale.LOGITS:
                 yield from self._sigmoids(score, model, allowed)
@@ -201,7 +205,7 @@ class RowRules:
             least, greatest = (inputs.rounded_as(score, end) for end in (allowed.low, allowed.high))
             rows = self._count((values < least) | (values > greatest))
             message = partial(messages.out_of_range, score.name, allowed.reason)
-            yield Rule(rows > 0, message, self._ends(values))
+            yield Rule(rows > 0, message, self._min_max(values))
 
     def _sigmoids(self, score: Column, model: Model, allowed: ScoreRange) -> Iterator[Rule]:
         if allowed.low <= 0 and allowed.high >= 1:
@@ -211,7 +215,7 @@ class RowRules:
         values = sigmoid(self._unmasked(inputs.number(score), score))
         rows = self._count((values < allowed.low) | (values > allowed.high))
         message = partial(messages.out_of_range, f"sigmoid({score.name})", allowed.reason)
-        yield Rule(rows > 0, message, self._ends(values))
+        yield Rule(rows > 0, message, self._min_max(values))
 
     def _softmax(self, model: Model) -> Rule:
         top = apply("greatest", *map(inputs.number, model.columns))
@@ -220,18 +224,20 @@ class RowRules:
 
     def _classes(self, labels: Column) -> Iterator[Rule]:
         classes, label = self._request.layout.classes, inputs.label(labels)
-        is_stranger = is_not_null(label) if classes is None else ~inputs.is_a_class(labels)
+        is_unknown = is_not_null(label) if classes is None else ~inputs.is_a_class(labels)
         if labels.dtype.is_float() or labels.dtype.is_decimal():
-            is_fraction = is_stranger & (inputs.number(labels) != inputs.number(labels).floor())
-            found = Labels(*self._ends(label.filter(is_fraction)), False)
+            is_fraction = is_unknown & (inputs.number(labels) != inputs.number(labels).floor())
+            offenders = Labels(*self._min_max(label.filter(is_fraction)), False)
             message = partial(messages.continuous, labels.name)
-            yield Rule(self._count(is_fraction) > 0, message, [found])
+            yield Rule(self._count(is_fraction) > 0, message, [offenders])
         if classes is not None:
-            found = Labels(*self._ends(inputs.text(labels).filter(is_stranger)), labels.is_text)
+            offenders = Labels(
+                *self._min_max(inputs.text(labels).filter(is_unknown)), labels.is_text
+            )
             is_mapped = self._request.layout.names is not None
-            more = (messages.MAPPING if is_mapped else "") + self._way_out(labels)
+            more = (messages.MAPPING if is_mapped else "") + self._remedy(labels)
             message = partial(messages.unknown_class, labels.name, classes, more=more)
-            yield Rule(self._count(is_stranger) > 0, message, [found])
+            yield Rule(self._count(is_unknown) > 0, message, [offenders])
 
     def _names_for_ids(self, prediction: Column, names: pl.Series) -> Rule:
         """A stray name is an invalid answer. More names than ids are a mix-up of the two."""
@@ -244,7 +250,7 @@ class RowRules:
     def _sums(self, model: Model, needed_by: str) -> Rule:
         total = apply("total", *map(inputs.number, model.columns))
         is_off = (total - 1).abs() > SUM_TOLERANCE + 1e-9
-        rows, (example, _) = self._count(is_off), self._ends(total.filter(is_off))
+        rows, (example, _) = self._count(is_off), self._min_max(total.filter(is_off))
         message = partial(messages.not_summing_to_one, model.name, needed_by)
         return Rule(rows > 0, message, [rows, example])
 
@@ -256,10 +262,10 @@ def class_rules(request: Request) -> Iterator[Rule]:
         return
     first, *_ = examples.class_columns(request, layout.models[0]).values()
     if first.is_text:
-        is_twin = CLASS_LABEL != FIRST_SPELLING
-        twin = CLASS_LABEL.filter(is_twin).min()
-        found = Labels(FIRST_SPELLING.filter(CLASS_LABEL == twin).min(), twin, True)
-        yield Rule(is_not_null(twin), partial(messages.spellings, first.name), [found])
+        is_variant = CLASS_LABEL != FIRST_SPELLING
+        variant = CLASS_LABEL.filter(is_variant).min()
+        offenders = Labels(FIRST_SPELLING.filter(CLASS_LABEL == variant).min(), variant, True)
+        yield Rule(is_not_null(variant), partial(messages.spellings, first.name), [offenders])
     for label in layout.only or ():
         is_absent = ((CLASS_LABEL == literal(label)).sum() == 0) & (IS_ACTUAL.sum() > 0)
         yield Rule(is_absent, partial(messages.absent_class, first.name, label))
@@ -267,10 +273,10 @@ def class_rules(request: Request) -> Iterator[Rule]:
     for model in range(len(layout.models)) if predicts_labels else ():
         sides = IS_ACTUAL, is_predicted_by(model)
         # With two classes in all, a model may simply be wrong every time.
-        is_apart = ((sides[0] & sides[1]).sum() == 0) & ((sides[0] | sides[1]).sum() > 2)
+        are_disjoint = ((sides[0] & sides[1]).sum() == 0) & ((sides[0] | sides[1]).sum() > 2)
         labels = [CLASS_LABEL.filter(side) for side in sides]
         both = [Labels(side.min(), side.max(), first.is_text) for side in labels]
-        yield Rule(is_apart, partial(messages.two_vocabularies, first.name), both)
+        yield Rule(are_disjoint, partial(messages.two_vocabularies, first.name), both)
 
 
 def class_sources(request: Request) -> Iterator[tuple[Column, Term | None, Term]]:

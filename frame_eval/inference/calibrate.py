@@ -22,7 +22,7 @@ from frame_eval.formula.logistic import log_odds
 from frame_eval.formula.operations import Array
 from frame_eval.formula.scoring import LARGEST_EXPONENT, Scale
 from frame_eval.formula.steps import calculate
-from frame_eval.inference.fit_calibration import furthest_below, logits_of
+from frame_eval.inference.fit_calibration import least_finite_logit, logits_of
 from frame_eval.queries.query import Output, Query
 from frame_eval.queries.shapes import PerRow
 from frame_eval.request.keys import Keys
@@ -55,9 +55,9 @@ def calibrate(
         outputs = [outputs[0]._replace(name=name)]
 
     def compute(rows: Input) -> list[pl.Series]:
-        read = CalibrationTable.parse(table.lazy().collect(), request.layout, request.keys)
-        found = zip(layouts, _calibrated(request, read, rows), strict=True)
-        return [column for layout, values in found for column in layout.columns(values)]
+        parsed = CalibrationTable.parse(table.lazy().collect(), request.layout, request.keys)
+        results = zip(layouts, _calibrated(request, parsed, rows), strict=True)
+        return [column for layout, values in results for column in layout.columns(values)]
 
     requirements = InputRequirements(labels=False)
     return Query(request, PerRow("calibrate", compute), outputs, requirements, by_class=False)
@@ -112,32 +112,32 @@ def _calibrated(request: Request, table: CalibrationTable, rows: Input) -> Itera
     requirements = [
         InputRequirements(_ranges(table, model), sums_to_one, labels=False) for model in models
     ]
-    for model, own in zip(models, requirements, strict=True):
-        require_met(own.ranges, request.layout.of_model(model).scoring)
+    for model, required in zip(models, requirements, strict=True):
+        require_met(required.ranges, request.layout.of_model(model).scoring)
     per_model = read_problems(request, rows, requirements)
     for model, (data, problems) in zip(models, per_model, strict=True):
         finder = FitFinder(table, data.key_values(data.groups), data.classes)
         examples = problems.examples
         scores, slots = _scores_and_slots(problems)
-        is_wanted = np.zeros(problems.slots, bool)
+        is_needed = np.zeros(problems.slots, bool)
         for of_class in slots:
-            is_wanted[of_class] = True
-        fits = finder.find(model.name, problems, is_wanted)
-        found = np.full((len(scores), rows.height), np.nan)
+            is_needed[of_class] = True
+        fits = finder.find(model.name, problems, is_needed)
+        calibrated = np.full((len(scores), rows.height), np.nan)
         kept = slice(None) if examples.rows is None else examples.rows
         if is_softmax:
             from scipy.special import softmax
 
             logits = logits_of(examples)
-            _warn_if_cut_short(model, fits, slots[0], furthest_below(logits))
+            _warn_if_cut_short(model, fits, slots[0], least_finite_logit(logits))
             logits.clip(-LARGEST_EXPONENT, out=logits)
-            found[:, kept] = softmax(fits.values[1, fits.first[slots[0]]] * logits, 0)
+            calibrated[:, kept] = softmax(fits.values[1, fits.first[slots[0]]] * logits, 0)
         else:
             for k, (score, slot) in enumerate(zip(scores, slots, strict=True)):
                 if not table.has_knots:
                     _warn_if_cut_short(model, fits, slot, score)
-                found[k, kept] = _mapped(problems, fits, table.has_knots, score, slot)
-        yield found
+                calibrated[k, kept] = _apply_fits(problems, fits, table.has_knots, score, slot)
+        yield calibrated
 
 
 def _warn_if_cut_short(model: Model, fits: Fits, slots: Array, logits: Array) -> None:
@@ -152,13 +152,13 @@ def _ranges(table: CalibrationTable, model: Model) -> tuple[ScoreRange, ...]:
     if not table.has_knots:
         return (probabilities_for("calibrate"),)
     knots = table.fits[0, table.has_fit & table.is_of(model.name)]
-    are_any_scores = ((knots < 0) | (knots > 1)).any()
-    if are_any_scores and model.scale is Scale.LOGITS:
+    has_raw_scores = ((knots < 0) | (knots > 1)).any()
+    if has_raw_scores and model.scale is Scale.LOGITS:
         raise EvalError(
             "The calibration table has knots outside [0, 1], so it was not fitted with fe.logits."
             f" Pass {model.name!r} as it was passed then."
         )
-    if are_any_scores or not knots.size:
+    if has_raw_scores or not knots.size:
         return ()
     reason = "the calibration table was fitted on scores within [0, 1]. Wrap logits in fe.logits."
     return (ScoreRange(0, 1, reason, of_probabilities=True),)
@@ -172,7 +172,9 @@ def _scores_and_slots(problems: Problems) -> tuple[list[Array], list[Array]]:
     return [columns[score_of(k)] for k in classes], [first + k for k in classes]
 
 
-def _mapped(problems: Problems, fits: Fits, has_knots: bool, scores: Array, slots: Array) -> Array:
+def _apply_fits(
+    problems: Problems, fits: Fits, has_knots: bool, scores: Array, slots: Array
+) -> Array:
     from scipy.special import expit
 
     scoring = problems.examples.layout.scoring
@@ -196,9 +198,9 @@ def _interpolated(x: Array, values: Array, first: Array, last: Array) -> Array:
         below = np.where(knots[trial] <= x, trial, below)
     above = np.minimum(below + 1, last)
     with np.errstate(all="ignore"):
-        share = np.fmin((x - knots[below]) / (knots[above] - knots[below]), 1)
-    share[x <= knots[below]] = 0
-    return np.asarray(probability[below] + share * (probability[above] - probability[below]))
+        fraction = np.fmin((x - knots[below]) / (knots[above] - knots[below]), 1)
+    fraction[x <= knots[below]] = 0
+    return np.asarray(probability[below] + fraction * (probability[above] - probability[below]))
 
 
 @dataclass(frozen=True, eq=False)
@@ -239,12 +241,12 @@ class NewColumns:
 def _dtype(layout: Layout, model: Model) -> Any:
     if layout.classes is None or layout.class_names is None or layout.class_col is not None:
         return pl.Float64
-    given: Any = model.columns[0].dtype
+    original: Any = model.columns[0].dtype
     if not model.columns[0].is_packed:  # a struct, whose fields are the classes' names or ids
         named = zip(model.columns, layout.class_names, layout.classes, strict=True)
         fields = (name if c.name.endswith(f".{name}") else id_ for c, name, id_ in named)
         return pl.Struct(dict.fromkeys(map(str, fields), pl.Float64))
     item: Any = pl.Float64
-    if isinstance(given.inner, pl.Struct):
-        item = pl.Struct({"label": given.inner.to_schema()["label"], "score": pl.Float64})
-    return pl.Array(item, len(layout.classes)) if isinstance(given, pl.Array) else pl.List(item)
+    if isinstance(original.inner, pl.Struct):
+        item = pl.Struct({"label": original.inner.to_schema()["label"], "score": pl.Float64})
+    return pl.Array(item, len(layout.classes)) if isinstance(original, pl.Array) else pl.List(item)

@@ -44,14 +44,14 @@ def _table(
     engine.require_few_cells([(parts.slots, "levels of groups"), (binning.count, "bins")])
     # The slot of the whole group, and so of the reference, behind each level's.
     slot = split.group_of_part[parts.group_of_slot] * problems.classes + parts.class_of_slot
-    own, reference = (_DistinctScores.of(side, request, binning) for side in (parts, pooled))
-    above = reference.first_from(slot[own.slot], own.score)
-    bins, reference_bins, width = own.bin, reference.bin, max(binning.count, 3)
+    current, reference = (_DistinctScores.of(side, request, binning) for side in (parts, pooled))
+    above = reference.search_sorted(slot[current.slot], current.score)
+    bins, reference_bins, width = current.bin, reference.bin, max(binning.count, 3)
     if not binning.edges and binning.count > 1:
-        bins, reference_bins = _quantile_bins(own, reference, slot[own.slot], above)
-    held, squares = own.histogram(bins, width)
-    expected, more = (values[slot] for values in reference.histogram(reference_bins, width))
-    is_bin = held + expected > 0
+        bins, reference_bins = _quantile_bins(current, reference, slot[current.slot], above)
+    observed, squares = current.histogram(bins, width)
+    expected, ref_squares = (values[slot] for values in reference.histogram(reference_bins, width))
+    is_bin = observed + expected > 0
     count = is_bin.sum(axis=1)
 
     mean = per_class(request.binary.mean(request.binary.scoring.own(SCORE)))
@@ -64,15 +64,15 @@ def _table(
         dropped = request.masked_cells() if is_masked else request.row_count(dropped=True)
         columns["n_dropped"] = engine.evaluate(parts, [dropped], by_class=True)[0]
     with np.errstate(invalid="ignore", divide="ignore"):
-        sizes = held.sum(axis=1), expected.sum(axis=1)
-        found_values = {
-            "psi": _psi(held, expected, is_bin),
+        sizes = observed.sum(axis=1), expected.sum(axis=1)
+        statistics = {
+            "psi": _psi(observed, expected, is_bin),
             "psi_floor": (count - 1) * (1 / sizes[0] + 1 / sizes[1]),
-            "ks": _ks(own, reference, slot[own.slot], above),
-            "p_value": _chi_square(held, held + expected, squares + more),
+            "ks": _ks(current, reference, slot[current.slot], above),
+            "p_value": _chi_square(observed, observed + expected, squares + ref_squares),
         }
     has_both = (sizes[0] > 0) & (sizes[1] > 0)
-    columns |= {name: np.where(has_both, values, np.nan) for name, values in found_values.items()}
+    columns |= {name: np.where(has_both, values, np.nan) for name, values in statistics.items()}
     columns[engine.LEVEL] = split.level_of_part[parts.group_of_slot]
     kept = ~is_reference[parts.group_of_slot]
     return slot[kept], {name: values[kept] for name, values in columns.items()}
@@ -102,15 +102,15 @@ class _DistinctScores:
         weight = s.pos + s.neg
         terms = [s.threshold, s.passed / s.n, (s.passed + weight) / s.n]
         terms += [weight, squared.pos + squared.neg, index, binning.is_dominant_top(s)]
-        slot, found = engine.tabulate(problems, terms, weight > 0)
+        slot, columns = engine.tabulate(problems, terms, weight > 0)
         order = len(slot) - 1 - np.argsort(slot[::-1], kind="stable")
-        return cls(Segments.of(slot, problems.slots), slot[order], *(v[order] for v in found))
+        return cls(Segments.of(slot, problems.slots), slot[order], *(v[order] for v in columns))
 
-    def first_from(self, slot: Array, score: Array) -> Array:
+    def search_sorted(self, slot: Array, score: Array) -> Array:
         """The row of the slot's least score that is no lower, or else the row past its last."""
         if self.segments.count == 1:
             return np.searchsorted(self.score, score)
-        return np.searchsorted(_pairs(self.slot, self.score), _pairs(slot, score))
+        return np.searchsorted(_sort_keys(self.slot, self.score), _sort_keys(slot, score))
 
     def histogram(self, bins: Array, count: int) -> tuple[Array, Array]:
         """Each bin's weight and squared weights, with each slot scaled to its effective rows."""
@@ -125,12 +125,12 @@ class _DistinctScores:
 
 
 def _quantile_bins(
-    own: _DistinctScores, reference: _DistinctScores, slot: Array, above: Array
+    current: _DistinctScores, reference: _DistinctScores, slot: Array, above: Array
 ) -> tuple[Array, Array]:
     """The bins of each side's scores, by the reference's quantiles."""
     # A bin ends at its greatest score in the reference, and the last one is open.
     top = np.maximum(reference.segments.offsets[slot + 1] - 1, 0)
-    own_bins = np.append(reference.bin, 0)[np.minimum(above, top)]
+    current_bins = np.append(reference.bin, 0)[np.minimum(above, top)]
     # A dominant top score is a bin of its own, between one for lower and one for higher scores.
     ties = np.full(reference.segments.count, np.nan)
     rows = np.flatnonzero(reference.is_dominant_top)
@@ -140,41 +140,43 @@ def _quantile_bins(
         return np.select([score < tie, score == tie, score > tie], [0, 1, 2], ordinary)
 
     reference_bins = around(ties[reference.slot], reference.score, reference.bin)
-    return around(ties[slot], own.score, own_bins), reference_bins
+    return around(ties[slot], current.score, current_bins), reference_bins
 
 
-def _pairs(slot: Array, score: Array) -> Array:
+def _sort_keys(slot: Array, score: Array) -> Array:
     """NumPy orders complex numbers by their real part, and then by the imaginary one."""
     pairs = slot.astype(complex)
     pairs.imag = score
     return pairs
 
 
-def _ks(own: _DistinctScores, reference: _DistinctScores, slot: Array, above: Array) -> Array:
+def _ks(current: _DistinctScores, reference: _DistinctScores, slot: Array, above: Array) -> Array:
     """A level's curve is flat between its own scores, so the widest gap is beside one of those."""
     is_within = above < reference.segments.offsets[slot + 1]
     score, below, up_to = (
         np.where(is_within, np.append(values, 1)[above], 1)
         for values in (reference.score, reference.below, reference.up_to)
     )
-    up_to = np.where(score == own.score, up_to, below)
-    return own.segments.reduce("max", np.maximum(abs(own.below - below), abs(own.up_to - up_to)))
+    up_to = np.where(score == current.score, up_to, below)
+    return current.segments.reduce(
+        "max", np.maximum(abs(current.below - below), abs(current.up_to - up_to))
+    )
 
 
-def _psi(held: Array, expected: Array, is_bin: Array) -> Array:
-    padded = [np.where(is_bin, rows + 0.5, 0) for rows in (held, expected)]
+def _psi(observed: Array, expected: Array, is_bin: Array) -> Array:
+    padded = [np.where(is_bin, rows + 0.5, 0) for rows in (observed, expected)]
     now, before = (rows / rows.sum(axis=1, keepdims=True) for rows in padded)
     return np.asarray(((now - before) * np.log(now / before)).sum(axis=1, where=is_bin))
 
 
-def _chi_square(held: Array, both: Array, squares: Array) -> Array:
+def _chi_square(observed: Array, both: Array, squares: Array) -> Array:
     """Whether the level has the same share of every bin. Without weights it is Pearson's."""
     from scipy.special import chdtrc
 
     def over_bins(values: Array) -> Array:
         return np.asarray((values / squares).sum(axis=1, where=squares > 0))
 
-    share = over_bins(held * both) / over_bins(both * both)
-    statistic = over_bins(np.square(held - share[:, None] * both)) / (share * (1 - share))
+    share = over_bins(observed * both) / over_bins(both * both)
+    statistic = over_bins(np.square(observed - share[:, None] * both)) / (share * (1 - share))
     dof = (squares > 0).sum(axis=1) - 1
     return np.where(dof > 0, chdtrc(dof, statistic), np.nan)

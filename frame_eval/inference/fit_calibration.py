@@ -138,23 +138,30 @@ def logits_of(examples: Examples) -> Array:
     return scores
 
 
-def furthest_below(logits: Array) -> Array:
+def least_finite_logit(logits: Array) -> Array:
     """Each example's least finite logit."""
     return np.asarray(logits.min(axis=0, where=np.isfinite(logits), initial=0))
 
 
 def _fit_temperature(problems: Problems, is_large: Array) -> Array:
     """Each group's 1 / T, or NaN where no positive one is best: if it is never wrong, say."""
-    columns, leads = problems.examples.columns, logits_of(problems.examples)
+    columns, margins = problems.examples.columns, logits_of(problems.examples)
     weight = columns.get(WEIGHT, np.ones(len(problems.group)))
-    truth, lowest = np.take_along_axis(leads, columns[ACTUAL][None], axis=0), furthest_below(leads)
-    leads.clip(-LARGEST_EXPONENT, out=leads)
-    leads -= truth.clip(-LARGEST_EXPONENT)
-    leads[:, weight == 0] = 0
-    every = _Softmax(leads, weight, GroupIds(problems.group, problems.groups))
-    has_fit = is_large & (every.group_ends[0] < -LEAST_GAP) & (every.group_ends[1] > LEAST_GAP)
+    truth, lowest = (
+        np.take_along_axis(margins, columns[ACTUAL][None], axis=0),
+        least_finite_logit(margins),
+    )
+    margins.clip(-LARGEST_EXPONENT, out=margins)
+    margins -= truth.clip(-LARGEST_EXPONENT)
+    margins[:, weight == 0] = 0
+    likelihood = _Softmax(margins, weight, GroupIds(problems.group, problems.groups))
+    has_fit = (
+        is_large
+        & (likelihood.group_range[0] < -LEAST_GAP)
+        & (likelihood.group_range[1] > LEAST_GAP)
+    )
     slopes = np.full(problems.groups, np.nan)
-    fitted = every if has_fit.all() else every.of_groups(has_fit)
+    fitted = likelihood if has_fit.all() else likelihood.of_groups(has_fit)
     slopes[has_fit] = maximise(fitted, np.zeros((1, fitted.groups.count)))[0]
     # The clip is harmless if the classes that it moves are wrong, and keep no probability.
     is_cut = is_cut_short(0, slopes[problems.group], lowest) & (slopes > 0)[problems.group]
@@ -169,36 +176,36 @@ class _Softmax:
     """A likelihood."""
 
     # How far each class's logit lies above that of the true class.
-    leads: Array
+    margins: Array
     weight: Array
     groups: GroupIds
 
     @cached_property
-    def _ends(self) -> tuple[Array, Array]:
-        return self.leads.min(axis=0), self.leads.max(axis=0)
+    def _range(self) -> tuple[Array, Array]:
+        return self.margins.min(axis=0), self.margins.max(axis=0)
 
     @cached_property
-    def group_ends(self) -> tuple[Array, Array]:
-        return self.groups.reduce("min", self._ends[0]), self.groups.reduce("max", self._ends[1])
+    def group_range(self) -> tuple[Array, Array]:
+        return self.groups.reduce("min", self._range[0]), self.groups.reduce("max", self._range[1])
 
     def of_groups(self, kept: Array) -> "_Softmax":
         rows = kept[self.groups.group]
         groups = GroupIds((kept.cumsum() - 1)[self.groups.group[rows]], int(kept.sum()))
-        return _Softmax(self.leads[:, rows], self.weight[rows], groups)
+        return _Softmax(self.margins[:, rows], self.weight[rows], groups)
 
-    def reach(self, step: Array) -> Array:
-        return np.asarray(np.abs(step[0]) * (self.group_ends[1] - self.group_ends[0]))
+    def step_size(self, step: Array) -> Array:
+        return np.asarray(np.abs(step[0]) * (self.group_range[1] - self.group_range[0]))
 
     def newton(self, parameters: Array) -> tuple[Array, Array]:
         slope = self.groups.broadcast(parameters[0])
-        top = np.maximum(slope * self._ends[0], slope * self._ends[1])
+        top = np.maximum(slope * self._range[0], slope * self._range[1])
         total, mean, square = np.zeros((3, len(slope)))
-        for lead in self.leads:
-            share = np.exp(slope * lead - top)
-            total += share
-            share *= lead
-            mean += share
-            square += share * lead
+        for margin in self.margins:
+            odds = np.exp(slope * margin - top)
+            total += odds
+            odds *= margin
+            mean += odds
+            square += odds * margin
         mean /= total
         gradient = -self.groups.reduce("sum", self.weight * mean)
         curvature = self.groups.reduce("sum", self.weight * (square / total - mean * mean))

@@ -95,14 +95,14 @@ class _Search:
         self.is_from_sums = not operands([self.contrast.p_value], "of_reference")
 
     def find(self, problems: Problems, data: Data, bootstrap: Bootstrap) -> Table:
-        every = slicings({c.name: data.rows[c] for c in self.request.over}, self.depth)
-        splits = partial(map, partial(_split, problems), every)
+        candidates = slicings({c.name: data.rows[c] for c in self.request.over}, self.depth)
+        splits = partial(map, partial(_split, problems), candidates)
         require_few_slices(sum(split.parts.groups for split in splits()))
-        share = 1 / (len(every) + 1)
-        overall = cache(partial(self._spread, problems, bootstrap, share))
+        share = 1 / (len(candidates) + 1)
+        overall = cache(partial(self._variance, problems, bootstrap, share))
         tests = [
-            self._test(split, one.names, overall, bootstrap, share)
-            for split, one in zip(splits(), every, strict=True)
+            self._test(split, slicing.names, overall, bootstrap, share)
+            for split, slicing in zip(splits(), candidates, strict=True)
         ]
         table = pl.concat(tests).sort("group", "p_value", nulls_last=True, maintain_order=True)
         return table["group"].to_numpy(), table.to_dict()
@@ -125,7 +125,7 @@ class _Search:
         bootstrap: Bootstrap,
         share: float,
     ) -> pl.DataFrame:
-        group, which = split.group_of_part, split.level_of_part
+        group, level = split.group_of_part, split.level_of_part
         inside, total = self._counts(split.parts), self._counts(split.whole)[:, group]
         is_large = self._is_large(inside, total) & self._is_large(total - inside, total)
         sign = 1 if self.metric.higher_is_better else -1
@@ -134,7 +134,7 @@ class _Search:
                 terms = [self.contrast.value, self.contrast.reference_value, self.contrast.p_value]
                 by_class = self.request.average is None
                 value, rest, p = engine.evaluate_levels(split, terms, by_class, bootstrap, share)
-                p_value = _halved(p, sign * (rest - value))
+                p_value = _one_sided(p, sign * (rest - value))
             else:
                 (value,), rest = evaluate(split.parts, [self.value]), self._rests(split, len(names))
                 if self.trials is not None:
@@ -142,11 +142,11 @@ class _Search:
                 else:
                     pooled = inside.sum(0, keepdims=True) / total.sum(0)
                     shares = inside / total if self._needs_each_class else pooled
-                    spreads = self._spreads(split, overall(), shares, is_large, bootstrap, share)
-                    p_value = self._p_value(value, rest, sign * (rest - value), *spreads)
+                    both = self._variances(split, overall(), shares, is_large, bootstrap, share)
+                    p_value = self._p_value(value, rest, sign * (rest - value), *both)
         p_value = np.where(is_large & ~np.isnan(value - rest), p_value, np.nan)
         (rows,) = evaluate(split.parts, [self.request.row_count()])
-        columns: dict[str, Any] = {"group": group, "slice": names.gather(which)}
+        columns: dict[str, Any] = {"group": group, "slice": names.gather(level)}
         columns |= {"n": rows, "n_pos": inside[0], "verdict": columns["slice"]}
         columns |= zip(_NUMBERS, (value, rest, value - rest, p_value, p_value), strict=True)
         return pl.DataFrame(columns, nan_to_null=True)
@@ -160,10 +160,10 @@ class _Search:
             counts = [per_class(total) for total in rows.class_totals()]
         if self._needs_each_class and not is_whole(self.metric, classes, self.request.average):
             counts = [classes.chosen(count).fill_null(0) for count in counts]
-        found = np.reshape(evaluate(problems, counts), (len(counts), -1, problems.classes))
+        by_class = np.reshape(evaluate(problems, counts), (len(counts), -1, problems.classes))
         if not (classes.single_label or self._needs_each_class):
-            return np.asarray(found.sum(axis=2))
-        return np.concatenate(found.transpose(0, 2, 1))
+            return np.asarray(by_class.sum(axis=2))
+        return np.concatenate(by_class.transpose(0, 2, 1))
 
     @property
     def _needs_each_class(self) -> bool:
@@ -183,12 +183,12 @@ class _Search:
 
     def _rests(self, split: Split, slices: int) -> Array:
         """The value on each slice's rest. The rows are sorted once for all of them."""
-        own = split.level_of_part[split.parts.group]
-        masked = split.whole.with_column(UNIT, own)
-        (found,) = evaluate(masked, [self.reweighted], draws=_LeaveOneSliceOut(slices))
-        return np.asarray(found[split.level_of_part, split.group_of_part])
+        slice_of_row = split.level_of_part[split.parts.group]
+        masked = split.whole.with_column(UNIT, slice_of_row)
+        (values,) = evaluate(masked, [self.reweighted], draws=_LeaveOneSliceOut(slices))
+        return np.asarray(values[split.level_of_part, split.group_of_part])
 
-    def _spreads(
+    def _variances(
         self,
         split: Split,
         overall: Array,
@@ -198,30 +198,30 @@ class _Search:
         share: float,
     ) -> tuple[Array, Array]:
         """Those of each slice and of its rest. `shares` are the slice's of each class."""
-        group, which = split.group_of_part, split.level_of_part
-        own = self._spread(split.parts, bootstrap, share)
+        group, level = split.group_of_part, split.level_of_part
+        of_slice = self._variance(split.parts, bootstrap, share)
         if self.options.is_classic:
             # A slice that happens to vary little is still no surer than its size allows.
-            own = np.maximum(own, overall[:, group] / np.fmax.reduce(shares))
+            of_slice = np.maximum(of_slice, overall[:, group] / np.fmax.reduce(shares))
         # The rest is much like the whole group, with fewer rows.
         of_rest = overall[:, group] / (1 - np.fmax.reduce(shares))
         # That holds while the rest is most of each class. Otherwise it is measured.
         is_most = (shares > 0.5).any(axis=0)
-        for big in np.unique(which[is_large & is_most]):
-            measured = self._spread(split.pooled(which != big), bootstrap, 0)[:, group]
-            of_rest = np.where((which == big) & is_most, measured, of_rest)
-        return own, of_rest
+        for big in np.unique(level[is_large & is_most]):
+            measured = self._variance(split.pooled(level != big), bootstrap, 0)[:, group]
+            of_rest = np.where((level == big) & is_most, measured, of_rest)
+        return of_slice, of_rest
 
     def _p_value(
-        self, value: Array, rest: Array, worse: Array, own: Array, of_rest: Array
+        self, value: Array, rest: Array, worse: Array, of_slice: Array, of_rest: Array
     ) -> Array:
         if self.options.is_classic:
             from scipy.special import ndtr
 
-            return np.where(worse == 0, 0.5, ndtr(-worse / np.sqrt(own[0] + of_rest[0])))
-        return _halved(_two_sided((value, own), (rest, of_rest), self.options.z), worse)
+            return np.where(worse == 0, 0.5, ndtr(-worse / np.sqrt(of_slice[0] + of_rest[0])))
+        return _one_sided(_two_sided((value, of_slice), (rest, of_rest), self.options.z), worse)
 
-    def _spread(self, problems: Problems, bootstrap: Bootstrap, share: float = 1) -> Array:
+    def _variance(self, problems: Problems, bootstrap: Bootstrap, share: float = 1) -> Array:
         """The squared reach of the interval below the value and above it; or else the variance."""
         if not self.options.is_classic:
             terms = [self.value, *interval(self.metric, self.request, self.options)]
@@ -238,23 +238,23 @@ class _Search:
         from scipy.stats import hypergeom
 
         assert self.trials is not None
-        share = self.value if self.metric.higher_is_better else 1 - self.value
-        terms = [(share * self.trials + 0.5).floor(), self.trials]
+        rate = self.value if self.metric.higher_is_better else 1 - self.value
+        terms = [(rate * self.trials + 0.5).floor(), self.trials]
         good, trials = evaluate(sliced, terms)
         all_good, all_trials = (values[group] for values in evaluate(whole, terms))
         return np.asarray(hypergeom.cdf(good, all_trials, all_good, trials))
 
 
-def _two_sided(own: tuple[Array, Array], rest: tuple[Array, Array], z: float) -> Array:
-    known, sides = dict[Term, Array](), []
-    for name, (value, (below, above)) in (("own", own), ("rest", rest)):
+def _two_sided(of_slice: tuple[Array, Array], rest: tuple[Array, Array], z: float) -> Array:
+    inputs, sides = dict[Term, Array](), []
+    for name, (value, (below, above)) in (("own", of_slice), ("rest", rest)):
         sides.append(mover.Side(*(column(f"{name}_{part}", None) for part in mover.Side._fields)))
         ends = value - np.sqrt(below), value + np.sqrt(above)
-        known.update(zip(sides[-1], (value, *ends), strict=True))
-    return calculate([mover.p_value(sides[0], sides[1], z)], known)[0]
+        inputs.update(zip(sides[-1], (value, *ends), strict=True))
+    return calculate([mover.p_value(sides[0], sides[1], z)], inputs)[0]
 
 
-def _halved(two_sided: Array, worse: Array) -> Array:
+def _one_sided(two_sided: Array, worse: Array) -> Array:
     return np.where(worse > 0, two_sided / 2, 1 - two_sided / 2)
 
 

@@ -38,13 +38,13 @@ def count_slicings(columns: int, depth: int) -> int:
 
 def slicings(columns: dict[str, pl.Series], depth: int) -> list[Slicing]:
     singles = [_of_column(name, values) for name, values in columns.items()]
-    found: list[Slicing] = []
+    crossings: list[Slicing] = []
     total = 0
     for size in range(1, min(depth, len(singles)) + 1):
-        for chosen in combinations(singles, size):
-            found.append(_crossed(chosen))
-            require_few_slices(total := total + len(found[-1].names))
-    return found
+        for factors in combinations(singles, size):
+            crossings.append(_crossed(factors))
+            require_few_slices(total := total + len(crossings[-1].names))
+    return crossings
 
 
 def _of_column(name: str, values: pl.Series) -> Slicing:
@@ -54,26 +54,26 @@ def _of_column(name: str, values: pl.Series) -> Slicing:
         ordered = values.drop_nulls().sort()
         quartiles = [math.ceil(len(ordered) * q / 4) - 1 for q in (1, 2, 3)]
         cuts = ordered.gather(quartiles).unique().sort()
-        shown = _distinctly(cuts.to_list())
-        between = [f"{low} < {name} <= {high}" for low, high in pairwise(shown)]
-        names = [f"{name} <= {shown[0]}", *between, f"{name} > {shown[-1]}", f"{name} = null"]
-        place = cuts.search_sorted(values, "left").set(values.is_null(), len(names) - 1)
-        return Slicing(place.to_numpy(), pl.Series(names))
+        edges = _format_cuts(cuts.to_list())
+        between = [f"{low} < {name} <= {high}" for low, high in pairwise(edges)]
+        names = [f"{name} <= {edges[0]}", *between, f"{name} > {edges[-1]}", f"{name} = null"]
+        codes = cuts.search_sorted(values, "left").set(values.is_null(), len(names) - 1)
+        return Slicing(codes.to_numpy(), pl.Series(names))
     codes, distinct = encode(values)
     require_few_slices(len(distinct))
     names = [f"{name} = {'null' if value is None else value}" for value in distinct]
     return Slicing(codes, pl.Series(names, dtype=pl.String))
 
 
-def _distinctly(cuts: list[object]) -> list[str]:
+def _format_cuts(cuts: list[object]) -> list[str]:
     """Six digits of each float, unless it takes more to tell them apart."""
     short = [f"{cut:.6g}" if isinstance(cut, float) else str(cut) for cut in cuts]
     return short if len(set(short)) == len(short) else list(map(str, cuts))
 
 
-def _crossed(chosen: Sequence[Slicing]) -> Slicing:
-    groups = Groups.of([pl.Series(one.codes) for one in chosen], len(chosen[0].codes))
+def _crossed(factors: Sequence[Slicing]) -> Slicing:
+    groups = Groups.of([pl.Series(one.codes) for one in factors], len(factors[0].codes))
     require_few_slices(groups.count)
-    parts = [one.names.gather(key) for one, key in zip(chosen, groups.keys, strict=True)]
+    parts = [one.names.gather(key) for one, key in zip(factors, groups.keys, strict=True)]
     names = pl.select(pl.concat_str(parts, separator=", ")).to_series()
     return Slicing(groups.codes.astype("uint16"), names)

@@ -55,9 +55,9 @@ class Recipe:
 
 def recipes(binarization: Binarization, layout: Layout, columns: Container[Term]) -> list[Recipe]:
     """`columns` are those that the examples have."""
-    found = _recipes(binarization, layout, columns)
+    plain = _recipes(binarization, layout, columns)
     if not (binarization in _READS_PROBABILITIES and any(map(layout.takes_softmax, layout.models))):
-        return found
+        return plain
     softmax = Softmax(_scores(layout))
 
     def in_log_odds(recipe: Recipe) -> Recipe:
@@ -65,7 +65,7 @@ def recipes(binarization: Binarization, layout: Layout, columns: Container[Term]
         score = layout.scoring.if_logits(softmax.log_odds(score), score)
         return replace(recipe, columns={**recipe.columns, col.SCORE: score}, shared=softmax.shared)
 
-    return list(map(in_log_odds, found))
+    return list(map(in_log_odds, plain))
 
 
 def _recipes(binarization: Binarization, layout: Layout, columns: Container[Term]) -> list[Recipe]:
@@ -82,12 +82,17 @@ def _recipes(binarization: Binarization, layout: Layout, columns: Container[Term
     scores = _scores(layout)
     if binarization is Binarization.CHOICES:
         # A positive case for the example's class, and a false positive for a mistake.
-        chosen = predicted_class(layout)
-        is_alarm = chosen != col.ACTUAL
-        is_alarm = is_alarm & ~col.NO_CLASS if col.NO_CLASS in columns else is_alarm
+        predicted = predicted_class(layout)
+        is_false_positive = predicted != col.ACTUAL
+        is_false_positive = (
+            is_false_positive & ~col.NO_CLASS if col.NO_CLASS in columns else is_false_positive
+        )
         return [
-            Recipe({col.CLASS: col.ACTUAL, col.LABEL: _TRUE, col.SCORE: chosen == col.ACTUAL}),
-            Recipe({col.CLASS: chosen, col.LABEL: ~_TRUE, col.SCORE: UNITY}, only_if=is_alarm),
+            Recipe({col.CLASS: col.ACTUAL, col.LABEL: _TRUE, col.SCORE: predicted == col.ACTUAL}),
+            Recipe(
+                {col.CLASS: predicted, col.LABEL: ~_TRUE, col.SCORE: UNITY},
+                only_if=is_false_positive,
+            ),
         ]
     if binarization is Binarization.DECISIONS:
         decision = {
@@ -109,18 +114,18 @@ def _recipes(binarization: Binarization, layout: Layout, columns: Container[Term
         score = truth if binarization is Binarization.TRUTH else _rank(truth, scores)
         return [Recipe({col.LABEL: _TRUE, col.SCORE: score})]
     only = layout.only if binarization in (Binarization.MICRO, Binarization.CELLS) else None
-    own = {k: _of_class(k, columns) for k in sorted(only or range(len(scores)))}
+    by_class = {k: _one_vs_rest(k, columns) for k in sorted(only or range(len(scores)))}
     if binarization in (Binarization.CELLS, Binarization.MATCHES):
-        return [_of_decisions(own, binarization)]
-    return list(own.values())
+        return [_confusion_recipe(by_class, binarization)]
+    return list(by_class.values())
 
 
-def _of_decisions(own: Mapping[int, Recipe], binarization: Binarization) -> Recipe:
+def _confusion_recipe(by_class: Mapping[int, Recipe], binarization: Binarization) -> Recipe:
     """One case that counts how an example's own cases fall into the four cells."""
 
     def count(label: bool, flagged: bool) -> Term:
         outcomes = []
-        for k, recipe in own.items():
+        for k, recipe in by_class.items():
             truth, decision = recipe.columns[col.LABEL], col.flagged_of(k)
             outcome = (truth if label else ~truth) & (decision if flagged else ~decision)
             outcomes.append(outcome if recipe.only_if is None else outcome & recipe.only_if)
@@ -130,16 +135,16 @@ def _of_decisions(own: Mapping[int, Recipe], binarization: Binarization) -> Reci
     columns = {col.LABEL: cells[1] + cells[2] == 0, col.SCORE: UNITY}
     if binarization is Binarization.CELLS:
         columns |= dict(zip(col.EXAMPLE_CELLS, cells, strict=True))
-    conditions = [recipe.only_if for recipe in own.values() if recipe.only_if is not None]
+    conditions = [recipe.only_if for recipe in by_class.values() if recipe.only_if is not None]
     return Recipe(columns, only_if=any_of(conditions) if conditions else None)
 
 
-def _of_class(k: int, columns: Container[Term]) -> Recipe:
+def _one_vs_rest(k: int, columns: Container[Term]) -> Recipe:
     label = col.label_of(k) if col.label_of(k) in columns else col.ACTUAL == k
-    own = {col.ROW_THRESHOLD: col.threshold_of(k)} if col.threshold_of(k) in columns else {}
+    threshold = {col.ROW_THRESHOLD: col.threshold_of(k)} if col.threshold_of(k) in columns else {}
     known = col.known_of(k) if col.known_of(k) in columns else None
     case = {col.CLASS: as_term(k), col.SCORE: col.score_of(k), col.LABEL: label}
-    return Recipe(case | own, only_if=known)
+    return Recipe(case | threshold, only_if=known)
 
 
 def predicted_class(layout: Layout) -> Term:

@@ -49,11 +49,11 @@ def example_columns(
         else:
             columns |= {col.NO_CLASS: invalid & ~is_binary, col.IS_BINARY: is_binary}
             predicted = columns[col.PREDICTED]
-            columns[col.PREDICTED] = where(invalid & is_binary, _other(request), predicted)
+            columns[col.PREDICTED] = where(invalid & is_binary, _opposite_label(request), predicted)
     if request.masks_missing:
-        held = [layout.labels, *(other.columns for other in paired or [model])]
-        for k, own in enumerate(zip(*filter(None, held), strict=True)):
-            columns[col.known_of(k)] = ~any_of(is_masked(request, column) for column in own)
+        sources = [layout.labels, *(other.columns for other in paired or [model])]
+        for k, of_class in enumerate(zip(*filter(None, sources), strict=True)):
+            columns[col.known_of(k)] = ~any_of(is_masked(request, column) for column in of_class)
     return columns
 
 
@@ -127,7 +127,7 @@ def turns_out_binary(request: Request) -> Term | None:
     return (low == high) & ((low == 0) | (low == -1)) & is_not_null(label.filter(label == 1).min())
 
 
-def _other(request: Request) -> Term:
+def _opposite_label(request: Request) -> Term:
     """Of two labels, the one that the row does not have."""
     labels = request.layout.labels[0]
     if labels.dtype == pl.Boolean:
@@ -158,10 +158,10 @@ def _is_valid(request: Request, prediction: Column) -> Term:
     negative = least(inputs.label(labels), ~is_positive(labels, pos_label))
     # Labels that are all positive do not show the other one, so one prediction stands for it.
     if pos_label is None:
-        may_be = (value == 0) | ((value == -1) & ~is_not_null(least(value, value == 0)))
+        may_be_negative = (value == 0) | ((value == -1) & ~is_not_null(least(value, value == 0)))
     else:
-        may_be = value == least(value, ~says_positive & ~inputs.is_missing(prediction))
-    return says_positive | (value == negative) | (may_be & ~is_not_null(negative))
+        may_be_negative = value == least(value, ~says_positive & ~inputs.is_missing(prediction))
+    return says_positive | (value == negative) | (may_be_negative & ~is_not_null(negative))
 
 
 def is_positive(column: Column, pos_label: Any) -> Term:
@@ -187,11 +187,11 @@ def _score(request: Request, model: Model, column: Column) -> Term:
     """A predicted label is a score of 0 or 1."""
     if request.layout.predicted:
         return is_positive(column, request.pos_label)
-    score = given_score(request, column)
+    score = raw_score(request, column)
     return -score if model.scale is Scale.LOWER_IS_POSITIVE else score
 
 
-def given_score(request: Request, column: Column) -> Term:
+def raw_score(request: Request, column: Column) -> Term:
     """Null where it is unretrieved, since Polars and SQL would take NaN for the greatest score."""
     values = inputs.number(column)
     return values.filter(~inputs.is_missing(column)) if request.has_unretrieved else values

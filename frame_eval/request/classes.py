@@ -24,18 +24,18 @@ def parse_only(only: Any, layout: Layout) -> tuple[Any, ...] | None:
     labels = parse_classes(list(only) if isinstance(only, Set) else only, "only").to_list()
     if layout.class_names is None:
         assert layout.class_dtype is not None
-        if strangers := [label for label in labels if not can_hold(layout.class_dtype, label)]:
+        if impossible := [label for label in labels if not can_hold(layout.class_dtype, label)]:
             raise EvalError(
-                f"only names {listing(strangers)}, which labels of {layout.class_dtype} cannot be."
+                f"only names {listing(impossible)}, which labels of {layout.class_dtype} cannot be."
             )
         return tuple(labels)
     names = layout.class_names.to_list()
     # A struct's fields can only be text, whatever the classes are.
     positions = {str(name): k for k, name in enumerate(names)} | dict(zip(names, count()))
-    found = [positions.get(label, positions.get(str(label))) for label in labels]
-    if None in found:
-        raise unknown("class in only", labels[found.index(None)], names)
-    return tuple(found)
+    selected = [positions.get(label, positions.get(str(label))) for label in labels]
+    if None in selected:
+        raise unknown("class in only", labels[selected.index(None)], names)
+    return tuple(selected)
 
 
 def require_order(metric: str, layout: Layout) -> None:
@@ -55,5 +55,5 @@ def grades_of(layout: Layout, classes: Sequence[Any]) -> list[float]:
         order = list(dtype.categories)
     elif not layout.is_ordered:
         order.sort(key=float if dtype.is_numeric() else None)
-    places = {label: float(k) for k, label in enumerate(order)}
-    return [places.get(label, math.nan) for label in classes]
+    ranks = {label: float(k) for k, label in enumerate(order)}
+    return [ranks.get(label, math.nan) for label in classes]

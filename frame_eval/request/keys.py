@@ -68,7 +68,7 @@ class Keys:
             return cls(columns, (frozenset(columns),), False)
         crossed: list[list[Column]] = [[]]
         for item in items:
-            sets = _sets(source, item)
+            sets = _expand(source, item)
             _require_few(len(crossed) * len(sets))
             crossed = [[*grouping_set, *more] for grouping_set in crossed for more in sets]
         columns = distinct_keys([key for grouping_set in crossed for key in grouping_set])
@@ -84,7 +84,7 @@ class Keys:
         return sum(2**bit for bit, key in enumerate(reversed(keys)) if key not in grouping_set)
 
 
-def _sets(source: Source, item: Any) -> list[list[Column]]:
+def _expand(source: Source, item: Any) -> list[list[Column]]:
     if not isinstance(item, Subtotals):
         return [source.keys([item])]
     parts = [source.keys(as_list(source, part)) for part in item.items]
@@ -97,11 +97,11 @@ def _sets(source: Source, item: Any) -> list[list[Column]]:
         for unit in ([[key] for key in keys] if several(source, part) is None else [keys])
     ]
     if item.kind == "rollup":
-        chosen = [units[:length] for length in range(len(units), -1, -1)]
+        subsets = [units[:length] for length in range(len(units), -1, -1)]
     else:
         _require_few(2 ** len(units))
-        chosen = [list(compress(units, keep)) for keep in product((1, 0), repeat=len(units))]
-    return [[key for unit in grouping_set for key in unit] for grouping_set in chosen]
+        subsets = [list(compress(units, keep)) for keep in product((1, 0), repeat=len(units))]
+    return [[key for unit in grouping_set for key in unit] for grouping_set in subsets]
 
 
 def _require_few(sets: int) -> None:
@@ -142,7 +142,7 @@ class Across:
                 " Leave it out of one."
             )
         reference = options.get("reference")
-        return cls(columns, None if reference is None else _levels(reference, columns))
+        return cls(columns, None if reference is None else _reference_levels(reference, columns))
 
     def unknown_level(self, level: tuple[Any, ...], levels: str) -> str:
         names = listing(column.name for column in self.columns)
@@ -154,7 +154,7 @@ def shown(level: tuple[Any, ...]) -> Any:
     return level[0] if len(level) == 1 else level
 
 
-def _levels(reference: Any, columns: tuple[Column, ...]) -> tuple[tuple[Any, ...], ...]:
+def _reference_levels(reference: Any, columns: tuple[Column, ...]) -> tuple[tuple[Any, ...], ...]:
     def is_several(value: Any) -> bool:
         return isinstance(value, Iterable) and not isinstance(value, str | bytes)
 

@@ -76,12 +76,12 @@ def parse_ids(classes: Any) -> tuple[pl.Series | None, pl.Series | None]:
 
 def _order_by_id(keys: pl.Series, values: pl.Series) -> list[int]:
     """A `label2id` mapping, or one from JSON, is often sorted as text. Its ids give the order."""
-    places = list(range(len(keys)))
-    if values.dtype.is_integer() and set(values) == set(places) != set(keys):
+    positions = list(range(len(keys)))
+    if values.dtype.is_integer() and set(values) == set(positions) != set(keys):
         return values.arg_sort().to_list()
-    if set(keys) == set(map(str, places)):
+    if set(keys) == set(map(str, positions)):
         return keys.cast(pl.Int64).arg_sort().to_list()
-    return places
+    return positions
 
 
 def shared_dtype(source: Source, columns: list[Column]) -> pl.DataType:
@@ -152,8 +152,8 @@ def packing_of(column: Column, classes: pl.Series, *, holds_scores: bool) -> Pac
     if item == pl.Boolean:
         return Packing.LABELS if classes.dtype == pl.Boolean else Packing.MULTI_HOT
     # Text matches the number that it spells, so such classes are numbers too.
-    spelled = classes.cast(pl.Float64, strict=False) if isinstance(classes.dtype, TEXT) else classes
-    are_numbers = is_number(spelled.dtype) and not spelled.has_nulls()
+    parsed = classes.cast(pl.Float64, strict=False) if isinstance(classes.dtype, TEXT) else classes
+    are_numbers = is_number(parsed.dtype) and not parsed.has_nulls()
     return Packing.MULTI_HOT if item.is_numeric() and not are_numbers else Packing.LABELS
 
 

@@ -130,8 +130,8 @@ class Layout:
 
 
 # A single column, or a column for each class by its label.
-_Held = Column | dict[Any, Column]
-_Named = tuple[str, _Held, Scale]
+_Columns = Column | dict[Any, Column]
+_ModelColumns = tuple[str, _Columns, Scale]
 
 
 def parse_layout(
@@ -139,7 +139,7 @@ def parse_layout(
 ) -> Layout:
     """With `any_classes`, predicted labels are multiclass unless an option says binary."""
     if options.get("correct") is not None:
-        return _graded(source, label, score, options)
+        return _graded_layout(source, label, score, options)
     predicted = options.get("prediction") is not None
     if predicted == (score is not None):
         raise EvalError(
@@ -147,19 +147,21 @@ def parse_layout(
             " and wrong goes in correct=."
         )
     argument = "prediction" if predicted else "score"
-    found, names_models = _models(source, argument, options["prediction"] if predicted else score)
-    per_model = [columns for _, columns, _ in found]
+    resolved, names_models = _resolve_models(
+        source, argument, options["prediction"] if predicted else score
+    )
+    per_model = [columns for _, columns, _ in resolved]
     is_soft = isinstance(label, Soft)
     reference = label.reference if is_soft else label
-    labels = None if label is None else _held(source, "label", reference)
-    given, names = parse_ids(options.get("classes"))
-    by_class = [held for held in (*per_model, labels) if isinstance(held, dict)]
-    classes = parse_classes(list(by_class[0])) if given is None and by_class else given
+    labels = None if label is None else _resolve(source, "label", reference)
+    listed, names = parse_ids(options.get("classes"))
+    by_class = [columns for columns in (*per_model, labels) if isinstance(columns, dict)]
+    classes = parse_classes(list(by_class[0])) if listed is None and by_class else listed
 
     label_columns = () if labels is None else _in_order(labels, classes, names)
     parsed = tuple(
-        Model(name, _in_order(held, classes, names), scale, _has_named_scores(held))
-        for name, held, scale in found
+        Model(name, _in_order(columns, classes, names), scale, _has_named_scores(columns))
+        for name, columns, scale in resolved
     )
     outputs = [column for model in parsed for column in model.columns]
     for column in [] if predicted else outputs:
@@ -189,7 +191,7 @@ def parse_layout(
     elif any(spans):
         raise EvalError("A prediction for each class needs a label for each class, too.")
     else:
-        is_listed = given is not None or options.get("only") is not None
+        is_listed = listed is not None or options.get("only") is not None
         says_classes = is_listed or options.get("average", "auto") != "auto"
         says_binary = any(options.get(name) is not None for name in ("pos_label", "prevalence"))
         has_classes = predicted and (says_classes or (any_classes and not says_binary))
@@ -204,35 +206,37 @@ def parse_layout(
         )
     if kind is Kind.SINGLE_LABEL and not predicted and classes is not None and len(classes) < 2:
         raise EvalError(f"A score for each class needs two or more classes.{UNWRAP}")
-    holders = [class_col] if class_col else [*label_columns, *outputs]
-    dtype = shared_dtype(source, holders) if classes is None else classes.dtype
+    class_columns = [class_col] if class_col else [*label_columns, *outputs]
+    dtype = shared_dtype(source, class_columns) if classes is None else classes.dtype
     layout = Layout(kind, label_columns, parsed, names_models, predicted, classes, dtype, class_col)
     return layout if names is None else replace(layout, names=names, class_dtype=names.dtype)
 
 
-def _graded(source: Source, label: Any, score: Any, options: Mapping[str, Any]) -> Layout:
+def _graded_layout(source: Source, label: Any, score: Any, options: Mapping[str, Any]) -> Layout:
     others = "prediction", "threshold", "pos_label", "prevalence", "classes", "class_col", "only"
-    given = {"label": label, "score": score} | {name: options.get(name) for name in others}
+    arguments = {"label": label, "score": score} | {name: options.get(name) for name in others}
     if options.get("average", "auto") not in ("auto", None):
-        given["average"] = options["average"]
-    if extra := [name for name, value in given.items() if value is not None]:
+        arguments["average"] = options["average"]
+    if extra := [name for name, value in arguments.items() if value is not None]:
         raise EvalError(f"correct already says which answers are right. Leave {extra[0]} out.")
-    found, names_models = _models(source, "correct", options["correct"])
+    resolved, names_models = _resolve_models(source, "correct", options["correct"])
     graded = []
-    for name, held, _ in found:
-        if not isinstance(held, Column):
+    for name, columns, _ in resolved:
+        if not isinstance(columns, Column):
             raise EvalError("correct takes one column for each model. To name them, see fe.models.")
-        graded.append(Model(name, (require_numbers(source, "correct", held),)))
+        graded.append(Model(name, (require_numbers(source, "correct", columns),)))
     return Layout(Kind.BINARY, (), tuple(graded), names_models, True, is_graded=True)
 
 
-def _models(source: Source, argument: str, reference: Any) -> tuple[list[_Named], bool]:
+def _resolve_models(
+    source: Source, argument: str, reference: Any
+) -> tuple[list[_ModelColumns], bool]:
     """The models, and whether the result names them."""
-    found, names_models = list[_Named](), True
+    resolved, names_models = list[_ModelColumns](), True
     if isinstance(reference, Models):
         for name, item in reference.references.items():
             inner, scale = unwrapped(argument, item)
-            found.append((str(name), _held(source, argument, inner), scale))
+            resolved.append((str(name), _resolve(source, argument, inner), scale))
     else:
         items = several(source, reference)
         for item in [reference] if items is None else items:
@@ -244,27 +248,27 @@ def _models(source: Source, argument: str, reference: Any) -> tuple[list[_Named]
                     " model's classes as a mapping from class to column."
                 )
             if isinstance(inner, Mapping) and items is None:
-                found.append((argument, _held(source, argument, inner), scale))
+                resolved.append((argument, _resolve(source, argument, inner), scale))
             elif isinstance(inner, Mapping | list):
                 raise EvalError("Name models that have a column per class: fe.models({name: ...}).")
             else:
-                found += [(c.name, _unnested(source, c), scale) for c in source.columns(inner)]
-        names_models = items is not None or len(found) != 1
-    names = [name for name, _, _ in found]
+                resolved += [(c.name, _unnested(source, c), scale) for c in source.columns(inner)]
+        names_models = items is not None or len(resolved) != 1
+    names = [name for name, _, _ in resolved]
     if not names or len(set(names)) < len(names):
         raise EvalError(
             f"{argument} needs models of distinct names, not [{listing(names)}]: see fe.models."
         )
-    return found, names_models
+    return resolved, names_models
 
 
-def _held(source: Source, argument: str, reference: Any) -> _Held:
+def _resolve(source: Source, argument: str, reference: Any) -> _Columns:
     if isinstance(reference, Mapping):
         return {plain(k): one_column(source, argument, r) for k, r in reference.items()}
     return _unnested(source, one_column(source, argument, reference))
 
 
-def _unnested(source: Source, column: Column) -> _Held:
+def _unnested(source: Source, column: Column) -> _Columns:
     if not isinstance(column.dtype, pl.Struct):
         return column
     fields = source.fields(column)
@@ -276,31 +280,31 @@ def _unnested(source: Source, column: Column) -> _Held:
     return fields
 
 
-def _has_named_scores(held: _Held) -> bool:
-    return isinstance(held, Column) and named_score_dtypes(held) is not None
+def _has_named_scores(columns: _Columns) -> bool:
+    return isinstance(columns, Column) and named_score_dtypes(columns) is not None
 
 
-def _spans_classes(held: _Held) -> bool:
-    return isinstance(held, dict) or held.is_packed
+def _spans_classes(columns: _Columns) -> bool:
+    return isinstance(columns, dict) or columns.is_packed
 
 
 def _in_order(
-    held: _Held, classes: pl.Series | None, names: pl.Series | None
+    columns: _Columns, classes: pl.Series | None, names: pl.Series | None
 ) -> tuple[Column, ...]:
-    if isinstance(held, Column):
-        return (held,)
+    if isinstance(columns, Column):
+        return (columns,)
     assert classes is not None
     # A struct's fields can only be text, whatever the classes are.
-    columns = {str(name): column for name, column in held.items()} | held
-    if names is not None and not all(key in columns or str(key) in columns for key in classes):
+    by_name = {str(name): column for name, column in columns.items()} | columns
+    if names is not None and not all(key in by_name or str(key) in by_name for key in classes):
         classes = names
-    found = [columns.get(name, columns.get(str(name))) for name in classes]
-    if len(held) != len(classes) or None in found:
+    ordered = [by_name.get(name, by_name.get(str(name))) for name in classes]
+    if len(columns) != len(classes) or None in ordered:
         raise EvalError(
-            f"The classes differ: [{listing(held)}] in one argument, [{listing(classes)}] in"
+            f"The classes differ: [{listing(columns)}] in one argument, [{listing(classes)}] in"
             " another. Name the same classes in each."
         )
-    return tuple(column for column in found if column is not None)
+    return tuple(column for column in ordered if column is not None)
 
 
 def _require_a_value_per_class(

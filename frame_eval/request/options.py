@@ -101,8 +101,8 @@ class CalibrationOptions(Restated, IntervalLevel, Resampling, total=False):
 def takes_options(method: Function) -> Function:
     """Spells a method's `**options: Unpack[...]` out for `help`, and refuses a mistyped one."""
     signature = inspect.signature(method)
-    *own, options = signature.parameters.values()
-    parameters, lines = own, []
+    *parameters, options = signature.parameters.values()
+    lines = []
     for name, hint in get_args(options.annotation)[0].__annotations__.items():
         kind, default, meaning = get_args(hint)
         keyword = inspect.Parameter.KEYWORD_ONLY
@@ -111,11 +111,11 @@ def takes_options(method: Function) -> Function:
     names = dict.fromkeys(parameter.name for parameter in parameters[1:])
 
     @functools.wraps(method)
-    def checked(*args: Any, **given: Any) -> Any:
-        for name in given:
+    def checked(*args: Any, **kwargs: Any) -> Any:
+        for name in kwargs:
             if name not in names:
                 raise unknown("option", name, names)
-        return method(*args, **given)
+        return method(*args, **kwargs)
 
     summary, prompt, example = (inspect.getdoc(method) or "").partition(">>>")
     checked.__doc__ = "\n".join([summary.rstrip(), "", *lines, "", prompt + example])

@@ -82,8 +82,8 @@ class Request:
         policies = ["raise", "drop", "mask", "unretrieved"]
         missing = one_of("missing", options.get("missing", "raise"), policies)
         layout = parse_layout(source, label, score, options, any_classes)
-        _refuse_what_does_not_apply(layout, options)
-        _refuse_what_labels_rule_out(layout, options)
+        _check_options_fit_kind(layout, options)
+        _check_options_fit_labels(layout, options)
         only = parse_only(options.get("only"), layout)
         layout = replace(layout, only=only, is_ordered=options.get("classes") is not None)
         if missing == "mask" and layout.kind not in (Kind.MULTILABEL, Kind.LONG):
@@ -100,9 +100,9 @@ class Request:
                 shared_dtype(source, [first, column])
             check_pos_label(source, column, pos_label)
         keys = Keys.parse(source, options.get("by"))
-        given = options.get("weight")
+        weights = options.get("weight")
         references = {
-            "weight": given.reference if isinstance(given, Counts) else given,
+            "weight": weights.reference if isinstance(weights, Counts) else weights,
             "cluster": options.get("cluster"),
             "per": options.get("per"),
         }
@@ -130,7 +130,7 @@ class Request:
             average=None if is_binary else "macro" if average == "auto" else average,
             declares_classes=not (is_binary or may_be_binary),
             over=distinct_keys([c for item in over for c in source.columns(item)]),
-            has_counts=isinstance(given, Counts) and weight is not None,
+            has_counts=isinstance(weights, Counts) and weight is not None,
             per=per,
             has_unretrieved=missing == "unretrieved",
             ignored=_parse_ignore(source, layout, options),
@@ -191,8 +191,8 @@ class Request:
 
     def over_rows(self, total: Term, *, dropped: bool = False) -> Term:
         """A total over the frame's rows, of which a row counts once however many classes it has."""
-        has_own_rows = self.layout.kind in (Kind.BINARY, Kind.LONG) or self.masks_missing
-        if has_own_rows and self.average is None:
+        has_rows_per_class = self.layout.kind in (Kind.BINARY, Kind.LONG) or self.masks_missing
+        if has_rows_per_class and self.average is None:
             return per_class(total, Binarization.DROPPED if dropped else Binarization.ONE_VS_REST)
         return per_group(total, Binarization.DROPPED if dropped else Binarization.EXAMPLES)
 
@@ -209,7 +209,7 @@ class Request:
         return self.layout.scoring.if_logits(0, DEFAULT_THRESHOLD)
 
 
-def _refuse_what_does_not_apply(layout: Layout, options: Mapping[str, Any]) -> None:
+def _check_options_fit_kind(layout: Layout, options: Mapping[str, Any]) -> None:
     if layout.predicted and options.get("missing") == "unretrieved":
         raise EvalError('missing="unretrieved" is for scores, and prediction holds labels.')
     if layout.kind is Kind.BINARY:
@@ -231,7 +231,7 @@ def _refuse_what_does_not_apply(layout: Layout, options: Mapping[str, Any]) -> N
         raise EvalError("pos_label is for two classes. Here each class is positive in its turn.")
 
 
-def _refuse_what_labels_rule_out(layout: Layout, options: Mapping[str, Any]) -> None:
+def _check_options_fit_labels(layout: Layout, options: Mapping[str, Any]) -> None:
     if layout.is_soft and options.get("ci") is not None:
         raise no_intervals("ci")
     names_labels = layout.predicted or (layout.labels and not layout.is_soft)

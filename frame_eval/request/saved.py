@@ -35,8 +35,8 @@ def numbers_in(table: str, columns: Mapping[str, pl.Series], name: str) -> pl.Se
     try:
         return _blanks_as_nulls(columns[name]).cast(pl.Float64)
     except pl.exceptions.PolarsError:
-        found = listing(columns[name].drop_nulls().head(3))
-        raise EvalError(f"The {table}'s {name} holds {found}, which are not numbers.") from None
+        examples = listing(columns[name].drop_nulls().head(3))
+        raise EvalError(f"The {table}'s {name} holds {examples}, which are not numbers.") from None
 
 
 def describes_keys(grouping_id: pl.Series, keys: Sequence[pl.Series]) -> bool:
@@ -128,8 +128,10 @@ class CalibrationTable:
         )
         if not describes_keys(ids, list(keys.values())):
             raise misplaced_keys(_TABLE)
-        levels = ids.cast(pl.Int64).to_numpy()
-        return cls(methods, keys, levels, model, columns.get("class_label"), n.to_numpy(), fits)
+        grouping_id = ids.cast(pl.Int64).to_numpy()
+        return cls(
+            methods, keys, grouping_id, model, columns.get("class_label"), n.to_numpy(), fits
+        )
 
     def is_of(self, model: str) -> Array:
         """Which rows serve this model."""

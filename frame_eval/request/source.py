@@ -69,16 +69,16 @@ def telling_values(values: pl.Series) -> list[Any]:
     values = values.drop_nulls()
     if isinstance(values.dtype, TEXT):
         text = values.cast(pl.String)
-        odd = text.filter(text.cast(pl.Float64, strict=False).is_null())
-        values = pl.concat([odd.head(10_000), text.head(4)])
+        non_numeric = text.filter(text.cast(pl.Float64, strict=False).is_null())
+        values = pl.concat([non_numeric.head(10_000), text.head(4)])
     return values.head(10_000).unique(maintain_order=True).head(4).to_list()
 
 
 def one_column(source: Source, argument: str, reference: Any) -> Column:
-    found = source.columns(reference) if not isinstance(reference, list | dict | Scaled) else []
-    if len(found) != 1:
+    columns = source.columns(reference) if not isinstance(reference, list | dict | Scaled) else []
+    if len(columns) != 1:
         raise EvalError(f"{argument} must be one column, not {reference!r}.")
-    return found[0]
+    return columns[0]
 
 
 def several(source: Source, reference: Any) -> list[Any] | None:

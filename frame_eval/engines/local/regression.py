@@ -9,14 +9,14 @@ import numpy as np
 from frame_eval.engines.local.batch import Segments
 from frame_eval.formula.operations import Array
 
-_MOST_STEPS = 200
+_MAX_ITERATIONS = 200
 # A step is measured by its reach: the most that it changes any row's log-odds.
 # After a step this short, the error is about its square.
-_LAST_REACH = 1e-6
+_TOLERANCE = 1e-6
 # The share of a very large logit's log-odds that rounding leaves uncertain.
 _ROUNDING = 1e-12
 # Within this reach, curvature changes too little for Newton's step to lower the likelihood.
-_SAFE_REACH = 1.5
+_SAFE_STEP = 1.5
 
 
 class Likelihood(Protocol):
@@ -25,44 +25,47 @@ class Likelihood(Protocol):
     def newton(self, parameters: Array) -> tuple[Array, Array]:
         """The gradient there, and Newton's step."""
 
-    def reach(self, step: Array) -> Array: ...
+    def step_size(self, step: Array) -> Array: ...
 
     def of_groups(self, kept: Array) -> Self: ...
 
 
 def maximise(likelihood: Likelihood, start: Array) -> Array:
     """Each group's best parameters, or NaN if it does not settle. No group affects another."""
-    found, at = np.full(start.shape, np.nan), start
-    places: Array = np.arange(start.shape[1])
+    best, at = np.full(start.shape, np.nan), start
+    active: Array = np.arange(start.shape[1])
     with np.errstate(all="ignore"):
         _, step = likelihood.newton(at)
-        share = _first_share(likelihood, at, step)
-        for _ in range(_MOST_STEPS):
-            reach = likelihood.reach(step)
-            is_rounding = reach < _ROUNDING * likelihood.reach(at)
-            is_done = (reach < _LAST_REACH) | (is_rounding & (np.abs(step) < _LAST_REACH).all(0))
-            found[:, places[is_done]] = (at + step)[:, is_done]
-            goes_on: Array = np.isfinite(reach) & ~is_done
-            if not goes_on.any():
+        damping = _damping(likelihood, at, step)
+        for _ in range(_MAX_ITERATIONS):
+            size = likelihood.step_size(step)
+            is_rounding = size < _ROUNDING * likelihood.step_size(at)
+            is_done = (size < _TOLERANCE) | (is_rounding & (np.abs(step) < _TOLERANCE).all(0))
+            best[:, active[is_done]] = (at + step)[:, is_done]
+            continues: Array = np.isfinite(size) & ~is_done
+            if not continues.any():
                 break
-            if goes_on.mean() < 0.5:  # a few slow groups must not cost the rows of all
-                likelihood = likelihood.of_groups(goes_on)
-                places, at, step, share, reach, goes_on = (
-                    values[..., goes_on] for values in (places, at, step, share, reach, goes_on)
+            if continues.mean() < 0.5:  # a few slow groups must not cost the rows of all
+                likelihood = likelihood.of_groups(continues)
+                active, at, step, damping, size, continues = (
+                    values[..., continues]
+                    for values in (active, at, step, damping, size, continues)
                 )
-            trial = at + share * step
+            trial = at + damping * step
             gradient, next_step = likelihood.newton(trial)
             # What is concave, and still rises at the end of a step, has risen all along it.
-            has_risen = (share * reach <= _SAFE_REACH) | ((gradient * step).sum(axis=0) >= 0)
-            moves = goes_on & has_risen
+            has_risen = (damping * size <= _SAFE_STEP) | ((gradient * step).sum(axis=0) >= 0)
+            moves = continues & has_risen
             at, step = np.where(moves, trial, at), np.where(moves, next_step, step)
-            share = np.where(moves, _first_share(likelihood, at, step), share / 2)
-    return found
+            damping = np.where(moves, _damping(likelihood, at, step), damping / 2)
+    return best
 
 
-def _first_share(likelihood: Likelihood, at: Array, step: Array) -> Array:
+def _damping(likelihood: Likelihood, at: Array, step: Array) -> Array:
     """How much of a step to try. Where the likelihood is almost straight, the whole is vast."""
-    return np.asarray(np.minimum((20 + 2 * likelihood.reach(at)) / likelihood.reach(step), 1))
+    return np.asarray(
+        np.minimum((20 + 2 * likelihood.step_size(at)) / likelihood.step_size(step), 1)
+    )
 
 
 def logistic_fit(method: str, segments: Segments, x: Array, pos: Array, neg: Array) -> Array:
@@ -70,14 +73,14 @@ def logistic_fit(method: str, segments: Segments, x: Array, pos: Array, neg: Arr
     x, pos, neg = np.broadcast_arrays(x, pos, neg)
     shape = (*x.shape[:-1], segments.count)
     sizes = np.broadcast_to(segments.sizes, shape).ravel()
-    every = _Logistic(method, x.ravel(), pos.ravel(), neg.ravel(), sizes)
+    likelihood = _Logistic(method, x.ravel(), pos.ravel(), neg.ravel(), sizes)
     has_fit = sizes > 0
-    has_fit[has_fit] = ~np.isnan(every.x[every.starts[has_fit]])
-    found = np.full((2, len(sizes)), np.nan)
+    has_fit[has_fit] = ~np.isnan(likelihood.x[likelihood.starts[has_fit]])
+    fits = np.full((2, len(sizes)), np.nan)
     if has_fit.any():
-        scores = every if has_fit.all() else every.of_groups(has_fit)
-        found[:, has_fit] = maximise(scores, scores.start())
-    return found.reshape(2, *shape)
+        fittable = likelihood if has_fit.all() else likelihood.of_groups(has_fit)
+        fits[:, has_fit] = maximise(fittable, fittable.start())
+    return fits.reshape(2, *shape)
 
 
 @dataclass(frozen=True, eq=False)
@@ -107,7 +110,7 @@ class _Logistic:
             return np.stack([base_odds - mean, zero + 1])
         return np.stack([base_odds if self.method == "platt" else zero, zero])
 
-    def reach(self, step: Array) -> Array:
+    def step_size(self, step: Array) -> Array:
         ends = self.x[np.stack([self.starts, self.starts + self.sizes - 1])]
         return np.asarray(np.abs(step[0] + step[1] * ends).max(axis=0))
 
@@ -119,25 +122,25 @@ class _Logistic:
         np.exp(odds_against.clip(-700, 700, out=odds_against), out=odds_against)
         p = 1 / (1 + odds_against)
         q = np.multiply(odds_against, p, out=odds_against)  # 1 - p would lose the digits of a tail
-        missed, alarmed = self.pos * q, self.neg * p
+        fn, fp = self.pos * q, self.neg * p
         variance = np.multiply(np.multiply(p, q, out=p), self._weight, out=p)
         if self.method == "intercept":
-            return self._along_intercept(*map(self._sum, (missed, alarmed, variance)))
-        residual = np.subtract(missed, alarmed, out=missed)
+            return self._along_intercept(*map(self._sum, (fn, fp, variance)))
+        residual = np.subtract(fn, fp, out=fn)
         gradient = np.stack([self._sum(residual), self._sum(np.multiply(residual, self.x, out=q))])
         h0, h1 = self._sum(variance), self._sum(np.multiply(variance, self.x, out=q))
         h2 = self._sum(np.multiply(q, self.x, out=q))
         if self.method == "temperature":
             return gradient, np.stack([np.zeros_like(h2), gradient[1] / h2])
         mean = h1 / h0
-        turn = (gradient[1] - mean * gradient[0]) / (h2 - mean * h1)
-        return gradient, np.stack([gradient[0] / h0 - mean * turn, turn])
+        slope_step = (gradient[1] - mean * gradient[0]) / (h2 - mean * h1)
+        return gradient, np.stack([gradient[0] / h0 - mean * slope_step, slope_step])
 
     @staticmethod
-    def _along_intercept(missed: Array, alarmed: Array, curvature: Array) -> tuple[Array, Array]:
-        gradient, zero = missed - alarmed, np.zeros_like(missed)
+    def _along_intercept(fn: Array, fp: Array, curvature: Array) -> tuple[Array, Array]:
+        gradient, zero = fn - fp, np.zeros_like(fn)
         # Wrong scores of 0 and 1 can balance over a wide range, in which rounding would choose.
-        is_flat = np.maximum(curvature, np.abs(gradient)) < 1e-6 * missed
+        is_flat = np.maximum(curvature, np.abs(gradient)) < 1e-6 * fn
         step = np.where(is_flat, np.nan, gradient / curvature)
         return np.stack([gradient, zero]), np.stack([step, zero])
 

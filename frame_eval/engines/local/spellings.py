@@ -40,18 +40,18 @@ def check_unlisted(table: str, name: str, unlisted: pl.Series, listed: pl.Series
     if not (len(unlisted) and all(isinstance(s.dtype, TEXT) for s in (unlisted, listed))):
         return
     ours, theirs = (s.alias("").cast(pl.String).drop_nulls().unique() for s in (unlisted, listed))
-    twins = ours.filter(_folded(ours).is_in(_folded(theirs).implode())).sort()
-    if len(twins):
-        saved = theirs.filter(_folded(theirs) == _folded(twins)[0]).sort()
+    variants = ours.filter(_folded(ours).is_in(_folded(theirs).implode())).sort()
+    if len(variants):
+        saved = theirs.filter(_folded(theirs) == _folded(variants)[0]).sort()
         warn(
-            f"The key {listing([name])} holds {listing(twins[:1])} in the frame and"
+            f"The key {listing([name])} holds {listing(variants[:1])} in the frame and"
             f" {listing(saved[:1])} in the {table}, which differ only in letter case, outer spaces"
             " or Unicode form. They do not match: if they are one, clean the column."
         )
 
 
 def warn(message: str) -> None:
-    warnings.warn(message, EvalWarning, stacklevel=_levels_to_caller())
+    warnings.warn(message, EvalWarning, stacklevel=_stacklevel())
 
 
 def _suspects(values: pl.Series) -> pl.Series:
@@ -69,8 +69,8 @@ def _folded(text: pl.Series) -> pl.Series:
     return text.str.strip_chars().str.to_uppercase()
 
 
-def _levels_to_caller() -> int:
-    frame, levels = inspect.currentframe(), 0
+def _stacklevel() -> int:
+    frame, depth = inspect.currentframe(), 0
     while frame is not None and Path(frame.f_code.co_filename).is_relative_to(_PACKAGE):
-        frame, levels = frame.f_back, levels + 1
-    return levels
+        frame, depth = frame.f_back, depth + 1
+    return depth

@@ -32,26 +32,26 @@ class FitFinder:
         self._table, self._classes = table, classes
         self._keys = dict(zip(table.keys, key_values, strict=True))
 
-    def find(self, model: str, problems: Problems, is_wanted: Array) -> Fits:
-        """`is_wanted` says which slots must have a fit."""
+    def find(self, model: str, problems: Problems, is_needed: Array) -> Fits:
+        """`is_needed` says which slots must have a fit."""
         table = self._table
-        is_own = table.is_of(model)
+        of_model = table.is_of(model)
         first, sizes = np.zeros((2, problems.slots), np.int64)
         values = np.empty((2, 0))
         for grouping_set in sorted(np.unique(table.grouping_id).tolist(), key=int.bit_count):
-            rows = np.flatnonzero((table.grouping_id == grouping_set) & is_own)
-            wanted, listed, count = self._match(grouping_set, rows, problems)
-            order = np.lexsort((*table.fits[::-1, rows], listed))
-            rows, listed = rows[order], listed[order]
-            self._require_one_fit(rows, listed)
-            rows, listed = rows[table.has_fit[rows]], listed[table.has_fit[rows]]
-            size, is_new = np.bincount(listed, minlength=count), sizes == 0
-            first[is_new] = values.shape[1] + (size.cumsum() - size)[wanted[is_new]]
-            sizes[is_new] = size[wanted[is_new]]
+            rows = np.flatnonzero((table.grouping_id == grouping_set) & of_model)
+            slot_codes, codes, count = self._match(grouping_set, rows, problems)
+            order = np.lexsort((*table.fits[::-1, rows], codes))
+            rows, codes = rows[order], codes[order]
+            self._require_one_fit(rows, codes)
+            rows, codes = rows[table.has_fit[rows]], codes[table.has_fit[rows]]
+            size, is_new = np.bincount(codes, minlength=count), sizes == 0
+            first[is_new] = values.shape[1] + (size.cumsum() - size)[slot_codes[is_new]]
+            sizes[is_new] = size[slot_codes[is_new]]
             values = np.concatenate([values, table.fits[:, rows]], axis=1)
-        if (lacking := np.flatnonzero(is_wanted & (sizes == 0))).size:
+        if (lacking := np.flatnonzero(is_needed & (sizes == 0))).size:
             raise self._no_fit(model, problems, lacking)
-        self._warn_of_unlisted_keys(is_own, np.unique(problems.group_of_slot[is_wanted]))
+        self._warn_of_unlisted_keys(of_model, np.unique(problems.group_of_slot[is_needed]))
         return Fits(values, first, first + sizes - 1)
 
     def _match(
@@ -63,16 +63,16 @@ class FitFinder:
                 ours, theirs = match_key(_TABLE, key.name, values, table.keys[key].gather(rows))
                 pairs.append((ours[problems.group_of_slot], theirs))
         if table.class_label is not None:
-            listed = table.class_label.gather(rows)
-            ours, theirs = match_key(_TABLE, "class_label", self._classes, listed)
+            labels = table.class_label.gather(rows)
+            ours, theirs = match_key(_TABLE, "class_label", self._classes, labels)
             pairs.append((ours[problems.class_of_slot], theirs))
         return match_rows(pairs, problems.slots, len(rows))
 
-    def _warn_of_unlisted_keys(self, is_own: Array, groups: Array) -> None:
+    def _warn_of_unlisted_keys(self, of_model: Array, groups: Array) -> None:
         """A new group takes a subtotal's fit by design. A misspelt or derived key must not."""
         table = self._table
         for bit, (key, values) in enumerate(reversed(self._keys.items())):
-            saved = table.keys[key].filter(is_own & (table.grouping_id >> bit & 1 == 0))
+            saved = table.keys[key].filter(of_model & (table.grouping_id >> bit & 1 == 0))
             if not len(saved):
                 continue
             values = values.alias("").gather(groups).unique(maintain_order=True)
@@ -87,11 +87,11 @@ class FitFinder:
                     " as a month from a date, derive it in this frame too."
                 )
 
-    def _require_one_fit(self, rows: Array, listed: Array) -> None:
-        table, is_second = self._table, np.diff(listed) == 0
+    def _require_one_fit(self, rows: Array, codes: Array) -> None:
+        table, is_second = self._table, np.diff(codes) == 0
         if table.has_knots:  # the knots of one fit have one n, and none is null
             is_second &= (np.abs(np.diff(table.n[rows])) > 0) | ~table.has_fit[rows[1:]]
-        if is_second.any() or (table.has_knots and _are_mixed(listed, *table.fits[:, rows])):
+        if is_second.any() or (table.has_knots and _are_mixed(codes, *table.fits[:, rows])):
             raise EvalError(
                 "The calibration table has several fits for one group. Keep one, or put the column"
                 " that tells them apart before method."

@@ -30,15 +30,15 @@ class Levels:
 
     @cached_property
     def is_reference(self) -> Array:
-        found = np.zeros(self.groups.count, bool)
+        is_reference = np.zeros(self.groups.count, bool)
         for level in self._across.reference or ():
             matches = np.all(list(map(_equals, self._values, level)), axis=0)
             if not matches.any():
                 every = map(shown, zip(*self._values, strict=True))
                 known = (str(v) if isinstance(v, date) else v for v in every)
                 raise EvalError(self._across.unknown_level(level, listing(known, 20) or "none"))
-            found |= matches
-        return found
+            is_reference |= matches
+        return is_reference
 
     @cached_property
     def names(self) -> pl.Series:
@@ -98,7 +98,7 @@ class Split:
         """Some of the examples in new groups, each with the thresholds of its `parent` group."""
         return self.whole.regrouped(self.whole.examples.take(rows), codes, parent)
 
-    def pooled(self, chosen: Array) -> Problems:
-        """Each group, with only the examples of the `chosen` parts."""
-        rows = np.flatnonzero(chosen[self.parts.group])
+    def pooled(self, is_selected: Array) -> Problems:
+        """Each group, with only the examples of the `is_selected` parts."""
+        rows = np.flatnonzero(is_selected[self.parts.group])
         return self.some(rows, self.whole.group[rows], np.arange(self.whole.groups))

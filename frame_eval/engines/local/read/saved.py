@@ -41,18 +41,20 @@ def match_key(table: str, name: str, ours: pl.Series, theirs: pl.Series) -> tupl
     if read.dtype.is_float() and not any(s.has_nulls() and s.is_nan().any() for s in (read, saved)):
         read, saved = read.fill_nan(None), saved.fill_nan(None)  # to pandas they are one
     codes = Groups.of([pl.concat([read, saved])], len(read) + len(saved)).codes
-    wanted, listed = np.split(codes, [len(read)])
+    frame_codes, table_codes = np.split(codes, [len(read)])
     # Text that is no value of the table's type is a new key, and not the null one.
-    wanted = np.where(is_new.to_numpy(), -1, wanted)
+    frame_codes = np.where(is_new.to_numpy(), -1, frame_codes)
     if isinstance(ours.dtype, TEXT) and not isinstance(theirs.dtype, TEXT):
-        matched = pl.DataFrame({"text": ours, "code": wanted}).filter(np.isin(wanted, listed))
-        twins = matched.unique().filter(pl.col("code").is_duplicated()).sort("code", "text")
-        if len(twins):
+        matched = pl.DataFrame({"text": ours, "code": frame_codes}).filter(
+            np.isin(frame_codes, table_codes)
+        )
+        ambiguous = matched.unique().filter(pl.col("code").is_duplicated()).sort("code", "text")
+        if len(ambiguous):
             raise EvalError(
                 f"{name!r} is {theirs.dtype} in the {table}, which cannot tell the frame's"
-                f" {listing(twins['text'].head(2))} apart. Read the table's column as text."
+                f" {listing(ambiguous['text'].head(2))} apart. Read the table's column as text."
             )
-    return wanted, listed
+    return frame_codes, table_codes
 
 
 def match_rows(
@@ -140,12 +142,12 @@ def look_up(
         pairs.append((ours[problems.class_of_slot], theirs))
 
     thresholds = table.thresholds.filter(applies).to_numpy()
-    wanted, listed, count = match_rows(pairs, problems.slots, len(thresholds))
-    if len(np.unique(listed)) < len(listed):
+    slot_codes, table_codes, count = match_rows(pairs, problems.slots, len(thresholds))
+    if len(np.unique(table_codes)) < len(table_codes):
         raise EvalError(
             "The threshold table has several rows for one group. Keep one, or add the column that"
             " tells them apart to by."
         )
-    found = np.full(count, np.nan)
-    found[listed] = thresholds
-    return found.take(wanted)
+    by_code = np.full(count, np.nan)
+    by_code[table_codes] = thresholds
+    return by_code.take(slot_codes)
