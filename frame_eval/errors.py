@@ -31,7 +31,7 @@ _SYNONYMS = {
 
 
 class EvalError(ValueError):
-    """Bad input. The message names the cause and the way out."""
+    """Bad input. The message names the cause and the remedy."""
 
     def __init__(self, message: object = "") -> None:
         super().__init__(_shortened(str(message), _LONGEST_MESSAGE))
@@ -42,7 +42,7 @@ class EvalWarning(UserWarning):
 
 
 def _shortened(text: str, longest: int) -> str:
-    """Cut in the middle, because a message starts with its cause and ends with the way out."""
+    """Cut in the middle, because a message starts with its cause and ends with the remedy."""
     kept = (longest - 5) // 2
     return text if len(text) <= longest else f"{text[:kept]} ... {text[-kept:]}"
 
@@ -54,7 +54,7 @@ def listing(values: Iterable[object], most: int = 8) -> str:
 
 
 def unknown(kind: str, name: object, valid: Iterable[object]) -> EvalError:
-    """The error for a wrong name. It suggests a valid one only where one alone fits."""
+    """The error for a wrong name. It suggests a valid name only if exactly one is close."""
     choices = list(valid)
     suggestions = _suggestions(_normalized(name), choices)
     hint = f" Did you mean {listing(suggestions)}?" if len(suggestions) == 1 else ""

@@ -1,1 +1,1 @@
-"""What the data must be like. Each rule stands once: what to measure, and what to say."""
+"""Validation rules, each defined once for all engines: a condition and its message."""

@@ -1,4 +1,4 @@
-"""What bad data is told, on every engine. Findings come as text, so SQL can fill them in."""
+"""Error messages for bad data. Statistics are passed as text, so that SQL can fill them in."""
 
 from collections.abc import Iterable
 
@@ -8,7 +8,7 @@ from frame_eval.request.labels import UNWRAP
 MAX_EXACT_INTEGER = 2**53
 # Formulas multiply two sums of weights, and the product must stay within Float64.
 WEIGHT_RANGE = (1e-100, 1e100)
-# The arguments that take what a rule refuses. They end its message.
+# Hints that are appended to a message. Most name an argument that would accept the data.
 IGNORE = " To leave out the rows with a label, such as padding, pass it as ignore=."
 INVALID = ' To count such a prediction as an error, pass invalid="wrong".'
 MASK = ' To leave out only that class of each such row, pass missing="mask".'

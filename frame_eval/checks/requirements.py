@@ -17,14 +17,14 @@ class ScoreRange:
     reason: str
     # Whether the range is for the probability that a score stands for, not for its own units.
     of_probabilities: bool = False
-    # What scores that stand for no probability are told.
+    # The error for `fe.lower_is_positive` scores, if they are not allowed.
     refusal: str | None = None
 
 
 @dataclass(frozen=True)
 class InputRequirements:
     ranges: tuple[ScoreRange, ...] = ()
-    # What it is that needs each example's scores to sum to 1.
+    # The name of the metric or method, if any, that needs each example's scores to sum to 1.
     sum_to_one: str | None = None
     # Whether the result depends on the labels. Only one that does not takes `label=None`.
     labels: bool = True
@@ -54,7 +54,7 @@ def probabilities_for(what: str) -> ScoreRange:
 
 
 def require_met(ranges: Iterable[ScoreRange], scoring: Scoring) -> None:
-    """Refuses what the models' scales rule out, whatever the data."""
+    """Refuse `fe.lower_is_positive` where a range forbids it. This needs no data."""
     for allowed in ranges:
         if allowed.refusal is not None and Scale.LOWER_IS_POSITIVE in scoring.scales:
             raise EvalError(allowed.refusal)
@@ -89,6 +89,9 @@ def needs_every_score(what: str, way_out: str = "") -> EvalError:
 
 
 def require_no_score_needed(metric: Metric, single_label: bool) -> None:
-    """With one label an example, all but ranking metrics compare the scores of all its classes."""
+    """Refuse missing="unretrieved" for a metric that needs every score.
+
+    In a single-label problem, all but the ranking metrics compare the scores of all classes.
+    """
     if metric.family == "probability" or (single_label and metric.family != "ranking"):
         raise needs_every_score(metric.name, "Ask for ranking metrics. ")

@@ -1,4 +1,4 @@
-"""The rules. Their findings are sums, minima and maxima, which every engine can merge in parts."""
+"""The validation rules. They use only sums, minima and maxima, which merge across chunks."""
 
 import math
 from collections.abc import Callable, Iterator, Sequence
@@ -46,7 +46,7 @@ class Labels:
 @dataclass(frozen=True, eq=False)
 class Rule:
     is_broken: Term
-    # Takes the findings as text, so that SQL can fill them in.
+    # Takes the statistics as text, so that SQL can fill them in.
     message: Callable[..., str]
     statistics: Sequence[Term | Labels] = ()
 
@@ -57,12 +57,12 @@ class Rule:
 
 
 class RowRules:
-    """The rules for one model's rows, in the order that they are told."""
+    """The rules for one model's rows, in the order in which they are checked."""
 
     def __init__(
         self, request: Request, model: Model, requirements: InputRequirements, kept: Term | None
     ) -> None:
-        """With `kept`, the other rows are not looked at."""
+        """With `kept`, only the rows where it holds are checked."""
         self._request, self._kept = request, kept
         # The label that is not positive, or null where the rows do not show it.
         self.negative_label: Term | None = None
@@ -108,7 +108,7 @@ class RowRules:
         )
 
     def _remedy(self, column: Column) -> str:
-        """The argument that takes a label or a prediction that is no class."""
+        """The hint to give when this column holds a value that is not a class."""
         layout = self._request.layout
         if column in layout.labels:
             return messages.IGNORE
@@ -240,7 +240,7 @@ class RowRules:
             yield Rule(self._count(is_unknown) > 0, message, [offenders])
 
     def _names_for_ids(self, prediction: Column, names: pl.Series) -> Rule:
-        """A stray name is an invalid answer. More names than ids are a mix-up of the two."""
+        """Refuse more class names than ids among the predictions. A few just count as invalid."""
         is_id = inputs.is_a_class(prediction)
         is_name = any_of(inputs.text(prediction) == literal(str(name)) for name in names)
         rows = self._count(is_name & ~is_id)

@@ -1,1 +1,1 @@
-"""What is no formula: procedures that run on the local engine's data."""
+"""Methods that run only on pandas and Polars, through the local engine's facade."""

@@ -1,4 +1,4 @@
-"""`calibrate`: the frame's own rows, with their scores put through a calibration table."""
+"""`calibrate`: apply a calibration table to the scores, and add the results as columns."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
@@ -191,9 +191,9 @@ def _apply_fits(
 
 
 def _interpolated(x: Array, values: Array, first: Array, last: Array) -> Array:
-    """Linear between each row's own knots, and flat beyond them."""
+    """Interpolate linearly between each row's knots, and hold the end values beyond them."""
     (knots, probability), below = values, first
-    for bit in reversed(range(int((last - first).max()).bit_length())):  # one search for all rows
+    for bit in reversed(range(int((last - first).max()).bit_length())):  # vectorized bisection
         trial = np.minimum(below + 2**bit, last)
         below = np.where(knots[trial] <= x, trial, below)
     above = np.minimum(below + 1, last)
@@ -205,6 +205,8 @@ def _interpolated(x: Array, values: Array, first: Array, last: Array) -> Array:
 
 @dataclass(frozen=True, eq=False)
 class NewColumns:
+    """The columns added for one model. They have the same shape as its score columns."""
+
     layout: Layout
     outputs: list[Output]
 

@@ -42,7 +42,7 @@ def _table(
     is_reference = data.across.is_reference[split.level_of_part]
     parts, pooled = split.parts, split.pooled(is_reference)
     engine.require_few_cells([(parts.slots, "levels of groups"), (binning.count, "bins")])
-    # The slot of the whole group, and so of the reference, behind each level's.
+    # For each slot of a level, the matching slot of its group, and so of its reference.
     slot = split.group_of_part[parts.group_of_slot] * problems.classes + parts.class_of_slot
     current, reference = (_DistinctScores.of(side, request, binning) for side in (parts, pooled))
     above = reference.search_sorted(slot[current.slot], current.score)
@@ -80,12 +80,12 @@ def _table(
 
 @dataclass(frozen=True, eq=False)
 class _DistinctScores:
-    """The distinct scores of each slot that have weight, rising."""
+    """Each slot's distinct scores of positive weight, in ascending order."""
 
     segments: Segments
     slot: Array
     score: Array
-    # The shares of the slot's weight that lie below the score, and that lie at or below it.
+    # The weighted empirical CDF, just below the score and at it.
     below: Array
     up_to: Array
     weight: Array
@@ -107,13 +107,13 @@ class _DistinctScores:
         return cls(Segments.of(slot, problems.slots), slot[order], *(v[order] for v in columns))
 
     def search_sorted(self, slot: Array, score: Array) -> Array:
-        """The row of the slot's least score that is no lower, or else the row past its last."""
+        """`np.searchsorted` within each slot: the first row whose score is not lower."""
         if self.segments.count == 1:
             return np.searchsorted(self.score, score)
         return np.searchsorted(_sort_keys(self.slot, self.score), _sort_keys(slot, score))
 
     def histogram(self, bins: Array, count: int) -> tuple[Array, Array]:
-        """Each bin's weight and squared weights, with each slot scaled to its effective rows."""
+        """Each bin's weight and squared weight, scaled to the slot's effective sample size."""
         cell, shape = self.slot * count + bins.astype(np.int64), (self.segments.count, count)
         weight, squares = (
             np.bincount(cell, values, shape[0] * count).reshape(shape)
@@ -151,7 +151,7 @@ def _sort_keys(slot: Array, score: Array) -> Array:
 
 
 def _ks(current: _DistinctScores, reference: _DistinctScores, slot: Array, above: Array) -> Array:
-    """A level's curve is flat between its own scores, so the widest gap is beside one of those."""
+    """The KS statistic. A level's CDF is a step function, so the largest gap is at a step."""
     is_within = above < reference.segments.offsets[slot + 1]
     score, below, up_to = (
         np.where(is_within, np.append(values, 1)[above], 1)
@@ -170,7 +170,7 @@ def _psi(observed: Array, expected: Array, is_bin: Array) -> Array:
 
 
 def _chi_square(observed: Array, both: Array, squares: Array) -> Array:
-    """Whether the level has the same share of every bin. Without weights it is Pearson's."""
+    """The p-value of a chi-square test of homogeneity. Without weights it is Pearson's."""
     from scipy.special import chdtrc
 
     def over_bins(values: Array) -> Array:

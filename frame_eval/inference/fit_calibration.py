@@ -63,7 +63,7 @@ class _Fit:
         return slots, {"method": pl.repeat(self.method, len(slots), eager=True), **columns}
 
     def _rows_of(self, label: Term) -> Term:
-        """A row of no weight says nothing, and does not count."""
+        """The number of rows with this label, without those of zero weight."""
         p = self.request.binary
         return p.rows.total(label * (WEIGHT > 0) if p.is_sampled else label)
 
@@ -83,7 +83,7 @@ class _Fit:
         return [np.arange(problems.slots), n, intercept, slope]
 
     def _temperature(self, problems: Problems) -> list[Array]:
-        # As with two classes, what counts is the rows outside the commonest.
+        # As with two classes, `min_class_count` applies to the rows outside the majority class.
         rows = per_class(self._rows_of(LABEL), Binarization.CHOICES)
         is_large = rows.sum() - rows.max() >= self.min_class_count
         n, has_rows = evaluate(problems, [self.request.row_count(), is_large])
@@ -129,7 +129,7 @@ def _knots_of(
 
 
 def logits_of(examples: Examples) -> Array:
-    """A row for each class. An example's greatest is 0."""
+    """The logits, as classes by examples, shifted so that each example's greatest is 0."""
     (model,) = examples.layout.models
     scores = np.array([examples.columns[score_of(k)] for k in range(len(model.columns))], float)
     if model.scale is not Scale.LOGITS:
@@ -144,7 +144,7 @@ def least_finite_logit(logits: Array) -> Array:
 
 
 def _fit_temperature(problems: Problems, is_large: Array) -> Array:
-    """Each group's 1 / T, or NaN where no positive one is best: if it is never wrong, say."""
+    """Each group's 1 / T, or NaN if it has no finite positive optimum, as with no errors."""
     columns, margins = problems.examples.columns, logits_of(problems.examples)
     weight = columns.get(WEIGHT, np.ones(len(problems.group)))
     truth, lowest = (
@@ -173,7 +173,7 @@ def _fit_temperature(problems: Problems, is_large: Array) -> Array:
 
 @dataclass(frozen=True, eq=False)
 class _Softmax:
-    """A likelihood."""
+    """The softmax log-likelihood as a function of 1 / T, for `maximise`."""
 
     # How far each class's logit lies above that of the true class.
     margins: Array

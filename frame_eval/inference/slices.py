@@ -36,13 +36,13 @@ from frame_eval.uncertainty.ranking import AucInterval
 from frame_eval.uncertainty.resampling import resampled, reweighted
 
 _NUMBERS = ["value", "rest_value", "diff", "p_value", "p_adjusted"]
-# Up to this many slices of a column, each one's rest is measured even where sums cannot give it.
+# Up to this many slices, each complement is evaluated directly if it cannot be derived from sums.
 _FEW_SLICES = 5
 
 
 @dataclass(frozen=True)
 class _LeaveOneSliceOut:
-    """The rest of each slice, as a resample that draws every other slice once."""
+    """The complement of each slice, as a resample that draws every other slice once."""
 
     resamples: int
 
@@ -108,7 +108,7 @@ class _Search:
         return table["group"].to_numpy(), table.to_dict()
 
     def finish(self, result: dict[str, pl.Series]) -> dict[str, pl.Series]:
-        # A slice is large enough partly by its outcome, so those that are not must count too.
+        # The size filter depends on the labels, so untested slices must count in the adjustment.
         tested = result["p_value"]
         p = engine.adjusted(tested if self.options.is_classic else tested.fill_null(1), "bh")
         p = p.set(tested.is_null(), None)
@@ -152,7 +152,7 @@ class _Search:
         return pl.DataFrame(columns, nan_to_null=True)
 
     def _counts(self, problems: Problems) -> Array:
-        """The rows of each class, on axis 0. With one label an example they are its classes."""
+        """Row counts, with the classes on axis 0 and the groups on axis 1."""
         classes, rows = self.request.classes, self.request.binary.rows
         if classes.single_label:
             counts = [classes.total_of_positives(rows)]
@@ -167,7 +167,7 @@ class _Search:
 
     @property
     def _needs_each_class(self) -> bool:
-        """A macro average over fewer classes than the rest's would differ for that reason alone."""
+        """Whether a slice needs every class: macro averages of different classes don't compare."""
         request, metric = self.request, self.metric
         if is_whole(metric, request.classes, request.average):
             return metric.macro_of is not None
@@ -197,13 +197,13 @@ class _Search:
         bootstrap: Bootstrap,
         share: float,
     ) -> tuple[Array, Array]:
-        """Those of each slice and of its rest. `shares` are the slice's of each class."""
+        """`_variance` of each slice and of its rest. `shares` is the slice's part of each class."""
         group, level = split.group_of_part, split.level_of_part
         of_slice = self._variance(split.parts, bootstrap, share)
         if self.options.is_classic:
-            # A slice that happens to vary little is still no surer than its size allows.
+            # Floor a slice's variance at the group's, scaled to the slice's size.
             of_slice = np.maximum(of_slice, overall[:, group] / np.fmax.reduce(shares))
-        # The rest is much like the whole group, with fewer rows.
+        # Approximate the variance of the rest by the group's, scaled to the size of the rest.
         of_rest = overall[:, group] / (1 - np.fmax.reduce(shares))
         # That holds while the rest is most of each class. Otherwise it is measured.
         is_most = (shares > 0.5).any(axis=0)
@@ -222,7 +222,7 @@ class _Search:
         return _one_sided(_two_sided((value, of_slice), (rest, of_rest), self.options.z), worse)
 
     def _variance(self, problems: Problems, bootstrap: Bootstrap, share: float = 1) -> Array:
-        """The squared reach of the interval below the value and above it; or else the variance."""
+        """The squared half-widths of the interval, below and above; if classic, the variance."""
         if not self.options.is_classic:
             terms = [self.value, *interval(self.metric, self.request, self.options)]
             value, *ends = evaluate(problems, terms, bootstrap, share)
@@ -234,7 +234,7 @@ class _Search:
         return np.array(evaluate(problems, [variance], bootstrap, share))
 
     def _exact_test(self, whole: Problems, sliced: Problems, group: Array) -> Array:
-        """Fisher's test: the chance of a count this bad in trials drawn at random."""
+        """The p-value of Fisher's exact test, one-sided."""
         from scipy.stats import hypergeom
 
         assert self.trials is not None
@@ -259,7 +259,7 @@ def _one_sided(two_sided: Array, worse: Array) -> Array:
 
 
 def _split(problems: Problems, slicing: Slicing) -> Split:
-    """A slice whose rows were all dropped is no part."""
+    """Split each group into its slices, omitting those whose rows were all dropped."""
     rows, examples = problems.examples.rows, replace(problems.examples, rows=None, dropped=None)
     kept = replace(problems, examples=examples, frame_group=problems.group)
     codes = slicing.codes if rows is None else slicing.codes[rows]
@@ -288,7 +288,7 @@ def _require_testable(request: Request, metric: Metric) -> None:
 
 
 def _grows_with_rows(metric: Metric, request: Request) -> bool:
-    """Found by trial, so that it holds for custom metrics too."""
+    """Whether scaling all weights changes the metric. Probing covers custom metrics too."""
     if metric.takes_classes:
         return False
     layout = replace(request.layout, kind=Kind.BINARY, only=None)

@@ -18,7 +18,7 @@ _MOST_VALUES = 20
 
 @dataclass(frozen=True, eq=False)
 class Slicing:
-    """Slices that share the rows between them."""
+    """A partition of the rows: each row's slice, and each slice's name."""
 
     codes: Array
     names: pl.Series

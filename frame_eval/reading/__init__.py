@@ -1,1 +1,1 @@
-"""How users' columns become examples, and examples become cases. Terms, for every engine."""
+"""The terms that turn users' columns into examples, and examples into cases, on every engine."""

@@ -12,9 +12,11 @@ from frame_eval.request.layout import Kind, Layout
 
 
 class Softmax:
+    """The log-odds of each class's softmax probability, computed without overflow."""
+
     def __init__(self, logits: Sequence[Term]) -> None:
         self._top, second = apply("greatest", *logits), apply("second_greatest", *logits)
-        # The other classes are summed against the second, so however far the top leads they show.
+        # Summing relative to the second greatest logit avoids underflow when the top is far ahead.
         others = apply("total", *(_exp_below(logit, second) for logit in logits)) - 1
         lead = self._top - second
         # These are null where every other class has a logit of -inf.
@@ -23,7 +25,7 @@ class Softmax:
 
     @property
     def shared(self) -> tuple[Term, ...]:
-        """What the log-odds of every class read."""
+        """The subterms that the log-odds of all classes share."""
         return self._top, self._top_odds, self._total
 
     def log_odds(self, logit: Term) -> Term:
@@ -36,20 +38,20 @@ def _exp_below(logit: Term, ceiling: Term) -> Term:
 
 
 _TRUE = UNITY > 0
-# The other binarizations ask only which score is higher, and the logits say that exactly.
+# The other binarizations only compare an example's scores, which needs no softmax.
 _READS_PROBABILITIES = {Binarization.ONE_VS_REST, Binarization.BALANCED, Binarization.MICRO}
 _READS_PROBABILITIES |= {Binarization.TOP, Binarization.TRUTH}
 
 
 @dataclass(frozen=True, eq=False)
 class Recipe:
-    """One case from each example, as terms of the example. Its other columns carry over."""
+    """How to make one binary case from each example. Columns not listed carry over unchanged."""
 
     columns: Mapping[Term, Term]
     only_if: Term | None = None
-    # Whether it is followed once for each class, which its terms read as `CLASS`.
+    # Whether it is applied once for each class, which its terms read as `CLASS`.
     for_every_class: bool = False
-    # Parts of its terms that the recipes of all classes have, and that are costly.
+    # Costly subterms that are common to the recipes of all classes.
     shared: tuple[Term, ...] = ()
 
 
@@ -121,7 +123,7 @@ def _recipes(binarization: Binarization, layout: Layout, columns: Container[Term
 
 
 def _confusion_recipe(by_class: Mapping[int, Recipe], binarization: Binarization) -> Recipe:
-    """One case that counts how an example's own cases fall into the four cells."""
+    """One case per example, with its confusion counts over all classes."""
 
     def count(label: bool, flagged: bool) -> Term:
         outcomes = []
@@ -157,6 +159,6 @@ def _scores(layout: Layout) -> list[Term]:
 
 
 def _rank(truth: Term, scores: list[Term]) -> Term:
-    """How many classes come before the true one."""
+    """How many classes rank above the true one. On a tie, the earlier class ranks higher."""
     ahead = ((s > truth) | ((s == truth) & (col.ACTUAL > k)) for k, s in enumerate(scores))
     return apply("total", *ahead)

@@ -1,4 +1,4 @@
-"""One model's examples: each of their columns, as a term of the user's."""
+"""The columns of one model's examples, as terms of the user's columns."""
 
 from collections.abc import Iterable, Sequence
 from typing import Any
@@ -19,13 +19,13 @@ def example_columns(
 ) -> dict[Term, Term]:
     """A seed's resamples follow the order of these columns, so it must not change.
 
-    The `paired` models are judged on the cells that they all have.
+    With a mask, a cell is used only if all the `paired` models have a value in it.
     """
     layout = request.layout
     optional = {col.WEIGHT: request.weight, col.ROW_THRESHOLD: request.threshold}
     columns = {term: inputs.number(c) for term, c in optional.items() if isinstance(c, Column)}
     if request.weight is not None and request.has_counts and request.drops_rows:
-        # A row that is dropped for having no count is one dropped row.
+        # A row with a null count adds 1 to the number of dropped rows.
         columns[col.WEIGHT] = where(inputs.is_missing(request.weight), 1, columns[col.WEIGHT])
     if layout.kind in (Kind.BINARY, Kind.LONG):
         columns |= _binary_label(request, model, columns.get(col.WEIGHT, UNITY))
@@ -77,7 +77,7 @@ def required_columns(request: Request, models: Iterable[Model]) -> list[Column]:
 
 
 def is_absent(request: Request) -> Term | None:
-    """Which rows are as if the frame did not have them: those that are counted no times."""
+    """The rows whose `fe.counts` weight is 0, which are treated as not in the frame."""
     if request.weight is None or not request.has_counts:
         return None
     return inputs.number(request.weight) == 0
@@ -93,7 +93,7 @@ def is_kept(request: Request, models: Iterable[Model]) -> Term | None:
 
 
 def is_ignored_row(request: Request) -> Term | None:
-    """Which rows `ignore` leaves out, as far as that shows before lists are unpacked."""
+    """The rows that `ignore` drops, where that is known before list columns are unpacked."""
     labels = request.layout.labels
     if not request.ignored or request.masks_missing or labels[0].is_packed:
         return None
@@ -112,9 +112,9 @@ def _is_ignored(request: Request, column: Column) -> Term:
 
 
 def turns_out_binary(request: Request) -> Term | None:
-    """Whether classes that the call only allowed for are two, with an inferred positive one.
+    """Whether the labels are {0, 1}, {-1, 1} or Boolean, in a call that did not declare classes.
 
-    None where the arguments and dtypes rule that out.
+    None if the arguments or dtypes already rule that out.
     """
     layout = request.layout
     dtypes = [layout.labels[0].dtype, layout.class_dtype or pl.Null()]
@@ -156,7 +156,7 @@ def _is_valid(request: Request, prediction: Column) -> Term:
         return _kept_labels(request, values.filter(condition)).min()
 
     negative = least(inputs.label(labels), ~is_positive(labels, pos_label))
-    # Labels that are all positive do not show the other one, so one prediction stands for it.
+    # If all labels are positive, the negative label is taken from the predictions.
     if pos_label is None:
         may_be_negative = (value == 0) | ((value == -1) & ~is_not_null(least(value, value == 0)))
     else:

@@ -1,4 +1,4 @@
-"""What an engine must be able to read from a user's column. All other reading is built on these."""
+"""The primitive reads of a user's column that every engine must implement."""
 
 import numbers
 from typing import Any
@@ -43,7 +43,7 @@ def is_a_class(column: Column) -> Term:
 
 
 def unit_of(column: Column) -> Term:
-    """A value that is equal where the column's is."""
+    """A code for the sampling unit: equal for rows whose values are equal."""
     return Term("unit_of", (), Rows.INPUT, column)
 
 
@@ -67,7 +67,7 @@ def positive_label(pos_label: Any) -> Any:
 
 
 def holds_text(column: Column, pos_label: Any) -> bool:
-    """`to_sql` knows no dtypes, and gives each column Null. There `pos_label` tells."""
+    """`to_sql` gives every column the dtype Null, so there the type of `pos_label` decides."""
     return column.is_text or (column.dtype == pl.Null and isinstance(pos_label, str))
 
 

@@ -1,4 +1,4 @@
-"""Which classes `only` chooses, and the order of those that are grades."""
+"""The classes that `only` selects, and the order of ordinal classes."""
 
 import math
 from collections.abc import Sequence, Set
@@ -49,7 +49,7 @@ def require_order(metric: str, layout: Layout) -> None:
 
 
 def grades_of(layout: Layout, classes: Sequence[Any]) -> list[float]:
-    """Each class's place in their order. NaN for one that the declared order lacks."""
+    """Each class's rank, or NaN for a class that the declared order lacks."""
     dtype, order = layout.labels[0].dtype, list(classes)
     if not layout.is_ordered and isinstance(dtype, pl.Enum):
         order = list(dtype.categories)

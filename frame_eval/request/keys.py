@@ -90,7 +90,7 @@ def _expand(source: Source, item: Any) -> list[list[Column]]:
     parts = [source.keys(as_list(source, part)) for part in item.items]
     if item.kind == "sets":
         return parts
-    # A list within a rollup or cube comes and goes as one, as in SQL; a selector does not.
+    # A list within a rollup or cube is one composite key, as in SQL; a selector is not.
     units = [
         unit
         for part, keys in zip(item.items, parts, strict=True)
@@ -123,7 +123,7 @@ def distinct_keys(keys: list[Column]) -> tuple[Column, ...]:
 @dataclass(frozen=True, eq=False)
 class Across:
     columns: tuple[Column, ...] = ()
-    # The levels that are pooled, each with a value for every column. None is all the other rows.
+    # The levels pooled as the reference, each with a value per column. None means all other rows.
     reference: tuple[tuple[Any, ...], ...] | None = None
 
     @classmethod

@@ -1,4 +1,4 @@
-"""Labels, classes and list columns, as far as the arguments and dtypes settle them."""
+"""Parsing and checking labels, classes and list columns, from the arguments and dtypes alone."""
 
 import numbers
 from collections import Counter
@@ -59,7 +59,7 @@ def parse_classes(classes: Any, argument: str = "classes") -> pl.Series:
 
 
 def parse_ids(classes: Any) -> tuple[pl.Series | None, pl.Series | None]:
-    """From `classes=`: what the data holds and, where it is a mapping, the names of those."""
+    """Parse `classes=` into the ids that the data holds and, for a mapping, their names."""
     if not isinstance(classes, Mapping):
         return None if classes is None else parse_classes(classes), None
     keys, names = parse_classes(list(classes)), [plain(name) for name in classes.values()]
@@ -104,7 +104,7 @@ def shared_dtype(source: Source, columns: list[Column]) -> pl.DataType:
 
 
 def comparable(labels: pl.DataType, classes: pl.Series) -> pl.Series:
-    """The classes, in a dtype to cast labels of that dtype to. Text matches what it spells."""
+    """The classes, cast to a dtype in which labels can be compared with them: "1" matches 1."""
     if labels == classes.dtype:
         return classes
     if is_number(labels) and is_number(classes.dtype):
@@ -137,7 +137,7 @@ def item_dtype(column: Column) -> pl.DataType:
 
 
 def named_score_dtypes(column: Column) -> tuple[pl.DataType, pl.DataType] | None:
-    """Those of the label and the score, in a list of such structs."""
+    """The dtypes of the two fields of a list of {label, score}; None for any other column."""
     if not column.is_packed or not isinstance(item := item_dtype(column), pl.Struct):
         return None
     fields = pl.Schema(item.to_schema())
@@ -151,7 +151,7 @@ def packing_of(column: Column, classes: pl.Series, *, holds_scores: bool) -> Pac
     item = item_dtype(column)
     if item == pl.Boolean:
         return Packing.LABELS if classes.dtype == pl.Boolean else Packing.MULTI_HOT
-    # Text matches the number that it spells, so such classes are numbers too.
+    # The class "1" matches the label 1, so numeric text counts as numbers.
     parsed = classes.cast(pl.Float64, strict=False) if isinstance(classes.dtype, TEXT) else classes
     are_numbers = is_number(parsed.dtype) and not parsed.has_nulls()
     return Packing.MULTI_HOT if item.is_numeric() and not are_numbers else Packing.LABELS

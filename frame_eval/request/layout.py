@@ -67,7 +67,7 @@ class Layout:
     names_models: bool
     # Whether the models' columns hold predicted labels rather than scores.
     predicted: bool
-    # None where the classes are those that the data holds.
+    # None if the classes must be read from the data.
     classes: pl.Series | None = None
     class_dtype: pl.DataType | None = None
     class_col: Column | None = None
@@ -77,9 +77,9 @@ class Layout:
     is_ordered: bool = False
     # The classes that `only` chooses: see `parse_only`.
     only: tuple[Any, ...] | None = None
-    # Whether the models' columns say if each answer was right. Every row is then a positive.
+    # Whether the models' columns came as `correct=`. Every row is then a positive.
     is_graded: bool = False
-    # What results call the classes, where `classes` holds their ids.
+    # The class names that results show, if `classes` holds ids.
     names: pl.Series | None = None
 
     @property
@@ -88,14 +88,14 @@ class Layout:
 
     @property
     def places(self) -> list[int]:
-        """Where each class stands in a list. Ids that count from 0 say that themselves."""
+        """Each class's index in a list column. Named ids from 0 to k - 1 are their own indexes."""
         assert self.classes is not None
         places, ids = list(range(len(self.classes))), self.classes.to_list()
         are_places = self.names is not None and self.classes.dtype.is_integer()
         return ids if are_places and sorted(ids) == places else places
 
     def known_as(self, labels: pl.DataType) -> pl.Series:
-        """The classes as a list of {label, score} calls them: by name, or by id if by number."""
+        """The classes as a list of {label, score} has them: ids if numeric, else names."""
         known = self.classes if labels.is_numeric() else self.class_names
         assert known is not None
         return known
@@ -108,7 +108,7 @@ class Layout:
         return replace(self, models=(model,))
 
     def takes_softmax(self, model: Model) -> bool:
-        """Then the scores of its cases are computed, in Float64 whatever the columns are."""
+        """Whether the scores are a softmax of the columns, and so always Float64."""
         return self.kind is Kind.SINGLE_LABEL and model.scale is Scale.LOGITS
 
     @property
@@ -120,7 +120,7 @@ class Layout:
         return list(dtype.categories) if applies and isinstance(dtype, pl.Enum) else []
 
     def two_valued(self, model: Model | None = None) -> list[Column]:
-        """The columns that say yes or no: the labels, and one model's predictions or all."""
+        """The columns that must be binary: the labels, and one model's predictions or all."""
         if self.kind is Kind.SINGLE_LABEL or self.is_graded:
             return []
         models = (self.models if model is None else [model]) if self.predicted else []

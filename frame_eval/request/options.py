@@ -99,7 +99,7 @@ class CalibrationOptions(Restated, IntervalLevel, Resampling, total=False):
 
 
 def takes_options(method: Function) -> Function:
-    """Spells a method's `**options: Unpack[...]` out for `help`, and refuses a mistyped one."""
+    """Expand `**options: Unpack[...]` in the signature and docstring, and refuse unknown ones."""
     signature = inspect.signature(method)
     *parameters, options = signature.parameters.values()
     lines = []

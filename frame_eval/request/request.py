@@ -1,4 +1,4 @@
-"""The arguments that every method shares."""
+"""The `Request`: the arguments that every method shares, parsed and checked."""
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
@@ -49,7 +49,7 @@ class Request:
     threshold: Threshold
     # None for a row per class, and for a binary frame.
     average: str | None
-    # Whether the arguments said that there are classes, or only allowed for it.
+    # False for a binary problem, and for predicted labels that may turn out to be binary.
     declares_classes: bool
     # The columns whose values make slices.
     over: tuple[Column, ...] = ()
@@ -59,11 +59,11 @@ class Request:
     per: Column | None = None
     # Whether a missing score is a row that was never retrieved.
     has_unretrieved: bool = False
-    # The labels that leave their row out, or with a mask their cell.
+    # Rows with these labels are dropped. With missing="mask", only that class of the row is.
     ignored: tuple[Any, ...] = ()
     # Whether a prediction that is null or no class counts as wrong.
     counts_invalid: bool = False
-    # Whether a missing label or score leaves out its own class of the example alone.
+    # Whether a missing label or score drops only its own class of a multilabel example.
     masks_missing: bool = False
     across: Across = field(default_factory=Across, kw_only=True)
 
@@ -180,17 +180,17 @@ class Request:
         return self.per or self.cluster
 
     def row_count(self, *, dropped: bool = False) -> Term:
-        # Rows that are dropped make no cases, so a soft label does not split them.
+        # A soft label splits each kept row into two cases, but not a dropped row.
         rows = Binary(self.has_counts, are_counts=True) if dropped else self.binary
         return self.over_rows(rows.row_count(), dropped=dropped)
 
     def masked_cells(self) -> Term:
-        """For each class, the examples that a mask leaves it out of."""
+        """For each class, the number of examples in which it is masked."""
         rows = self.binary.row_count()
         return per_group(rows, Binarization.EXAMPLES) - per_class(rows)
 
     def over_rows(self, total: Term, *, dropped: bool = False) -> Term:
-        """A total over the frame's rows, of which a row counts once however many classes it has."""
+        """A total in which each row of the frame counts once, however many classes it has."""
         has_rows_per_class = self.layout.kind in (Kind.BINARY, Kind.LONG) or self.masks_missing
         if has_rows_per_class and self.average is None:
             return per_class(total, Binarization.DROPPED if dropped else Binarization.ONE_VS_REST)
@@ -205,7 +205,7 @@ class Request:
             return ROW_THRESHOLD
         if self.threshold is not None:
             return as_term(self.threshold)
-        # A predicted label is read as a score of 0 or 1, which the default divides.
+        # A predicted label is read as a score of 0 or 1, which the default threshold separates.
         return self.layout.scoring.if_logits(0, DEFAULT_THRESHOLD)
 
 

@@ -14,7 +14,7 @@ from frame_eval.request.keys import Keys
 from frame_eval.request.layout import Layout
 from frame_eval.request.source import Column
 
-# What pandas' row numbers are named when they come back from a CSV file.
+# The names that a pandas index has after a round trip through CSV.
 ROW_NUMBERS = ("", "Unnamed: 0")
 
 
@@ -69,7 +69,7 @@ _TABLE = "calibration table"
 
 
 def is_cut_short(intercept: Array | float, slope: Array, logits: Array) -> Array:
-    """Where it changes a probability that the format reads a logit beyond ±700 as ±700."""
+    """Where the format's clipping of logits to ±700 changes a probability."""
     at_limit = intercept + slope * logits.clip(-LARGEST_EXPONENT, LARGEST_EXPONENT)
     is_beyond = np.isfinite(logits) & (np.abs(logits) > LARGEST_EXPONENT)
     return np.asarray(is_beyond & (at_limit * np.sign(slope) * np.sign(logits) < _SATURATED))
@@ -84,7 +84,7 @@ def logits_too_large(model: str) -> str:
 
 
 def leading_columns(names: Sequence[str]) -> list[str]:
-    """The columns that say which rows a fit is for."""
+    """The columns before `method`, which identify the group, model and class of a fit."""
     if "method" not in names:
         raise unknown("column of the calibration table", "method", names)
     return [name for name in names[: names.index("method")] if name not in ROW_NUMBERS]
@@ -92,7 +92,7 @@ def leading_columns(names: Sequence[str]) -> list[str]:
 
 @dataclass(frozen=True, eq=False)
 class CalibrationTable:
-    """Fits, and what each is for. The Series and arrays have a value for each row."""
+    """A parsed calibration table. Each Series and array has one value per table row."""
 
     methods: frozenset[str]
     keys: dict[Column, pl.Series]
@@ -134,7 +134,7 @@ class CalibrationTable:
         )
 
     def is_of(self, model: str) -> Array:
-        """Which rows serve this model."""
+        """Which rows apply to this model."""
         if self.model is None:
             return np.ones(len(self.n), bool)
         return self.model.eq_missing(model).to_numpy()

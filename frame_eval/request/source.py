@@ -15,7 +15,7 @@ ONE_VALUE_A_ROW = "Each expression or Series must give one value for each row of
 
 @dataclass(frozen=True)
 class Column:
-    """A column in use. Plans know it by `id`, so any `name` is safe. It holds no data."""
+    """A column that the call reads, without its data. Plans use `id`, so any `name` is safe."""
 
     name: str
     id: str
@@ -52,7 +52,7 @@ class Source(Protocol):
         """The group keys for these references, or a group-by's own."""
 
     def levels(self, across: list[Any]) -> list[Column]:
-        """As `keys`, for what splits each group further."""
+        """The columns of `across`, resolved in the same way as `keys`."""
 
     def fields(self, column: Column) -> dict[str, Column]:
         """A struct column's fields."""
@@ -65,7 +65,7 @@ class Source(Protocol):
 
 
 def telling_values(values: pl.Series) -> list[Any]:
-    """A few distinct values. Among numbers held as text, those that are no number come first."""
+    """A few distinct values for a message. In text, those that are not numeric come first."""
     values = values.drop_nulls()
     if isinstance(values.dtype, TEXT):
         text = values.cast(pl.String)

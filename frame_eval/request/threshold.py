@@ -24,7 +24,7 @@ _TABLE = "threshold table"
 
 @dataclass(frozen=True, eq=False)
 class ThresholdTable:
-    """Thresholds, and what each is for. The Series have a value per threshold."""
+    """A parsed threshold table or mapping. Each Series has one value per threshold."""
 
     thresholds: pl.Series
     # In the order of the bits of `grouping_id`, the highest first.

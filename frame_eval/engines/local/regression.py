@@ -10,12 +10,12 @@ from frame_eval.engines.local.batch import Segments
 from frame_eval.formula.operations import Array
 
 _MAX_ITERATIONS = 200
-# A step is measured by its reach: the most that it changes any row's log-odds.
+# A step's size is the most that it changes any row's log-odds.
 # After a step this short, the error is about its square.
 _TOLERANCE = 1e-6
 # The share of a very large logit's log-odds that rounding leaves uncertain.
 _ROUNDING = 1e-12
-# Within this reach, curvature changes too little for Newton's step to lower the likelihood.
+# Within this size, curvature changes too little for Newton's step to lower the likelihood.
 _SAFE_STEP = 1.5
 
 
@@ -31,7 +31,7 @@ class Likelihood(Protocol):
 
 
 def maximise(likelihood: Likelihood, start: Array) -> Array:
-    """Each group's best parameters, or NaN if it does not settle. No group affects another."""
+    """Damped Newton's method: each group's optimum, or NaN if it does not converge."""
     best, at = np.full(start.shape, np.nan), start
     active: Array = np.arange(start.shape[1])
     with np.errstate(all="ignore"):
@@ -45,7 +45,7 @@ def maximise(likelihood: Likelihood, start: Array) -> Array:
             continues: Array = np.isfinite(size) & ~is_done
             if not continues.any():
                 break
-            if continues.mean() < 0.5:  # a few slow groups must not cost the rows of all
+            if continues.mean() < 0.5:  # drop the rows of the groups that are done
                 likelihood = likelihood.of_groups(continues)
                 active, at, step, damping, size, continues = (
                     values[..., continues]
@@ -53,7 +53,7 @@ def maximise(likelihood: Likelihood, start: Array) -> Array:
                 )
             trial = at + damping * step
             gradient, next_step = likelihood.newton(trial)
-            # What is concave, and still rises at the end of a step, has risen all along it.
+            # A concave function that still rises at the end of a step has risen all along it.
             has_risen = (damping * size <= _SAFE_STEP) | ((gradient * step).sum(axis=0) >= 0)
             moves = continues & has_risen
             at, step = np.where(moves, trial, at), np.where(moves, next_step, step)
@@ -62,7 +62,7 @@ def maximise(likelihood: Likelihood, start: Array) -> Array:
 
 
 def _damping(likelihood: Likelihood, at: Array, step: Array) -> Array:
-    """How much of a step to try. Where the likelihood is almost straight, the whole is vast."""
+    """The fraction of a step to try. Near zero curvature, the full Newton step is huge."""
     return np.asarray(
         np.minimum((20 + 2 * likelihood.step_size(at)) / likelihood.step_size(step), 1)
     )
@@ -85,7 +85,7 @@ def logistic_fit(method: str, segments: Segments, x: Array, pos: Array, neg: Arr
 
 @dataclass(frozen=True, eq=False)
 class _Logistic:
-    """A likelihood. Each group's rows follow one another, by falling x."""
+    """The logistic log-likelihood. Each group's rows are contiguous, in descending order of x."""
 
     method: str
     x: Array

@@ -55,7 +55,7 @@ def warn(message: str) -> None:
 
 
 def _suspects(values: pl.Series) -> pl.Series:
-    """The distinct values that have a twin, by the rule of `check_key`."""
+    """The distinct values that differ from another only in case, outer spaces or Unicode form."""
     distinct = values.alias("").unique().cast(pl.String)
     hashes = _folded(distinct).hash()
     if hashes.n_unique() == len(hashes):  # several times quicker than finding the twins

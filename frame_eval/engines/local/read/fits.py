@@ -1,4 +1,4 @@
-"""Looking each problem up in a calibration table, or else its nearest subtotal."""
+"""Looking up each problem's fit in a calibration table, falling back on the nearest subtotal."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -18,7 +18,7 @@ _TABLE = "calibration table"
 
 @dataclass(frozen=True, eq=False)
 class Fits:
-    """Slot s has the columns `first[s]` to `last[s]` of `values`: a line, or knots that rise."""
+    """Slot s has columns `first[s]` to `last[s]` of `values`: a line, or ascending knots."""
 
     values: Array
     first: Array

@@ -58,7 +58,7 @@ def _as_text(values: pl.Series) -> pl.Series:
     text, zone = values.dt.to_string("%F %T%.f"), values.dtype.time_zone
     if zone is None:
         return text
-    # A time that the clock shows twice needs its UTC offset.
+    # A local time that is ambiguous, at the end of daylight saving, needs its UTC offset.
     once = values.dt.replace_time_zone(None).dt.replace_time_zone(zone, ambiguous="null")
     return text.zip_with(once.is_not_null(), values.dt.to_string("%F %T%.f%:z"))
 
@@ -81,14 +81,14 @@ class Split:
     """Each group's rows, split by level. A part is one level of one group."""
 
     whole: Problems
-    # Their groups are the parts.
+    # The same examples, with each part as a group.
     parts: Problems
     group_of_part: Array
     level_of_part: Array
 
     @classmethod
     def of(cls, whole: Problems, levels: Array, count: int) -> Self:
-        """`levels` holds that of each of the frame's rows, from 0 to `count`."""
+        """`levels` holds the level code of each row of the frame, from 0 to below `count`."""
         codes = levels if whole.groups == 1 else pair_codes(whole.frame_group, levels, count)
         part, used = compact(codes, whole.groups * count)
         group, level = np.divmod(used, max(count, 1))

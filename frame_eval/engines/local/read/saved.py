@@ -24,9 +24,9 @@ _READ_AS_NULL = [
 
 
 def match_key(table: str, name: str, ours: pl.Series, theirs: pl.Series) -> tuple[Array, Array]:
-    """Numbers for the frame's values and for the table's, equal where the values match.
+    """Integer codes for the frame's values (ours) and the table's (theirs), equal on a match.
 
-    `table` is what messages call it, such as "threshold table".
+    `table` is the table's name in messages, such as "threshold table".
     """
     try:
         if isinstance(ours.dtype, TEXT):
@@ -39,10 +39,10 @@ def match_key(table: str, name: str, ours: pl.Series, theirs: pl.Series) -> tupl
         ) from None
     is_new = read.is_null() & ours.is_not_null()
     if read.dtype.is_float() and not any(s.has_nulls() and s.is_nan().any() for s in (read, saved)):
-        read, saved = read.fill_nan(None), saved.fill_nan(None)  # to pandas they are one
+        read, saved = read.fill_nan(None), saved.fill_nan(None)  # pandas conflates them
     codes = Groups.of([pl.concat([read, saved])], len(read) + len(saved)).codes
     frame_codes, table_codes = np.split(codes, [len(read)])
-    # Text that is no value of the table's type is a new key, and not the null one.
+    # Text that does not parse as the table's dtype is a new key, and must not match null.
     frame_codes = np.where(is_new.to_numpy(), -1, frame_codes)
     if isinstance(ours.dtype, TEXT) and not isinstance(theirs.dtype, TEXT):
         matched = pl.DataFrame({"text": ours, "code": frame_codes}).filter(
@@ -60,7 +60,7 @@ def match_key(table: str, name: str, ours: pl.Series, theirs: pl.Series) -> tupl
 def match_rows(
     keys: Sequence[tuple[Array, Array]], ours: int, theirs: int
 ) -> tuple[Array, Array, int]:
-    """From each key's numbers, one number for each of our rows and theirs, and their count."""
+    """Combine the keys' codes into one code per row of each side. Also gives the code count."""
     both = Groups.of([pl.Series(np.concatenate(pair)) for pair in keys], ours + theirs)
     return both.codes[:ours], both.codes[ours:], both.count
 
