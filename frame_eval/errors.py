@@ -81,10 +81,8 @@ def _is_typo(typed: str, name: str) -> bool:
         return False
     if longest < 5:  # with another letter, a short name is another word: "mae" is not "mce"
         return set(typed) == set(name)
-    typed_deletions, name_deletions = (
-        {s[:i] + s[i + 1 :] for i in range(len(s) + 1)} for s in (typed, name)
-    )
-    return not typed_deletions.isdisjoint(name_deletions)
+    deletions = [{s[:i] + s[i + 1 :] for i in range(len(s) + 1)} for s in (typed, name)]
+    return not deletions[0].isdisjoint(deletions[1])
 
 
 def one_of(kind: str, value: Option, valid: Sequence[object]) -> Option:

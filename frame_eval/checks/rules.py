@@ -102,10 +102,9 @@ class RowRules:
         return not self._request.counts_invalid or labels in self._request.layout.labels
 
     def _unmasked(self, values: Term, column: Column) -> Term:
-        request = self._request
-        return (
-            values.filter(~examples.is_masked(request, column)) if request.masks_missing else values
-        )
+        if not self._request.masks_missing:
+            return values
+        return values.filter(~examples.is_masked(self._request, column))
 
     def _remedy(self, column: Column) -> str:
         """The hint to give when this column holds a value that is not a class."""
@@ -151,11 +150,9 @@ class RowRules:
             more = (messages.GRADES if may_be_grades else "") + self._remedy(labels)
             too_many = partial(messages.too_many_labels, name, pos_label, more=more)
             extremes += self._min_max(label.filter(~examples.is_positive(labels, pos_label)))
-            low, high = (
-                extremes
-                if len(extremes) == 2
-                else (apply(f, *extremes) for f in ("least", "greatest"))
-            )
+            low, high = extremes[:2]
+            if len(extremes) > 2:
+                low, high = apply("least", *extremes), apply("greatest", *extremes)
             self.negative_label, is_broken = low, low != high
             if pos_label is None:
                 is_broken |= (low != 0) & (low != -1)
@@ -231,9 +228,8 @@ class RowRules:
             message = partial(messages.continuous, labels.name)
             yield Rule(self._count(is_fraction) > 0, message, [offenders])
         if classes is not None:
-            offenders = Labels(
-                *self._min_max(inputs.text(labels).filter(is_unknown)), labels.is_text
-            )
+            unknown = inputs.text(labels).filter(is_unknown)
+            offenders = Labels(*self._min_max(unknown), labels.is_text)
             is_mapped = self._request.layout.names is not None
             more = (messages.MAPPING if is_mapped else "") + self._remedy(labels)
             message = partial(messages.unknown_class, labels.name, classes, more=more)

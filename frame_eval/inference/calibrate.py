@@ -136,7 +136,7 @@ def _calibrated(request: Request, table: CalibrationTable, rows: Input) -> Itera
             for k, (score, slot) in enumerate(zip(scores, slots, strict=True)):
                 if not table.has_knots:
                     _warn_if_cut_short(model, fits, slot, score)
-                calibrated[k, kept] = _apply_fits(problems, fits, table.has_knots, score, slot)
+                calibrated[k, kept] = _apply(problems, fits, table.has_knots, score, slot)
         yield calibrated
 
 
@@ -172,9 +172,7 @@ def _scores_and_slots(problems: Problems) -> tuple[list[Array], list[Array]]:
     return [columns[score_of(k)] for k in classes], [first + k for k in classes]
 
 
-def _apply_fits(
-    problems: Problems, fits: Fits, has_knots: bool, scores: Array, slots: Array
-) -> Array:
+def _apply(problems: Problems, fits: Fits, has_knots: bool, scores: Array, slots: Array) -> Array:
     from scipy.special import expit
 
     scoring = problems.examples.layout.scoring

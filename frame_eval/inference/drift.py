@@ -158,9 +158,8 @@ def _ks(current: _DistinctScores, reference: _DistinctScores, slot: Array, above
         for values in (reference.score, reference.below, reference.up_to)
     )
     up_to = np.where(score == current.score, up_to, below)
-    return current.segments.reduce(
-        "max", np.maximum(abs(current.below - below), abs(current.up_to - up_to))
-    )
+    gap = np.maximum(abs(current.below - below), abs(current.up_to - up_to))
+    return current.segments.reduce("max", gap)
 
 
 def _psi(observed: Array, expected: Array, is_bin: Array) -> Array:

@@ -147,19 +147,14 @@ def _fit_temperature(problems: Problems, is_large: Array) -> Array:
     """Each group's 1 / T, or NaN if it has no finite positive optimum, as with no errors."""
     columns, margins = problems.examples.columns, logits_of(problems.examples)
     weight = columns.get(WEIGHT, np.ones(len(problems.group)))
-    truth, lowest = (
-        np.take_along_axis(margins, columns[ACTUAL][None], axis=0),
-        least_finite_logit(margins),
-    )
+    truth = np.take_along_axis(margins, columns[ACTUAL][None], axis=0)
+    lowest = least_finite_logit(margins)
     margins.clip(-LARGEST_EXPONENT, out=margins)
     margins -= truth.clip(-LARGEST_EXPONENT)
     margins[:, weight == 0] = 0
     likelihood = _Softmax(margins, weight, GroupIds(problems.group, problems.groups))
-    has_fit = (
-        is_large
-        & (likelihood.group_range[0] < -LEAST_GAP)
-        & (likelihood.group_range[1] > LEAST_GAP)
-    )
+    low, high = likelihood.group_range
+    has_fit = is_large & (low < -LEAST_GAP) & (high > LEAST_GAP)
     slopes = np.full(problems.groups, np.nan)
     fitted = likelihood if has_fit.all() else likelihood.of_groups(has_fit)
     slopes[has_fit] = maximise(fitted, np.zeros((1, fitted.groups.count)))[0]

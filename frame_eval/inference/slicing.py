@@ -57,8 +57,8 @@ def _of_column(name: str, values: pl.Series) -> Slicing:
         edges = _format_cuts(cuts.to_list())
         between = [f"{low} < {name} <= {high}" for low, high in pairwise(edges)]
         names = [f"{name} <= {edges[0]}", *between, f"{name} > {edges[-1]}", f"{name} = null"]
-        codes = cuts.search_sorted(values, "left").set(values.is_null(), len(names) - 1)
-        return Slicing(codes.to_numpy(), pl.Series(names))
+        bins = cuts.search_sorted(values, "left").set(values.is_null(), len(names) - 1)
+        return Slicing(bins.to_numpy(), pl.Series(names))
     codes, distinct = encode(values)
     require_few_slices(len(distinct))
     names = [f"{name} = {'null' if value is None else value}" for value in distinct]

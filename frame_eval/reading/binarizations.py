@@ -85,29 +85,18 @@ def _recipes(binarization: Binarization, layout: Layout, columns: Container[Term
     if binarization is Binarization.CHOICES:
         # A positive case for the example's class, and a false positive for a mistake.
         predicted = predicted_class(layout)
-        is_false_positive = predicted != col.ACTUAL
-        is_false_positive = (
-            is_false_positive & ~col.NO_CLASS if col.NO_CLASS in columns else is_false_positive
-        )
+        is_wrong = predicted != col.ACTUAL
+        is_wrong = is_wrong & ~col.NO_CLASS if col.NO_CLASS in columns else is_wrong
         return [
             Recipe({col.CLASS: col.ACTUAL, col.LABEL: _TRUE, col.SCORE: predicted == col.ACTUAL}),
-            Recipe(
-                {col.CLASS: predicted, col.LABEL: ~_TRUE, col.SCORE: UNITY},
-                only_if=is_false_positive,
-            ),
+            Recipe({col.CLASS: predicted, col.LABEL: ~_TRUE, col.SCORE: UNITY}, only_if=is_wrong),
         ]
-    if binarization is Binarization.DECISIONS:
-        decision = {
-            col.LABEL: col.ACTUAL == col.CLASS,
-            col.SCORE: predicted_class(layout) == col.CLASS,
-        }
-        return [Recipe(decision, for_every_class=True)]
-    if binarization is Binarization.DISTANCES:
-        distance = {
-            col.LABEL: col.ACTUAL == col.CLASS,
-            col.SCORE: (col.GRADE - col.PREDICTED_GRADE).abs(),
-        }
-        return [Recipe(distance, for_every_class=True)]
+    if binarization in (Binarization.DECISIONS, Binarization.DISTANCES):
+        score = (col.GRADE - col.PREDICTED_GRADE).abs()
+        if binarization is Binarization.DECISIONS:
+            score = predicted_class(layout) == col.CLASS
+        case = {col.LABEL: col.ACTUAL == col.CLASS, col.SCORE: score}
+        return [Recipe(case, for_every_class=True)]
     if binarization is Binarization.TOP:
         is_right = predicted_class(layout) == col.ACTUAL
         return [Recipe({col.LABEL: is_right, col.SCORE: apply("greatest", *scores)})]

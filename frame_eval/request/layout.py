@@ -131,7 +131,7 @@ class Layout:
 
 # A single column, or a column for each class by its label.
 _Columns = Column | dict[Any, Column]
-_ModelColumns = tuple[str, _Columns, Scale]
+_ParsedModel = tuple[str, _Columns, Scale]
 
 
 def parse_layout(
@@ -147,9 +147,8 @@ def parse_layout(
             " and wrong goes in correct=."
         )
     argument = "prediction" if predicted else "score"
-    resolved, names_models = _resolve_models(
-        source, argument, options["prediction"] if predicted else score
-    )
+    references = options["prediction"] if predicted else score
+    resolved, names_models = _parse_models(source, argument, references)
     per_model = [columns for _, columns, _ in resolved]
     is_soft = isinstance(label, Soft)
     reference = label.reference if is_soft else label
@@ -219,7 +218,7 @@ def _graded_layout(source: Source, label: Any, score: Any, options: Mapping[str,
         arguments["average"] = options["average"]
     if extra := [name for name, value in arguments.items() if value is not None]:
         raise EvalError(f"correct already says which answers are right. Leave {extra[0]} out.")
-    resolved, names_models = _resolve_models(source, "correct", options["correct"])
+    resolved, names_models = _parse_models(source, "correct", options["correct"])
     graded = []
     for name, columns, _ in resolved:
         if not isinstance(columns, Column):
@@ -228,11 +227,9 @@ def _graded_layout(source: Source, label: Any, score: Any, options: Mapping[str,
     return Layout(Kind.BINARY, (), tuple(graded), names_models, True, is_graded=True)
 
 
-def _resolve_models(
-    source: Source, argument: str, reference: Any
-) -> tuple[list[_ModelColumns], bool]:
+def _parse_models(source: Source, argument: str, reference: Any) -> tuple[list[_ParsedModel], bool]:
     """The models, and whether the result names them."""
-    resolved, names_models = list[_ModelColumns](), True
+    resolved, names_models = list[_ParsedModel](), True
     if isinstance(reference, Models):
         for name, item in reference.references.items():
             inner, scale = unwrapped(argument, item)

@@ -128,10 +128,8 @@ class CalibrationTable:
         )
         if not describes_keys(ids, list(keys.values())):
             raise misplaced_keys(_TABLE)
-        grouping_id = ids.cast(pl.Int64).to_numpy()
-        return cls(
-            methods, keys, grouping_id, model, columns.get("class_label"), n.to_numpy(), fits
-        )
+        grouping_id, class_label = ids.cast(pl.Int64).to_numpy(), columns.get("class_label")
+        return cls(methods, keys, grouping_id, model, class_label, n.to_numpy(), fits)
 
     def is_of(self, model: str) -> Array:
         """Which rows apply to this model."""

@@ -47,10 +47,8 @@ def maximise(likelihood: Likelihood, start: Array) -> Array:
                 break
             if continues.mean() < 0.5:  # drop the rows of the groups that are done
                 likelihood = likelihood.of_groups(continues)
-                active, at, step, damping, size, continues = (
-                    values[..., continues]
-                    for values in (active, at, step, damping, size, continues)
-                )
+                state = active, at, step, damping, size, continues
+                active, at, step, damping, size, continues = (v[..., continues] for v in state)
             trial = at + damping * step
             gradient, next_step = likelihood.newton(trial)
             # A concave function that still rises at the end of a step has risen all along it.
@@ -63,9 +61,8 @@ def maximise(likelihood: Likelihood, start: Array) -> Array:
 
 def _damping(likelihood: Likelihood, at: Array, step: Array) -> Array:
     """The fraction of a step to try. Near zero curvature, the full Newton step is huge."""
-    return np.asarray(
-        np.minimum((20 + 2 * likelihood.step_size(at)) / likelihood.step_size(step), 1)
-    )
+    longest = 20 + 2 * likelihood.step_size(at)
+    return np.asarray(np.minimum(longest / likelihood.step_size(step), 1))
 
 
 def logistic_fit(method: str, segments: Segments, x: Array, pos: Array, neg: Array) -> Array:

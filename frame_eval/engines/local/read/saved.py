@@ -45,9 +45,8 @@ def match_key(table: str, name: str, ours: pl.Series, theirs: pl.Series) -> tupl
     # Text that does not parse as the table's dtype is a new key, and must not match null.
     frame_codes = np.where(is_new.to_numpy(), -1, frame_codes)
     if isinstance(ours.dtype, TEXT) and not isinstance(theirs.dtype, TEXT):
-        matched = pl.DataFrame({"text": ours, "code": frame_codes}).filter(
-            np.isin(frame_codes, table_codes)
-        )
+        is_listed = np.isin(frame_codes, table_codes)
+        matched = pl.DataFrame({"text": ours, "code": frame_codes}).filter(is_listed)
         ambiguous = matched.unique().filter(pl.col("code").is_duplicated()).sort("code", "text")
         if len(ambiguous):
             raise EvalError(
