@@ -65,7 +65,7 @@ def divide(top: Array, bottom: Array) -> Array:
 
 def log(values: Array) -> Any:
     undefined = values <= 0
-    return np.log(np.where(undefined, np.nan, values) if undefined.any() else values)
+    return np.log(np.where(undefined, np.nan, values) if np.count_nonzero(undefined) else values)
 
 
 def power(base: Array, exponent: Array) -> Array:

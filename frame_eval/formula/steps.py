@@ -36,10 +36,14 @@ class Step(NamedTuple):
 class Block(NamedTuple):
     steps: tuple[Step, ...]
     outputs: tuple[Key, ...]
+    constants: Mapping[Key, Any]
 
     def run(self, values: Values) -> list[Any]:
         """Add each step's output to `values`, which holds the inputs, and return the outputs."""
+        values.update(self.constants)
         read = values.__getitem__
+        if not self.steps:
+            return list(map(read, self.outputs))
         with np.errstate(all="ignore"):
             for function, inputs, output, released in self.steps:
                 values[output] = function(*map(read, inputs))
@@ -69,7 +73,7 @@ class Graph:
         other.keys = {}
         return other
 
-    def call(self, function: Callable[..., Any], *inputs: Key, identity: Hashable = None) -> int:
+    def call(self, function: Callable[..., Any], *inputs: Key, identity: Any = None) -> int:
         """The key of a call's result. `identity` tells apart calls that would look the same."""
         number = self._numbers.setdefault(identity or (function, *inputs), len(self.steps))
         if number == len(self.steps):
@@ -152,11 +156,13 @@ class Graph:
         last_use = {key: n for numbers in chosen for n in numbers for key in self.steps[n].inputs}
         released: dict[int, tuple[Key, ...]] = dict.fromkeys(done, ())
         for key in done.difference(*outputs):
-            released[last_use[key]] += (key,)
-        return [
-            Block(tuple(Step(*self.steps[n][:3], released[n]) for n in numbers), keys)
-            for numbers, keys in zip(chosen, outputs, strict=True)
-        ]
+            released[last_use[key]] += (key,) if self.steps[key].inputs else ()
+        blocks = []
+        for numbers, keys in zip(chosen, outputs, strict=True):
+            steps = [self.steps[n] for n in numbers]
+            calls = tuple(Step(f, inputs, n, released[n]) for f, inputs, n, _ in steps if inputs)
+            blocks.append(Block(calls, keys, {n: f() for f, inputs, n, _ in steps if not inputs}))
+        return blocks
 
 
 _ALWAYS_FLOATS = frozenset({"constant", "add", "sub", "mul", "div", "sqrt", "log", "clip", "sum"})

@@ -3,7 +3,7 @@
 import copy
 import numbers
 from collections.abc import Hashable
-from functools import partial
+from functools import lru_cache, partial
 from itertools import cycle
 from typing import Any
 
@@ -93,7 +93,7 @@ class PandasFrame:
         columns += [self._to_pandas(values) for values in result[len(keys) :]]
         frame = pd.DataFrame(dict(enumerate(columns)), copy=False)
         names = [self._coded[key][0] for key in keys] + list(query.schema)[len(keys) :]
-        frame.columns = pd.Index(names, tupleize_cols=False)
+        frame.columns = _column_index(*names).view()
         return frame
 
     def collect(self, result: pd.DataFrame) -> pl.DataFrame:
@@ -215,6 +215,11 @@ class PandasGroupBy(PandasFrame):
         dropna = (given if type(given) is pd.Grouper else self._grouped).dropna
         own = [key.id for key in self._coded if key not in self._keys.values()]
         return Input(rows.frame().drop_nulls(own).to_dict(), rows.keys) if dropna else rows
+
+
+@lru_cache(maxsize=256, typed=True)  # making it takes a tenth of a call on a small frame
+def _column_index(*names: Hashable) -> "pd.Index[Any]":
+    return pd.Index(names, tupleize_cols=False)
 
 
 def _is_alphabetical(values: "pd.Series[Any]") -> bool:

@@ -123,7 +123,7 @@ class PolarsFrame:
         return self._reference(selected) if isinstance(selected, str) else selected
 
     def _add(self, name: str, expr: str | pl.Expr, dtype: Any) -> Column:
-        if dtype == pl.Object:
+        if isinstance(dtype, pl.Object):
             raise EvalError(f"{name!r} holds Python objects. Convert it to numbers or text.")
         id_ = f"{_PREFIX}{len(self._selected)}"
         while id_ in self._places:  # `calibrate` keeps the frame's own columns beside these

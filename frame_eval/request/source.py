@@ -26,7 +26,7 @@ class Column:
     is_alphabetical: bool = False
 
     def __hash__(self) -> int:
-        return hash(self.id)  # an Enum's own hash reads all its categories
+        return hash((self.name, self.id))  # an Enum's own hash reads all its categories
 
     def __str__(self) -> str:
         return repr(self.name)

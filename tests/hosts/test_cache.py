@@ -135,3 +135,20 @@ def test_the_cache_is_bounded_and_safe_under_threads(entries):
         found = list(pool.map(recall, cuts))
     expected = {cut: recall_score(frame["y"], frame["p"] >= cut) for cut in set(cuts)}
     assert (found, len(entries)) == (pytest.approx([expected[cut] for cut in cuts]), 8)
+
+
+@pytest.mark.parametrize(
+    ("method", "options", "line"),
+    [
+        ("metrics", {"ci": 0.9, "cluster": "h"}, "UnitStage"),
+        ("metrics", {"ci": 0.9, "resamples": 5}, "Resampling"),
+        ("metrics", {"per": "h"}, "PerStage"),
+        ("metrics", {"metrics": "brier"}, "stream partial_0 = "),
+        ("gaps", {"across": "g"}, "take_rows(levels"),
+        ("sweep", {"thresholds": [0.5]}, "TiesAtThresholds("),
+    ],
+)
+def test_a_program_prints_its_stages(entries, method, options, line):
+    getattr(predictions().lazy().eval, method)("y", "p", **options)
+    (program,) = programs(entries)
+    assert line in str(program)

@@ -278,6 +278,7 @@ def test_columns_that_do_not_fit_together(engine, columns, expr, message):
 @pytest.mark.parametrize(
     ("call", "message"),
     [
+        (lambda: P.roc_auc_ovo("y"), "several classes"),
         (lambda: P.fbeta("y"), "beta"),
         (lambda: P.f1("y", treshold=0.2), "Did you mean 'threshold'"),
         (lambda: P.f1("y", threshold=math.nan), "threshold must be a number"),

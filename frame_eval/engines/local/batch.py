@@ -61,13 +61,13 @@ class Segments:
             return np.array(
                 [total(per_row[a:b]) for a, b in pairwise(self.offsets.tolist())], float
             )
-        if not self.sizes.all():
+        if np.count_nonzero(self.sizes) < self.count:
             filled = np.flatnonzero(self.sizes)
             result = np.full((*per_row.shape[:-1], self.count), IDENTITY[op])
             result[..., filled] = Segments.of_sizes(self.sizes[filled]).reduce(op, per_row)
             return result
         reduced: Array = REDUCERS[op].reduceat(per_row, self.offsets[:-1], axis=-1, dtype=float)
-        if op == "sum" and np.isnan(reduced).any():
+        if op == "sum" and np.count_nonzero(np.isnan(reduced)):
             return np.add.reduceat(fill_null(per_row, 0), self.offsets[:-1], axis=-1)
         return reduced
 
@@ -83,10 +83,10 @@ class Segments:
         return running[..., 1:] - self.broadcast(running.take(self.offsets[:-1], axis=-1))
 
     def last(self, running: Array) -> Array:
-        """Where each group's cumulative sum ends."""
+        """Where each group's cumulative sum of whole numbers ends."""
         if not running.shape[-1]:
             return np.zeros((*running.shape[:-1], self.count))
-        return np.where(self.sizes > 0, running.take(self.offsets[1:] - 1, axis=-1), 0)
+        return running.take(self.offsets[1:] - 1, axis=-1) * (self.sizes > 0)
 
     def accumulate(self, op: str, per_row: Array, *, reverse: bool = False) -> Array:
         """Cumulative sums or extremes. Each group starts afresh, so no other can round it off."""
@@ -188,7 +188,9 @@ class Batch(NamedTuple):
         """A range of the rows of a batch that is unsorted, or has one group."""
         groups: Grouping = Segments(np.array([0, rows.stop - rows.start]))
         if self.groups.count != 1:  # `bincount` would make this cast for every sum
-            groups = GroupIds(self.groups.group[rows].astype(np.intp), self.groups.count)
+            groups = GroupIds(
+                self.groups.group[rows].astype(np.intp, copy=False), self.groups.count
+            )
         columns = {term: values[rows] for term, values in self.columns.items()}
         return Batch(columns, groups, self.slots, self.precision)
 

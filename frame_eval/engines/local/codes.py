@@ -74,7 +74,7 @@ def encode(values: pl.Series) -> tuple[Array, pl.Series]:
         if high - low <= 4 * values.len() and max(-low, high) < 2**62:
             wide = integers.astype(np.int64, copy=False)
             codes, used = compact(wide - low if low else wide, high - low + 1)
-            return codes, pl.Series((used + low).astype(integers.dtype, copy=False))
+            return codes, pl.Series("", (used + low).astype(integers.dtype, copy=False))
     return _by_hashing(values)
 
 
@@ -146,11 +146,11 @@ def compact(codes: Array, span: int) -> tuple[Array, Array]:
     seen = np.zeros(span, bool)
 
     def mark(rows: slice) -> None:
-        if not seen.all():
+        if np.count_nonzero(seen) < span:
             seen[codes[rows]] = True
 
     threads.parallel(mark, threads.chunks(len(codes), max(span, threads.CHUNK_ROWS)))
-    if seen.all():
+    if np.count_nonzero(seen) == span:
         return codes, np.arange(span)
     return _renumber(codes, np.cumsum(seen, dtype=np.int32) - 1), np.flatnonzero(seen)
 

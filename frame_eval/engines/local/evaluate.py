@@ -38,7 +38,8 @@ def evaluate(
 ) -> list[Array]:
     """Each term's value for each slot, or for each group. Resamples lie on axis 0."""
     values: Values = {**DEFAULT_INPUTS, **(known or {})}
-    values[Rows.CLASSES] = Segments.of(problems.group_of_slot, problems.groups)
+    if plan.reads_classes:
+        values[Rows.CLASSES] = Segments.of(problems.group_of_slot, problems.groups)
     if (layout := problems.examples.layout).only is not None:
         values[IS_CHOSEN] = are_chosen(layout, problems.examples.classes)[problems.class_of_slot]
     for broadcasts, block, stage in plan.stages:

@@ -164,17 +164,19 @@ def assemble(query: Query, data: Data, tables: Sequence[PlacedTable]) -> list[pl
         member = join([table.class_index for table in tables if table.class_index is not None])
         columns.append(pl.concat([data.classes, data.classes.clear(1)])[member])
         position = position * (len(data.classes) + 1) + member
+    columns = list(map(pl.Series.alias, columns, query.schema))
     for name, dtype, value in query.outputs:
         source = "p_value" if name == "p_adjusted" and value is None else name
-        values = _series([table.columns[source] for table in tables], dtype)
-        columns.append(values if source == name else adjusted(values, query.adjust))
+        values = _series(name, [table.columns[source] for table in tables], dtype)
+        columns.append(values if source == name else adjusted(values, query.adjust).alias(name))
 
     if np.count_nonzero(position[1:] < position[:-1]):
-        order = pl.Series(np.argsort(position, kind="stable"))
-        columns = [column.gather(order) for column in columns]
+        order = np.argsort(position, kind="stable")
+        columns = [column[order] for column in columns]
     if isinstance(query.shape, Procedure):
-        columns = list(query.shape.finish(dict(zip(query.schema, columns, strict=True))).values())
-    return list(map(pl.Series.alias, columns, query.schema))
+        finished = query.shape.finish(dict(zip(query.schema, columns, strict=True)))
+        return list(map(pl.Series.alias, finished.values(), query.schema))
+    return columns
 
 
 def adjusted(p_values: pl.Series, method: str | None) -> pl.Series:
@@ -226,14 +228,13 @@ def _gather(key: pl.Series, rows: Array) -> pl.Series:
     )
 
 
-def _series(parts: Sequence[Array | pl.Series], dtype: pl.DataType) -> pl.Series:
+def _series(name: str, parts: Sequence[Any], dtype: Any) -> pl.Series:
+    """The parts are arrays, or all Series. Polars' casts are slow enough to show on few rows."""
     if isinstance(parts[0], pl.Series):
-        series = pl.concat(map(pl.Series, parts))
-    else:
-        values = np.ascontiguousarray(join(parts))  # type: ignore[arg-type]
-        has_nulls = bool(np.count_nonzero(np.isnan(values)))
-        if dtype == pl.Int64 and not has_nulls:  # Polars' cast is far slower
-            values = values.astype(np.int64)
-        series = pl.Series(values, nan_to_null=has_nulls)
-    # Even a cast that changes nothing is slow enough to show on a small frame.
-    return series if series.dtype == dtype else series.cast(dtype)
+        return pl.Series(name, pl.concat(parts)).cast(dtype)
+    values = join(parts)
+    has_nulls = bool(np.count_nonzero(values != values))
+    if dtype is pl.Int64 and not has_nulls:
+        return pl.Series(name, values.astype(np.int64))
+    series = pl.Series(name, values, nan_to_null=has_nulls)
+    return series if dtype is pl.Float64 and values.dtype == float else series.cast(dtype)

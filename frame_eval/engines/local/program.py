@@ -156,7 +156,9 @@ class Plan(NamedTuple):
     # Before each stage, a block gives the operands of the terms that are broadcast to its rows.
     stages: tuple[tuple[tuple[Term, ...], Block, Stage], ...]
     finish: Block
-    resampling: Resampling | None = None
+    resampling: Resampling | None
+    # Whether a block needs to know how the classes belong to groups.
+    reads_classes: bool
 
 
 class Operands(NamedTuple):
@@ -193,39 +195,40 @@ class BinPlan(NamedTuple):
     observed: Plan | None = None
 
 
-def listing(part: Any, indent: str = "") -> Iterator[str]:
-    """The lines that show a part of a program: its blocks, under the names of what holds them."""
-    if isinstance(part, Scan):
-        yield from [f"{indent}sort by group and falling score"] * part.sorts
-        yield from _block_lines([each.block for each in part.passes], indent, "pass")
-    elif isinstance(part, CaseStage):
+def listing(part: Any, terms: dict[Term, str], indent: str = "") -> Iterator[str]:
+    """The lines that show a part of a program. `terms` names the values that stages give."""
+    if isinstance(part, CaseStage):
         side = " of the baseline" * part.scope.of_baseline
         yield f"{indent}scan {part.scope.binarization.name}{side}"
-        yield from listing(part.scan, indent + "  ")
+        yield from listing(part.scan, terms, indent + "  ")
+    elif isinstance(part, Scan):
+        yield from [f"{indent}sort by group and falling score"] * part.sorts
+        yield from _block_lines([each.block for each in part.passes], terms, indent, "pass")
     elif isinstance(part, Block):
-        yield from _block_lines([part], indent, "combine") if part.steps else ()
+        yield from _block_lines([part], terms, indent, "combine") if part.steps else ()
     elif isinstance(part, tuple):
         is_named = isinstance(part, UnitStage | PerStage | Resampling | Operands)
         yield from [f"{indent}{type(part).__name__}"] * is_named
         for item in part:
-            yield from listing(item, indent + "  " * is_named)
+            yield from listing(item, terms, indent + "  " * is_named)
+    if isinstance(part, Stage | Resampling | Operands) and part.terms:
+        names = (terms.setdefault(term, f"t{len(terms)}") for term in part.terms)
+        yield f"{indent}  as {', '.join(names)}"
 
 
-def _block_lines(blocks: Sequence[Block], indent: str, title: str) -> Iterator[str]:
-    names: dict[Key, str] = {}
+def _block_lines(
+    blocks: Sequence[Block], terms: dict[Term, str], indent: str, title: str
+) -> Iterator[str]:
+    names: dict[Key, str] = dict(terms)
 
     def name(key: Key) -> str:
-        if isinstance(key, Term) and key.args:  # what a scan gave, whose formula is long
-            return f"{key.op}_{names.setdefault(key, str(len(names)))}"
-        return names.get(key) or str(getattr(key, "value", key))
+        is_broadcast = isinstance(key, Term) and key.op == "broadcast"
+        return "broadcast" if is_broadcast else names.get(key) or str(getattr(key, "value", key))
 
     for number, block in enumerate(blocks, 1):
         yield f"{indent}{title} {number}" if len(blocks) > 1 else f"{indent}{title}"
+        names.update((key, str(value)) for key, value in block.constants.items())
         for function, inputs, output, _ in block.steps:
-            if not inputs:  # constants are written where they are used
-                names[output] = str(function())
-                continue
-            call = f"{function.__name__}({', '.join(map(name, inputs))})"
+            yield f"{indent}  v{output} = {function.__name__}({', '.join(map(name, inputs))})"
             names[output] = f"v{output}"
-            yield f"{indent}  v{output} = {call}"
     yield f"{indent}give {', '.join(map(name, blocks[-1].outputs))}"

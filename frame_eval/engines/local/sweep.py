@@ -26,12 +26,12 @@ class Ties:
         if (rows := self.weighted) is not None:
             cases, score, label = cases.among(rows), score[rows], label[rows]
         self.cases, self._score, self.label = cases, score, label
-        is_first = np.ones(len(score) + 1, bool)
+        is_first = np.empty(len(score) + 1, bool)
         bits = score.view(np.uint64)  # so that NaN ties with NaN; the sort leaves no -0.0
         np.not_equal(bits[1:], bits[:-1], out=is_first[1:-1])
         is_first[cases.offsets] = True
         # The bounds of each tie; None when every case stands alone.
-        self.bounds = None if is_first.all() else is_first.nonzero()[0]
+        self.bounds = None if np.count_nonzero(is_first) > len(score) else is_first.nonzero()[0]
         # How all the distinct scores belong to groups, and how the selected ones do.
         self.every = cases if self.bounds is None else cases.among(self.bounds[:-1])
         self.positives = label
@@ -88,10 +88,11 @@ class TiesAtThresholds(Ties):
         self._thresholds, self.label, self._selected = np.append(falling, np.nan), label, None
         gap, width = np.searchsorted(-round_to(precision, falling), -score), len(falling) + 1
         self._row = gap if cases.count == 1 else pair_codes(cases.group, gap, width)
+        del gap
         self.groups = self.every = Segments(np.arange(cases.count + 1) * width)
-        counts = np.bincount(self._row * 2 + label, minlength=cases.count * width * 2)
-        self.positives = counts[1::2]
-        self.bounds = np.append(0, (counts[::2] + self.positives).cumsum())
+        counts = np.bincount(self._row, minlength=self.groups.rows)
+        self.positives = np.bincount(self._row, label, self.groups.rows).astype(np.int64)
+        self.bounds = np.append(0, counts.cumsum())
         self.cases = Segments(self.bounds[::width])
 
     def threshold(self) -> Array:

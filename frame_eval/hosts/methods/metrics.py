@@ -26,7 +26,7 @@ from frame_eval.request.source import Source
 from frame_eval.uncertainty.options import Uncertainty
 
 
-def _metrics_query(
+def metrics_query(
     source: Source, label: Any, score: Any, options: Mapping[str, Any], metrics: MetricsLike | None
 ) -> Query:
     chosen, ci = measures.of_call(metrics, label, options), Uncertainty.if_asked(options)
@@ -56,7 +56,7 @@ class MetricTables(Methods[Frame]):
         >>> df.eval.metrics("y", "p", metrics=["roc_auc", "recall"], threshold=0.3).to_dicts()
         [{'n': 4, 'n_pos': 2, 'roc_auc': 0.75, 'recall': 1.0}]
         """
-        return self._answer(_metrics_query, label, score, {**options, "correct": correct}, metrics)
+        return self._answer(metrics_query, label, score, {**options, "correct": correct}, metrics)
 
     @takes_options
     def classification_report(

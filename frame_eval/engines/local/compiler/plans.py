@@ -77,7 +77,9 @@ def _plan(
     graph, broadcasts = Graph(), list(map(_broadcasts, stages))
     outputs = [*([term.args[0] for term in own] for own in broadcasts), terms]
     *blocks, finish = graph.schedule(list(map(graph.value, stage)) for stage in outputs)
-    return Plan(terms, tuple(zip(broadcasts, blocks, stages, strict=True)), finish, resampling)
+    reads_classes = any(Rows.CLASSES in set(step.inputs) for step in graph.steps)
+    in_order = tuple(zip(broadcasts, blocks, stages, strict=True))
+    return Plan(terms, in_order, finish, resampling, reads_classes)
 
 
 def _broadcasts(stage: program.Stage) -> tuple[Term, ...]:

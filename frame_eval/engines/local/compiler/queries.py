@@ -50,7 +50,7 @@ class Program:
             for model in getattr(reader, "models", ()):
                 yield from (f"refuse if {rule.is_broken}" for rule in model.checks.rules)
                 yield from (f"read {name} = {term}" for name, term in model.columns.items())
-            yield from listing(plan)
+            yield from listing(plan, {})
         yield f"result {', '.join(self.query.schema)}"
 
 

@@ -120,7 +120,7 @@ def _by_chunk(block: Block, rows: Input) -> list[list[Any]]:
     def run(columns: Mapping[Any, pl.Series]) -> list[Any]:
         return block.run({**DEFAULT_INPUTS, **columns})
 
-    if rows.height <= threads.CHUNK_ROWS or not block.steps:
+    if rows.height <= threads.CHUNK_ROWS or not block.outputs:
         return [run(rows.columns)]
     return threads.parallel(
         lambda span: run({key: series[span] for key, series in rows.columns.items()}),
@@ -160,23 +160,33 @@ class _InputGraph(Graph):
         return super().lower(term)
 
     def _statistic(self, op: str, operand: Term) -> Key:
+        if operand.op == "is_missing" and not operand.value.dtype.is_float():
+            return self.call(pl.Series.null_count, operand.value.id)
         if op == "sum":
             return self.call(np.count_nonzero, self.value(operand))
         if operand.op == "exact":  # NumPy would hold nullable integers as floats
             return self.call(getattr(pl.Series, op), operand.value.id)
-        mask = self.constant(None)
         if operand.op == "where" and operand.args[2] is NULL:
-            mask, operand = self.value(operand.args[0]), operand.args[1]
-        return self.call(extreme, self.constant(op), self.value(operand), mask)
+            values = self.call(distinct_where, *map(self.value, operand.args[:2]))
+        else:
+            values = self.value(operand)
+        return self.call(extreme, self.constant(op), values)
 
 
-def extreme(op: str, values: Array, mask: Array | None) -> Any:
-    if mask is not None and len(values):
-        # Selecting rows is slow, and the rules mostly ask about labels that should all be equal.
-        first = mask.argmax()
-        are_equal = not np.count_nonzero((values != values[first]) & mask)
-        values = values[first : first + int(mask[first])] if are_equal else values[mask]
-    value = (np.fmin if op == "min" else np.fmax).reduce(values).item() if len(values) else None
+def distinct_where(mask: Array, values: Array) -> Array:
+    """The values under a mask; one alone where all are equal, as negative labels should be."""
+    if not len(values):
+        return values
+    first = mask.argmax()
+    if np.count_nonzero((values != values[first]) & mask):
+        return values[mask]  # this is several times slower
+    return values[first : first + int(mask[first])]
+
+
+def extreme(op: str, values: Array) -> Any:
+    if len(values) > 1:
+        values = (np.fmin if op == "min" else np.fmax).reduce(values)
+    value = values.item() if values.size else None
     return value if value == value else None
 
 
