@@ -58,9 +58,8 @@ def per_unit(term: Term, binarization: Binarization, *, by_class: bool) -> Term:
 
     `by_class` says whether that binarization has a problem for each class, as under `per_class`.
     """
-    return Term(
-        "per_unit", ((per_class if by_class else per_group)(term, binarization),), Rows.CASES
-    )
+    in_problem = per_class(term, binarization) if by_class else per_group(term, binarization)
+    return Term("per_unit", (in_problem,), Rows.CASES)
 
 
 def per_value(term: Term) -> Term:
@@ -82,13 +81,12 @@ def by_scope(terms: Iterable[Term]) -> dict[tuple[Scope, bool], list[Term]]:
 def of_baseline(term: Term) -> Term:
     """The same term, of the baseline model."""
 
+    shared = Binarization.UNITS, Binarization.PER
+
     def change(part: Term) -> Term:
         if part.op == "by_model":
             return Term(part.op, part.args, part.rows, part.value._replace(of_baseline=True))
-        if not isinstance(part.value, Scope) or part.value.binarization in (
-            Binarization.UNITS,
-            Binarization.PER,
-        ):
+        if not isinstance(part.value, Scope) or part.value.binarization in shared:
             return part
         return Term(part.op, part.args, part.rows, Scope(part.value.binarization, True))
 
@@ -134,9 +132,9 @@ class Classes:
         """The chosen classes' cells, added up."""
         c = self.cells()
         tp, fp, fn, tn = (self.chosen(cell).sum().filter(self._have_cells()) for cell in c.four)
-        threshold = (
-            c.threshold if c.threshold.rows is None else unique_or_null(self.chosen(c.threshold))
-        )
+        threshold = c.threshold
+        if threshold.rows is not None:
+            threshold = unique_or_null(self.chosen(threshold))
         return replace(c.with_four((tp, fp, fn, tn)), threshold=threshold)
 
     def example_cells(self) -> Cells:
@@ -154,10 +152,8 @@ class Classes:
         return self.chosen(~is_not_null(self.cells().tp)).sum() == 0
 
     def total_of_positives(self, binary: Binary) -> Term:
-        return per_class(
-            binary.total(binary.label),
-            Binarization.CHOICES if self.single_label else Binarization.ONE_VS_REST,
-        )
+        binarization = Binarization.CHOICES if self.single_label else Binarization.ONE_VS_REST
+        return per_class(binary.total(binary.label), binarization)
 
     def support(self) -> Term:
         return self.total_of_positives(self.binary)

@@ -2,7 +2,7 @@
 
 from frame_eval.formula.columns import GROUP_THRESHOLD
 from frame_eval.formula.operations import AGGREGATES, CROSSINGS
-from frame_eval.formula.term import UNITY, Rows, Term, as_term, is_not_null, walk, where
+from frame_eval.formula.term import UNITY, Rows, Term, as_term, is_not_null, walk, where, zero_like
 
 
 def gradient(value: Term) -> dict[Term, Term]:
@@ -27,7 +27,7 @@ def gradient(value: Term) -> dict[Term, Term]:
             elif has_branches:  # a branch that is not taken may have no slope
                 step = where(slopes[term] == 0, 0, step)
             if arg.rows is None and term.rows is Rows.CLASSES:
-                step = (step + 0 * is_not_null(term)).sum()  # one value serves all the classes
+                step = (step + zero_like(is_not_null(term))).sum()  # shared by all the classes
             slopes[arg] = slopes[arg] + step if arg in slopes else step
     return {term: slope for term, slope in slopes.items() if _is_input(term)}
 

@@ -69,15 +69,13 @@ def _is_of_sums(term: Term) -> bool:
 
 def _adds_up(term: Term) -> bool:
     """Whether the term on two sets of rows together is the sum of it on each."""
-    if term.op in ("add", "per_class", "per_group") or (
-        term.op == "sum" and term.args[0].rows is Rows.CLASSES
-    ):
+    is_over_classes = term.op == "sum" and term.args[0].rows is Rows.CLASSES
+    if is_over_classes or term.op in ("add", "per_class", "per_group"):
         return all(map(_adds_up, term.args))
     if term.op != "sum" or term.rows is not None or term.args[0].rows is not Rows.CASES:
         return False
-    return not any(
-        part.op in AGGREGATES | CROSSINGS or part.rows is Rows.SWEEP for part in walk(term.args)
-    )
+    parts = walk(term.args)
+    return not any(part.op in AGGREGATES | CROSSINGS or part.rows is Rows.SWEEP for part in parts)
 
 
 def _from_sums(term: Term) -> Term:

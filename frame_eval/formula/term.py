@@ -249,6 +249,11 @@ def is_not_null(term: Term) -> Term:
     return term == term
 
 
+def zero_like(term: Term) -> Term:
+    """Zero in each row of the term, and null where it is null. Adding it copies the nulls."""
+    return 0 * term
+
+
 def cum_sum(term: Term, *, reverse: bool = False) -> Term:
     """The cumulative sum over the sweep or the bins, from the highest score down. Null adds 0."""
     return apply("cum_sum", term, value=reverse)
@@ -343,10 +348,8 @@ def _written(term: Term) -> tuple[str, int]:
     if term.op in _SIGNS:
         sign, binding = _SIGNS[term.op]
         chains = 0 < binding < 6
-        left, right = (
-            operand(term.args[0], binding + 1 - chains),
-            operand(term.args[1], binding + 1),
-        )
+        left = operand(term.args[0], binding + 1 - chains)
+        right = operand(term.args[1], binding + 1)
         return f"{left} {sign} {right}", binding
     if term.op == "not":
         return f"~{operand(term.args[0], 5)}", 5

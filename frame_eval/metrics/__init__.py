@@ -7,8 +7,7 @@
 from frame_eval.errors import unknown as _unknown
 
 # Importing a family registers its metrics, in the order of the catalogue.
-from frame_eval.metrics import counts, ranking, retrieval  # isort: skip # noqa: F401
-from frame_eval.metrics import probability, validation, multiclass  # isort: skip # noqa: F401
+from frame_eval.metrics import counts, ranking, probability, multiclass  # isort: skip # noqa: F401
 from frame_eval.metrics import registry
 from frame_eval.metrics.custom import from_counts, from_sweep
 

@@ -30,10 +30,9 @@ def averaged(metric: Metric, classes: Classes, average: str | None) -> Term:
             return metric.on(classes.pooled())
         return per_group(metric.of(classes.binary), Binarization.MICRO)
     if average == "samples":
-        p, own = classes.binary, metric.on(classes.example_cells())
-        return classes.of_decisions(
-            p.total(own.fill_null(0)) / p.total(is_not_null(own)), Binarization.CELLS
-        )
+        p, value = classes.binary, metric.on(classes.example_cells())
+        mean = p.total(value.fill_null(0)) / p.total(is_not_null(value))
+        return classes.of_decisions(mean, Binarization.CELLS)
     value = _for_average(metric, classes)
     if average == "macro":
         return classes.macro(value)

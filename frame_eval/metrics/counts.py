@@ -1,6 +1,7 @@
 """Metrics of the four cells."""
 
 import math
+from dataclasses import replace
 
 from frame_eval.errors import number
 from frame_eval.formula.binary import Cells
@@ -233,8 +234,7 @@ def _determinant(c: Cells) -> Term:
 
 
 def _scaled(c: Cells) -> Cells:
-    tp, fp, fn, tn = (cell / c.scale for cell in (c.tp, c.fp, c.fn, c.tn))
-    return Cells(tp, fp, fn, tn, c.threshold, weighted=False)
+    return replace(c.with_four(cell / c.scale for cell in c.four), weighted=False)
 
 
 def _invalid(c: Cells) -> Term:
@@ -247,9 +247,8 @@ def _whole_mcc(k: Classes) -> Term:
     predicted_variance = (c.flagged * (c.flagged.sum() - c.flagged)).sum()
     if k.has_invalid:
         predicted_variance += 2 * _invalid(c) * c.flagged.sum()
-    return _correlation(
-        _determinant(c).sum(), (c.positives * c.negatives).sum(), predicted_variance
-    )
+    actual_variance = (c.positives * c.negatives).sum()
+    return _correlation(_determinant(c).sum(), actual_variance, predicted_variance)
 
 
 @metric("count", lower=-1, whole=_whole_mcc)

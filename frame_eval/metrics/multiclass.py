@@ -1,5 +1,7 @@
 """Metrics that exist only where there are several classes."""
 
+from functools import partial
+
 from frame_eval.errors import whole_number
 from frame_eval.formula.classes import Binarization, Classes, per_class, per_group
 from frame_eval.formula.columns import SCORE
@@ -21,9 +23,7 @@ def roc_auc_ovo(k: Classes) -> Term:
     return k.macro(per_class(roc_auc.of(k.binary), Binarization.BALANCED))
 
 
-@metric(
-    "multiclass", trials=lambda classes: per_group(classes.binary.total(ONE), Binarization.RANK)
-)
+@metric("multiclass", trials=lambda k: per_group(k.binary.total(ONE), Binarization.RANK))
 def top_k_accuracy(classes: Classes, k: int) -> Term:
     """The share of examples whose class is among the k highest scores; first listed wins a tie.
 
@@ -36,12 +36,10 @@ def top_k_accuracy(classes: Classes, k: int) -> Term:
 
 
 def _weighted_kappa(k: Classes, penalty: Term) -> Term:
-    p, binarization = k.binary, Binarization.DISTANCES
-    observed = per_class(p.total(p.label * penalty), binarization).sum()
-    by_chance = (
-        per_class(p.total(p.label), binarization) * per_class(p.mean(penalty), binarization)
-    ).sum()
-    are_graded = per_class((~is_not_null(SCORE)).sum(), binarization).sum() == 0
+    p, by_class = k.binary, partial(per_class, binarization=Binarization.DISTANCES)
+    observed = by_class(p.total(p.label * penalty)).sum()
+    by_chance = (by_class(p.total(p.label)) * by_class(p.mean(penalty))).sum()
+    are_graded = by_class((~is_not_null(SCORE)).sum()).sum() == 0
     return (1 - observed / by_chance).filter(are_graded)
 
 

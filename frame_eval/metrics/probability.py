@@ -7,23 +7,22 @@ from frame_eval.formula.binary import Binary
 from frame_eval.formula.bins import Binning
 from frame_eval.formula.classes import Binarization, Classes, per_class, per_group
 from frame_eval.formula.columns import SCORE
-from frame_eval.formula.logistic import LEAST_PROBABILITY
-from frame_eval.formula.term import Term, where
+from frame_eval.formula.logistic import LEAST_PROBABILITY, coefficients, regressor
+from frame_eval.formula.scoring import sigmoid
+from frame_eval.formula.term import ONE, Term, apply, stop_gradient, where
 from frame_eval.metrics.registry import REGISTRY, metric
 
 
-def _seen_as(binarization: Binarization, name: str) -> Callable[..., Term]:
-    """A metric's own formula, on the one problem that a binarization makes of the classes."""
-    return lambda k, **arguments: per_group(
-        REGISTRY[name].formula(k.binary, **arguments), binarization
-    )
+def _whole(name: str, binarization: Binarization = Binarization.TOP) -> Callable[..., Term]:
+    """Apply a metric's binary formula to the single problem of a binarization."""
+    return lambda k, **kwargs: per_group(REGISTRY[name].formula(k.binary, **kwargs), binarization)
 
 
 @metric(
     "probability",
     upper=math.inf,
     higher_is_better=False,
-    whole=_seen_as(Binarization.TRUTH, "log_loss"),
+    whole=_whole("log_loss", Binarization.TRUTH),
 )
 def log_loss(p: Binary) -> Term:
     """The mean surprise at the true label, in nats.
@@ -75,13 +74,7 @@ def mean_score(p: Binary) -> Term:
     return p.mean(p.score)
 
 
-@metric(
-    "probability",
-    higher_is_better=False,
-    biased=True,
-    whole=_seen_as(Binarization.TOP, "ece"),
-    interval="ece",
-)
+@metric("probability", higher_is_better=False, biased=True, whole=_whole("ece"), interval="ece")
 def ece(p: Binary, bins: int | Iterable[float] = 10, strategy: str = "uniform") -> Term:
     """Expected calibration error: the bins' mean gap between forecast and outcome.
 
@@ -98,17 +91,11 @@ def noise_if_calibrated(p: Binary, binning: Binning) -> Term:
         return p.bin_total(binning, lambda _, score: score * (1 - score))
     up, down = p.row_weights()
     of_positives = p.bin_total(binning, lambda _, score: score * (1 - score) * (1 - score))
-    return up * of_positives + down * p.bin_total(
-        binning, lambda _, score: score * score * (1 - score)
-    )
+    of_negatives = p.bin_total(binning, lambda _, score: score * score * (1 - score))
+    return up * of_positives + down * of_negatives
 
 
-@metric(
-    "probability",
-    higher_is_better=None,
-    biased=True,
-    whole=_seen_as(Binarization.TOP, "ece_floor"),
-)
+@metric("probability", higher_is_better=None, biased=True, whole=_whole("ece_floor"))
 def ece_floor(p: Binary, bins: int | Iterable[float] = 10, strategy: str = "uniform") -> Term:
     """The ECE that noise alone would give, if the scores were calibrated.
 
@@ -120,7 +107,7 @@ def ece_floor(p: Binary, bins: int | Iterable[float] = 10, strategy: str = "unif
     return math.sqrt(2 / math.pi) * noise / p.bins(binning).weight.sum()
 
 
-@metric("probability", higher_is_better=False, biased=True, whole=_seen_as(Binarization.TOP, "mce"))
+@metric("probability", higher_is_better=False, biased=True, whole=_whole("mce"))
 def mce(p: Binary, bins: int | Iterable[float] = 10, strategy: str = "uniform") -> Term:
     """Maximum calibration error: the bins' largest gap between forecast and outcome.
 
@@ -164,3 +151,62 @@ def brier_unc(p: Binary) -> Term:
     Use: How hard the group is, whatever the model.
     """
     return p.mean(p.label) * p.mean(~p.label)
+
+
+@metric("probability", upper=math.inf, higher_is_better=None)
+def oe_ratio(p: Binary) -> Term:
+    """Observed over expected positives. Above 1, the scores are too low.
+
+    Formula: Σ y / Σ p
+    Undefined: Every score is 0.
+    Use: Overall bias, on a scale that suits rare events.
+    """
+    return p.total(p.label) / p.total(p.score)
+
+
+def _errors(p: Binary, method: str) -> tuple[Term, Term]:
+    """Each case's residual and variance under a fit.
+
+    The metrics add one more of Newton's steps, made of these. It is zero, but it is a function of
+    sums, so it can be differentiated. That gives the sandwich variance.
+    """
+    intercept, slope = coefficients(p, method)
+    fitted = intercept + slope * regressor(SCORE, p.sweep())
+    yes, no = sigmoid(fitted), sigmoid(-fitted)
+    return where(p.label, no, -yes), yes * no
+
+
+@metric("probability", lower=-math.inf, upper=math.inf, higher_is_better=None)
+def calibration_slope(p: Binary) -> Term:
+    """The slope of the label's log-odds in the score's. Below 1, the scores are too extreme.
+
+    Formula: b in the logistic regression logit P(y) = a + b logit(p), with no penalty
+    Undefined: One class or one score only, or the classes separate.
+    Use: Finding overfitting, in a model that is validated on new rows.
+    """
+    (residual, variance), x = _errors(p, "platt"), regressor(SCORE, p.sweep())
+    x = x - p.total(variance * x) / p.total(variance)
+    newton_step = p.total(residual * x) / stop_gradient(p.total(variance * x * x))
+    return coefficients(p, "platt")[1] + newton_step
+
+
+@metric("probability", lower=-math.inf, upper=math.inf, higher_is_better=None)
+def calibration_intercept(p: Binary) -> Term:
+    """The shift in log-odds that removes the overall bias. Above 0, the scores are too low.
+
+    Formula: a in the logistic regression logit P(y) = a + logit(p)
+    Undefined: One class only, or the classes separate.
+    Use: Calibration in the large, beside the slope.
+    """
+    residual, variance = _errors(p, "intercept")
+    return coefficients(p, "intercept")[0] + p.total(residual) / stop_gradient(p.total(variance))
+
+
+@metric("probability", higher_is_better=None, biased=True, needs_whole_rows=True, is_a_test=True)
+def binomial_p(p: Binary) -> Term:
+    """The chance of at least this many positives, were the mean score their true rate.
+
+    Formula: P(X ≥ positives), where X is binomial in n and mean(p)
+    Use: The backtest of a rating grade: a small value says that its risk is understated.
+    """
+    return apply("binomial_tail", p.total(p.label), p.total(ONE), p.mean(p.score).clip(0, 1))

@@ -15,49 +15,41 @@ from frame_eval.queries.query import Output, Query, ends_of, positives
 from frame_eval.queries.shapes import PerBin
 from frame_eval.request.request import Request
 from frame_eval.uncertainty.counts import mixed_trials
+from frame_eval.uncertainty.estimates import Interval, wilson
 from frame_eval.uncertainty.methods import Method, bin_method
 from frame_eval.uncertainty.options import Uncertainty
-from frame_eval.uncertainty.wilson import Interval, wilson
 
 
 class Binned:
-    def __init__(
-        self,
-        request: Request,
-        binning: Binning,
-        binarization: Binarization = Binarization.ONE_VS_REST,
-    ) -> None:
-        self._view = binarization
-        self._request, s = request, request.binary.sweep()
+    def __init__(self, request: Request, binning: Binning, top_label: bool = False) -> None:
+        self._request, self._top_label = request, top_label
+        binary, s = request.binary, request.binary.sweep()
         self.index = index = binning.index(s)
-        has_weight = POS + NEG > 0
-        is_weighted = request.binary.is_sampled
+        has_weight, is_weighted = POS + NEG > 0, binary.is_sampled
         if binning.strategy == "quantile" and is_weighted:
             # Cases of no weight above all the others count in the highest bin that has some.
             self.index = index = index.clip(0, index.filter(has_weight).max().fill_null(0))
-        self.sums = request.binary.bins(binning, index)
+        self.sums = binary.bins(binning, index)
         self.position = aggregate("max", index, index)
         self.mean_score = self.sums.score_sum / self.sums.weight
         self.observed = (self.sums.pos / self.sums.weight).clip(0, 1)
         if binning.edges:
-            self.rows = request.binary.row_count(index)
-            self.positive_rows = request.binary.rows.total(LABEL, index)
-            self.neg = request.binary.total(~LABEL, index)
+            self.rows = binary.row_count(index)
+            self.positive_rows = binary.rows.total(LABEL, index)
+            self.neg = binary.total(~LABEL, index)
             scores = SCORE
             self.least, self.greatest = _ends(binning.value(scores, s.scoring), index)
             self.lower, self.upper = (_edge(binning, self.position + k) for k in (0, 1))
         else:
             scores = s.threshold.filter(has_weight) if is_weighted else s.threshold
-            row = SHARE if request.binary.soft else ONE
+            row = SHARE if binary.soft else ONE
             *_, positives, negatives = accumulate(row if is_weighted else None)
-            self.rows = request.binary.whole_rows(aggregate("sum", positives + negatives, index))
+            self.rows = binary.whole_rows(aggregate("sum", positives + negatives, index))
             self.positive_rows = aggregate("sum", positives, index)
             self.neg = aggregate("sum", s.neg, index)
             self.least, self.greatest = _ends(binning.value(scores, s.scoring), index)
-            self.lower, self.upper = (
-                in_bin_below(self.greatest).fill_null(self.least),
-                self.greatest,
-            )
+            self.lower = in_bin_below(self.greatest).fill_null(self.least)
+            self.upper = self.greatest
             self.mean_score = self.mean_score.clip(self.least, self.greatest)
         self._top_score = aggregate("max", scores, index)
         self.is_listed = self.rows > 0 if binning.edges else is_not_null(self.greatest)
@@ -84,23 +76,17 @@ class Binned:
                 resampled = ci, self._top_score
             ends = (None, None) if resampled else self.observed_ends(request.binary, ci.z)
             outputs = [*outputs, *ends_of("observed", ends)]
-        shape = PerBin(self.index, self.is_listed, falling, resampled, self._view)
+        binarization = Binarization.TOP if self._top_label else Binarization.ONE_VS_REST
+        shape = PerBin(self.index, self.is_listed, falling, resampled, binarization)
         return Query(
-            request,
-            shape,
-            outputs,
-            requirements,
-            self._view is Binarization.ONE_VS_REST,
-            every_class=False,
+            request, shape, outputs, requirements, by_class=not self._top_label, every_class=False
         )
 
     def observed_ends(self, binary: Binary, z: float) -> Interval:
         """Wilson's interval for the share of positives, at an effective size with weights."""
-        trials = (
-            mixed_trials(self.observed, self.sums.weight, *binary.row_weights())
-            if binary.is_sampled
-            else self.rows
-        )
+        trials = self.rows
+        if binary.is_sampled:
+            trials = mixed_trials(self.observed, self.sums.weight, *binary.row_weights())
         return wilson(self.observed, trials, z)
 
 
@@ -124,7 +110,7 @@ def calibration(
         )
     if top_label and request.layout.only is not None:
         raise EvalError("top_label is one curve over every class, so it takes no only.")
-    b = Binned(request, binning, Binarization.TOP if top_label else Binarization.ONE_VS_REST)
+    b = Binned(request, binning, top_label)
     outputs = [
         Output("bin", pl.Int64, b.position),
         Output("lower", pl.Float64, b.lower),

@@ -21,11 +21,10 @@ from frame_eval.queries.query import Output, Query
 from frame_eval.queries.shapes import PerGroup
 from frame_eval.request.request import Request
 from frame_eval.request.wrappers import no_intervals
-from frame_eval.uncertainty.counts import Counted, roles_of
-from frame_eval.uncertainty.wilson import Interval
+from frame_eval.uncertainty.counts import CellsOf, Counted, roles_of
+from frame_eval.uncertainty.estimates import Interval
 
 Bounds = Mapping[Any, float] | None
-CellsOf = Callable[[Binary], Cells]
 
 
 def choose_threshold(
@@ -70,11 +69,10 @@ def choose_threshold(
     outputs = [threshold, Output("feasible", pl.Boolean, is_not_null(best.threshold)), *others]
     of_classes = [Output(name, dtype, per_class(value)) for name, dtype, value in outputs]  # type: ignore[arg-type]
     # Net benefit is undefined outside [0, 1), which would leave only flagging nothing to choose.
+    requirements = InputRequirements(labels=False)
     if any(metric.formula is net_benefit.formula for metric in named.values()):
-        return Query(
-            request, PerGroup(), of_classes, InputRequirements((probabilities_for("net_benefit"),))
-        )
-    return Query(request, PerGroup(), of_classes, InputRequirements(labels=False))
+        requirements = InputRequirements((probabilities_for("net_benefit"),))
+    return Query(request, PerGroup(), of_classes, requirements)
 
 
 def _nothing(binary: Binary) -> Cells:

@@ -13,7 +13,7 @@ from frame_eval.queries.measures import Measures
 from frame_eval.queries.query import Output, Query
 from frame_eval.queries.shapes import PerGroup
 from frame_eval.request.request import Request
-from frame_eval.uncertainty.differences import paired
+from frame_eval.uncertainty.intervals import paired
 from frame_eval.uncertainty.methods import Method, paired_method
 from frame_eval.uncertainty.options import Uncertainty
 from frame_eval.uncertainty.over_units import OverUnits, t_test
@@ -45,11 +45,7 @@ def compare(
         n,
         *(Output(name, pl.Float64, [row[k] for row in rows]) for k, name in enumerate(_NUMBERS)),
         Output("p_adjusted", pl.Float64),
-        Output(
-            "method",
-            pl.String,
-            [None if m is Method.NONE else m.value for m in methods],
-        ),
+        Output("method", pl.String, [None if m is Method.NONE else m.value for m in methods]),
         *dropped,
     ]
     return Query(
@@ -71,8 +67,5 @@ def _numbers(metric: Metric, new: Term, request: Request, options: Uncertainty) 
         return [old, new, new - old, *paired(metric, new - old, request, options)]
     before, after, diff = OverUnits.paired(new, request)
     means = (metric.in_range(side.mean) for side in (before, after))
-    return [
-        *means,
-        diff.mean,
-        *t_test(diff.mean, diff.squared_error, diff.count - 1, metric, options.confidence),
-    ]
+    test = t_test(diff.mean, diff.squared_error, diff.count - 1, metric, options.confidence)
+    return [*means, diff.mean, *test]

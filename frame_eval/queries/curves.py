@@ -1,6 +1,6 @@
 """`sweep`, `roc` and `pr`: a row for each threshold."""
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 
 import polars as pl
 
@@ -16,12 +16,12 @@ from frame_eval.queries.measures import require_counts, require_labels, require_
 from frame_eval.queries.query import Output, Query, cell_dtype, ends_of
 from frame_eval.queries.shapes import PerThreshold
 from frame_eval.request.request import Request
-from frame_eval.uncertainty.counts import Counted
+from frame_eval.uncertainty.counts import CellsOf, Counted
 from frame_eval.uncertainty.options import Uncertainty
 
 
 def roc_curve(request: Request, max_points: int | None, ci: Uncertainty | None) -> Query:
-    def point(cells_of: Callable[[Binary], Cells]) -> list[Output]:
+    def point(cells_of: CellsOf) -> list[Output]:
         rates = _rates(request, cells_of, {"fpr": counts.fpr, "tpr": counts.recall}, ci)
         return [_threshold(cells_of(request.binary)), *rates]
 
@@ -36,11 +36,10 @@ def pr_curve(request: Request, max_points: int | None, ci: Uncertainty | None) -
     # Scores with no positive keep the recall of the last one that had some, and so its precision.
     at_same_recall = s.tp / (s.tp + cum_max(s.fp.filter(s.pos > 0)))
     envelope = cum_max(counts.precision.on(s), reverse=True).clip(at_same_recall.fill_null(0))
+    rates = {"recall": counts.recall, "precision": counts.precision}
     outputs = [
         _threshold(s),
-        *_rates(
-            request, Binary.sweep, {"recall": counts.recall, "precision": counts.precision}, ci
-        ),
+        *_rates(request, Binary.sweep, rates, ci),
         Output("interpolated_precision", pl.Float64, envelope),
         Output("baseline", pl.Float64, counts.prevalence.on(s).max()),
     ]
@@ -55,19 +54,15 @@ def sweep_curve(
     ci: Uncertainty | None,
 ) -> Query:
     require_counts("sweep", metrics)
-    shape = PerThreshold(
-        _kept(request, max_points), None if thresholds is None else _falling(thresholds)
-    )
-    outputs = []
+    keep, outputs = _kept(request, max_points), []
+    shape = PerThreshold(keep, None if thresholds is None else _falling(thresholds))
     for output in at_threshold(request, request.binary.sweep(), metrics):
         outputs.append(output)
         if ci is not None and output.name in metrics:
-            outputs += _band(
-                output.name, metrics[output.name], Counted.on_curve(request.binary), ci
-            )
-    return Query(
-        request, shape, outputs, InputRequirements(labels=False), every_class=thresholds is not None
-    )
+            counted = Counted.on_curve(request.binary)
+            outputs += _band(output.name, metrics[output.name], counted, ci)
+    requirements = InputRequirements(labels=False)
+    return Query(request, shape, outputs, requirements, every_class=thresholds is not None)
 
 
 def at_threshold(request: Request, cells: Cells, metrics: Mapping[str, Metric]) -> list[Output]:
@@ -88,10 +83,7 @@ def _threshold(cells: Cells) -> Output:
 
 
 def _rates(
-    request: Request,
-    cells_of: Callable[[Binary], Cells],
-    rates: Mapping[str, Metric],
-    ci: Uncertainty | None,
+    request: Request, cells_of: CellsOf, rates: Mapping[str, Metric], ci: Uncertainty | None
 ) -> list[Output]:
     outputs = []
     for name, rate in rates.items():
@@ -133,9 +125,8 @@ def _thinned(s: Sweep, max_points: int | None, *, has_origin: bool = False) -> T
 
     def step(tp: Term, fp: Term) -> Term:
         tpr, fpr = tp / positives, fp / negatives
-        return steps_reached((tpr.fill_null(fpr) + fpr.fill_null(tpr)) / 2, steps).clip(
-            0, steps - 1
-        )
+        progress = (tpr.fill_null(fpr) + fpr.fill_null(tpr)) / 2
+        return steps_reached(progress, steps).clip(0, steps - 1)
 
     is_short = is_not_null(s.tp).sum() <= (steps if has_origin else steps + 1)
     if has_origin:  # the ROC's last point may be that of the unretrieved rows, with no threshold

@@ -17,10 +17,10 @@ from frame_eval.uncertainty.contrasts import (
     Contrast,
     contrast,
     contrast_method,
+    gap_ends,
     on_reference,
     side_of,
 )
-from frame_eval.uncertainty.largest_gap import gap_ends
 from frame_eval.uncertainty.options import Uncertainty
 
 
@@ -31,15 +31,14 @@ def compare_groups(
         raise EvalError("compare_groups needs a metric. See fe.list_metrics().")
     measures, n = Measures(request, metrics), request.row_count()
     rows = [contrast(m, measures.terms[name], request, options) for name, m in metrics.items()]
+    methods = [contrast_method(m, request, options) for m in metrics.values()]
     outputs = [
         Output("metric", pl.String, list(metrics)),
         Output("n", pl.Int64, of_level(n)),
         Output("reference_n", pl.Int64, on_reference(request)(n).fill_null(0)),
         *(Output(k, pl.Float64, [getattr(row, k) for row in rows]) for k in Contrast._fields),
         Output("p_adjusted", pl.Float64),
-        Output(
-            "method", pl.String, [contrast_method(m, request, options) for m in metrics.values()]
-        ),
+        Output("method", pl.String, methods),
     ]
     for name, dtype, term in measures.row_counts()[1:]:
         assert isinstance(term, Term)
@@ -51,13 +50,11 @@ def compare_groups(
 def level_query(
     measures: Measures, shape: Shape, outputs: Sequence[Output], adjust: str | None = None
 ) -> Query:
-    request = measures.request
+    request, requirements = measures.request, measures.requirements
     # A level takes its group's threshold for each class.
     every_class = measures.every_class or isinstance(request.threshold, Lookup)
     by_class = request.average is None
-    return Query(
-        request, shape, outputs, measures.requirements, by_class, every_class, adjust=adjust
-    )
+    return Query(request, shape, outputs, requirements, by_class, every_class, adjust=adjust)
 
 
 DEFAULT_METRICS = ("alert_rate", "recall", "fpr", "precision")

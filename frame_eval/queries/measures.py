@@ -19,7 +19,7 @@ from frame_eval.formula.term import is_not_null
 from frame_eval.metrics.averaging import averaged, is_cell, is_whole
 from frame_eval.metrics.counts import net_benefit
 from frame_eval.metrics.multiclass import exact_match
-from frame_eval.metrics.registry import REGISTRY, Metric, MetricsLike, resolve_all
+from frame_eval.metrics.registry import Metric, MetricsLike, resolve_all
 from frame_eval.queries.query import Output
 from frame_eval.request.classes import require_order
 from frame_eval.request.layout import Kind
@@ -65,17 +65,16 @@ def of_call(
 def require_labels(request: Request, metrics: Iterable[Metric]) -> None:
     """Refuses a metric that reads the labels, if there are none."""
     for metric in () if request.layout.labels else metrics:
-        if request.layout.is_graded:
-            if any(metric.formula is REGISTRY[name].formula for name in OF_GRADES):
-                continue
+        if not request.layout.is_graded:
+            require_no_label(metric)
+        elif metric.registered_as not in OF_GRADES:
             raise EvalError(
                 f"{metric.name} needs label and prediction. correct gives accuracy and error_rate."
             )
-        require_no_label(metric)
 
 
 def require_no_label(metric: Metric) -> None:
-    if not any(metric.formula is REGISTRY[name].formula for name in WITHOUT_LABELS):
+    if metric.registered_as not in WITHOUT_LABELS:
         raise EvalError(
             f"{metric.name} needs labels, and label=None gives only alert_rate and mean_score."
             " To estimate it from calibrated scores, pass label=fe.soft(score)."

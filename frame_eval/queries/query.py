@@ -1,6 +1,6 @@
 """A query: the declaration of a result, which any engine can answer."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, NamedTuple
@@ -13,16 +13,7 @@ from frame_eval.formula.classes import Binarization, Scope
 from frame_eval.formula.columns import ISOTONIC_BLOCK
 from frame_eval.formula.scoring import for_model
 from frame_eval.formula.term import Term, walk
-from frame_eval.queries.shapes import (
-    OverPairs,
-    PerBin,
-    PerCell,
-    PerClassAndAverage,
-    PerRow,
-    PerThreshold,
-    Procedure,
-    Shape,
-)
+from frame_eval.queries import shapes
 from frame_eval.request.labels import holds_labels
 from frame_eval.request.layout import Kind, Layout
 from frame_eval.request.request import Request
@@ -42,7 +33,7 @@ class Output(NamedTuple):
 @dataclass(eq=False)
 class Query:
     request: Request
-    shape: Shape
+    shape: shapes.Shape
     outputs: Sequence[Output]
     requirements: InputRequirements = field(default_factory=InputRequirements)
     # Whether each class has rows of its own; and whether it has them in a group that lacks it.
@@ -63,7 +54,7 @@ class Query:
                 " for alert_rate. To estimate the rest from calibrated scores, see fe.soft."
             )
         require_met(self.requirements.ranges, layout.scoring)
-        pools_classes = not self.by_class or isinstance(self.shape, PerClassAndAverage)
+        pools_classes = not self.by_class or isinstance(self.shape, shapes.PerClassAndAverage)
         if pools_classes and layout.kind is Kind.SINGLE_LABEL and self.request.threshold:
             raise EvalError(TOP_SCORE_DECIDES)
         if self.baseline is not None and layout.scoring.is_mixed:
@@ -87,7 +78,7 @@ class Query:
     @cached_property
     def level_keys(self) -> tuple[Column, ...]:
         """The columns of `across`, where its levels have rows of their own."""
-        return () if isinstance(self.shape, OverPairs) else self.request.across.columns
+        return () if isinstance(self.shape, shapes.OverPairs) else self.request.across.columns
 
     @cached_property
     def keys(self) -> tuple[Column, ...]:
@@ -119,15 +110,17 @@ class Query:
         found: list[Any] = []
         for _, _, value in self.outputs:
             found += value if isinstance(value, Sequence) else [value]
-        if isinstance(self.shape, PerThreshold | PerBin):
+        if isinstance(self.shape, shapes.PerThreshold | shapes.PerBin):
             found.append(self.shape.keep)
-        elif isinstance(self.shape, PerCell):
+        elif isinstance(self.shape, shapes.PerCell):
             found += self.shape.cells or []
         return [term for term in found if isinstance(term, Term)]
 
     @cached_property
     def is_resampled(self) -> bool:
-        has_resampled_bins = isinstance(self.shape, PerBin) and self.shape.resampled is not None
+        has_resampled_bins = (
+            isinstance(self.shape, shapes.PerBin) and self.shape.resampled is not None
+        )
         return has_resampled_bins or any(term.op == "resampled" for term in walk(self.every_term))
 
 
@@ -142,14 +135,14 @@ def _beside(baseline: int, output: Output) -> Output:
     return output._replace(value=settled(output.value))
 
 
-def _require_no_score_needed(shape: Shape, layout: Layout) -> None:
+def _require_no_score_needed(shape: shapes.Shape, layout: Layout) -> None:
     if any(map(layout.takes_softmax, layout.models)):
         raise needs_every_score("The softmax of fe.logits")
-    if isinstance(shape, Procedure) and not shape.takes_unretrieved:
+    if isinstance(shape, shapes.Procedure) and not shape.takes_unretrieved:
         raise needs_every_score(shape.name)
-    if isinstance(shape, PerBin):
+    if isinstance(shape, shapes.PerBin):
         raise needs_every_score("A table of score bins")
-    if isinstance(shape, PerCell) and shape.cells is None:
+    if isinstance(shape, shapes.PerCell) and shape.cells is None:
         raise needs_every_score("A confusion matrix of each example's top class")
 
 
@@ -162,7 +155,7 @@ def cell_dtype(request: Request) -> type[pl.DataType]:
     return pl.Int64 if request.counts_rows else pl.Float64
 
 
-def ends_of(name: str, ends: tuple[Term, Term] | tuple[None, None]) -> list[Output]:
+def ends_of(name: str, ends: Sequence[Term | Sequence[Term] | None]) -> list[Output]:
     """The columns of a value's interval."""
     return [Output(f"{name}_low", pl.Float64, ends[0]), Output(f"{name}_high", pl.Float64, ends[1])]
 
@@ -180,7 +173,7 @@ class LocalNeed(NamedTuple):
 
 def local_needs(query: Query) -> Iterator[LocalNeed]:
     shape, layout = query.shape, query.request.layout
-    if isinstance(shape, Procedure | PerRow):
+    if isinstance(shape, shapes.Procedure | shapes.PerRow):
         yield LocalNeed(shape.name)
     if isinstance(query.request.threshold, Lookup):
         way_out = "Join the thresholds to the rows, and pass that column as threshold=."
@@ -190,19 +183,15 @@ def local_needs(query: Query) -> Iterator[LocalNeed]:
         if holds_labels(column, layout.classes):
             way_out = "Make it a list of Booleans, or pass a mapping from class to column."
             yield LocalNeed(f"A list of labels, such as {column.name!r},", way_out)
-    if isinstance(shape, PerBin) and shape.index is ISOTONIC_BLOCK:
+    if isinstance(shape, shapes.PerBin) and shape.index is ISOTONIC_BLOCK:
         yield LocalNeed('strategy="isotonic"', 'Use "uniform" or "quantile".')
-    if isinstance(shape, PerBin) and shape.resampled:
+    if isinstance(shape, shapes.PerBin) and shape.resampled:
         yield LocalNeed("ci= on these bins, which needs the bootstrap,")
     for name, _, value in query.outputs:
         terms = [value] if isinstance(value, Term) else value or []
-        for need in _needs_of(term for term in terms if isinstance(term, Term)):
-            yield LocalNeed(f"{name}, which needs {need},")
-
-
-def _needs_of(terms: Iterable[Term]) -> Iterator[str]:
-    for term in walk(terms):
-        if term.operation.local_only:
-            yield term.operation.local_only
-        elif isinstance(term.value, Scope) and term.value.binarization is Binarization.BALANCED:
-            yield "classes reweighted alike, as roc_auc_ovo does"
+        for term in walk(term for term in terms if isinstance(term, Term)):
+            need = term.operation.local_only
+            if isinstance(term.value, Scope) and term.value.binarization is Binarization.BALANCED:
+                need = need or "classes reweighted alike, as roc_auc_ovo does"
+            if need:
+                yield LocalNeed(f"{name}, which needs {need},")

@@ -40,10 +40,8 @@ def metrics_table(
         outputs += _value(name, metric, measures.terms[name], request)
         if ci is not None:
             outputs += ends_of(name, interval(metric, request, ci))
-    by_class = request.average is None
-    return Query(
-        request, PerGroup(), outputs, measures.requirements, by_class, measures.every_class
-    )
+    by_class, every_class = request.average is None, measures.every_class
+    return Query(request, PerGroup(), outputs, measures.requirements, by_class, every_class)
 
 
 def _value(name: str, metric: Metric, value: Term, request: Request) -> list[Output]:
@@ -90,12 +88,8 @@ def confusion(request: Request, normalize: str | None, average: str | None) -> Q
         return Query(request, PerCell(None, (None, None), within), outputs, by_class=False)
     c = request.binary.cells()
     shape = PerCell([per_class(cell) for cell in (c.tn, c.fp, c.fn, c.tp)], labels, within)
-    requirements = (
-        InputRequirements((DEFAULT_THRESHOLD_RANGE,))
-        if request.threshold is None
-        else InputRequirements()
-    )
-    return Query(request, shape, outputs, requirements)
+    ranges = (DEFAULT_THRESHOLD_RANGE,) if request.threshold is None else ()
+    return Query(request, shape, outputs, InputRequirements(ranges))
 
 
 def two_labels(request: Request) -> tuple[Any, tuple[Any, Any]]:
@@ -137,7 +131,7 @@ def classification_report(
         forms = _binary_forms(metric) if is_binary else [metric for _ in rows]
         values, *ends = zip(*map(_columns, rows, forms, (ci for _ in rows)), strict=True)
         outputs.append(Output(name, cell_dtype(request) if is_cell(metric) else pl.Float64, values))
-        outputs += map(Output, (f"{name}_low", f"{name}_high"), (pl.Float64, pl.Float64), ends)
+        outputs += ends_of(name, ends) if ends else []
     for counts in zip(*(Measures(row, {}).row_counts()[1:] for row in rows), strict=True):
         outputs.append(counts[0]._replace(value=[count.value for count in counts]))
     return Query(rows[0], shape, outputs, replace(measures.requirements, labels=True))

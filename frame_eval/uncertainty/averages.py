@@ -5,12 +5,11 @@ from dataclasses import replace
 from functools import cached_property
 
 from frame_eval.formula.binary import Binary
-from frame_eval.formula.term import Term, greatest, is_not_null, stop_gradient
+from frame_eval.formula.term import Term, greatest, is_not_null, stop_gradient, zero_like
 from frame_eval.metrics.averaging import class_shares
-from frame_eval.uncertainty.estimates import Estimate
+from frame_eval.uncertainty.estimates import Estimate, Interval, outer_wilson, symmetric
 from frame_eval.uncertainty.influence import Influence
 from frame_eval.uncertainty.ranking import lowered_ap
-from frame_eval.uncertainty.wilson import Interval, wilson
 
 # Below this harmonic mean of the classes' positives, an average is too biased for any interval.
 LEAST_POSITIVES = 8
@@ -19,23 +18,20 @@ LEAST_POSITIVES = 8
 class AverageInterval(Estimate):
     def ends(self) -> Interval:
         spread = self.spread()
-        variance, quantile = spread.variance + 0 * self.variance_floor(), self.quantile(spread)
+        variance = spread.variance + zero_like(self.variance_floor())
+        quantile = self.quantile(spread)
         if math.isinf(self.span):
-            return self.value - quantile * variance.sqrt(), self.value + quantile * variance.sqrt()
+            return symmetric(self.value, quantile * variance.sqrt())
         share, per_row = self.to_unit_range(self.value).clip(0, 1), self._per_row
         added = (0.25 if self.metric.interval == "auc" else 0.5) * (per_row * per_row).sum()
-        trials = (share * (1 - share) + 0.5 * (self._shares * per_row).sum()) / (
-            variance / self.span**2 + added
-        )
+        per_trial = share * (1 - share) + 0.5 * (self._shares * per_row).sum()
+        trials = per_trial / (variance / self.span**2 + added)
         lowered = lowered_ap(self.metric, self.request) if self.metric.interval == "ap" else share
         # A rare class pulls down what divides by its predictions, as precision and F1 do.
-        is_low = self.metric.family == "count" and (
-            self.metric.trials is None or self.metric.if_undefined is not None
-        )
+        by_predictions = self.metric.trials is None or self.metric.if_undefined is not None
+        is_low = self.metric.family == "count" and by_predictions
         raised = (share + 0.25 * per_row.sum()).clip(0, 1) if is_low else share
-        return self.from_unit_range(
-            (wilson(lowered, trials, quantile)[0], wilson(raised, trials, quantile)[1])
-        )
+        return self.from_unit_range(outer_wilson(lowered, raised, trials, quantile))
 
     def bases(self) -> list[Influence]:
         total = self._base(self.binary)
@@ -43,9 +39,8 @@ class AverageInterval(Estimate):
 
     def variance_floor(self) -> Term:
         """Null where the classes are too rare."""
-        rows = self.request.classes.total_of_positives(self.binary.rows).filter(
-            is_not_null(self._shares)
-        )
+        rows = self.request.classes.total_of_positives(self.binary.rows)
+        rows = rows.filter(is_not_null(self._shares))
         are_common = is_not_null(rows).sum() / (1 / rows).sum() >= LEAST_POSITIVES - 1e-9
         weight = 0.0625 if self.metric.interval == "auc" else 0.25
         return (weight * (self._per_row * self._per_row).sum()).filter(are_common)

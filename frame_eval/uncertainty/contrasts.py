@@ -1,22 +1,36 @@
 """A level's difference from its reference, and its ratio to it: their intervals and the test."""
 
+import functools
+import math
 from collections.abc import Callable
 from dataclasses import replace
 from typing import NamedTuple
 
-from frame_eval.formula.classes import Binarization, per_class, per_group
-from frame_eval.formula.levels import of_level, of_reference, of_rest, with_reference
-from frame_eval.formula.term import NULL, Operand, Term, is_not_null, least
+import numpy as np
+
+from frame_eval.formula.classes import Binarization
+from frame_eval.formula.levels import (
+    ARE_DISTINCT,
+    first,
+    of_level,
+    of_reference,
+    of_rest,
+    second,
+    with_reference,
+    with_second,
+)
+from frame_eval.formula.operations import Array
+from frame_eval.formula.term import NULL, UNITY, Operand, Term, as_term, is_not_null, least, where
 from frame_eval.metrics.registry import Metric
 from frame_eval.request.request import Request
 from frame_eval.uncertainty import mover
-from frame_eval.uncertainty.influence import Units
+from frame_eval.uncertainty.estimates import Interval, symmetric, wilson, with_width
+from frame_eval.uncertainty.influence import Units, over_classes
 from frame_eval.uncertainty.intervals import estimate, interval
 from frame_eval.uncertainty.methods import Method, interval_method
 from frame_eval.uncertainty.mover import Side
 from frame_eval.uncertainty.options import Uncertainty
 from frame_eval.uncertainty.over_units import OverUnits, t_ends, t_test
-from frame_eval.uncertainty.wilson import with_width
 
 # These have no influence for each cluster.
 _WITHOUT_INFLUENCE = (Method.NONE, Method.BOOTSTRAP, Method.KS, Method.EER, Method.ECE)
@@ -70,9 +84,8 @@ def _welch(metric: Metric, units: OverUnits, confidence: float) -> Contrast:
     """Welch's test of two means over units. At its quantile, MOVER gives Fieller's ratio."""
     own, other = units.map(of_level), units.map(of_reference)
     diff, dof = own.mean - other.mean, own.welch_dof(other)
-    low, high, p_value = t_test(
-        diff, own.squared_error + other.squared_error, dof, metric, confidence
-    )
+    variance = own.squared_error + other.squared_error
+    low, high, p_value = t_test(diff, variance, dof, metric, confidence)
     top, bottom = (
         Side(u.mean, *t_ends(u.mean, u.squared_error, dof, confidence)) for u in (own, other)
     )
@@ -99,9 +112,7 @@ def correlation(
         return 0
     own = estimate(metric, request, options)
     moves = Units(request, own.binarization, False).gather(own.influence(own.smooth_value()))
-    squares = (per_class if request.average is None else per_group)(
-        (moves * moves).sum(), Binarization.UNITS
-    )
+    squares = over_classes(request, (moves * moves).sum(), Binarization.UNITS)
     # Where all clusters have the same value, their influence is rounding error, and has no sign.
     squares = squares.filter(squares > 1e-24 * (own.value * own.value).clip(1))
     one, other = (side(squares).sqrt() for side in sides)
@@ -111,3 +122,79 @@ def correlation(
     clusters = 1 + least(*(side(own.spread().dof) for side in sides))
     variance_floor = (6 * (1 - found) / clusters).clip(0, 1)
     return (found - variance_floor * found.clip(0)).fill_null(0)
+
+
+# The number of levels is found only as the query runs, and an interval's level is set before. So
+# intervals are made for two levels and for this many, and drawn through those to the number found.
+_MANY = 20
+# More levels than the limit on pairs allows.
+_MOST = 5000
+
+
+def gap_ends(metric: Metric, value: Term, request: Request, options: Uncertainty) -> Interval:
+    near = side_of(metric, value, request, options).map(of_level)
+    far, far_z = None, math.nan
+    # A bootstrap has too few resamples that far out.
+    if interval_method(metric, request, options) is not Method.BOOTSTRAP:
+        wider = replace(options, confidence=1 - (1 - options.confidence) / math.comb(_MANY, 2))
+        far, far_z = side_of(metric, value, request, wider).map(of_level), wider.z
+    z = _bonferroni(is_not_null(near.value).sum(), options.confidence)
+
+    def widened(k: int) -> Term:
+        """The end at position `k` of a side, at `z`."""
+        distance = _distance(metric, near.value, near[k])
+        slope = distance / options.z
+        if far is not None:
+            between = (_distance(metric, far.value, far[k]) - distance) / (far_z - options.z)
+            slope = between.clip(0).fill_null(slope)
+        ends = _at_distance(metric, near.value, distance + slope * (z - options.z))
+        limit = (metric.lower, metric.upper)[k - 1]
+        return ends[k - 1].fill_null(limit).filter(is_not_null(near[k]))
+
+    def of_pairs(side: Side) -> Interval:
+        return mover.difference_ends(side.map(first), side.map(second), alike)
+
+    sides = (lambda term: first(of_level(term))), (lambda term: second(of_level(term)))
+    alike = correlation(metric, request, options, with_second, *sides)
+    low = of_pairs(Side(near.value, widened(1), widened(2)))[0].filter(ARE_DISTINCT).max()
+    # A level with no interval may lie anywhere in the metric's range.
+    span, is_unknown = metric.upper - metric.lower, is_not_null(near.value) & ~is_not_null(near.low)
+    high = of_pairs(near)[1].filter(ARE_DISTINCT).max()
+    high = where(first(is_unknown).max() > 0, span, high.clip(0, span)).filter(is_not_null(high))
+    return low.clip(0), high
+
+
+def _bonferroni(count: Term, confidence: float) -> Term:
+    """The normal quantile for the pairs of `count` levels. SQL has none, so this is a fit to it."""
+    from scipy.special import ndtri
+
+    def exact(root: Array) -> Array:
+        levels = np.exp(root * root)
+        return np.asarray(-ndtri((1 - confidence) / (levels * (levels - 1))))
+
+    span = np.sqrt(np.log([2, _MOST]))
+    fit = np.polynomial.Chebyshev.interpolate(exact, 16, span)
+    shift, scale = fit.mapparms()
+    x = float(shift) + float(scale) * count.clip(2, _MOST).log().sqrt()
+    coefficients = np.polynomial.chebyshev.cheb2poly(fit.coef)[::-1]
+    return functools.reduce(lambda total, c: total * x + float(c), coefficients, as_term(0))
+
+
+def _distance(metric: Metric, value: Term, end: Term) -> Term:
+    """On a scale that has no bounds. Wilson's ends lie at z / √n on it, whatever z is."""
+    if math.isfinite(span := metric.upper - metric.lower):
+        share = (end - metric.lower) / span
+        return (end - value).abs() / span / (share * (1 - share)).sqrt()
+    if metric.lower == 0:
+        return where(value > 0, (end / value).log().abs(), end.sqrt())
+    return (end - value).abs()
+
+
+def _at_distance(metric: Metric, value: Term, distance: Term) -> Interval:
+    if math.isfinite(span := metric.upper - metric.lower):
+        low, high = wilson((value - metric.lower) / span, UNITY, distance)
+        return metric.lower + span * low, metric.lower + span * high
+    if metric.lower == 0:
+        factor = distance.clip(0, 300).exp()
+        return value / factor, where(value > 0, value * factor, distance * distance)
+    return symmetric(value, distance)

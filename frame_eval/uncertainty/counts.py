@@ -23,13 +23,21 @@ from frame_eval.formula.term import (
     is_not_null,
     least,
     stop_gradient,
-    walk,
+    substitute,
+    zero_like,
 )
 from frame_eval.metrics.registry import Metric
-from frame_eval.uncertainty.estimates import Estimate
+from frame_eval.uncertainty.estimates import (
+    Estimate,
+    Interval,
+    outer_wilson,
+    symmetric,
+    trials_for,
+    wilson,
+)
 from frame_eval.uncertainty.influence import Influence
-from frame_eval.uncertainty.wilson import Interval, trials_for, wilson
 
+CellsOf = Callable[[Binary], Cells]
 _POSITIVE_CELLS, _FLAGGED_CELLS = {"tp", "fn"}, {"tp", "fp"}
 
 
@@ -48,9 +56,8 @@ class Roles(NamedTuple):
     @property
     def is_monotone(self) -> bool:
         """Whether it moves only one way as the threshold falls, as recall does."""
-        return self.has_fixed_trials and _FLAGGED_CELLS.issuperset(
-            self.successes
-        ) != _FLAGGED_CELLS.issuperset(self.failures)
+        are_flagged = _FLAGGED_CELLS.issuperset
+        return self.has_fixed_trials and are_flagged(self.successes) != are_flagged(self.failures)
 
 
 @functools.lru_cache
@@ -74,13 +81,13 @@ class Counted:
     weights: tuple[Term, Term]
 
     @classmethod
-    def of(cls, binary: Binary, cells_of: Callable[[Binary], Cells]) -> Self:
+    def of(cls, binary: Binary, cells_of: CellsOf) -> Self:
         tables = list(map(cells_of, (binary.rows, binary.raw, binary.squares)))
         weights = row_weights(*((c.positives, c.negatives) for c in tables))
         return cls(binary, tables[1], tables[2], weights if binary.is_sampled else (UNITY, UNITY))
 
     @classmethod
-    def on_curve(cls, binary: Binary, cells_of: Callable[[Binary], Cells] = Binary.sweep) -> Self:
+    def on_curve(cls, binary: Binary, cells_of: CellsOf = Binary.sweep) -> Self:
         """The sweep does not count a class's rows, so their effective number stands in."""
         c, s = cells_of(binary.raw), cells_of(binary.squares)
         up, down = s.positives / c.positives, s.negatives / c.negatives
@@ -108,20 +115,12 @@ class Counted:
 
     def gradient(self, metric: Metric) -> list[Term]:
         """The metric's slope in each cell."""
-        symbols = [column(name, None) for name in (*CELL_NAMES, "total", "threshold")]
-        total, threshold = symbols[4:]
-        cells = at_total(
-            total, metric, replace(self.cells.with_four(symbols[:4]), threshold=threshold)
-        )
-        found = gradient(metric.on(cells.restated(self.binary.prevalence)))
-        actual = dict(
-            zip(symbols, (*self.cells.four, self.cells.n, self.cells.threshold), strict=True)
-        )
-        for term in walk(found.values()):
-            if term not in actual:
-                args = (actual[arg] for arg in term.args)
-                actual[term] = apply(term.op, *args, value=term.value) if term.args else term
-        return [actual[found[cell]] if cell in found else as_term(0) for cell in symbols[:4]]
+        *four, total, threshold = (column(k, None) for k in (*CELL_NAMES, "total", "threshold"))
+        cells = at_total(total, metric, replace(self.cells.with_four(four), threshold=threshold))
+        slopes = gradient(metric.on(cells.restated(self.binary.prevalence)))
+        actual = dict(zip(four, self.cells.four, strict=True))
+        actual |= {total: self.cells.n, threshold: self.cells.threshold}
+        return [substitute(slopes.get(cell, as_term(0)), actual) for cell in four]
 
     def variance(self, metric: Metric, squares: tuple[Term, ...] | None = None) -> Term:
         """The variance of the metric on independent rows, given each cell's squared weights."""
@@ -150,8 +149,8 @@ class Counted:
                 for step in (-half_width, half_width)
             )
             changes = [self.value(metric, self.cells.with_four(cells)) - value for cells in moved]
-            falls.append(least(*changes, 0 * shift))
-            rises.append(greatest(*changes, 0 * shift))
+            falls.append(least(*changes, zero_like(shift)))
+            rises.append(greatest(*changes, zero_like(shift)))
         return value - hypotenuse(*falls), value + hypotenuse(*rises)
 
     def band(self, metric: Metric, z: Operand) -> Interval:
@@ -166,15 +165,14 @@ class Counted:
         if not roles_of(metric).is_monotone:
             # The search has many tries to get lucky. Their number was found by simulation.
             c, s = self.cells, self.squares
-            rarer = least(
-                effective_size(c.positives, s.positives), effective_size(c.negatives, s.negatives)
-            )
+            positives = effective_size(c.positives, s.positives)
+            rarer = least(positives, effective_size(c.negatives, s.negatives))
             quantile = (z * z + 1.7 * greatest(rarer.sqrt() / 4, 1).log()).sqrt()
         if not self.is_proportion(metric):
             return self.by_moving_cells(metric, quantile)
         share, trials = metric.on(self.cells), self.trials(metric)
         lowered, raised = (share - 0.5 / trials).clip(0), (share + 0.5 / trials).clip(0, 1)
-        return wilson(lowered, trials, quantile)[0], wilson(raised, trials, quantile)[1]
+        return outer_wilson(lowered, raised, trials, quantile)
 
 
 def mixed_trials(share: Term, total: Term, of_positive: Term, of_negative: Term) -> Term:
@@ -211,17 +209,16 @@ class CellsInterval(Estimate):
             trials = counted.trials(metric)
             effect = trials / trials_for(self.value, variance, trials, trials)
         else:
-            effect = (variance / counted.variance_if_alike(metric)).fill_null(1 + 0 * variance)
+            effect = (variance / counted.variance_if_alike(metric)).fill_null(
+                1 + zero_like(variance)
+            )
         # Weights and clusters may widen the interval of independent rows, and never narrow it.
         return counted.band(metric, (self.quantile(spread) * effect.sqrt()).clip(self.options.z))
 
     @property
     def binarization(self) -> Binarization:
-        return (
-            Binarization.DECISIONS
-            if self.request.classes.predicts_top_score
-            else Binarization.ONE_VS_REST
-        )
+        by_top_score = self.request.classes.predicts_top_score
+        return Binarization.DECISIONS if by_top_score else Binarization.ONE_VS_REST
 
     def smooth_value(self) -> Term:
         counted = self.counted
@@ -273,8 +270,7 @@ class SamplesInterval(WholeProblemInterval):
         if not math.isinf(self.span):
             return super().ends()
         spread = self.spread()
-        half_width = self.quantile(spread) * spread.variance.sqrt()
-        return self.value - half_width, self.value + half_width
+        return symmetric(self.value, self.quantile(spread) * spread.variance.sqrt())
 
     def bases(self) -> list[Influence]:
         return [self.influence(self._counted(self.binary))]

@@ -6,8 +6,8 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from frame_eval.formula.binary import Binary, effective_size
-from frame_eval.formula.classes import Binarization, per_class, per_group
-from frame_eval.formula.term import ONE, Operand, Term, as_term
+from frame_eval.formula.classes import Binarization
+from frame_eval.formula.term import ONE, Operand, Term, as_term, where, zero_like
 from frame_eval.metrics.averaging import averaged
 from frame_eval.metrics.registry import Metric
 from frame_eval.request.request import Request
@@ -16,10 +16,42 @@ from frame_eval.uncertainty.influence import (
     SandwichVariance,
     Units,
     influence_on,
+    over_classes,
     t_quantile,
 )
 from frame_eval.uncertainty.options import Uncertainty
-from frame_eval.uncertainty.wilson import Interval
+
+Interval = tuple[Term, Term]
+
+
+def wilson(share: Term, trials: Term, quantile: Operand) -> Interval:
+    pull = quantile * quantile / trials
+    centre, half_width = share + pull / 2, (pull * (share * (1 - share) + pull / 4)).sqrt()
+    low, high = (centre - half_width) / (1 + pull), (centre + half_width) / (1 + pull)
+    return where(share == 0, zero_like(pull), low), where(share == 1, 1 + zero_like(pull), high)
+
+
+def outer_wilson(lowered: Term, raised: Term, trials: Term, quantile: Operand) -> Interval:
+    """Wilson's lower bound for one proportion, and its upper bound for another."""
+    return wilson(lowered, trials, quantile)[0], wilson(raised, trials, quantile)[1]
+
+
+def symmetric(centre: Term, half_width: Term) -> Interval:
+    return centre - half_width, centre + half_width
+
+
+def trials_for(share: Term, variance: Term, rows: Term, at_most: Term, prior: float = 0.5) -> Term:
+    """The trials at which a proportion has this variance (after Korn and Graubard).
+
+    A lucky sample has a variance near 0. `prior` rows of doubt pull the result toward `at_most`.
+    """
+    return (share * (1 - share) + prior / rows) / (variance + prior / (rows * at_most))
+
+
+def with_width(low: Term, high: Term) -> Interval:
+    """An interval with no width beyond rounding would claim certainty, so it is null."""
+    has_width = (low < high) & ~(high - low < 1e-12 * high.abs())
+    return low.filter(has_width), high.filter(has_width)
 
 
 @dataclass(eq=False)
@@ -78,7 +110,7 @@ class Estimate(ABC):
 
     def of_problem(self, term: Term) -> Term:
         """A binary problem's term, as one over classes."""
-        return (per_class if self.request.average is None else per_group)(term, self.binarization)
+        return over_classes(self.request, term, self.binarization)
 
     def of_both_classes(self) -> list[Influence]:
         return [self.influence(self.of_problem(total)) for total in self.binary.raw.class_totals()]

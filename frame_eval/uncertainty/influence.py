@@ -1,7 +1,9 @@
 """How much each unit (a cluster, or else a row) moves a value, and the variance that follows."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import reduce
+from operator import add
 
 from frame_eval.formula.binary import Binary
 from frame_eval.formula.classes import (
@@ -24,6 +26,7 @@ from frame_eval.formula.term import (
     least,
     walk,
     where,
+    zero_like,
 )
 from frame_eval.metrics.registry import Metric
 from frame_eval.request.request import Request
@@ -31,6 +34,11 @@ from frame_eval.request.request import Request
 # What each case adds to a value: a term of the cases, for each binarization that the value reads
 # and for whether that has a problem per class.
 Influence = dict[tuple[Binarization, bool], Term]
+
+
+def over_classes(request: Request, term: Term, binarization: Binarization) -> Term:
+    """Lift a binary problem's term to a value per class or, with an average, per group."""
+    return (per_class if request.average is None else per_group)(term, binarization)
 
 
 def influence_on(value: Term, metric: Metric, binary: Binary) -> Influence:
@@ -42,7 +50,7 @@ def influence_on(value: Term, metric: Metric, binary: Binary) -> Influence:
             own = where(LABEL, *map(at_own_score, gradient_of(metric, binary)))
             own = own * WEIGHT if binary.weighted else own
         elif parts := [s.fill_null(0) * total.args[0] for total, s in gradient(inner).items()]:
-            own = _total(parts)
+            own = reduce(add, parts)
         else:
             continue
         key, own = (problem.value.binarization, problem.op == "per_class"), broadcast(slope) * own
@@ -79,14 +87,11 @@ class Units:
 
     def gather(self, influence: Influence) -> Term:
         """What each unit adds. For one that stands for identical rows, what each of those adds."""
-        total = (
-            _total(
-                term if self.are_cases else per_unit(term, binarization, by_class=by_class)
-                for (binarization, by_class), term in influence.items()
-            )
-            if influence
-            else 0 * self.gather({self._rows: ONE})
-        )
+        parts = [
+            term if self.are_cases else per_unit(term, binarization, by_class=by_class)
+            for (binarization, by_class), term in influence.items()
+        ]
+        total = reduce(add, parts) if parts else zero_like(self.gather({self._rows: ONE}))
         return total if self._copies is None else total / self._copies
 
     def total(self, term: Term) -> Term:
@@ -96,17 +101,12 @@ class Units:
     def sum(self, term: Term) -> Term:
         """The sum over the units, as a term over classes."""
         binarization = self.binarization if self.are_cases else Binarization.UNITS
-        return (per_class if self.request.average is None else per_group)(
-            self.total(term), binarization
-        )
+        return over_classes(self.request, self.total(term), binarization)
 
     @property
     def _rows(self) -> tuple[Binarization, bool]:
-        return (
-            (self.binarization, True)
-            if self.request.average is None
-            else (Binarization.EXAMPLES, False)
-        )
+        by_class = self.request.average is None
+        return self.binarization if by_class else Binarization.EXAMPLES, by_class
 
     @property
     def _copies(self) -> Term | None:
@@ -161,8 +161,3 @@ class SandwichVariance:
 
 def t_quantile(confidence: float, dof: Term) -> Term:
     return apply("t_quantile", (1 + confidence) / 2, dof)
-
-
-def _total(terms: Iterable[Term]) -> Term:
-    first, *others = terms
-    return sum(others, first)

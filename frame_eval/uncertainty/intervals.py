@@ -2,31 +2,28 @@
 
 from dataclasses import replace
 
-from frame_eval.formula.term import NULL, is_not_null
+from frame_eval.formula.classes import of_baseline
+from frame_eval.formula.operations import NORMAL
+from frame_eval.formula.term import NULL, Term, apply, is_not_null, where, zero_like
 from frame_eval.metrics.averaging import averaged, is_whole, trials_of
 from frame_eval.metrics.registry import Metric
 from frame_eval.request.request import Request
 from frame_eval.uncertainty.averages import AverageInterval
 from frame_eval.uncertainty.counts import CellsInterval, SamplesInterval, WholeProblemInterval
-from frame_eval.uncertainty.estimates import Estimate
-from frame_eval.uncertainty.methods import Method, interval_method
+from frame_eval.uncertainty.estimates import Estimate, Interval, symmetric, wilson, with_width
+from frame_eval.uncertainty.influence import t_quantile
+from frame_eval.uncertainty.methods import Method, interval_method, paired_method
 from frame_eval.uncertainty.options import Uncertainty
-from frame_eval.uncertainty.over_units import OverUnits
+from frame_eval.uncertainty.over_units import OverUnits, with_p_value
 from frame_eval.uncertainty.probability import EceInterval, MeanInterval, MeanIntervalFromSums
-from frame_eval.uncertainty.ranking import (
-    AucInterval,
-    AveragePrecisionInterval,
-    EerInterval,
-    KsInterval,
-)
+from frame_eval.uncertainty.ranking import ApInterval, AucInterval, EerInterval, KsInterval
 from frame_eval.uncertainty.resampling import resampled, reweighted
-from frame_eval.uncertainty.wilson import Interval, wilson, with_width
 
 _ESTIMATES: dict[Method, type[Estimate]] = {
     Method.CELLS: CellsInterval,
     Method.AUC: AucInterval,
     Method.DELONG: AucInterval,
-    Method.AP: AveragePrecisionInterval,
+    Method.AP: ApInterval,
     Method.KS: KsInterval,
     Method.EER: EerInterval,
     Method.ECE: EceInterval,
@@ -50,9 +47,8 @@ def interval(
         case Method.BOOTSTRAP:
             low, high, _ = resampled(reweighted(metric, request), options)
         case Method.WILSON:
-            low, high = wilson(
-                value, trials_of(metric, request.classes, request.average), options.z
-            )
+            trials = trials_of(metric, request.classes, request.average)
+            low, high = wilson(value, trials, options.z)
         case Method.DELONG:
             low, high = AucInterval(metric, request, options).delong()
         case _:
@@ -81,3 +77,49 @@ def estimate(metric: Metric, request: Request, options: Uncertainty) -> Estimate
 def stretch(metric: Metric) -> float:
     """How many times wider the metric's range is than that of its estimate."""
     return 1 if metric.rescales is None else metric.upper - metric.lower
+
+
+def paired(
+    metric: Metric, diff: Term, request: Request, options: Uncertainty
+) -> tuple[Term, Term, Term]:
+    method, dof = paired_method(metric, request, options), NORMAL + zero_like(diff)
+    if method is Method.NONE:
+        return NULL, NULL, NULL
+    if method is Method.MCNEMAR:
+        return _mcnemar(metric, diff, request, options)
+    if method is Method.BOOTSTRAP:
+        value = reweighted(metric, request)
+        low, high, variance = resampled(value - of_baseline(value), options)
+    else:
+        own = estimate(metric, request, options)
+        spread = own.spread(is_paired=True)
+        variance = where(spread.variance < 1e-30, 0, spread.variance) * stretch(metric) ** 2
+        half_width = options.z * variance.sqrt()
+        if method is Method.DELTA:
+            floor = own.variance_floor()
+            variance += (floor + of_baseline(floor)) * stretch(metric) ** 2
+            dof = own.dof(spread)
+            half_width = t_quantile(options.confidence, dof) * variance.sqrt()
+        low, high = symmetric(diff, half_width)
+    if method is Method.DELTA:
+        span = metric.upper - metric.lower
+        low, high = low.clip(-span), high.clip(upper_bound=span)
+    return with_p_value(diff, (low, high), variance, dof)
+
+
+def _mcnemar(
+    metric: Metric, diff: Term, request: Request, options: Uncertainty
+) -> tuple[Term, Term, Term]:
+    """The exact test on the rows where the models differ, with Bonett and Price's interval."""
+    n = trials_of(metric, request.classes, request.average)
+    # A row's influence on the difference is (its own difference - diff) / n.
+    squares = estimate(metric, request, options).spread(is_paired=True).uncorrected
+    lead, differing = ((x + 0.5).floor() for x in (n * diff, n * n * squares + n * diff * diff))
+    p_value = apply("sign_test", (differing + lead) / 2, (differing - lead) / 2).filter(n > 0)
+    half_width = options.z * (differing + 2 - lead * lead / (n + 2)).sqrt()
+    low = ((lead - half_width) / (n + 2)).clip(-1, diff)
+    high = ((lead + half_width) / (n + 2)).clip(diff, 1)
+    # The interval holds 0 just when the test finds no difference.
+    differs = p_value < 1 - options.confidence
+    low = where(differs & (lead > 0), low.clip(0), low.clip(upper_bound=0))
+    return low, where(differs & (lead < 0), high.clip(upper_bound=0), high.clip(0)), p_value

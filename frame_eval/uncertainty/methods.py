@@ -23,7 +23,7 @@ class Method(Enum):
     EER = "eer"
     ECE = "ece"
     MEAN = "mean"
-    WHOLE = "per_group"
+    WHOLE = "whole"
     AVERAGE = "average"
     SAMPLES = "samples"
     # These test a difference.
@@ -53,9 +53,8 @@ def interval_method(metric: Metric, request: Request, options: Uncertainty) -> M
     if own is Method.KS or (own is Method.EER and not options.is_classic):
         return own if average is None and request.cluster is None else Method.BOOTSTRAP
     # The sweep, like a pair of classes, can be differentiated only where a metric says how.
-    is_smooth = (
-        metric.reads_decisions or metric.family == "probability" or metric.gradient or metric.trials
-    )
+    is_of_sums = metric.reads_decisions or metric.family == "probability"
+    is_smooth = is_of_sums or metric.gradient or metric.trials
     if options.is_classic or not is_smooth:
         return Method.BOOTSTRAP
     if metric.family == "probability":
@@ -74,9 +73,8 @@ def paired_method(metric: Metric, request: Request, options: Uncertainty) -> Met
         return method
     if metric.biased:
         return Method.NONE
-    if method is Method.DELONG or (
-        method is Method.AUC and request.is_plain and request.average is None
-    ):
+    is_plain_auc = method is Method.AUC and request.is_plain and request.average is None
+    if method is Method.DELONG or is_plain_auc:
         return Method.DELONG
     if options.is_classic or method in (Method.BOOTSTRAP, Method.KS, Method.EER):
         return Method.BOOTSTRAP

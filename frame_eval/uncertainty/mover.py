@@ -8,8 +8,8 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 from frame_eval.formula.operations import NORMAL
-from frame_eval.formula.term import Operand, Term, apply, is_not_null, where
-from frame_eval.uncertainty.wilson import Interval
+from frame_eval.formula.term import Operand, Term, apply, is_not_null, where, zero_like
+from frame_eval.uncertainty.estimates import Interval
 
 
 class Side(NamedTuple):
@@ -53,5 +53,5 @@ def ratio_ends(side: Side, other: Side, correlation: Operand = 0) -> Interval:
 def p_value(side: Side, other: Side, z: float, correlation: Operand = 0) -> Term:
     """Two-sided, from intervals that were made at `z`. It agrees with theirs of the difference."""
     diff, (below, above) = side.value - other.value, reaches(side, other, correlation)
-    score = where(diff == 0, 0 * (below + above), z * diff / where(diff > 0, below, above))
+    score = where(diff == 0, zero_like(below + above), z * diff / where(diff > 0, below, above))
     return apply("t_tail", score, NORMAL)

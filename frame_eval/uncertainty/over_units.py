@@ -4,12 +4,12 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Self
 
-from frame_eval.formula.classes import Binarization, of_baseline, per_class, per_group, per_value
+from frame_eval.formula.classes import Binarization, of_baseline, per_value
 from frame_eval.formula.term import Term, apply, is_not_null, where
 from frame_eval.metrics.registry import Metric
 from frame_eval.request.request import Request
-from frame_eval.uncertainty.influence import t_quantile
-from frame_eval.uncertainty.wilson import Interval, with_width
+from frame_eval.uncertainty.estimates import Interval, symmetric, with_width
+from frame_eval.uncertainty.influence import over_classes, t_quantile
 
 # Values that differ by less than this share of their size differ only by rounding.
 _ROUNDING = 1e-14
@@ -33,20 +33,16 @@ class OverUnits:
         """The baseline, the model and their difference, over the units where both are defined."""
         new = _in_each_unit(value, request)
         old, has_both = of_baseline(new), is_not_null(new - of_baseline(new))
-        return (
-            cls._of_column(old.filter(has_both), request),
-            cls._of_column(new.filter(has_both), request),
-            cls._of_column(
-                where((new - old).abs() <= _ROUNDING * old.abs(), 0, new - old), request
-            ),
-        )
+        diff = where((new - old).abs() <= _ROUNDING * old.abs(), 0, new - old)
+        before, after = (cls._of_column(side.filter(has_both), request) for side in (old, new))
+        return before, after, cls._of_column(diff, request)
 
     @classmethod
     def _of_column(cls, values: Term, request: Request) -> Self:
         count, mean = is_not_null(values).sum(), values.mean()
         variance = (((values - mean) ** 2).sum() / (count - 1)).filter(count > 1)
         variance = where(variance <= (_ROUNDING * mean) ** 2, 0, variance)
-        return cls(*(_of_units(term, request) for term in (count, mean, variance)))
+        return cls(count, mean, variance).map(lambda t: over_classes(request, t, Binarization.PER))
 
     def map(self, change: Callable[[Term], Term]) -> Self:
         return type(self)(*map(change, (self.count, self.mean, self.variance)))
@@ -66,7 +62,7 @@ class OverUnits:
 
 
 def count_units(request: Request) -> Term:
-    return _of_units((per_value(request.row_count()) > 0).sum(), request)
+    return over_classes(request, (per_value(request.row_count()) > 0).sum(), Binarization.PER)
 
 
 def _in_each_unit(value: Term, request: Request) -> Term:
@@ -74,13 +70,8 @@ def _in_each_unit(value: Term, request: Request) -> Term:
     return per_value(value).filter(per_value(request.row_count()) > 0)
 
 
-def _of_units(term: Term, request: Request) -> Term:
-    return (per_class if request.average is None else per_group)(term, Binarization.PER)
-
-
 def t_ends(centre: Term, squared_error: Term, dof: Term, confidence: float) -> Interval:
-    half_width = t_quantile(confidence, dof.filter(dof > 0)) * squared_error.sqrt()
-    return centre - half_width, centre + half_width
+    return symmetric(centre, t_quantile(confidence, dof.filter(dof > 0)) * squared_error.sqrt())
 
 
 def t_test(
@@ -88,7 +79,11 @@ def t_test(
 ) -> tuple[Term, Term, Term]:
     """A difference's interval, and its p-value."""
     span, (low, high) = metric.upper - metric.lower, t_ends(diff, squared_error, dof, confidence)
-    low, high = with_width(low.clip(-span), high.clip(upper_bound=span))
-    p_value = apply("t_tail", diff / squared_error.sqrt(), dof).filter(low < high)
+    return with_p_value(diff, (low.clip(-span), high.clip(upper_bound=span)), squared_error, dof)
+
+
+def with_p_value(diff: Term, ends: Interval, variance: Term, dof: Term) -> tuple[Term, Term, Term]:
+    low, high = with_width(*ends)
+    p_value = apply("t_tail", diff / variance.sqrt(), dof).filter(low < high)
     # Without an interval there is no test, except that values which never differ are equal.
-    return low, high, where((diff == 0) & (squared_error == 0), 1, p_value)
+    return low, high, where((diff == 0) & (variance == 0), 1, p_value)

@@ -1,8 +1,7 @@
 """Intervals of probability metrics."""
 
 import math
-from collections import Counter
-from itertools import combinations_with_replacement
+from itertools import combinations_with_replacement, permutations
 
 from frame_eval.formula.bins import Binning
 from frame_eval.formula.classes import Binarization, per_class
@@ -10,9 +9,8 @@ from frame_eval.formula.columns import WEIGHT
 from frame_eval.formula.derivative import gradient
 from frame_eval.formula.term import ONE, UNITY, Term, apply, greatest, least
 from frame_eval.metrics.probability import noise_if_calibrated
-from frame_eval.uncertainty.estimates import Estimate
+from frame_eval.uncertainty.estimates import Estimate, Interval, symmetric
 from frame_eval.uncertainty.influence import SandwichVariance, t_quantile
-from frame_eval.uncertainty.wilson import Interval
 
 
 class MeanInterval(Estimate):
@@ -20,12 +18,10 @@ class MeanInterval(Estimate):
 
     def ends(self) -> Interval:
         spread, value = self.spread(), self.value
-        t, error = (
-            t_quantile(self.options.confidence, spread.satterthwaite_dof),
-            spread.variance.sqrt(),
-        )
+        t = t_quantile(self.options.confidence, spread.satterthwaite_dof)
+        error = spread.variance.sqrt()
         if self.metric.lower != 0:
-            return value - t * error, value + t * error
+            return symmetric(value, t * error)
         below = above = error / value
         if self.metric.higher_is_better is False:
             # Much of a loss can lie in a confident miss of the rarer class that was not drawn.
@@ -58,10 +54,8 @@ class EceInterval(Estimate):
         alarms = p.bin_total(binning, lambda label, score: (1 - label) * score * score)
         noise = greatest(noise_if_calibrated(p, binning), up * misses + down * alarms).sqrt()
         total, spread = p.bins(binning).weight.sum(), self.spread()
-        errors, variance = (
-            self.of_problem(noise.sum() / total),
-            self.of_problem((noise * noise).sum() / total / total),
-        )
+        errors = self.of_problem(noise.sum() / total)
+        variance = self.of_problem((noise * noise).sum() / total / total)
         if self.request.cluster is not None:
             # Clusters are taken to widen each bin's noise as much as they do that of all bins.
             effect = (spread.variance / variance).clip(1)
@@ -90,9 +84,7 @@ class _VarianceFromSums(SandwichVariance):
             """The sum over the rows of this power of their influence, multiplied out."""
             parts = []
             for chosen in combinations_with_replacement(range(len(partials)), power):
-                ways = math.factorial(power) / math.prod(
-                    map(math.factorial, Counter(chosen).values())
-                )
+                ways = float(len(set(permutations(chosen))))
                 slope = math.prod((partials[k][1].fill_null(0) for k in chosen), start=UNITY)
                 row = math.prod((partials[k][0].args[0] for k in chosen), start=factor)
                 # A counted row stands for that many, each with its share of the influence.

@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from frame_eval.formula.binary import Sweep, effective_size
+from frame_eval.formula.binary import Binary, Sweep, effective_size
 from frame_eval.formula.classes import per_class
 from frame_eval.formula.columns import NEG, POS
 from frame_eval.formula.term import Operand, Term, greatest, least, where
@@ -11,9 +11,15 @@ from frame_eval.metrics.counts import fnr, fpr, recall
 from frame_eval.metrics.registry import Metric
 from frame_eval.request.request import Request
 from frame_eval.uncertainty.counts import hypotenuse
-from frame_eval.uncertainty.estimates import Estimate
+from frame_eval.uncertainty.estimates import (
+    Estimate,
+    Interval,
+    outer_wilson,
+    symmetric,
+    trials_for,
+    wilson,
+)
 from frame_eval.uncertainty.influence import Influence, SandwichVariance, gradient_of
-from frame_eval.uncertainty.wilson import Interval, trials_for, wilson
 
 # DeLong's interval holds from this many of the rarer class on the rarer side of the ranking.
 _ENOUGH_FOR_DELONG = 5
@@ -34,11 +40,8 @@ class _FromGradient(Estimate):
 
 class AucInterval(_FromGradient):
     def ends(self) -> Interval:
-        (variance, quantile), (m, k), auc = (
-            self.variance_and_quantile(),
-            self.class_sizes,
-            self.value.clip(0, 1),
-        )
+        variance, quantile = self.variance_and_quantile()
+        (m, k), auc = self.class_sizes, self.value.clip(0, 1)
         ends = wilson(auc, trials_for(auc, variance, m, 2 * m * k / (m + k)), quantile)
         if not self.request.is_plain or self.request.average is not None:
             return ends
@@ -47,8 +50,7 @@ class AucInterval(_FromGradient):
         return where(holds, low, ends[0]), where(holds, high, ends[1])
 
     def delong(self) -> Interval:
-        half_width = self.options.z * self.variance_and_quantile()[0].sqrt()
-        return self.value - half_width, self.value + half_width
+        return symmetric(self.value, self.options.z * self.variance_and_quantile()[0].sqrt())
 
     def bases(self) -> list[Influence]:
         return self.of_both_classes()
@@ -57,17 +59,12 @@ class AucInterval(_FromGradient):
         return 0.0625 / least(*self.class_sizes) ** 2
 
 
-class AveragePrecisionInterval(_FromGradient):
+class ApInterval(_FromGradient):
     def ends(self) -> Interval:
-        (variance, quantile), ap, m = (
-            self.variance_and_quantile(),
-            self.value.clip(0, 1),
-            self.class_sizes[0],
-        )
+        variance, quantile = self.variance_and_quantile()
+        ap, m = self.value.clip(0, 1), self.class_sizes[0]
         trials = trials_for(ap, variance, m, m, prior=0.1)
-        return wilson(lowered_ap(self.metric, self.request), trials, quantile)[0], wilson(
-            ap, trials, quantile
-        )[1]
+        return outer_wilson(lowered_ap(self.metric, self.request), ap, trials, quantile)
 
     def bases(self) -> list[Influence]:
         return self.of_both_classes()[:1]
@@ -90,43 +87,36 @@ def lowered_ap(ap: Metric, request: Request) -> Term:
     return averaged(replace(ap, formula=formula), request.classes, request.average)
 
 
-class _FromRates(Estimate):
-    def sizes(self) -> list[Term]:
-        """The effective numbers of positives and of negatives, within the problem."""
-        totals, squares = self.binary.raw.class_totals(), self.binary.squares.class_totals()
-        return list(map(effective_size, totals, squares))
+def _class_sizes(binary: Binary) -> list[Term]:
+    """The effective numbers of positives and of negatives, within the problem."""
+    return list(map(effective_size, binary.raw.class_totals(), binary.squares.class_totals()))
 
 
-class KsInterval(_FromRates):
+class KsInterval(Estimate):
     def ends(self) -> Interval:
         """Newcombe's, for the two rates at the best cut. That cut flatters, so both ends sink."""
-        s, z, (m, k) = self.binary.raw.sweep(), self.options.z, self.sizes()
+        s, z, (m, k) = self.binary.raw.sweep(), self.options.z, _class_sizes(self.binary)
         gap = (recall.on(s) - fpr.on(s)).abs()
         cut = s.threshold.filter(gap >= gap.max() - 1e-12).max()
-        hits, alarms = (
-            rate.on(s).filter(s.threshold == cut).max().clip(0, 1) for rate in (recall, fpr)
-        )
+        rates = recall.on(s), fpr.on(s)
+        hits, alarms = (rate.filter(s.threshold == cut).max().clip(0, 1) for rate in rates)
 
         def half_width(quantile: float, *, widens: bool) -> Term:
-            (hits_low, hits_high), (alarms_low, alarms_high) = (
-                wilson(hits, m, quantile),
-                wilson(alarms, k, quantile),
-            )
+            hits_low, hits_high = wilson(hits, m, quantile)
+            alarms_low, alarms_high = wilson(alarms, k, quantile)
             apart = hypotenuse(hits_high - hits, alarms - alarms_low)
             closer = hypotenuse(hits - hits_low, alarms_high - alarms)
             return where(hits >= alarms, *((apart, closer) if widens else (closer, apart)))
 
-        below, above = (
-            half_width(z + 0.3, widens=False),
-            half_width(max(z - 0.3, z / 2), widens=True),
-        )
+        below = half_width(z + 0.3, widens=False)
+        above = half_width(max(z - 0.3, z / 2), widens=True)
         return self.value - per_class(below), self.value + per_class(above)
 
 
-class EerInterval(_FromRates):
+class EerInterval(Estimate):
     def ends(self) -> Interval:
         """Where the bands of the two error rates cross."""
-        s, (m, k) = self.binary.raw.sweep().ranked, self.sizes()
+        s, (m, k) = self.binary.raw.sweep().ranked, _class_sizes(self.binary)
         z = self.options.z * (1 / m + 1 / k).sqrt() / (1 / m.sqrt() + 1 / k.sqrt())
         misses, alarms = wilson(fnr.on(s).clip(0, 1), m, z), wilson(fpr.on(s).clip(0, 1), k, z)
         low, high = least(misses[0], alarms[0]).max(), greatest(misses[1], alarms[1]).min()
