@@ -9,14 +9,14 @@ import polars as pl
 from frame_eval.formula.operations import AGGREGATES
 from frame_eval.formula.term import NULL, Term
 
-_HELD_AT_ONCE = 8
+_MAX_OPERANDS = 8
 
 
 def _greatest(*values: pl.Expr) -> pl.Expr:
     """Polars holds all operands at once, which for many classes is a copy of the scores."""
-    if len(values) > _HELD_AT_ONCE:
-        starts = range(0, len(values), _HELD_AT_ONCE)
-        return _greatest(*(pl.max_horizontal(values[k : k + _HELD_AT_ONCE]) for k in starts))
+    if len(values) > _MAX_OPERANDS:
+        starts = range(0, len(values), _MAX_OPERANDS)
+        return _greatest(*(pl.max_horizontal(values[k : k + _MAX_OPERANDS]) for k in starts))
     return pl.max_horizontal(values)
 
 
@@ -24,7 +24,7 @@ _OPERATIONS: dict[str, Callable[..., pl.Expr]] = {
     "add": operator.add,
     "sub": operator.sub,
     "mul": operator.mul,
-    "div": lambda top, bottom: top / pl.when(bottom != 0).then(bottom),
+    "div": lambda numerator, denominator: numerator / pl.when(denominator != 0).then(denominator),
     "pow": lambda base, power: base.pow(power).fill_nan(None),
     "abs": pl.Expr.abs,
     "sqrt": lambda value: pl.when(value >= 0).then(value).sqrt(),
@@ -81,8 +81,8 @@ class Translator:
             case "not":
                 return ~self.condition(args[0])
             case "where":
-                chosen = pl.when(self.condition(args[0])).then(self.number(args[1]))
-                return chosen if args[2] is NULL else chosen.otherwise(self.number(args[2]))
+                branch = pl.when(self.condition(args[0])).then(self.number(args[1]))
+                return branch if args[2] is NULL else branch.otherwise(self.number(args[2]))
             case "clip":
                 return self._clip(*args)
             case "at_score_precision":
@@ -90,8 +90,8 @@ class Translator:
             case "div" if args[1].op == "constant" and args[1].value:
                 # Polars multiplies by a scalar's reciprocal, and 3 * (1 / 10) is not 0.3.
                 # Clipping to the divisor makes a column of it.
-                top, divisor = self.number(args[0]), args[1].value
-                return top / top.clip(divisor, divisor)
+                numerator, divisor = self.number(args[0]), args[1].value
+                return numerator / numerator.clip(divisor, divisor)
         return _OPERATIONS[term.op](*map(self.number, args))
 
     def _clip(self, term: Term, *bounds: Term) -> pl.Expr:

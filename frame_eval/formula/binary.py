@@ -208,7 +208,7 @@ class Binary:
         return at_score_precision(self.scoring.own(self.threshold)) <= SCORE
 
     def cells(self) -> Cells:
-        cut, flagged = self.scoring.own(self.threshold), self.flagged
+        cutoff, flagged = self.scoring.own(self.threshold), self.flagged
         outcomes = LABEL & flagged, ~LABEL & flagged, LABEL & ~flagged, ~LABEL & ~flagged
         totals = [self.total(outcome) for outcome in outcomes]
         if self.threshold is GROUP_THRESHOLD:
@@ -216,7 +216,7 @@ class Binary:
         elif self.may_lack_threshold:
             totals = [total.filter((~is_not_null(self.threshold)).sum() == 0) for total in totals]
         tp, fp, fn, tn = totals
-        threshold = cut if cut.rows is None else unique_or_null(cut)
+        threshold = cutoff if cutoff.rows is None else unique_or_null(cutoff)
         return Cells(tp, fp, fn, tn, threshold, self.is_sampled, scoring=self.scoring)
 
     def sweep(self) -> Sweep:
@@ -280,10 +280,10 @@ def row_weights(
     A rare class shows too little of that spread, so both take the larger. An empty class takes the
     other's weight.
     """
-    spread = greatest(
+    design_effect = greatest(
         *(n / effective_size(w, s) for n, w, s in zip(rows, totals, squares, strict=True))
     )
-    up, down = (spread * total / count for total, count in zip(totals, rows, strict=True))
+    up, down = (design_effect * total / count for total, count in zip(totals, rows, strict=True))
     return up.filter(up > 0).fill_null(down), down.filter(down > 0).fill_null(up)
 
 

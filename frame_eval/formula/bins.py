@@ -52,8 +52,8 @@ class Binning:
     def of_any_score(cls, bins: int | Iterable[float]) -> Self:
         """A count of bands of equal weight, or edges anywhere."""
         are_edges = isinstance(bins, Iterable) and not isinstance(bins, str)
-        found = cls.parse(bins, "uniform" if are_edges else "quantile", (-math.inf, math.inf))
-        return replace(found, of_probabilities=False)
+        binning = cls.parse(bins, "uniform" if are_edges else "quantile", (-math.inf, math.inf))
+        return replace(binning, of_probabilities=False)
 
     @property
     def edges(self) -> tuple[float, ...]:
@@ -83,10 +83,10 @@ class Binning:
             return index.clip(0, self.count - 1)
         if self.of_probabilities:
             # A sigmoid is Float64 whatever its logit was, so the edges are not rounded to meet it.
-            return scoring.if_logits(self._among(sigmoid(SCORE), exact=True), self._among(SCORE))
-        return scoring.if_lower(self.count - 1 - self._among(-SCORE), self._among(SCORE))
+            return scoring.if_logits(self._find(sigmoid(SCORE), exact=True), self._find(SCORE))
+        return scoring.if_lower(self.count - 1 - self._find(-SCORE), self._find(SCORE))
 
-    def _among(self, score: Term, *, exact: bool = False) -> Term:
+    def _find(self, score: Term, *, exact: bool = False) -> Term:
         if self.given_edges:
             return apply("bin_among_exact" if exact else "bin_among", score, value=self.given_edges)
         # The product only finds the nearest edge; an exact comparison decides the side.

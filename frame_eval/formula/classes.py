@@ -71,11 +71,11 @@ def by_scope(terms: Iterable[Term]) -> dict[tuple[Scope, bool], list[Term]]:
     """Those made by `per_class` or `per_group`, by their scope and by whether it has a problem per
     class.
     """
-    found: dict[tuple[Scope, bool], list[Term]] = {}
+    grouped: dict[tuple[Scope, bool], list[Term]] = {}
     for term in terms:
         if term.op in ("per_class", "per_group"):
-            found.setdefault((term.value, term.op == "per_class"), []).append(term)
-    return found
+            grouped.setdefault((term.value, term.op == "per_class"), []).append(term)
+    return grouped
 
 
 def of_baseline(term: Term) -> Term:

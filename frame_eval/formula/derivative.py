@@ -12,24 +12,28 @@ def gradient(value: Term) -> dict[Term, Term]:
     for term in parts:
         if _is_input(term) or (term.operation.derivative and not varies.isdisjoint(term.args)):
             varies.add(term)
-    slopes = {value: UNITY} if value in varies else {}
+    adjoints = {value: UNITY} if value in varies else {}
     has_branches = any(term.op in ("where", "fill_null") for term in varies)
     for term in reversed(parts):
-        if term not in slopes or _is_input(term):
+        if term not in adjoints or _is_input(term):
             continue
         assert term.operation.derivative is not None
-        for arg, slope in zip(term.args, term.operation.derivative(term, *term.args), strict=True):
-            if slope is None or arg not in varies:
+        for arg, partial in zip(
+            term.args, term.operation.derivative(term, *term.args), strict=True
+        ):
+            if partial is None or arg not in varies:
                 continue
-            step = slopes[term] * as_term(slope)
+            contribution = adjoints[term] * as_term(partial)
             if arg.rows is not None:  # a class whose value is null drops out of an average
-                step = step.fill_null(0)
+                contribution = contribution.fill_null(0)
             elif has_branches:  # a branch that is not taken may have no slope
-                step = where(slopes[term] == 0, 0, step)
+                contribution = where(adjoints[term] == 0, 0, contribution)
             if arg.rows is None and term.rows is Rows.CLASSES:
-                step = (step + zero_like(is_not_null(term))).sum()  # shared by all the classes
-            slopes[arg] = slopes[arg] + step if arg in slopes else step
-    return {term: slope for term, slope in slopes.items() if _is_input(term)}
+                contribution = (
+                    contribution + zero_like(is_not_null(term))
+                ).sum()  # shared by all the classes
+            adjoints[arg] = adjoints[arg] + contribution if arg in adjoints else contribution
+    return {term: partial for term, partial in adjoints.items() if _is_input(term)}
 
 
 def _is_input(term: Term) -> bool:

@@ -56,22 +56,22 @@ def of_rest(term: Term) -> Term:
 
 
 def _is_of_sums(term: Term) -> bool:
-    def holds(part: Term) -> bool:
+    def is_allowed(part: Term) -> bool:
         if part.op in ("per_class", "per_group"):
-            is_own = part.value.binarization not in (Binarization.UNITS, Binarization.BALANCED)
-            return is_own and _is_of_sums(part.args[0])
+            is_per_row = part.value.binarization not in (Binarization.UNITS, Binarization.BALANCED)
+            return is_per_row and _is_of_sums(part.args[0])
         if part.op in AGGREGATES:
-            return _adds_up(part)
+            return _is_additive(part)
         return part.op not in CROSSINGS and part.rows in (None, Rows.CLASSES)
 
-    return all(map(holds, walk([term], AGGREGATES | CROSSINGS)))
+    return all(map(is_allowed, walk([term], AGGREGATES | CROSSINGS)))
 
 
-def _adds_up(term: Term) -> bool:
+def _is_additive(term: Term) -> bool:
     """Whether the term on two sets of rows together is the sum of it on each."""
     is_over_classes = term.op == "sum" and term.args[0].rows is Rows.CLASSES
     if is_over_classes or term.op in ("add", "per_class", "per_group"):
-        return all(map(_adds_up, term.args))
+        return all(map(_is_additive, term.args))
     if term.op != "sum" or term.rows is not None or term.args[0].rows is not Rows.CASES:
         return False
     parts = walk(term.args)
@@ -88,14 +88,14 @@ def _from_sums(term: Term) -> Term:
             return part
         if part.args and part.op not in (*AGGREGATES, "at_score_precision"):
             return apply(part.op, *(lifted(arg, within) for arg in part.args), value=part.value)
-        own = part if within is None else Term(within.op, (part,), within.rows, within.value)
+        scoped = part if within is None else Term(within.op, (part,), within.rows, within.value)
         # What is no sum, such as the group's threshold, is the same for every level.
-        return _of_others(of_level(own)) if part.op == "sum" else of_level(own)
+        return _of_others(of_level(scoped)) if part.op == "sum" else of_level(scoped)
 
     return lifted(term, None)
 
 
 def _of_others(total: Term) -> Term:
     """The sum over the other levels. Taking away a level that is most of it would lose digits."""
-    is_most = total.abs() > 0.75 * total.abs().sum()
-    return where(is_most, total.filter(~is_most).sum(), total.sum() - total)
+    is_dominant = total.abs() > 0.75 * total.abs().sum()
+    return where(is_dominant, total.filter(~is_dominant).sum(), total.sum() - total)

@@ -28,7 +28,7 @@ def regressor(score: Term, s: Sweep) -> Term:
 
 def classes_meet(s: Sweep) -> Term:
     """Whether there are two classes, which no threshold separates."""
-    low_pos, high_pos, low_neg, high_neg = _ends_of_classes(s)
+    low_pos, high_pos, low_neg, high_neg = _score_ranges(s)
     return (low_pos <= high_neg) & (low_neg <= high_pos)
 
 
@@ -38,7 +38,7 @@ def coefficients(p: Binary, method: str) -> tuple[Term, Term]:
     "platt" fits both, "intercept" holds the slope at 1, and "temperature" the intercept at 0.
     """
     s = p.sweep()
-    low_pos, high_pos, low_neg, high_neg = (regressor(end, s) for end in _ends_of_classes(s))
+    low_pos, high_pos, low_neg, high_neg = (regressor(end, s) for end in _score_ranges(s))
     centre, exists = as_term(0), classes_meet(s)
     if method == "platt":
         exists &= least(high_neg - low_pos, high_pos - low_neg) > LEAST_GAP
@@ -54,7 +54,7 @@ def coefficients(p: Binary, method: str) -> tuple[Term, Term]:
     return at_centre - slope * centre, slope
 
 
-def _ends_of_classes(s: Sweep) -> list[Term]:
+def _score_ranges(s: Sweep) -> list[Term]:
     """The least and greatest score of the positives, and of the negatives."""
     scores = s.threshold.filter(s.pos > 0), s.threshold.filter(s.neg > 0)
-    return [end for own in scores for end in (own.min(), own.max())]
+    return [end for class_scores in scores for end in (class_scores.min(), class_scores.max())]

@@ -35,7 +35,7 @@ class Scoring:
         return len(set(self.scales)) > 1
 
     def models_on(self, scale: Scale) -> tuple[int, ...]:
-        return tuple(k for k, own in enumerate(self.scales) if own is scale)
+        return tuple(k for k, model_scale in enumerate(self.scales) if model_scale is scale)
 
     def if_logits(self, then: Operand, otherwise: Operand) -> Term:
         return self._branch(Scale.LOGITS, then, otherwise)

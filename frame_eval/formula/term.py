@@ -75,7 +75,7 @@ class Term:
     __hash__ = object.__hash__
 
     def __repr__(self) -> str:
-        return _written(self)[0]
+        return _format(self)[0]
 
     def __bool__(self) -> bool:
         raise EvalError("A formula cannot branch with if, and, or, min() or max(). Use & and |.")
@@ -327,17 +327,17 @@ def vanishes_without(term: Term, factor: Term) -> bool:
 
 
 # Python's operators, each with how tightly it binds.
-_SIGNS = {"lt": ("<", 0), "le": ("<=", 0), "eq": ("==", 0), "ne": ("!=", 0)}
-_SIGNS |= {"or": ("|", 1), "and": ("&", 2)}
-_SIGNS |= {"add": ("+", 3), "sub": ("-", 3), "mul": ("*", 4), "div": ("/", 4), "pow": ("**", 6)}
+_OPERATORS = {"lt": ("<", 0), "le": ("<=", 0), "eq": ("==", 0), "ne": ("!=", 0)}
+_OPERATORS |= {"or": ("|", 1), "and": ("&", 2)}
+_OPERATORS |= {"add": ("+", 3), "sub": ("-", 3), "mul": ("*", 4), "div": ("/", 4), "pow": ("**", 6)}
 
 
-def _written(term: Term) -> tuple[str, int]:
+def _format(term: Term) -> tuple[str, int]:
     """The term as Python, and how tightly that text binds."""
 
-    def operand(arg: Term, least: int) -> str:
-        text, binding = _written(arg)
-        return text if binding >= least else f"({text})"
+    def operand(arg: Term, minimum: int) -> str:
+        text, precedence = _format(arg)
+        return text if precedence >= minimum else f"({text})"
 
     if term.op == "constant":
         return "null" if term is NULL else f"{term.value:.12g}", 5 if term.value < 0 else 7
@@ -345,12 +345,12 @@ def _written(term: Term) -> tuple[str, int]:
         return repr(term.value[0]), 7
     if not term.args:
         return str(term.value) if term.op in ("column", "flag") else f"{term.op}({term.value})", 7
-    if term.op in _SIGNS:
-        sign, binding = _SIGNS[term.op]
-        chains = 0 < binding < 6
-        left = operand(term.args[0], binding + 1 - chains)
-        right = operand(term.args[1], binding + 1)
-        return f"{left} {sign} {right}", binding
+    if term.op in _OPERATORS:
+        symbol, precedence = _OPERATORS[term.op]
+        chains = 0 < precedence < 6
+        left = operand(term.args[0], precedence + 1 - chains)
+        right = operand(term.args[1], precedence + 1)
+        return f"{left} {symbol} {right}", precedence
     if term.op == "not":
         return f"~{operand(term.args[0], 5)}", 5
     if term.op == "where" and term.args[2] is NULL:

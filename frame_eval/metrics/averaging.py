@@ -43,8 +43,8 @@ def averaged(metric: Metric, classes: Classes, average: str | None) -> Term:
 def class_shares(metric: Metric, classes: Classes, average: str) -> Term:
     """Each class's share of a macro or weighted average; null for one that is left out."""
     support = classes.support()
-    counts = is_not_null(_for_average(metric, classes)) & (support > 0)
-    weight = (UNITY if average == "macro" else support).filter(counts)
+    is_included = is_not_null(_for_average(metric, classes)) & (support > 0)
+    weight = (UNITY if average == "macro" else support).filter(is_included)
     return weight / weight.sum()
 
 

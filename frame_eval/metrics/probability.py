@@ -30,12 +30,12 @@ def log_loss(p: Binary) -> Term:
     Formula: -mean(ln p(true label)), with p clipped to [2⁻⁵², 1 - 2⁻⁵²] unless given as a logit
     Use: Judging probabilities when confident mistakes are the worst kind.
     """
-    given_to_truth = (~p.label - SCORE).abs().clip(LEAST_PROBABILITY, 1 - LEAST_PROBABILITY)
-    against_truth, floor = where(p.label, -SCORE, SCORE), math.log(LEAST_PROBABILITY)
+    true_probability = (~p.label - SCORE).abs().clip(LEAST_PROBABILITY, 1 - LEAST_PROBABILITY)
+    wrong_logit, floor = where(p.label, -SCORE, SCORE), math.log(LEAST_PROBABILITY)
     # This is ln(1 + e^x), written so that the exponential neither overflows nor underflows.
     tail = (1 + (-SCORE.abs()).clip(floor, 0).exp()).log()
-    of_logit = where(against_truth == math.inf, -floor, against_truth.clip(0) + tail)
-    return -p.mean(p.scoring.if_logits(-of_logit, given_to_truth.log()))
+    of_logit = where(wrong_logit == math.inf, -floor, wrong_logit.clip(0) + tail)
+    return -p.mean(p.scoring.if_logits(-of_logit, true_probability.log()))
 
 
 def _whole_brier(k: Classes) -> Term:
@@ -164,7 +164,7 @@ def oe_ratio(p: Binary) -> Term:
     return p.total(p.label) / p.total(p.score)
 
 
-def _errors(p: Binary, method: str) -> tuple[Term, Term]:
+def _residuals(p: Binary, method: str) -> tuple[Term, Term]:
     """Each case's residual and variance under a fit.
 
     The metrics add one more of Newton's steps, made of these. It is zero, but it is a function of
@@ -184,7 +184,7 @@ def calibration_slope(p: Binary) -> Term:
     Undefined: One class or one score only, or the classes separate.
     Use: Finding overfitting, in a model that is validated on new rows.
     """
-    (residual, variance), x = _errors(p, "platt"), regressor(SCORE, p.sweep())
+    (residual, variance), x = _residuals(p, "platt"), regressor(SCORE, p.sweep())
     x = x - p.total(variance * x) / p.total(variance)
     newton_step = p.total(residual * x) / stop_gradient(p.total(variance * x * x))
     return coefficients(p, "platt")[1] + newton_step
@@ -198,7 +198,7 @@ def calibration_intercept(p: Binary) -> Term:
     Undefined: One class only, or the classes separate.
     Use: Calibration in the large, beside the slope.
     """
-    residual, variance = _errors(p, "intercept")
+    residual, variance = _residuals(p, "intercept")
     return coefficients(p, "intercept")[0] + p.total(residual) / stop_gradient(p.total(variance))
 
 

@@ -93,8 +93,8 @@ def _ap_gradient(s: Sweep) -> tuple[Term, Term]:
     # A case is flagged with every positive at or below its score, and moves that one's precision.
     share = s.pos / s.flagged
     diluted = cum_sum(share * precision.on(s), reverse=True)
-    own, positives = precision.on(s).fill_null(0) - average_precision.on(s), s.ranked.positives
-    return (own + cum_sum(share, reverse=True) - diluted) / positives, -diluted / positives
+    direct, positives = precision.on(s).fill_null(0) - average_precision.on(s), s.ranked.positives
+    return (direct + cum_sum(share, reverse=True) - diluted) / positives, -diluted / positives
 
 
 @metric("ranking", aliases=("ap",), gradient=_ap_gradient, interval="ap")

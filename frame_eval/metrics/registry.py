@@ -60,15 +60,17 @@ class Metric:
 
     def __call__(self, *args: Any, **kwargs: Any) -> Metric:
         try:
-            given = self.parameters.bind(*args, **kwargs).arguments
+            arguments = self.parameters.bind(*args, **kwargs).arguments
         except TypeError as error:
             raise EvalError(
                 f"{self.name} takes only its own parameters, and no data: {error}. Compute it with"
                 f" df.eval.metrics(label, score, metrics=[{self.usage}])."
             ) from None
-        given = {name: _frozen(value) for name, value in given.items()}
-        suffix = "".join(f"_{_spelled(value)}" for value in given.values() if value is not None)
-        metric = replace(self, name=self.name + suffix, arguments=given)
+        arguments = {name: _frozen(value) for name, value in arguments.items()}
+        suffix = "".join(
+            f"_{_as_suffix(value)}" for value in arguments.values() if value is not None
+        )
+        metric = replace(self, name=self.name + suffix, arguments=arguments)
         metric.of(Binary())  # formulas check their own arguments
         return metric
 
@@ -156,30 +158,34 @@ def metric(family: Family, **traits: Any) -> Callable[[Callable[..., Term]], Met
 
 
 def _built_in(registered_as: str, name: str, arguments: Mapping[str, Any]) -> Metric:
-    found = REGISTRY[registered_as]
-    return replace(found, name=name, arguments=arguments) if arguments else found
+    base = REGISTRY[registered_as]
+    return replace(base, name=name, arguments=arguments) if arguments else base
 
 
 def by_name() -> dict[str, Metric]:
     return {name: m for m in REGISTRY.values() for name in (m.name, *m.aliases)}
 
 
-def resolve(wanted: object) -> tuple[str, Metric]:
+def resolve(requested: object) -> tuple[str, Metric]:
     """A metric that is ready to use, and the name of its column."""
-    found = (REGISTRY.get(wanted) or by_name().get(wanted)) if isinstance(wanted, str) else wanted
-    if not isinstance(found, Metric):
-        raise unknown("metric", wanted, by_name())
-    ready = found if found.arguments or not found.parameters.parameters else found()
-    return wanted if isinstance(wanted, str) else ready.name, ready
+    match = (
+        (REGISTRY.get(requested) or by_name().get(requested))
+        if isinstance(requested, str)
+        else requested
+    )
+    if not isinstance(match, Metric):
+        raise unknown("metric", requested, by_name())
+    ready = match if match.arguments or not match.parameters.parameters else match()
+    return requested if isinstance(requested, str) else ready.name, ready
 
 
-def resolve_all(wanted: MetricsLike) -> dict[str, Metric]:
-    if isinstance(wanted, Mapping):
-        return {str(name): resolve(item)[1] for name, item in wanted.items()}
-    several = isinstance(wanted, Iterable) and not isinstance(wanted, str)
+def resolve_all(requested: MetricsLike) -> dict[str, Metric]:
+    if isinstance(requested, Mapping):
+        return {str(name): resolve(item)[1] for name, item in requested.items()}
+    several = isinstance(requested, Iterable) and not isinstance(requested, str)
     columns: dict[str, Metric] = {}
-    for name, found in map(resolve, wanted if several else [wanted]):  # type: ignore[arg-type]
-        if columns.setdefault(name, found).formula is not found.formula:
+    for name, resolved in map(resolve, requested if several else [requested]):  # type: ignore[arg-type]
+        if columns.setdefault(name, resolved).formula is not resolved.formula:
             raise EvalError(f"Two metrics are named {name!r}. Name them apart with a mapping.")
     return columns
 
@@ -205,5 +211,5 @@ def _frozen(value: Any) -> Any:
     return tuple(value) if isinstance(value, Iterable) and not isinstance(value, str) else value
 
 
-def _spelled(value: Any) -> str:
+def _as_suffix(value: Any) -> str:
     return "_".join(map(str, value)) if isinstance(value, tuple) else str(value)

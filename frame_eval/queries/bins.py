@@ -38,7 +38,7 @@ class Binned:
             self.positive_rows = binary.rows.total(LABEL, index)
             self.neg = binary.total(~LABEL, index)
             scores = SCORE
-            self.least, self.greatest = _ends(binning.value(scores, s.scoring), index)
+            self.least, self.greatest = _min_max(binning.value(scores, s.scoring), index)
             self.lower, self.upper = (_edge(binning, self.position + k) for k in (0, 1))
         else:
             scores = s.threshold.filter(has_weight) if is_weighted else s.threshold
@@ -47,7 +47,7 @@ class Binned:
             self.rows = binary.whole_rows(aggregate("sum", positives + negatives, index))
             self.positive_rows = aggregate("sum", positives, index)
             self.neg = aggregate("sum", s.neg, index)
-            self.least, self.greatest = _ends(binning.value(scores, s.scoring), index)
+            self.least, self.greatest = _min_max(binning.value(scores, s.scoring), index)
             self.lower = in_bin_below(self.greatest).fill_null(self.least)
             self.upper = self.greatest
             self.mean_score = self.mean_score.clip(self.least, self.greatest)
@@ -90,7 +90,7 @@ class Binned:
         return wilson(self.observed, trials, z)
 
 
-def _ends(values: Term, index: Term) -> tuple[Term, Term]:
+def _min_max(values: Term, index: Term) -> tuple[Term, Term]:
     return aggregate("min", values, index), aggregate("max", values, index)
 
 
@@ -153,6 +153,6 @@ def gains(request: Request, binning: Binning, ci: Uncertainty | None) -> Query:
     return b.query(outputs, InputRequirements(tuple(covered_by_edges([b.index]))), ci, falling=True)
 
 
-def _share(running: Term) -> Term:
+def _share(cumulative: Term) -> Term:
     """A running total's share of its own end, which is then exactly 1."""
-    return running / running.max()
+    return cumulative / cumulative.max()

@@ -21,7 +21,7 @@ from frame_eval.queries.query import Output, Query
 from frame_eval.queries.shapes import PerGroup
 from frame_eval.request.request import Request
 from frame_eval.request.wrappers import no_intervals
-from frame_eval.uncertainty.counts import CellsOf, Counted, roles_of
+from frame_eval.uncertainty.counts import CellCounts, CellsOf, roles_of
 from frame_eval.uncertainty.estimates import Interval
 
 Bounds = Mapping[Any, float] | None
@@ -47,15 +47,15 @@ def choose_threshold(
         raise no_intervals("confidence")
     z = None if confidence is None else _quantile(confidence, [m for m, _ in (*lower, *upper)])
 
-    def merit(cells_of: CellsOf) -> Term:
+    def utility(cells_of: CellsOf) -> Term:
         """The objective, higher being better, and null where a bound is broken."""
         cells = cells_of(request.binary)
 
         def ends(metric: Metric) -> Interval:
             # Flagging nothing gives a recall or an alert rate of 0 on any data.
-            if z is None or (cells_of is _nothing and roles_of(metric).is_monotone):
+            if z is None or (cells_of is _flag_nothing and roles_of(metric).is_monotone):
                 return metric.on(cells), metric.on(cells)
-            return Counted.on_curve(request.binary, cells_of).sure_ends(metric, z)
+            return CellCounts.on_curve(request.binary, cells_of).one_sided_bounds(metric, z)
 
         value = objective.on(cells) if minimize is None else -objective.on(cells)
         for metric, floor in lower:
@@ -64,7 +64,7 @@ def choose_threshold(
             value = value.filter(at_most(ends(metric)[1], ceiling))
         return value
 
-    best = _best(request.binary, merit, 1e-15 if objective.upper <= 1 else 0)
+    best = _best_cells(request.binary, utility, 1e-15 if objective.upper <= 1 else 0)
     threshold, *others = at_threshold(request, best, named)
     outputs = [threshold, Output("feasible", pl.Boolean, is_not_null(best.threshold)), *others]
     of_classes = [Output(name, dtype, per_class(value)) for name, dtype, value in outputs]  # type: ignore[arg-type]
@@ -75,7 +75,7 @@ def choose_threshold(
     return Query(request, PerGroup(), of_classes, requirements)
 
 
-def _nothing(binary: Binary) -> Cells:
+def _flag_nothing(binary: Binary) -> Cells:
     s = binary.sweep()
     return replace(s.flagging_nothing(), fn=s.ranked.positives.max(), tn=s.ranked.negatives.max())
 
@@ -93,19 +93,19 @@ def _quantile(confidence: float, bounded: list[Metric]) -> float:
     return float(ndtri(number("confidence", confidence, 0.5, 1, ends=False)))
 
 
-def _best(binary: Binary, merit: Callable[[CellsOf], Term], rounding: float) -> Cells:
+def _best_cells(binary: Binary, utility: Callable[[CellsOf], Term], rounding: float) -> Cells:
     """The cells of the best threshold, which may be the one that flags nothing."""
-    s, nothing = binary.sweep(), _nothing(binary)
-    of_scores = merit(Binary.sweep)
-    of_nothing = merit(_nothing).filter(s.threshold.fill_null(0).max() < math.inf)
+    s, nothing = binary.sweep(), _flag_nothing(binary)
+    of_scores = utility(Binary.sweep)
+    of_nothing = utility(_flag_nothing).filter(s.threshold.fill_null(0).max() < math.inf)
     best = where(of_nothing > of_scores.max(), of_nothing, of_scores.max().fill_null(of_nothing))
     # Optima that differ only by rounding are equal, and then the highest threshold wins.
     good_enough = best - 1e-13 * best.abs() - rounding
-    chosen = s.threshold.filter(of_scores >= good_enough).max()
+    best_threshold = s.threshold.filter(of_scores >= good_enough).max()
 
     def at_best(name: str) -> Term:
-        at_chosen = getattr(s, name).filter(s.threshold == chosen).max()
-        return where(of_nothing >= good_enough, getattr(nothing, name), at_chosen)
+        at_score = getattr(s, name).filter(s.threshold == best_threshold).max()
+        return where(of_nothing >= good_enough, getattr(nothing, name), at_score)
 
     tp, fp, fn, tn, threshold = map(at_best, (*CELL_NAMES, "threshold"))
     return Cells(tp, fp, fn, tn, threshold, s.weighted, scoring=s.scoring)

@@ -18,7 +18,7 @@ from frame_eval.uncertainty.methods import Method, paired_method
 from frame_eval.uncertainty.options import Uncertainty
 from frame_eval.uncertainty.over_units import OverUnits, t_test
 
-_NUMBERS = ["baseline_value", "value", "diff", "diff_low", "diff_high", "p_value"]
+_COLUMNS = ["baseline_value", "value", "diff", "diff_low", "diff_high", "p_value"]
 
 
 def compare(
@@ -37,13 +37,13 @@ def compare(
     if baseline is not None and str(baseline) not in names:
         raise unknown("baseline", baseline, names)
     measures = Measures(request, metrics)
-    rows = [_numbers(metrics[name], new, request, options) for name, new in measures.terms.items()]
+    rows = [_row(metrics[name], new, request, options) for name, new in measures.terms.items()]
     methods = [paired_method(metric, request, options) for metric in metrics.values()]
     n, *dropped = measures.row_counts()
     outputs = [
         Output("metric", pl.String, list(metrics)),
         n,
-        *(Output(name, pl.Float64, [row[k] for row in rows]) for k, name in enumerate(_NUMBERS)),
+        *(Output(name, pl.Float64, [row[k] for row in rows]) for k, name in enumerate(_COLUMNS)),
         Output("p_adjusted", pl.Float64),
         Output("method", pl.String, [None if m is Method.NONE else m.value for m in methods]),
         *dropped,
@@ -61,11 +61,11 @@ def compare(
     )
 
 
-def _numbers(metric: Metric, new: Term, request: Request, options: Uncertainty) -> list[Term]:
+def _row(metric: Metric, new: Term, request: Request, options: Uncertainty) -> list[Term]:
     if request.per is None:
         old = of_baseline(new)
         return [old, new, new - old, *paired(metric, new - old, request, options)]
     before, after, diff = OverUnits.paired(new, request)
     means = (metric.in_range(side.mean) for side in (before, after))
-    test = t_test(diff.mean, diff.squared_error, diff.count - 1, metric, options.confidence)
+    test = t_test(diff.mean, diff.variance_of_mean, diff.count - 1, metric, options.confidence)
     return [*means, diff.mean, *test]

@@ -16,7 +16,7 @@ from frame_eval.queries.measures import require_counts, require_labels, require_
 from frame_eval.queries.query import Output, Query, cell_dtype, ends_of
 from frame_eval.queries.shapes import PerThreshold
 from frame_eval.request.request import Request
-from frame_eval.uncertainty.counts import CellsOf, Counted
+from frame_eval.uncertainty.counts import CellCounts, CellsOf
 from frame_eval.uncertainty.options import Uncertainty
 
 
@@ -43,7 +43,9 @@ def pr_curve(request: Request, max_points: int | None, ci: Uncertainty | None) -
         Output("interpolated_precision", pl.Float64, envelope),
         Output("baseline", pl.Float64, counts.prevalence.on(s).max()),
     ]
-    return Query(request, PerThreshold(_kept(request, max_points)), outputs, every_class=False)
+    return Query(
+        request, PerThreshold(_row_filter(request, max_points)), outputs, every_class=False
+    )
 
 
 def sweep_curve(
@@ -54,12 +56,12 @@ def sweep_curve(
     ci: Uncertainty | None,
 ) -> Query:
     require_counts("sweep", metrics)
-    keep, outputs = _kept(request, max_points), []
-    shape = PerThreshold(keep, None if thresholds is None else _falling(thresholds))
+    keep, outputs = _row_filter(request, max_points), []
+    shape = PerThreshold(keep, None if thresholds is None else _descending(thresholds))
     for output in at_threshold(request, request.binary.sweep(), metrics):
         outputs.append(output)
         if ci is not None and output.name in metrics:
-            counted = Counted.on_curve(request.binary)
+            counted = CellCounts.on_curve(request.binary)
             outputs += _band(output.name, metrics[output.name], counted, ci)
     requirements = InputRequirements(labels=False)
     return Query(request, shape, outputs, requirements, every_class=thresholds is not None)
@@ -89,24 +91,24 @@ def _rates(
     for name, rate in rates.items():
         outputs.append(Output(name, pl.Float64, rate.on(cells_of(request.binary))))
         if ci is not None:
-            outputs += _band(name, rate, Counted.on_curve(request.binary, cells_of), ci)
+            outputs += _band(name, rate, CellCounts.on_curve(request.binary, cells_of), ci)
     return outputs
 
 
-def _band(name: str, metric: Metric, counted: Counted, ci: Uncertainty) -> list[Output]:
+def _band(name: str, metric: Metric, counted: CellCounts, ci: Uncertainty) -> list[Output]:
     low, high = counted.band(metric, ci.z)
     return ends_of(name, (metric.in_range(low), metric.in_range(high)))
 
 
-def _falling(thresholds: Iterable[float] | float) -> Sequence[float]:
-    given = thresholds if isinstance(thresholds, Iterable) else [thresholds]
-    falling = sorted({number("Each of thresholds", t) for t in given}, reverse=True)
-    if not falling:
+def _descending(thresholds: Iterable[float] | float) -> Sequence[float]:
+    values = thresholds if isinstance(thresholds, Iterable) else [thresholds]
+    descending = sorted({number("Each of thresholds", t) for t in values}, reverse=True)
+    if not descending:
         raise EvalError("thresholds is empty. Leave it out to get every distinct score.")
-    return falling
+    return descending
 
 
-def _kept(request: Request, max_points: int | None) -> Term | None:
+def _row_filter(request: Request, max_points: int | None) -> Term | None:
     """The rows of a curve that ends at the last retrieved score."""
     s = Binary(has_unretrieved=request.has_unretrieved).sweep()
     thinned = _thinned(s, max_points)

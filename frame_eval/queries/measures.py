@@ -35,15 +35,15 @@ DEFAULT_METRICS = (
     "brier",
     "ece",
 )
-OF_GRADES = ("accuracy", "error_rate")
+_FROM_CORRECT = ("accuracy", "error_rate")
 WITHOUT_LABELS = ("alert_rate", "mean_score")
 
 
 def choose(
-    wanted: MetricsLike | None, predicted: bool, labelled: bool = True, missing: object = None
+    requested: MetricsLike | None, predicted: bool, labelled: bool = True, missing: object = None
 ) -> dict[str, Metric]:
-    if wanted is not None:
-        return resolve_all(wanted)
+    if requested is not None:
+        return resolve_all(requested)
     if not labelled:
         default = resolve_all("alert_rate" if predicted else WITHOUT_LABELS)
     else:
@@ -54,12 +54,12 @@ def choose(
 
 
 def of_call(
-    wanted: MetricsLike | None, label: Any, options: Mapping[str, Any]
+    requested: MetricsLike | None, label: Any, options: Mapping[str, Any]
 ) -> dict[str, Metric]:
-    if wanted is None and options.get("correct") is not None:
+    if requested is None and options.get("correct") is not None:
         return resolve_all("accuracy")
     counts_only = options.get("prediction") is not None or options.get("average") == "samples"
-    return choose(wanted, counts_only, label is not None, options.get("missing"))
+    return choose(requested, counts_only, label is not None, options.get("missing"))
 
 
 def require_labels(request: Request, metrics: Iterable[Metric]) -> None:
@@ -67,7 +67,7 @@ def require_labels(request: Request, metrics: Iterable[Metric]) -> None:
     for metric in () if request.layout.labels else metrics:
         if not request.layout.is_graded:
             require_no_label(metric)
-        elif metric.registered_as not in OF_GRADES:
+        elif metric.registered_as not in _FROM_CORRECT:
             raise EvalError(
                 f"{metric.name} needs label and prediction. correct gives accuracy and error_rate."
             )
@@ -106,7 +106,7 @@ class Measures:
         self.request, self.metrics = request, metrics
         require_labels(request, metrics.values())
         for metric in metrics.values():
-            _require_fit(request, metric)
+            _require_compatible(request, metric)
             require_scale(request, metric)
         self.terms = {
             name: metric.in_range(averaged(metric, request.classes, request.average))
@@ -157,7 +157,7 @@ class Measures:
         return counts
 
 
-def _require_fit(request: Request, metric: Metric) -> None:
+def _require_compatible(request: Request, metric: Metric) -> None:
     if request.has_unretrieved:
         require_no_score_needed(metric, request.classes.single_label)
     if request.layout.predicted and not metric.reads_decisions:

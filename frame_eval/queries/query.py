@@ -58,7 +58,7 @@ class Query:
         if pools_classes and layout.kind is Kind.SINGLE_LABEL and self.request.threshold:
             raise EvalError(TOP_SCORE_DECIDES)
         if self.baseline is not None and layout.scoring.is_mixed:
-            self.outputs = [_beside(self.baseline, output) for output in self.outputs]
+            self.outputs = [_for_baseline(self.baseline, output) for output in self.outputs]
         leading = [Output(key.name, key.dtype) for key in self.keys]
         if keys.has_subtotals:
             leading.append(Output("grouping_id", pl.Int64))
@@ -107,14 +107,14 @@ class Query:
     @cached_property
     def every_term(self) -> list[Term]:
         """All that an engine must compute: the columns' terms, and the shape's own."""
-        found: list[Any] = []
+        values: list[Any] = []
         for _, _, value in self.outputs:
-            found += value if isinstance(value, Sequence) else [value]
+            values += value if isinstance(value, Sequence) else [value]
         if isinstance(self.shape, shapes.PerThreshold | shapes.PerBin):
-            found.append(self.shape.keep)
+            values.append(self.shape.keep)
         elif isinstance(self.shape, shapes.PerCell):
-            found += self.shape.cells or []
-        return [term for term in found if isinstance(term, Term)]
+            values += self.shape.cells or []
+        return [term for term in values if isinstance(term, Term)]
 
     @cached_property
     def is_resampled(self) -> bool:
@@ -124,15 +124,15 @@ class Query:
         return has_resampled_bins or any(term.op == "resampled" for term in walk(self.every_term))
 
 
-def _beside(baseline: int, output: Output) -> Output:
+def _for_baseline(baseline: int, output: Output) -> Output:
     """The column, with what depends on the baseline's scale settled."""
 
-    def settled(value: Any) -> Any:
+    def resolved(value: Any) -> Any:
         if isinstance(value, Term):
             return for_model(value, baseline, is_baseline=True)
-        return list(map(settled, value)) if isinstance(value, list | tuple) else value
+        return list(map(resolved, value)) if isinstance(value, list | tuple) else value
 
-    return output._replace(value=settled(output.value))
+    return output._replace(value=resolved(output.value))
 
 
 def _require_no_score_needed(shape: shapes.Shape, layout: Layout) -> None:

@@ -17,9 +17,9 @@ LEAST_POSITIVES = 8
 
 class AverageInterval(Estimate):
     def ends(self) -> Interval:
-        spread = self.spread()
-        variance = spread.variance + zero_like(self.variance_floor())
-        quantile = self.quantile(spread)
+        sandwich = self.sandwich()
+        variance = sandwich.variance + zero_like(self.variance_floor())
+        quantile = self.quantile(sandwich)
         if math.isinf(self.span):
             return symmetric(self.value, quantile * variance.sqrt())
         share, per_row = self.to_unit_range(self.value).clip(0, 1), self._per_row
@@ -33,7 +33,7 @@ class AverageInterval(Estimate):
         raised = (share + 0.25 * per_row.sum()).clip(0, 1) if is_low else share
         return self.from_unit_range(outer_wilson(lowered, raised, trials, quantile))
 
-    def bases(self) -> list[Influence]:
+    def denominators(self) -> list[Influence]:
         total = self._base(self.binary)
         return [self.influence((stop_gradient(self._shares / total) * total).sum())]
 

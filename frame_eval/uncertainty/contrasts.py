@@ -64,34 +64,34 @@ def contrast(metric: Metric, value: Term, request: Request, options: Uncertainty
         return _welch(metric, OverUnits.of(value, request), options.confidence)
     side = side_of(metric, value, request, options)
     ends = interval(metric, request, options, from_sums=request.across.reference is None)
-    own, other = side.map(of_level), Side(side.value, *ends).map(on_reference(request))
-    alike = correlation(metric, request, options, with_reference, of_level, of_reference)
-    low, high = mover.difference_ends(own, other, alike)
-    span, ratio = metric.upper - metric.lower, own.value / other.value
-    ratios = [end.filter(is_not_null(ratio)) for end in mover.ratio_ends(own, other, alike)]
+    level, other = side.map(of_level), Side(side.value, *ends).map(on_reference(request))
+    rho = correlation(metric, request, options, with_reference, of_level, of_reference)
+    low, high = mover.difference_ends(level, other, rho)
+    span, ratio = metric.upper - metric.lower, level.value / other.value
+    ratios = [end.filter(is_not_null(ratio)) for end in mover.ratio_ends(level, other, rho)]
     return Contrast(
-        own.value,
+        level.value,
         other.value,
-        own.value - other.value,
+        level.value - other.value,
         low.clip(-span),
         high.clip(upper_bound=span),
         *((NULL, NULL, NULL) if metric.lower < 0 else (ratio, ratios[0], ratios[1])),
-        mover.p_value(own, other, options.z, alike),
+        mover.p_value(level, other, options.z, rho),
     )
 
 
 def _welch(metric: Metric, units: OverUnits, confidence: float) -> Contrast:
     """Welch's test of two means over units. At its quantile, MOVER gives Fieller's ratio."""
-    own, other = units.map(of_level), units.map(of_reference)
-    diff, dof = own.mean - other.mean, own.welch_dof(other)
-    variance = own.squared_error + other.squared_error
+    level, other = units.map(of_level), units.map(of_reference)
+    diff, dof = level.mean - other.mean, level.welch_dof(other)
+    variance = level.variance_of_mean + other.variance_of_mean
     low, high, p_value = t_test(diff, variance, dof, metric, confidence)
     top, bottom = (
-        Side(u.mean, *t_ends(u.mean, u.squared_error, dof, confidence)) for u in (own, other)
+        Side(u.mean, *t_ends(u.mean, u.variance_of_mean, dof, confidence)) for u in (level, other)
     )
-    ratio = own.mean / other.mean if metric.lower >= 0 else NULL
+    ratio = level.mean / other.mean if metric.lower >= 0 else NULL
     ends = with_width(*(end.filter(is_not_null(ratio)) for end in mover.ratio_ends(top, bottom)))
-    return Contrast(own.mean, other.mean, diff, low, high, ratio, *ends, p_value)
+    return Contrast(level.mean, other.mean, diff, low, high, ratio, *ends, p_value)
 
 
 def contrast_method(metric: Metric, request: Request, options: Uncertainty) -> str | None:
@@ -110,25 +110,27 @@ def correlation(
     options = replace(options, is_classic=False)
     if request.cluster is None or interval_method(metric, request, options) in _WITHOUT_INFLUENCE:
         return 0
-    own = estimate(metric, request, options)
-    moves = Units(request, own.binarization, False).gather(own.influence(own.smooth_value()))
-    squares = over_classes(request, (moves * moves).sum(), Binarization.UNITS)
+    estimator = estimate(metric, request, options)
+    influence = Units(request, estimator.binarization, False).gather(
+        estimator.influence(estimator.smooth_value())
+    )
+    squares = over_classes(request, (influence * influence).sum(), Binarization.UNITS)
     # Where all clusters have the same value, their influence is rounding error, and has no sign.
-    squares = squares.filter(squares > 1e-24 * (own.value * own.value).clip(1))
+    squares = squares.filter(squares > 1e-24 * (estimator.value * estimator.value).clip(1))
     one, other = (side(squares).sqrt() for side in sides)
-    found = (shared(moves) / one / other).clip(-1, 1)
+    estimated = (shared(influence) / one / other).clip(-1, 1)
     # From few clusters it is found only roughly, and too high a one narrows the interval much. So
     # it is lowered, by a constant that was set by simulation.
-    clusters = 1 + least(*(side(own.spread().dof) for side in sides))
-    variance_floor = (6 * (1 - found) / clusters).clip(0, 1)
-    return (found - variance_floor * found.clip(0)).fill_null(0)
+    clusters = 1 + least(*(side(estimator.sandwich().dof) for side in sides))
+    shrinkage = (6 * (1 - estimated) / clusters).clip(0, 1)
+    return (estimated - shrinkage * estimated.clip(0)).fill_null(0)
 
 
 # The number of levels is found only as the query runs, and an interval's level is set before. So
 # intervals are made for two levels and for this many, and drawn through those to the number found.
-_MANY = 20
+_ANCHOR_LEVELS = 20
 # More levels than the limit on pairs allows.
-_MOST = 5000
+_MAX_LEVELS = 5000
 
 
 def gap_ends(metric: Metric, value: Term, request: Request, options: Uncertainty) -> Interval:
@@ -136,7 +138,9 @@ def gap_ends(metric: Metric, value: Term, request: Request, options: Uncertainty
     far, far_z = None, math.nan
     # A bootstrap has too few resamples that far out.
     if interval_method(metric, request, options) is not Method.BOOTSTRAP:
-        wider = replace(options, confidence=1 - (1 - options.confidence) / math.comb(_MANY, 2))
+        wider = replace(
+            options, confidence=1 - (1 - options.confidence) / math.comb(_ANCHOR_LEVELS, 2)
+        )
         far, far_z = side_of(metric, value, request, wider).map(of_level), wider.z
     z = _bonferroni(is_not_null(near.value).sum(), options.confidence)
 
@@ -152,10 +156,10 @@ def gap_ends(metric: Metric, value: Term, request: Request, options: Uncertainty
         return ends[k - 1].fill_null(limit).filter(is_not_null(near[k]))
 
     def of_pairs(side: Side) -> Interval:
-        return mover.difference_ends(side.map(first), side.map(second), alike)
+        return mover.difference_ends(side.map(first), side.map(second), rho)
 
     sides = (lambda term: first(of_level(term))), (lambda term: second(of_level(term)))
-    alike = correlation(metric, request, options, with_second, *sides)
+    rho = correlation(metric, request, options, with_second, *sides)
     low = of_pairs(Side(near.value, widened(1), widened(2)))[0].filter(ARE_DISTINCT).max()
     # A level with no interval may lie anywhere in the metric's range.
     span, is_unknown = metric.upper - metric.lower, is_not_null(near.value) & ~is_not_null(near.low)
@@ -172,10 +176,10 @@ def _bonferroni(count: Term, confidence: float) -> Term:
         levels = np.exp(root * root)
         return np.asarray(-ndtri((1 - confidence) / (levels * (levels - 1))))
 
-    span = np.sqrt(np.log([2, _MOST]))
+    span = np.sqrt(np.log([2, _MAX_LEVELS]))
     fit = np.polynomial.Chebyshev.interpolate(exact, 16, span)
     shift, scale = fit.mapparms()
-    x = float(shift) + float(scale) * count.clip(2, _MOST).log().sqrt()
+    x = float(shift) + float(scale) * count.clip(2, _MAX_LEVELS).log().sqrt()
     coefficients = np.polynomial.chebyshev.cheb2poly(fit.coef)[::-1]
     return functools.reduce(lambda total, c: total * x + float(c), coefficients, as_term(0))
 

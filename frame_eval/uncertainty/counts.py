@@ -71,7 +71,7 @@ def roles_of(metric: Metric) -> Roles:
 
 
 @dataclass(frozen=True, eq=False)
-class Counted:
+class CellCounts:
     """The cells before any `prevalence`, with what is known of their rows' weights."""
 
     binary: Binary
@@ -131,7 +131,7 @@ class Counted:
     def cell_weights(self) -> tuple[Term, ...]:
         return self.weights * 2
 
-    def variance_if_alike(self, metric: Metric) -> Term:
+    def unweighted_variance(self, metric: Metric) -> Term:
         """The variance, were the rows independent and each class's of one weight."""
         cells = zip(self.cells.four, self.cell_weights, strict=True)
         return self.variance(metric, tuple(cell * weight for cell, weight in cells))
@@ -159,7 +159,7 @@ class Counted:
             return wilson(metric.on(self.cells), self.trials(metric), z)
         return self.by_moving_cells(metric, z)
 
-    def sure_ends(self, metric: Metric, z: float) -> Interval:
+    def one_sided_bounds(self, metric: Metric, z: float) -> Interval:
         """Ends that each hold with the one-sided confidence of `z`, at a chosen threshold."""
         quantile = as_term(z)
         if not roles_of(metric).is_monotone:
@@ -195,25 +195,25 @@ class CellsInterval(Estimate):
     """Any metric of one table of four cells: a class's, or the classes' pooled."""
 
     @cached_property
-    def counted(self) -> Counted:
-        return Counted.of(self.binary, self._cells)
+    def counted(self) -> CellCounts:
+        return CellCounts.of(self.binary, self._cells)
 
     def ends(self) -> Interval:
         metric, counted, request = self.metric, self.counted, self.request
         are_independent = request.cluster is None and request.average is None
         if are_independent and not self.binary.is_sampled:
             return counted.band(metric, self.options.z)
-        spread = self.spread()
-        variance = counted.variance(metric) if are_independent else spread.variance
+        sandwich = self.sandwich()
+        variance = counted.variance(metric) if are_independent else sandwich.variance
         if counted.is_proportion(metric):
             trials = counted.trials(metric)
             effect = trials / trials_for(self.value, variance, trials, trials)
         else:
-            effect = (variance / counted.variance_if_alike(metric)).fill_null(
+            effect = (variance / counted.unweighted_variance(metric)).fill_null(
                 1 + zero_like(variance)
             )
         # Weights and clusters may widen the interval of independent rows, and never narrow it.
-        return counted.band(metric, (self.quantile(spread) * effect.sqrt()).clip(self.options.z))
+        return counted.band(metric, (self.quantile(sandwich) * effect.sqrt()).clip(self.options.z))
 
     @property
     def binarization(self) -> Binarization:
@@ -227,7 +227,7 @@ class CellsInterval(Estimate):
         cells = self._at_fixed_total(self.binary.raw.cells()).restated(self.binary.prevalence)
         return self.of_problem(self.metric.on(cells))
 
-    def bases(self) -> list[Influence]:
+    def denominators(self) -> list[Influence]:
         is_pooled, trials = self.request.average is not None, self.metric.trials
         cells = self.counted.cells if is_pooled else self.binary.raw.cells()
         if trials is None and not is_pooled:
@@ -253,11 +253,11 @@ class WholeProblemInterval(Estimate):
     """A bounded metric of a problem as a whole, such as accuracy or kappa."""
 
     def ends(self) -> Interval:
-        spread, share = self.spread(), self.to_unit_range(self.value).clip(0, 1)
-        trials = trials_for(share, spread.variance / self.span**2, self.rows, self.rows)
+        sandwich, share = self.sandwich(), self.to_unit_range(self.value).clip(0, 1)
+        trials = trials_for(share, sandwich.variance / self.span**2, self.rows, self.rows)
         if self.metric.trials is not None:
             trials = trials.clip(0, self.rows)
-        return self.from_unit_range(wilson(share, trials, self.quantile(spread)))
+        return self.from_unit_range(wilson(share, trials, self.quantile(sandwich)))
 
     def variance_floor(self) -> Term:
         return 0.25 / self.rows**2
@@ -269,10 +269,10 @@ class SamplesInterval(WholeProblemInterval):
     def ends(self) -> Interval:
         if not math.isinf(self.span):
             return super().ends()
-        spread = self.spread()
-        return symmetric(self.value, self.quantile(spread) * spread.variance.sqrt())
+        sandwich = self.sandwich()
+        return symmetric(self.value, self.quantile(sandwich) * sandwich.variance.sqrt())
 
-    def bases(self) -> list[Influence]:
+    def denominators(self) -> list[Influence]:
         return [self.influence(self._counted(self.binary))]
 
     @property
@@ -280,5 +280,5 @@ class SamplesInterval(WholeProblemInterval):
         return self.size(self._counted)
 
     def _counted(self, binary: Binary) -> Term:
-        own = self.metric.on(self.request.classes.example_cells())
-        return per_group(binary.total(is_not_null(own)), Binarization.CELLS)
+        value = self.metric.on(self.request.classes.example_cells())
+        return per_group(binary.total(is_not_null(value)), Binarization.CELLS)

@@ -25,10 +25,15 @@ Interval = tuple[Term, Term]
 
 
 def wilson(share: Term, trials: Term, quantile: Operand) -> Interval:
-    pull = quantile * quantile / trials
-    centre, half_width = share + pull / 2, (pull * (share * (1 - share) + pull / 4)).sqrt()
-    low, high = (centre - half_width) / (1 + pull), (centre + half_width) / (1 + pull)
-    return where(share == 0, zero_like(pull), low), where(share == 1, 1 + zero_like(pull), high)
+    shrinkage = quantile * quantile / trials
+    centre, half_width = (
+        share + shrinkage / 2,
+        (shrinkage * (share * (1 - share) + shrinkage / 4)).sqrt(),
+    )
+    low, high = (centre - half_width) / (1 + shrinkage), (centre + half_width) / (1 + shrinkage)
+    return where(share == 0, zero_like(shrinkage), low), where(
+        share == 1, 1 + zero_like(shrinkage), high
+    )
 
 
 def outer_wilson(lowered: Term, raised: Term, trials: Term, quantile: Operand) -> Interval:
@@ -65,7 +70,7 @@ class Estimate(ABC):
     @abstractmethod
     def ends(self) -> Interval: ...
 
-    def bases(self) -> list[Influence]:
+    def denominators(self) -> list[Influence]:
         """The totals that the value rests on. A unit with much of one has much say in the value."""
         total, request = self.binary.raw.total(ONE), self.request
         rows = self.of_problem(total) if request.average is None else request.over_rows(total)
@@ -75,9 +80,9 @@ class Estimate(ABC):
         """What each model adds to a difference's variance, since a few rows can agree by luck."""
         return as_term(0)
 
-    def dof(self, spread: SandwichVariance) -> Term:
+    def dof(self, sandwich: SandwichVariance) -> Term:
         """The degrees of freedom of a test."""
-        return spread.dof
+        return sandwich.dof
 
     @cached_property
     def value(self) -> Term:
@@ -92,9 +97,9 @@ class Estimate(ABC):
         """The binarization in which the metric's problems have a case for every example."""
         return Binarization.ONE_VS_REST if self.request.average is None else Binarization.MICRO
 
-    def spread(self, *, is_paired: bool = False) -> SandwichVariance:
+    def sandwich(self, *, is_paired: bool = False) -> SandwichVariance:
         units = Units(self.request, self.binarization, is_paired)
-        return SandwichVariance(units, self.influence(self.smooth_value()), self.bases())
+        return SandwichVariance(units, self.influence(self.smooth_value()), self.denominators())
 
     def smooth_value(self) -> Term:
         """The value, in the form that is differentiated."""
@@ -103,10 +108,10 @@ class Estimate(ABC):
     def influence(self, value: Term) -> Influence:
         return influence_on(value, self.metric, self.binary)
 
-    def quantile(self, spread: SandwichVariance) -> Operand:
+    def quantile(self, sandwich: SandwichVariance) -> Operand:
         if self.request.cluster is None:
             return self.options.z
-        return t_quantile(self.options.confidence, spread.dof)
+        return t_quantile(self.options.confidence, sandwich.dof)
 
     def of_problem(self, term: Term) -> Term:
         """A binary problem's term, as one over classes."""

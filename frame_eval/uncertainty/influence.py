@@ -43,19 +43,24 @@ def over_classes(request: Request, term: Term, binarization: Binarization) -> Te
 
 def influence_on(value: Term, metric: Metric, binary: Binary) -> Influence:
     """`value` is a term over classes. Its sums over the sweep must be those of `metric`."""
-    found: Influence = {}
+    influence: Influence = {}
     for problem, slope in gradient(value).items():
         inner = problem.args[0]
         if metric.gradient is not None and inner is metric.of(binary):
-            own = where(LABEL, *map(at_own_score, gradient_of(metric, binary)))
-            own = own * WEIGHT if binary.weighted else own
+            per_case = where(LABEL, *map(at_own_score, gradient_of(metric, binary)))
+            per_case = per_case * WEIGHT if binary.weighted else per_case
         elif parts := [s.fill_null(0) * total.args[0] for total, s in gradient(inner).items()]:
-            own = reduce(add, parts)
+            per_case = reduce(add, parts)
         else:
             continue
-        key, own = (problem.value.binarization, problem.op == "per_class"), broadcast(slope) * own
-        found[key] = found[key].fill_null(0) + own.fill_null(0) if key in found else own
-    return found
+        key, per_case = (
+            (problem.value.binarization, problem.op == "per_class"),
+            broadcast(slope) * per_case,
+        )
+        influence[key] = (
+            influence[key].fill_null(0) + per_case.fill_null(0) if key in influence else per_case
+        )
+    return influence
 
 
 def gradient_of(metric: Metric, binary: Binary) -> tuple[Term, Term]:
@@ -121,18 +126,20 @@ class Units:
 class SandwichVariance:
     """The variance of a value or, with paired units, of its difference from the baseline's."""
 
-    def __init__(self, units: Units, influence: Influence, bases: Sequence[Influence]) -> None:
-        """`bases` are the totals that the value rests on, such as the weight of its denominator."""
-        own = units.gather(influence)
-        totals = list(map(units.gather, bases))
+    def __init__(
+        self, units: Units, influence: Influence, denominators: Sequence[Influence]
+    ) -> None:
+        """`denominators` are the totals that the value rests on, such as the weight of its denominator."""
+        contribution = units.gather(influence)
+        totals = list(map(units.gather, denominators))
         if units.is_paired:
-            own = own - of_baseline(own)
+            contribution = contribution - of_baseline(contribution)
             totals += [of_baseline(total) for total in totals if SCORE in set(walk([total]))]
-        self._square = own * own
+        self._square = contribution * contribution
         self.uncorrected = units.sum(self._square)
         # A unit pulls the value toward itself by its share of a base, and so shows too little of
         # its own influence. Dividing by 1 less that share is Bell and McCaffrey's correction.
-        if units.request.is_plain and units.request.average is None and len(bases) == 1:
+        if units.request.is_plain and units.request.average is None and len(denominators) == 1:
             self._count = least(*map(units.sum, totals))  # every row has the same share
             self._leverage = 1 / self._count
             correction = 1 / (1 - self._leverage)

@@ -52,13 +52,13 @@ def interval(
         case Method.DELONG:
             low, high = AucInterval(metric, request, options).delong()
         case _:
-            own = estimate(metric, request, options)
-            is_alone = request.cluster is None and request.average is None
-            if from_sums and is_alone and type(own) is MeanInterval:
-                own = MeanIntervalFromSums(own.metric, request, options)
-            low, high = own.ends()
+            estimator = estimate(metric, request, options)
+            are_independent = request.cluster is None and request.average is None
+            if from_sums and are_independent and type(estimator) is MeanInterval:
+                estimator = MeanIntervalFromSums(estimator.metric, request, options)
+            low, high = estimator.ends()
             if metric.rescales is not None:
-                low, high = (metric.lower + stretch(metric) * end for end in (low, high))
+                low, high = (metric.lower + range_ratio(metric) * end for end in (low, high))
             low, high = low.clip(upper_bound=value), high.clip(lower_bound=value)
     return with_width(*(metric.in_range(end).filter(is_not_null(value)) for end in (low, high)))
 
@@ -74,7 +74,7 @@ def estimate(metric: Metric, request: Request, options: Uncertainty) -> Estimate
     return _ESTIMATES[method](metric.rescales or metric, request, options)
 
 
-def stretch(metric: Metric) -> float:
+def range_ratio(metric: Metric) -> float:
     """How many times wider the metric's range is than that of its estimate."""
     return 1 if metric.rescales is None else metric.upper - metric.lower
 
@@ -91,14 +91,14 @@ def paired(
         value = reweighted(metric, request)
         low, high, variance = resampled(value - of_baseline(value), options)
     else:
-        own = estimate(metric, request, options)
-        spread = own.spread(is_paired=True)
-        variance = where(spread.variance < 1e-30, 0, spread.variance) * stretch(metric) ** 2
+        estimator = estimate(metric, request, options)
+        sandwich = estimator.sandwich(is_paired=True)
+        variance = where(sandwich.variance < 1e-30, 0, sandwich.variance) * range_ratio(metric) ** 2
         half_width = options.z * variance.sqrt()
         if method is Method.DELTA:
-            floor = own.variance_floor()
-            variance += (floor + of_baseline(floor)) * stretch(metric) ** 2
-            dof = own.dof(spread)
+            floor = estimator.variance_floor()
+            variance += (floor + of_baseline(floor)) * range_ratio(metric) ** 2
+            dof = estimator.dof(sandwich)
             half_width = t_quantile(options.confidence, dof) * variance.sqrt()
         low, high = symmetric(diff, half_width)
     if method is Method.DELTA:
@@ -113,10 +113,10 @@ def _mcnemar(
     """The exact test on the rows where the models differ, with Bonett and Price's interval."""
     n = trials_of(metric, request.classes, request.average)
     # A row's influence on the difference is (its own difference - diff) / n.
-    squares = estimate(metric, request, options).spread(is_paired=True).uncorrected
-    lead, differing = ((x + 0.5).floor() for x in (n * diff, n * n * squares + n * diff * diff))
-    p_value = apply("sign_test", (differing + lead) / 2, (differing - lead) / 2).filter(n > 0)
-    half_width = options.z * (differing + 2 - lead * lead / (n + 2)).sqrt()
+    squares = estimate(metric, request, options).sandwich(is_paired=True).uncorrected
+    lead, discordant = ((x + 0.5).floor() for x in (n * diff, n * n * squares + n * diff * diff))
+    p_value = apply("sign_test", (discordant + lead) / 2, (discordant - lead) / 2).filter(n > 0)
+    half_width = options.z * (discordant + 2 - lead * lead / (n + 2)).sqrt()
     low = ((lead - half_width) / (n + 2)).clip(-1, diff)
     high = ((lead + half_width) / (n + 2)).clip(diff, 1)
     # The interval holds 0 just when the test finds no difference.

@@ -39,19 +39,19 @@ def interval_method(metric: Metric, request: Request, options: Uncertainty) -> M
     if request.per is not None:
         return Method.T
     metric = metric if options.is_classic else metric.rescales or metric
-    own, average = Method(metric.interval or "none"), request.average
+    dedicated, average = Method(metric.interval or "none"), request.average
     is_whole_problem = is_whole(metric, request.classes, average)
     is_one_problem = average is None or is_whole_problem
     if metric.biased:
-        return own if is_one_problem and not options.is_classic else Method.NONE
+        return dedicated if is_one_problem and not options.is_classic else Method.NONE
     if request.is_plain and request.prevalence is None:
         if metric.trials is not None and is_one_problem:
             return Method.WILSON
-        if own is Method.AUC and average is None and options.is_classic:
+        if dedicated is Method.AUC and average is None and options.is_classic:
             return Method.DELONG
     # The bootstrap of KS, a maximum, is far off. So that one is not kept as a classic.
-    if own is Method.KS or (own is Method.EER and not options.is_classic):
-        return own if average is None and request.cluster is None else Method.BOOTSTRAP
+    if dedicated is Method.KS or (dedicated is Method.EER and not options.is_classic):
+        return dedicated if average is None and request.cluster is None else Method.BOOTSTRAP
     # The sweep, like a pair of classes, can be differentiated only where a metric says how.
     is_of_sums = metric.reads_decisions or metric.family == "probability"
     is_smooth = is_of_sums or metric.gradient or metric.trials
@@ -62,7 +62,7 @@ def interval_method(metric: Metric, request: Request, options: Uncertainty) -> M
     if is_whole_problem:
         return Method.WHOLE if metric.macro_of is None else Method.AVERAGE
     if average in (None, "micro") or is_cell(metric):
-        return Method.CELLS if metric.family == "count" else own
+        return Method.CELLS if metric.family == "count" else dedicated
     return Method.SAMPLES if average == "samples" else Method.AVERAGE
 
 
@@ -89,5 +89,5 @@ def bin_method(request: Request, options: Uncertainty) -> Method:
     """For the share of positives in a bin."""
     if request.prevalence is not None:
         return Method.NONE
-    is_closed = request.is_plain or (request.cluster is None and not options.is_classic)
-    return Method.WILSON if is_closed else Method.BOOTSTRAP
+    has_closed_form = request.is_plain or (request.cluster is None and not options.is_classic)
+    return Method.WILSON if has_closed_form else Method.BOOTSTRAP

@@ -21,7 +21,7 @@ class Side(NamedTuple):
         return Side(*map(change, self))
 
 
-def reaches(side: Side, other: Side, correlation: Operand = 0) -> tuple[Term, Term]:
+def half_widths(side: Side, other: Side, correlation: Operand = 0) -> tuple[Term, Term]:
     """How far the interval of `side` less `other` reaches below that difference, and above it."""
 
     def combined(a: Term, b: Term) -> Term:
@@ -32,7 +32,7 @@ def reaches(side: Side, other: Side, correlation: Operand = 0) -> tuple[Term, Te
 
 
 def difference_ends(side: Side, other: Side, correlation: Operand = 0) -> Interval:
-    diff, (below, above) = side.value - other.value, reaches(side, other, correlation)
+    diff, (below, above) = side.value - other.value, half_widths(side, other, correlation)
     return diff - below, diff + above
 
 
@@ -52,6 +52,6 @@ def ratio_ends(side: Side, other: Side, correlation: Operand = 0) -> Interval:
 
 def p_value(side: Side, other: Side, z: float, correlation: Operand = 0) -> Term:
     """Two-sided, from intervals that were made at `z`. It agrees with theirs of the difference."""
-    diff, (below, above) = side.value - other.value, reaches(side, other, correlation)
+    diff, (below, above) = side.value - other.value, half_widths(side, other, correlation)
     score = where(diff == 0, zero_like(below + above), z * diff / where(diff > 0, below, above))
     return apply("t_tail", score, NORMAL)

@@ -19,13 +19,13 @@ class Uncertainty:
 
     @classmethod
     def parse(cls, options: Mapping[str, Any], confidence: float | None = None) -> Self:
-        asked = one_of("interval", options.get("interval"), [None, "auto", "classic"])
+        style = one_of("interval", options.get("interval"), [None, "auto", "classic"])
         return cls(
             number("ci", options.get("ci") if confidence is None else confidence, 0, 1, ends=False),
             whole_number("resamples", options.get("resamples", 1000), 2, MAX_RESAMPLES),
             whole_number("seed", options.get("seed", 0), 0),
             bool(options.get("progress", True)),
-            asked == "classic" or (asked is None and ("resamples" in options or "seed" in options)),
+            style == "classic" or (style is None and ("resamples" in options or "seed" in options)),
         )
 
     @classmethod

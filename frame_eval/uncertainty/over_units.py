@@ -48,16 +48,16 @@ class OverUnits:
         return type(self)(*map(change, (self.count, self.mean, self.variance)))
 
     @property
-    def squared_error(self) -> Term:
+    def variance_of_mean(self) -> Term:
         return self.variance / self.count
 
     def interval(self, metric: Metric, confidence: float) -> Interval:
-        low, high = t_ends(self.mean, self.squared_error, self.count - 1, confidence)
+        low, high = t_ends(self.mean, self.variance_of_mean, self.count - 1, confidence)
         return with_width(metric.in_range(low), metric.in_range(high))
 
     def welch_dof(self, other: Self) -> Term:
         """Welch's, for the difference from the mean of other units."""
-        share = self.squared_error / (self.squared_error + other.squared_error)
+        share = self.variance_of_mean / (self.variance_of_mean + other.variance_of_mean)
         return 1 / (share**2 / (self.count - 1) + (1 - share) ** 2 / (other.count - 1))
 
 
@@ -70,16 +70,16 @@ def _in_each_unit(value: Term, request: Request) -> Term:
     return per_value(value).filter(per_value(request.row_count()) > 0)
 
 
-def t_ends(centre: Term, squared_error: Term, dof: Term, confidence: float) -> Interval:
-    return symmetric(centre, t_quantile(confidence, dof.filter(dof > 0)) * squared_error.sqrt())
+def t_ends(centre: Term, variance_of_mean: Term, dof: Term, confidence: float) -> Interval:
+    return symmetric(centre, t_quantile(confidence, dof.filter(dof > 0)) * variance_of_mean.sqrt())
 
 
 def t_test(
-    diff: Term, squared_error: Term, dof: Term, metric: Metric, confidence: float
+    diff: Term, variance_of_mean: Term, dof: Term, metric: Metric, confidence: float
 ) -> tuple[Term, Term, Term]:
     """A difference's interval, and its p-value."""
-    span, (low, high) = metric.upper - metric.lower, t_ends(diff, squared_error, dof, confidence)
-    return with_p_value(diff, (low.clip(-span), high.clip(upper_bound=span)), squared_error, dof)
+    span, (low, high) = metric.upper - metric.lower, t_ends(diff, variance_of_mean, dof, confidence)
+    return with_p_value(diff, (low.clip(-span), high.clip(upper_bound=span)), variance_of_mean, dof)
 
 
 def with_p_value(diff: Term, ends: Interval, variance: Term, dof: Term) -> tuple[Term, Term, Term]:

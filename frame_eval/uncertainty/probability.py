@@ -17,9 +17,9 @@ class MeanInterval(Estimate):
     """Any smooth function of sums over the cases. One that is never negative goes by its log."""
 
     def ends(self) -> Interval:
-        spread, value = self.spread(), self.value
-        t = t_quantile(self.options.confidence, spread.satterthwaite_dof)
-        error = spread.variance.sqrt()
+        sandwich, value = self.sandwich(), self.value
+        t = t_quantile(self.options.confidence, sandwich.satterthwaite_dof)
+        error = sandwich.variance.sqrt()
         if self.metric.lower != 0:
             return symmetric(value, t * error)
         below = above = error / value
@@ -28,8 +28,8 @@ class MeanInterval(Estimate):
             above = (above * above + 2 / greatest(self._rarer_rows(), 1) ** 2).sqrt()
         return value * (-t * below).exp(), value * (t * above).clip(0, 700).exp()
 
-    def dof(self, spread: SandwichVariance) -> Term:
-        return spread.satterthwaite_dof
+    def dof(self, sandwich: SandwichVariance) -> Term:
+        return sandwich.satterthwaite_dof
 
     def _rarer_rows(self) -> Term:
         classes = self.request.classes
@@ -53,16 +53,16 @@ class EceInterval(Estimate):
         misses = p.bin_total(binning, lambda label, score: label * (1 - score) * (1 - score))
         alarms = p.bin_total(binning, lambda label, score: (1 - label) * score * score)
         noise = greatest(noise_if_calibrated(p, binning), up * misses + down * alarms).sqrt()
-        total, spread = p.bins(binning).weight.sum(), self.spread()
+        total, sandwich = p.bins(binning).weight.sum(), self.sandwich()
         errors = self.of_problem(noise.sum() / total)
         variance = self.of_problem((noise * noise).sum() / total / total)
         if self.request.cluster is not None:
             # Clusters are taken to widen each bin's noise as much as they do that of all bins.
-            effect = (spread.variance / variance).clip(1)
+            effect = (sandwich.variance / variance).clip(1)
             errors, variance = errors * effect.sqrt(), variance * effect
-        quantile = self.quantile(spread)
-        floor, wobble = math.sqrt(2 / math.pi) * errors, ((1 - 2 / math.pi) * variance).sqrt()
-        return self.value - floor - quantile * wobble, self.value + quantile * variance.sqrt()
+        quantile = self.quantile(sandwich)
+        floor, noise_sd = math.sqrt(2 / math.pi) * errors, ((1 - 2 / math.pi) * variance).sqrt()
+        return self.value - floor - quantile * noise_sd, self.value + quantile * variance.sqrt()
 
     def smooth_value(self) -> Term:
         return self.of_problem(self.binary.mean(self.binary.label - self.binary.score))
@@ -71,7 +71,7 @@ class EceInterval(Estimate):
 class MeanIntervalFromSums(MeanInterval):
     """For independent rows of one problem. Without sampling weights it equals `MeanInterval`."""
 
-    def spread(self, *, is_paired: bool = False) -> SandwichVariance:
+    def sandwich(self, *, is_paired: bool = False) -> SandwichVariance:
         return _VarianceFromSums(self)
 
 
@@ -83,10 +83,10 @@ class _VarianceFromSums(SandwichVariance):
         def moment(power: int, factor: Term = UNITY) -> Term:
             """The sum over the rows of this power of their influence, multiplied out."""
             parts = []
-            for chosen in combinations_with_replacement(range(len(partials)), power):
-                ways = float(len(set(permutations(chosen))))
-                slope = math.prod((partials[k][1].fill_null(0) for k in chosen), start=UNITY)
-                row = math.prod((partials[k][0].args[0] for k in chosen), start=factor)
+            for factors in combinations_with_replacement(range(len(partials)), power):
+                ways = float(len(set(permutations(factors))))
+                slope = math.prod((partials[k][1].fill_null(0) for k in factors), start=UNITY)
+                row = math.prod((partials[k][0].args[0] for k in factors), start=factor)
                 # A counted row stands for that many, each with its share of the influence.
                 row = row / WEIGHT ** (power - 1) if p.are_counts else row
                 parts.append(ways * slope * row.sum())

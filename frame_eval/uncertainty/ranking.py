@@ -28,12 +28,12 @@ _ENOUGH_FOR_DELONG = 5
 class _FromGradient(Estimate):
     def variance_and_quantile(self) -> tuple[Term, Operand]:
         if not self.request.is_plain or self.request.average is not None:
-            return self.spread().variance, self.quantile(self.spread())
+            return self.sandwich().variance, self.quantile(self.sandwich())
         # Plain rows with one score and label are alike, so the sweep has the sum. It is DeLong's.
         up, down = gradient_of(self.metric, self.binary)
         m, k = self.binary.raw.class_totals()
         of_negatives = (NEG * (down * down)).sum()
-        if len(self.bases()) > 1:
+        if len(self.denominators()) > 1:
             of_negatives = of_negatives * k / (k - 1)
         return per_class((POS * (up * up)).sum() * m / (m - 1) + of_negatives), self.options.z
 
@@ -45,14 +45,14 @@ class AucInterval(_FromGradient):
         ends = wilson(auc, trials_for(auc, variance, m, 2 * m * k / (m + k)), quantile)
         if not self.request.is_plain or self.request.average is not None:
             return ends
-        holds = least(m, k) * least(auc, 1 - auc) >= _ENOUGH_FOR_DELONG - 1e-9
+        use_delong = least(m, k) * least(auc, 1 - auc) >= _ENOUGH_FOR_DELONG - 1e-9
         low, high = self.delong()
-        return where(holds, low, ends[0]), where(holds, high, ends[1])
+        return where(use_delong, low, ends[0]), where(use_delong, high, ends[1])
 
     def delong(self) -> Interval:
         return symmetric(self.value, self.options.z * self.variance_and_quantile()[0].sqrt())
 
-    def bases(self) -> list[Influence]:
+    def denominators(self) -> list[Influence]:
         return self.of_both_classes()
 
     def variance_floor(self) -> Term:
@@ -66,15 +66,15 @@ class ApInterval(_FromGradient):
         trials = trials_for(ap, variance, m, m, prior=0.1)
         return outer_wilson(lowered_ap(self.metric, self.request), ap, trials, quantile)
 
-    def bases(self) -> list[Influence]:
+    def denominators(self) -> list[Influence]:
         return self.of_both_classes()[:1]
 
     def variance_floor(self) -> Term:
         bias = self.value - lowered_ap(self.metric, self.request)
         return 0.25 / self.class_sizes[0] ** 2 + 0.25 * bias * bias
 
-    def dof(self, spread: SandwichVariance) -> Term:
-        return spread.satterthwaite_dof
+    def dof(self, sandwich: SandwichVariance) -> Term:
+        return sandwich.satterthwaite_dof
 
 
 def lowered_ap(ap: Metric, request: Request) -> Term:

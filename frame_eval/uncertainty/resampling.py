@@ -33,7 +33,7 @@ def reweighted(metric: Metric, request: Request) -> Term:
     is_macro = request.average == "macro" and not is_whole_problem and not is_cell(metric)
     if is_macro or (is_whole_problem and metric.macro_of is not None):
         # A resample that lacks a class would average other classes than the value does.
-        entering = classes.every if is_whole_problem else classes
-        held = entering.chosen(classes.total_of_positives(Binary())) > 0
-        is_drawn &= (held & (classes.support() == 0)).sum() == 0
+        included = classes.every if is_whole_problem else classes
+        is_present = included.chosen(classes.total_of_positives(Binary())) > 0
+        is_drawn &= (is_present & (classes.support() == 0)).sum() == 0
     return metric.in_range(averaged(metric, classes, request.average)).filter(is_drawn)

@@ -10,7 +10,7 @@ import frame_eval as fe
 from frame_eval.metrics.registry import resolve_all
 from frame_eval.queries.query import Output, Query
 from frame_eval.queries.shapes import PerGroup
-from frame_eval.uncertainty.intervals import estimate, stretch
+from frame_eval.uncertainty.intervals import estimate, range_ratio
 from frame_eval.uncertainty.methods import Method, paired_method
 from frame_eval.uncertainty.options import Uncertainty
 
@@ -32,7 +32,7 @@ def summed_squares(frame, label, score, metrics, **options):
             Output(
                 name,
                 pl.Float64,
-                estimate(m, request, OPTIONS).spread().uncorrected * stretch(m) ** 2,
+                estimate(m, request, OPTIONS).sandwich().uncorrected * range_ratio(m) ** 2,
             )
             for name, m in metrics.items()
             if paired_method(m, request, OPTIONS) in (Method.DELTA, Method.DELONG, Method.MCNEMAR)
