@@ -13,7 +13,7 @@ _MAX_OPERANDS = 8
 
 
 def _greatest(*values: pl.Expr) -> pl.Expr:
-    """Polars holds all operands at once, which for many classes is a copy of the scores."""
+    """Take the maximum in chunks, since Polars holds a copy of all its operands at once."""
     if len(values) > _MAX_OPERANDS:
         starts = range(0, len(values), _MAX_OPERANDS)
         return _greatest(*(pl.max_horizontal(values[k : k + _MAX_OPERANDS]) for k in starts))

@@ -1,4 +1,4 @@
-"""What the formulas of a binary problem receive: cells, the sweep, or scores and their bins."""
+"""The inputs of binary formulas: confusion cells, the sweep, or scores and their bins."""
 
 import math
 from collections.abc import Callable, Iterable
@@ -44,7 +44,7 @@ class Cells:
     fp: Term
     fn: Term
     tn: Term
-    # As cases are ranked, the strictest being the highest. `scoring` gives the user's units.
+    # In ranking order, so higher is stricter. `scoring.own` converts it to the user's units.
     threshold: Term
     weighted: bool
     scoring: Scoring = field(default=PLAIN, kw_only=True)
@@ -71,7 +71,7 @@ class Cells:
 
     @property
     def scale(self) -> Term:
-        """What to divide cells by before two are multiplied, since tiny weights would underflow.
+        """The divisor for cells that are multiplied together, since tiny weights underflow.
 
         Counts are left as they are, which keeps their products exact.
         """
@@ -86,6 +86,7 @@ class Cells:
         return Cells(tp, fp, fn, tn, self.threshold, self.weighted, scoring=self.scoring)
 
     def restated(self, prevalence: float | None) -> "Cells":
+        """The cells reweighted to this prevalence."""
         if prevalence is None:
             return self
         up, down = _restate(prevalence, self.positives, self.negatives)
@@ -99,7 +100,7 @@ class Cells:
 
 @dataclass(frozen=True, eq=False)
 class Sweep(Cells):
-    """The cells at every distinct score, with the weight of each class at that very score."""
+    """The cells at every distinct score, with the weight of each class at that score."""
 
     pos: Term
     neg: Term
@@ -135,7 +136,7 @@ class Binary:
     threshold: Term = DEFAULT_THRESHOLD
     # Whether a case's threshold may be null. Its problem then has no cells.
     may_lack_threshold: bool = False
-    # Whether the weights count identical rows. Otherwise a row is one draw, whatever it weighs.
+    # Whether the weights count identical rows. Otherwise they are sampling weights.
     are_counts: bool = False
     # Whether totals are of the squared weights.
     squared: bool = False
@@ -159,7 +160,7 @@ class Binary:
 
     @property
     def raw(self) -> "Binary":
-        """The problem at its own prevalence."""
+        """The problem at its observed prevalence."""
         return replace(self, prevalence=None)
 
     @property
@@ -177,14 +178,14 @@ class Binary:
         return self.whole_rows(self.rows.total(ONE, within))
 
     def whole_rows(self, rows: Term) -> Term:
-        """Shares of rows add up to a whole number only to within rounding."""
+        """Round a row count, since the shares of soft labels add up only approximately."""
         return (rows + 0.5).floor() if self.soft else rows
 
     def class_totals(self) -> tuple[Term, Term]:
         return self.total(LABEL), self.total(~LABEL)
 
     def row_weights(self) -> tuple[Term, Term]:
-        """What one more positive row, and one more negative row, is taken to weigh."""
+        """The assumed weights of one more positive row and of one more negative row."""
         weights = UNITY, UNITY
         if self.is_sampled:
             weights = row_weights(*(p.class_totals() for p in (self.rows, self.raw, self.squares)))
@@ -237,7 +238,7 @@ class Binary:
         return Sweep(*cells, THRESHOLD, self.is_sampled, POS * up, NEG * down)
 
     def bins(self, binning: Binning, index: Term | None = None) -> Bins:
-        """`index` stands in for the binning's own."""
+        """The totals of each bin. `index` overrides the binning's bin index."""
         s = self.sweep()
         index = binning.index(s) if index is None else index
         if binning.strategy == "uniform":
@@ -268,17 +269,17 @@ class Binary:
 
 
 def effective_size(total: Term, squares: Term) -> Term:
-    """Kish's: how many rows of equal weight would say as much. Null if the squares underflow."""
+    """Kish's effective sample size. It is null if the squared weights underflow."""
     return total / (squares.filter(squares > 1e-290) / total)
 
 
 def row_weights(
     rows: tuple[Term, Term], totals: tuple[Term, Term], squares: tuple[Term, Term]
 ) -> tuple[Term, Term]:
-    """From each class's rows, weight and squared weights: its mean weight, raised for their spread.
+    """Each class's mean weight times Kish's design effect.
 
-    A rare class shows too little of that spread, so both take the larger. An empty class takes the
-    other's weight.
+    A rare class underestimates the design effect, so both classes use the larger one. An empty
+    class takes the other's weight.
     """
     design_effect = greatest(
         *(n / effective_size(w, s) for n, w, s in zip(rows, totals, squares, strict=True))
@@ -293,6 +294,6 @@ def unique_or_null(term: Term) -> Term:
 
 
 def _restate(prevalence: float, positives: Term, negatives: Term) -> tuple[Term, Term]:
-    """The factors that bring each class to its share. One class alone cannot be restated."""
+    """The factors that reweight each class to the prevalence; null if a class is absent."""
     total = (positives + negatives).filter((positives > 0) & (negatives > 0))
     return prevalence * total / positives, (1 - prevalence) * total / negatives

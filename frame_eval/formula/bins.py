@@ -19,7 +19,7 @@ MAX_BINS = 10_000
 
 
 def steps_reached(share: Term, steps: int) -> Term:
-    """How many multiples of 1 / steps `share` has reached, forgiving rounding in weights."""
+    """Compute floor(share * steps), with a tolerance for rounding in weights."""
     return (share * steps + 1e-10).floor()
 
 
@@ -28,14 +28,14 @@ class Binning:
     strategy: str
     count: int
     given_edges: tuple[float, ...] = ()
-    # Otherwise the bins are of the scores in their own units.
+    # Whether probabilities are binned, or scores in the user's units.
     of_probabilities: bool = True
 
     @classmethod
     def parse(
         cls, bins: int | Iterable[float], strategy: str, span: tuple[float, float] = (0, 1)
     ) -> Self:
-        """`span` is where edges may lie."""
+        """Validate the `bins` and `strategy` arguments. Edges must lie within `span`."""
         one_of("strategy", strategy, ["uniform", "quantile", "isotonic"])
         if strategy == "isotonic" and not (isinstance(bins, int) and bins == DEFAULT_BINS):
             raise EvalError("Isotonic regression chooses its own bins: leave bins out.")
@@ -50,14 +50,14 @@ class Binning:
 
     @classmethod
     def of_any_score(cls, bins: int | Iterable[float]) -> Self:
-        """A count of bands of equal weight, or edges anywhere."""
+        """Bin scores on any scale: a number of quantile bands, or explicit edges."""
         are_edges = isinstance(bins, Iterable) and not isinstance(bins, str)
         binning = cls.parse(bins, "uniform" if are_edges else "quantile", (-math.inf, math.inf))
         return replace(binning, of_probabilities=False)
 
     @property
     def edges(self) -> tuple[float, ...]:
-        """The edges, or nothing where they depend on the data."""
+        """The edges, or an empty tuple if they depend on the data."""
         if self.strategy != "uniform":
             return ()
         return self.given_edges or tuple(k / self.count for k in range(self.count + 1))

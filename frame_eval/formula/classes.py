@@ -1,4 +1,4 @@
-"""What formulas over several classes receive: binary problems, seen in different binarizations."""
+"""The inputs of multiclass and multilabel formulas, and the terms that link their problems."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
@@ -31,7 +31,7 @@ class Binarization(Enum):
 
 
 class Scope(NamedTuple):
-    """Whose cases a term runs over: a binarization of the model, or of the baseline beside it."""
+    """The cases that a term is computed on: a binarization of the model or of its baseline."""
 
     binarization: Binarization
     of_baseline: bool = False
@@ -53,8 +53,7 @@ def broadcast(term: Term) -> Term:
 
 
 def per_unit(term: Term, binarization: Binarization, *, by_class: bool) -> Term:
-    """A column of `Binarization.UNITS`: the sum of a term over each unit's cases in another
-    binarization.
+    """A column of `Binarization.UNITS`: a term's sum over each unit's cases in `binarization`.
 
     `by_class` says whether that binarization has a problem for each class, as under `per_class`.
     """
@@ -68,9 +67,7 @@ def per_value(term: Term) -> Term:
 
 
 def by_scope(terms: Iterable[Term]) -> dict[tuple[Scope, bool], list[Term]]:
-    """Those made by `per_class` or `per_group`, by their scope and by whether it has a problem per
-    class.
-    """
+    """Group `per_class` and `per_group` terms by their scope and by whether they are per class."""
     grouped: dict[tuple[Scope, bool], list[Term]] = {}
     for term in terms:
         if term.op in ("per_class", "per_group"):
@@ -79,7 +76,7 @@ def by_scope(terms: Iterable[Term]) -> dict[tuple[Scope, bool], list[Term]]:
 
 
 def of_baseline(term: Term) -> Term:
-    """The same term, of the baseline model."""
+    """The same term, computed on the baseline model."""
 
     shared = Binarization.UNITS, Binarization.PER
 
@@ -95,6 +92,8 @@ def of_baseline(term: Term) -> Term:
 
 @dataclass(frozen=True, eq=False)
 class Classes:
+    """A problem with several classes, as formulas see it."""
+
     binary: Binary
     single_label: bool
     # Whether `only` keeps some classes out of averages.
@@ -104,12 +103,12 @@ class Classes:
 
     @property
     def every(self) -> "Classes":
-        """With every class chosen, as for a metric of the whole problem."""
+        """The same problem without `only`, for metrics that use all the classes."""
         return replace(self, has_only=False)
 
     @property
     def predicts_top_score(self) -> bool:
-        """True with one label an example, unless a table gives each class a threshold."""
+        """True for a single-label problem, unless a table gives each class a threshold."""
         return self.single_label and not self.binary.may_lack_threshold
 
     def chosen(self, value: Term) -> Term:
@@ -129,7 +128,7 @@ class Classes:
         return Cells(tp, fp, fn, tn, NULL, c.weighted)
 
     def pooled(self) -> Cells:
-        """The chosen classes' cells, added up."""
+        """The cells summed over the chosen classes, as micro averaging needs."""
         c = self.cells()
         tp, fp, fn, tn = (self.chosen(cell).sum().filter(self._have_cells()) for cell in c.four)
         threshold = c.threshold
@@ -143,12 +142,12 @@ class Classes:
         return Cells(tp, fp, fn, tn, self.binary.threshold, False, scoring=self.binary.scoring)
 
     def of_decisions(self, term: Term, binarization: Binarization) -> Term:
-        """A value in a binarization that needs every chosen class's threshold."""
+        """A per-group value that is null unless every chosen class has a threshold."""
         value = per_group(term, binarization)
         return value.filter(self._have_cells()) if self.binary.may_lack_threshold else value
 
     def _have_cells(self) -> Term:
-        # A class with no threshold has no cells, and a sum without it would pass for the total.
+        # A class with no threshold has no cells, and a sum that skipped it would be wrong.
         return self.chosen(~is_not_null(self.cells().tp)).sum() == 0
 
     def total_of_positives(self, binary: Binary) -> Term:

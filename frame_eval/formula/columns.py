@@ -19,7 +19,7 @@ INVALID = column("is_invalid", Rows.CASES, flag=True)
 # An invalid prediction that stands for no class. In a binary problem, each stands for one.
 NO_CLASS = column("is_no_class", Rows.CASES, flag=True)
 IS_BINARY = column("is_binary", Rows.CASES, flag=True)
-# The columns that an example hands on to its cases.
+# The columns that are copied from an example to its cases.
 CARRIED = frozenset({INVALID, LABEL, SCORE, WEIGHT, ROW_THRESHOLD, UNIT, SHARE})
 # Classes, as positions in the frame's list of them.
 ACTUAL = column("actual", Rows.CASES)
@@ -28,7 +28,7 @@ CLASS = column("class_key", Rows.CASES)
 # Whether `only` names the class: for each class, and for each row of a long frame.
 IS_CHOSEN = column("is_chosen", Rows.CLASSES, flag=True)
 OF_CHOSEN_CLASS = column("of_chosen_class", Rows.CASES, flag=True)
-# Where the classes have an order: the places in it of a case's class, and of the predicted one.
+# For ordered classes: the rank of a case's class, and of the predicted class.
 GRADE = column("grade", Rows.CASES)
 PREDICTED_GRADE = column("predicted_grade", Rows.CASES)
 # How many of a multilabel example's classes are in each cell: tp, fp, fn and tn.
@@ -62,7 +62,7 @@ def summands(parts: Iterable[Term]) -> list[Term]:
 
 
 def keeps_weightless(parts: Iterable[Term]) -> bool:
-    """Whether scores of no weight need rows, since the sweep sums something that is not 0 there."""
+    """Whether the sweep must keep scores of zero weight, because a summand is nonzero there."""
     return not all(vanishes_without(summand, WEIGHT) for summand in summands(parts))
 
 

@@ -1,4 +1,4 @@
-"""Differentiating a term, which is how a formula gives its own variance."""
+"""Reverse-mode differentiation of terms, for delta-method variances."""
 
 from frame_eval.formula.columns import GROUP_THRESHOLD
 from frame_eval.formula.operations import AGGREGATES, CROSSINGS
@@ -6,7 +6,7 @@ from frame_eval.formula.term import UNITY, Rows, Term, as_term, is_not_null, wal
 
 
 def gradient(value: Term) -> dict[Term, Term]:
-    """The slope of a value in each sum, column or value of a class that it is made of."""
+    """The partial derivative of a value in each sum, column or per-class value that it uses."""
     parts = _parts(value)
     varies: set[Term] = set()
     for term in parts:
@@ -26,7 +26,7 @@ def gradient(value: Term) -> dict[Term, Term]:
             contribution = adjoints[term] * as_term(partial)
             if arg.rows is not None:  # a class whose value is null drops out of an average
                 contribution = contribution.fill_null(0)
-            elif has_branches:  # a branch that is not taken may have no slope
+            elif has_branches:  # a branch that is not taken may have a null derivative
                 contribution = where(adjoints[term] == 0, 0, contribution)
             if arg.rows is None and term.rows is Rows.CLASSES:
                 contribution = (

@@ -1,4 +1,4 @@
-"""Terms of the levels of `across`, and of pairs of them. Their operands are terms over classes."""
+"""Terms for the levels of `across` and for pairs of levels. Operands are terms over classes."""
 
 import functools
 from collections.abc import Iterable
@@ -7,7 +7,7 @@ from frame_eval.formula.classes import Binarization
 from frame_eval.formula.operations import AGGREGATES, CROSSINGS
 from frame_eval.formula.term import Rows, Term, apply, column, walk, where
 
-# The level as text. It can be compared, and its least taken.
+# The level as text. It supports comparisons, min and max.
 LEVEL_NAME = column("level_name", Rows.LEVELS)
 # Whether a pair is of two levels, and not of one with itself.
 ARE_DISTINCT = column("are_distinct", Rows.PAIRS, flag=True)
@@ -24,7 +24,7 @@ def of_reference(term: Term) -> Term:
 
 
 def with_reference(of_unit: Term) -> Term:
-    """The sum, over the clusters in both, of this term in the level times it in the reference."""
+    """The sum, over shared clusters, of the term in the level times the term in the reference."""
     return Term("with_reference", (of_unit,), Rows.LEVELS)
 
 
@@ -43,19 +43,21 @@ def with_second(of_unit: Term) -> Term:
 
 
 def operands(terms: Iterable[Term], op: str) -> dict[Term, Term]:
-    """The parts of these terms that one of the functions above made, each with its operand."""
+    """Map each subterm with the operation `op`, such as "of_level", to its operand."""
     return {part: part.args[0] for part in walk(terms, CROSSINGS) if part.op == op}
 
 
 def of_rest(term: Term) -> Term:
-    """`of_reference`, where that is all the other rows of the group.
+    """Like `of_reference`, when the reference is all the other rows of the group.
 
-    A function of sums is found from the other levels' sums, and reads no row again.
+    A function of sums is computed from the other levels' sums, without reading the rows again.
     """
     return _from_sums(term) if _is_of_sums(term) else of_reference(term)
 
 
 def _is_of_sums(term: Term) -> bool:
+    """Whether the term depends on the rows only through additive sums."""
+
     def is_allowed(part: Term) -> bool:
         if part.op in ("per_class", "per_group"):
             is_per_row = part.value.binarization not in (Binarization.UNITS, Binarization.BALANCED)
@@ -68,7 +70,7 @@ def _is_of_sums(term: Term) -> bool:
 
 
 def _is_additive(term: Term) -> bool:
-    """Whether the term on two sets of rows together is the sum of it on each."""
+    """Whether the term on a union of disjoint rows is the sum of the term on each part."""
     is_over_classes = term.op == "sum" and term.args[0].rows is Rows.CLASSES
     if is_over_classes or term.op in ("add", "per_class", "per_group"):
         return all(map(_is_additive, term.args))
@@ -81,7 +83,7 @@ def _is_additive(term: Term) -> bool:
 def _from_sums(term: Term) -> Term:
     @functools.cache
     def lifted(part: Term, within: Term | None) -> Term:
-        """`within` is the `per_class` or `per_group` that the part stands in."""
+        """`within` is the `per_class` or `per_group` term that encloses the part."""
         if part.op in ("per_class", "per_group"):
             return lifted(part.args[0], part)
         if part.op == "constant":
@@ -89,13 +91,13 @@ def _from_sums(term: Term) -> Term:
         if part.args and part.op not in (*AGGREGATES, "at_score_precision"):
             return apply(part.op, *(lifted(arg, within) for arg in part.args), value=part.value)
         scoped = part if within is None else Term(within.op, (part,), within.rows, within.value)
-        # What is no sum, such as the group's threshold, is the same for every level.
+        # Anything but a sum, such as the group's threshold, is the same for every level.
         return _of_others(of_level(scoped)) if part.op == "sum" else of_level(scoped)
 
     return lifted(term, None)
 
 
 def _of_others(total: Term) -> Term:
-    """The sum over the other levels. Taking away a level that is most of it would lose digits."""
+    """The sum over the other levels. Subtracting a dominant level would lose precision."""
     is_dominant = total.abs() > 0.75 * total.abs().sum()
     return where(is_dominant, total.filter(~is_dominant).sum(), total.sum() - total)

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from frame_eval.formula.term import Operand, Term, apply, as_term, rewrite
 
-# Beyond this the exponential leaves Float64, which PostgreSQL takes for an error.
+# Beyond this, exp nears the limits of Float64, and PostgreSQL raises an error past them.
 LARGEST_EXPONENT = 700
 
 
@@ -44,11 +44,11 @@ class Scoring:
         return self._branch(Scale.LOWER_IS_POSITIVE, then, otherwise)
 
     def probability(self, score: Term) -> Term:
-        """The probability that a case's score, or a threshold of the sweep, stands for."""
+        """Convert a case's score, or a threshold of the sweep, to a probability."""
         return self.if_logits(sigmoid(score), score)
 
     def own(self, score: Term) -> Term:
-        """From a case's score or a threshold of the sweep to the user's units, or back."""
+        """Convert a score or a threshold between ranking order and the user's units."""
         return self.if_lower(-score, score)
 
     def _branch(self, scale: Scale, then: Operand, otherwise: Operand) -> Term:
@@ -66,12 +66,12 @@ def sigmoid(logit: Term) -> Term:
 
 
 def mirrored(falling: Sequence[float]) -> list[float]:
-    """Thresholds in the units of `lower_is_positive`, as its cases are ranked. They still fall."""
+    """Negate descending thresholds for `lower_is_positive`, and keep them descending."""
     return [0 - threshold for threshold in reversed(falling)]
 
 
 def for_model(term: Term, model: int, *, is_baseline: bool = False) -> Term:
-    """The term with this model's branches taken. A bootstrap takes its own when it runs."""
+    """Resolve the `by_model` branches for one model. A bootstrap resolves its own as it runs."""
 
     def change(part: Term) -> Term:
         if part.op != "by_model" or part.value.of_baseline != is_baseline:

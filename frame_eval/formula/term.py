@@ -1,7 +1,7 @@
-"""Terms: arithmetic and aggregations over named tables, free of any engine.
+"""Terms: engine-independent expression trees of arithmetic and aggregations.
 
-Every engine keeps three rules. What is undefined (x / 0, the root of a negative) is null.
-Aggregates skip nulls, and the sum of nothing is 0. A comparison with a null is false.
+Every engine follows three rules. An undefined result (x / 0, the root of a negative) is null.
+Aggregates skip nulls, and an empty sum is 0. A comparison with a null is false.
 """
 
 from __future__ import annotations
@@ -25,7 +25,7 @@ from frame_eval.formula.operations import (
 
 
 class Rows(Enum):
-    """The tables that a term can have a value in each row of."""
+    """The tables over whose rows a term can vary."""
 
     INPUT = "input"
     CASES = "cases"
@@ -36,7 +36,7 @@ class Rows(Enum):
     LEVELS = "levels"
     PAIRS = "pairs"
 
-    __hash__ = object.__hash__  # an Enum's own is written in Python, and slow
+    __hash__ = object.__hash__  # Enum.__hash__ is written in Python, and is slow
 
 
 Operand: TypeAlias = "Term | float"
@@ -60,7 +60,7 @@ class Term:
     def __new__(
         cls, op: str, args: tuple[Term, ...], rows: Rows | Term | None, value: Any = None
     ) -> Term:
-        # By how it is written, since 1 == 1.0 == True and NaN != NaN.
+        # Numbers are keyed by their repr, since 1 == 1.0 == True and NaN != NaN.
         identity = repr(value) if isinstance(value, (float, int, tuple)) else value
         key = (op, *map(id, args), id(rows), identity)
         if (term := _interned.get(key)) is not None:
@@ -225,12 +225,12 @@ def where(condition: Term, then: Operand, otherwise: Operand) -> Term:
 
 
 def stop_gradient(term: Term) -> Term:
-    """The same value, with no slope."""
+    """The same value, treated as a constant by `gradient`."""
     return greatest(term)
 
 
 def greatest(*values: Operand) -> Term:
-    """The greatest of those that are not null."""
+    """The row-wise maximum, skipping nulls."""
     return apply("greatest", *values)
 
 
@@ -239,7 +239,7 @@ def least(*values: Operand) -> Term:
 
 
 def any_of(conditions: Iterable[Term]) -> Term:
-    """Joined as a shallow tree, since there may be one for each of a thousand classes."""
+    """Join conditions with OR, as a balanced tree, since there may be one per class."""
     items = list(conditions)
     half = len(items) // 2
     return any_of(items[:half]) | any_of(items[half:]) if half else items[0]
@@ -275,12 +275,12 @@ def at_own_score(term: Term) -> Term:
 
 
 def at_score_precision(term: Operand) -> Term:
-    """Rounded to the float type that the scores came in, so that a Float32 0.7 meets 0.7."""
+    """Round to the scores' float type, so that a Float32 score of 0.7 meets a threshold of 0.7."""
     return apply("at_score_precision", term)
 
 
 def walk(terms: Iterable[Term], stop_at: Container[str] = ()) -> list[Term]:
-    """These terms and their parts, once each, parts first. It does not enter the ops `stop_at`."""
+    """List the distinct subterms, operands first, without entering the operations in `stop_at`."""
     seen: dict[Term, None] = {}
 
     def visit(term: Term) -> None:
@@ -295,12 +295,12 @@ def walk(terms: Iterable[Term], stop_at: Container[str] = ()) -> list[Term]:
 
 
 def outer_aggregates(terms: Iterable[Term]) -> list[Term]:
-    """The aggregates in these terms that lie within no other."""
+    """The aggregates in these terms that are not nested in another."""
     return [term for term in walk(terms, AGGREGATES | CROSSINGS) if term.op in AGGREGATES]
 
 
 def rewrite(term: Term, change: Callable[[Term], Term], stop_at: Container[str] = ()) -> Term:
-    """The term built again from its parts up, with `change` applied to each."""
+    """Rebuild the term bottom-up, applying `change` to each subterm."""
     new: dict[object, Term] = {}
     for part in walk([term], stop_at):
         args = part.args if part.op in stop_at else tuple(new[arg] for arg in part.args)
@@ -326,14 +326,14 @@ def vanishes_without(term: Term, factor: Term) -> bool:
     return vanishes_without(term.args[0], factor) if term.op == "div" else term is factor
 
 
-# Python's operators, each with how tightly it binds.
+# Python's operators, each with its precedence.
 _OPERATORS = {"lt": ("<", 0), "le": ("<=", 0), "eq": ("==", 0), "ne": ("!=", 0)}
 _OPERATORS |= {"or": ("|", 1), "and": ("&", 2)}
 _OPERATORS |= {"add": ("+", 3), "sub": ("-", 3), "mul": ("*", 4), "div": ("/", 4), "pow": ("**", 6)}
 
 
 def _format(term: Term) -> tuple[str, int]:
-    """The term as Python, and how tightly that text binds."""
+    """Format the term as Python, and return the text with its operator precedence."""
 
     def operand(arg: Term, minimum: int) -> str:
         text, precedence = _format(arg)

@@ -1,4 +1,4 @@
-"""From a metric of binary problems to a value per class, or one for all classes."""
+"""Averaging: turn a binary metric into a value per class, or into one value for all classes."""
 
 from collections.abc import Callable
 from dataclasses import replace
@@ -14,13 +14,13 @@ def is_cell(metric: Metric) -> bool:
 
 
 def is_whole(metric: Metric, classes: Classes, average: str | None) -> bool:
-    """Whether the metric judges a problem as a whole, not class by class."""
+    """Whether the metric is computed on the whole problem, instead of class by class."""
     has_form = metric.takes_classes or (metric.whole is not None and classes.single_label)
     return has_form and average is not None
 
 
 def averaged(metric: Metric, classes: Classes, average: str | None) -> Term:
-    """The metric under an average. With None, and for a binary frame, a value per class."""
+    """The metric's term under an average. With None, as for binary data, it is per class."""
     if average is None:
         return _per_class(metric, classes)
     if is_whole(metric, classes, average):
@@ -77,7 +77,7 @@ def of_negatives(metric: Metric) -> Metric:
 
 
 def of_both(metric: Metric, average: str) -> Metric:
-    """The count metric's average over the two classes, by the rules of `averaged`."""
+    """The count metric averaged over the two classes, by the rules of `averaged`."""
 
     def pooled(c: Cells) -> Term:
         return metric.on(c.with_four(a + b for a, b in zip(c.four, _swapped(c).four, strict=True)))

@@ -1,4 +1,4 @@
-"""Metrics of the four cells."""
+"""Metrics of the four cells of a confusion matrix."""
 
 import math
 from dataclasses import replace
@@ -126,7 +126,7 @@ def specificity(c: Cells) -> Term:
 
     Formula: TN / (FP + TN)
     Undefined: No negatives.
-    Use: Beside recall, for a binarization that prevalence does not move.
+    Use: Beside recall, for a view that prevalence does not move.
     """
     return c.tn / c.negatives
 
@@ -238,7 +238,7 @@ def _scaled(c: Cells) -> Cells:
 
 
 def _invalid(c: Cells) -> Term:
-    """The examples that are predicted as no class: misses that are nobody's false alarm."""
+    """The examples predicted as no class: false negatives with no matching false positive."""
     return c.fn.sum() - c.fp.sum()
 
 

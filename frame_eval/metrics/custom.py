@@ -1,4 +1,4 @@
-"""Users' own metrics."""
+"""Custom metrics, which users define with a formula."""
 
 import math
 from collections.abc import Callable

@@ -1,4 +1,4 @@
-"""Metrics that read scores as probabilities."""
+"""Metrics that read scores as probabilities: scoring rules and measures of calibration."""
 
 import math
 from collections.abc import Callable, Iterable
@@ -86,7 +86,7 @@ def ece(p: Binary, bins: int | Iterable[float] = 10, strategy: str = "uniform") 
 
 
 def noise_if_calibrated(p: Binary, binning: Binning) -> Term:
-    """The variance of each bin's positives less its summed scores, were the scores calibrated."""
+    """The variance of each bin's observed minus expected positives, under calibration."""
     if not p.is_sampled and p.prevalence is None:
         return p.bin_total(binning, lambda _, score: score * (1 - score))
     up, down = p.row_weights()
@@ -165,10 +165,10 @@ def oe_ratio(p: Binary) -> Term:
 
 
 def _residuals(p: Binary, method: str) -> tuple[Term, Term]:
-    """Each case's residual and variance under a fit.
+    """Each case's residual and variance under a logistic fit.
 
-    The metrics add one more of Newton's steps, made of these. It is zero, but it is a function of
-    sums, so it can be differentiated. That gives the sandwich variance.
+    The metrics use these to add one more Newton step. The step is zero at the optimum, but it is a
+    differentiable function of sums, which gives the sandwich variance.
     """
     intercept, slope = coefficients(p, method)
     fitted = intercept + slope * regressor(SCORE, p.sweep())

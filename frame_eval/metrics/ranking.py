@@ -1,4 +1,7 @@
-"""Metrics of the sweep. A sum with `pos` as a factor is fastest: it skips most scores."""
+"""Ranking and retrieval metrics, computed from the sweep.
+
+A sum with `pos` as a factor is fastest, because it skips the scores that have no positive.
+"""
 
 import math
 
@@ -73,7 +76,7 @@ def eer(s: Sweep) -> Term:
     s = s.ranked
     rise, run = s.pos / s.positives, s.neg / s.negatives
     crossing = (fpr.on(s) * rise + fnr.on(s) * run) / (rise + run)
-    # Segments past the crossing are held at their own start, so the least is the true one.
+    # Segments past the crossing are clipped to their start, so the minimum is the crossing.
     return crossing.clip(fpr.on(s) - run).filter(fpr.on(s) >= fnr.on(s)).min()
 
 
@@ -143,7 +146,7 @@ def partial_auc(s: Sweep, max_fpr: float, standardize: bool = False) -> Term:
 
 
 def at_least(value: Term, floor: float) -> Term:
-    """A bound that is met exactly stays met when the weights round."""
+    """Test a lower bound, with a tolerance for rounding in weights."""
     return value >= floor - abs(floor) * 1e-13
 
 
@@ -231,7 +234,7 @@ def precision_at_k(s: Sweep, k: int) -> Term:
 
 def _hits_in_top(s: Sweep, k: int) -> Term:
     """The positives among the k highest scores, a tie at the cut shared pro rata."""
-    # The weight above the cut is read at a higher score. A difference would lose light rows.
+    # The weight above the cut is read at a higher score. Subtraction would lose small weights.
     is_above = s.flagged < k
     hits, taken = (cell.filter(is_above).max().fill_null(0) for cell in (s.tp, s.flagged))
     is_cut = s.threshold == s.threshold.filter(~is_above).max()
@@ -255,7 +258,7 @@ def _ahead(s: Sweep) -> Term:
 
 
 def _share_in_top(s: Sweep, k: int) -> Term:
-    """How much of the tie at each score lies among the k highest."""
+    """The fraction of the tie at each score that lies among the k highest."""
     return ((whole_number("k", k, 1) - _ahead(s)) / _tied(s)).clip(0, 1)
 
 
@@ -283,7 +286,7 @@ def ap_at_k(s: Sweep, k: int) -> Term:
     return (s.pos * (share * precision)).sum() / s.pos.sum()
 
 
-# The value rests on one row, which a third of the resamples lack.
+# The value depends on one row, which a third of the bootstrap resamples lack.
 @metric("ranking", aliases=("mrr",), needs_whole_rows=True, biased=True)
 def reciprocal_rank(s: Sweep) -> Term:
     """One over the rank of the first positive, with tied negatives ahead of it.

@@ -1,4 +1,4 @@
-"""What a metric is, and the list of the built-in ones."""
+"""The `Metric` type, and the registry of built-in metrics."""
 
 from __future__ import annotations
 
@@ -32,17 +32,17 @@ class Metric:
     upper: float = 1.0
     higher_is_better: bool | None = True
     aliases: tuple[str, ...] = ()
-    # The formula for a single-label problem as a whole, where that is no average of classes.
+    # The formula for a single-label problem as a whole, if it is not an average over classes.
     whole: Callable[..., Term] | None = None
     # What a class counts as in an average when its own value is undefined; None skips it.
     if_undefined: float | None = None
-    # For a proportion, successes / trials: the trials, from the formula's own argument.
+    # For a proportion, its denominator, as a function of the formula's argument.
     trials: Callable[[Any], Term] | None = None
-    # How much the value moves for a little more weight of positives, and of negatives, at a score.
+    # The derivatives of the value in the weight of positives, and of negatives, at each score.
     gradient: Callable[[Sweep], tuple[Term, Term]] | None = None
-    # The interval that is made for this metric, by its name in `uncertainty.methods.Method`.
+    # The metric's dedicated interval method, as a value of `uncertainty.methods.Method`.
     interval: str | None = None
-    # The metric that this one restates on its own range, and whose interval it takes.
+    # The metric that this one rescales linearly, and whose interval it reuses.
     rescales: Metric | None = None
     # The metric whose macro average this one is, for a single-label problem as a whole.
     macro_of: Metric | None = None
@@ -50,7 +50,7 @@ class Metric:
     biased: bool = False
     # Whether it reads a row's rank or counts trials, which only whole numbers of rows allow.
     needs_whole_rows: bool = False
-    # Whether it is a p-value, for independent rows. Those of several classes have no average.
+    # Whether it is a p-value. It then assumes independent rows, and cannot be averaged.
     is_a_test: bool = False
     arguments: Mapping[str, Any] = field(default_factory=dict)
 
@@ -109,7 +109,7 @@ class Metric:
 
     @property
     def reads_decisions(self) -> bool:
-        """Whether predicted labels are all that it needs of a model."""
+        """Whether the metric needs only predicted labels, and no scores."""
         return self.family in ("count", "ordinal", "multilabel")
 
     @property
@@ -117,10 +117,11 @@ class Metric:
         return THRESHOLD in set(walk([self.on(Binary().sweep())]))
 
     def on(self, inputs: object) -> Term:
-        """The formula, on the kind of input that its family takes."""
+        """Apply the formula to its family's input, such as `Cells` or a `Sweep`."""
         return self.formula(inputs, **self.arguments)
 
     def of(self, problem: Binary) -> Term:
+        """The metric's term for a binary problem."""
         if self.needs_whole_rows and (problem.is_sampled or problem.prevalence is not None):
             what = "needs a number of trials" if self.is_a_test else "reads each row's rank"
             raise EvalError(
@@ -137,7 +138,7 @@ class Metric:
         return self.on(Classes(problem, single_label) if self.takes_classes else problem)
 
     def in_range(self, term: Term) -> Term:
-        """Rounding must not carry a value past its bounds."""
+        """Clip a value to the metric's range, which rounding could otherwise exceed."""
         return term.clip(self.lower, self.upper)
 
 
@@ -167,7 +168,7 @@ def by_name() -> dict[str, Metric]:
 
 
 def resolve(requested: object) -> tuple[str, Metric]:
-    """A metric that is ready to use, and the name of its column."""
+    """Look up a metric and bind its default arguments. Return its column name and the metric."""
     match = (
         (REGISTRY.get(requested) or by_name().get(requested))
         if isinstance(requested, str)

@@ -1,1 +1,1 @@
-"""What each method asks for: its columns as terms, the shape of its rows, and its needs."""
+"""Query builders: each method's output terms, result shape and input requirements."""

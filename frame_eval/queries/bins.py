@@ -21,13 +21,15 @@ from frame_eval.uncertainty.options import Uncertainty
 
 
 class Binned:
+    """The per-bin terms that `calibration` and `gains` share."""
+
     def __init__(self, request: Request, binning: Binning, top_label: bool = False) -> None:
         self._request, self._top_label = request, top_label
         binary, s = request.binary, request.binary.sweep()
         self.index = index = binning.index(s)
         has_weight, is_weighted = POS + NEG > 0, binary.is_sampled
         if binning.strategy == "quantile" and is_weighted:
-            # Cases of no weight above all the others count in the highest bin that has some.
+            # Zero-weight cases above all the others go to the highest bin that has weight.
             self.index = index = index.clip(0, index.filter(has_weight).max().fill_null(0))
         self.sums = binary.bins(binning, index)
         self.position = aggregate("max", index, index)
@@ -67,7 +69,7 @@ class Binned:
         *,
         falling: bool = False,
     ) -> Query:
-        """These columns for each listed bin. With `ci`, the interval of `observed` follows them."""
+        """Build the query. With `ci`, the interval of `observed` follows the other columns."""
         request, resampled = self._request, None
         if ci is not None:
             if bin_method(request, ci) is Method.NONE:
@@ -127,7 +129,7 @@ def calibration(
 
 def gains(request: Request, binning: Binning, ci: Uncertainty | None) -> Query:
     b = Binned(request, binning)
-    # Given edges number their bands, so that a number means the same band in every group.
+    # With explicit edges, a band has the same number in every group.
     band = binning.count - b.position if binning.edges else cum_sum(b.is_listed)
     weight, pos = cum_sum(b.sums.weight), cum_sum(b.sums.pos)
     base_rate = pos.max() / weight.max()
@@ -154,5 +156,5 @@ def gains(request: Request, binning: Binning, ci: Uncertainty | None) -> Query:
 
 
 def _share(cumulative: Term) -> Term:
-    """A running total's share of its own end, which is then exactly 1."""
+    """A cumulative sum as a fraction of its final value, so that it ends at exactly 1."""
     return cumulative / cumulative.max()

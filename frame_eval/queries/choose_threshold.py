@@ -48,7 +48,7 @@ def choose_threshold(
     z = None if confidence is None else _quantile(confidence, [m for m, _ in (*lower, *upper)])
 
     def utility(cells_of: CellsOf) -> Term:
-        """The objective, higher being better, and null where a bound is broken."""
+        """The objective, signed so that higher is better. It is null where a bound fails."""
         cells = cells_of(request.binary)
 
         def ends(metric: Metric) -> Interval:

@@ -109,7 +109,7 @@ def _descending(thresholds: Iterable[float] | float) -> Sequence[float]:
 
 
 def _row_filter(request: Request, max_points: int | None) -> Term | None:
-    """The rows of a curve that ends at the last retrieved score."""
+    """Which rows of the sweep to keep. The curve ends at the last retrieved score."""
     s = Binary(has_unretrieved=request.has_unretrieved).sweep()
     thinned = _thinned(s, max_points)
     if not request.has_unretrieved:
@@ -118,7 +118,7 @@ def _row_filter(request: Request, max_points: int | None) -> Term | None:
 
 
 def _thinned(s: Sweep, max_points: int | None, *, has_origin: bool = False) -> Term | None:
-    """Both ends, and points at even steps along the ROC, so that steep stretches keep theirs."""
+    """Keep both ends, and points evenly spaced along the ROC, so steep parts keep their detail."""
     if max_points is None:
         return None
     steps = whole_number("max_points", max_points, 2) - 1

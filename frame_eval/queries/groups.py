@@ -1,4 +1,4 @@
-"""`compare_groups` and `gaps`: the levels of `across`, set against each other."""
+"""`compare_groups` and `gaps`: comparisons between the levels of `across`."""
 
 from collections.abc import Mapping, Sequence
 
@@ -81,7 +81,7 @@ def _row(metric: Metric, term: Term, request: Request, options: Uncertainty) -> 
     least, greatest = first(value).min(), first(value).max()
     return [
         first(count).max().fill_null(0),
-        # Among equals these take the first name and the last, so they never name one level twice.
+        # Ties go to the first name and to the last, so one level is never named twice.
         first(LEVEL_NAME.filter(value == value.min())).min(),
         first(LEVEL_NAME.filter(value == value.max())).max(),
         greatest - least,

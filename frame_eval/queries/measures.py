@@ -1,4 +1,4 @@
-"""The metrics of a call: which they are, whether they fit its layout, and their terms."""
+"""Choose a call's metrics, check that they suit its layout, and build their terms."""
 
 from collections.abc import Iterable, Mapping
 from typing import Any
@@ -42,6 +42,7 @@ WITHOUT_LABELS = ("alert_rate", "mean_score")
 def choose(
     requested: MetricsLike | None, predicted: bool, labelled: bool = True, missing: object = None
 ) -> dict[str, Metric]:
+    """Resolve the requested metrics, or else pick the defaults for this kind of input."""
     if requested is not None:
         return resolve_all(requested)
     if not labelled:
@@ -56,6 +57,7 @@ def choose(
 def of_call(
     requested: MetricsLike | None, label: Any, options: Mapping[str, Any]
 ) -> dict[str, Metric]:
+    """Like `choose`, from the options of a method call."""
     if requested is None and options.get("correct") is not None:
         return resolve_all("accuracy")
     counts_only = options.get("prediction") is not None or options.get("average") == "samples"
@@ -63,7 +65,7 @@ def of_call(
 
 
 def require_labels(request: Request, metrics: Iterable[Metric]) -> None:
-    """Refuses a metric that reads the labels, if there are none."""
+    """Refuse a metric that needs labels, if there are none."""
     for metric in () if request.layout.labels else metrics:
         if not request.layout.is_graded:
             require_no_label(metric)
@@ -96,12 +98,14 @@ def require_counts(argument: str, metrics: Mapping[str, Metric]) -> None:
 
 
 def require_scale(request: Request, metric: Metric) -> None:
-    """Net benefit reads its threshold as a probability."""
+    """Refuse net benefit unless its threshold can be read as a probability."""
     if metric.formula is net_benefit.formula:
         require_met([probabilities_for(metric.name)], request.layout.scoring)
 
 
 class Measures:
+    """A call's validated metrics, with the term of each."""
+
     def __init__(self, request: Request, metrics: Mapping[str, Metric]) -> None:
         self.request, self.metrics = request, metrics
         require_labels(request, metrics.values())
@@ -127,7 +131,7 @@ class Measures:
 
     @property
     def every_class(self) -> bool:
-        """Whether a class matters in a group that lacks it: as a row, or by its true negatives."""
+        """Whether a class counts in a group that lacks it, as a row or by its true negatives."""
         request = self.request
         pools = any(
             (request.average == "micro" or is_cell(m))
@@ -138,7 +142,7 @@ class Measures:
         return request.average is None or has_grades or (request.classes.single_label and pools)
 
     def row_counts(self) -> list[Output]:
-        """`n`, and `n_dropped`, `n_invalid` or `n_unretrieved` where rows may be so."""
+        """The column `n`, then `n_dropped`, `n_invalid` and `n_unretrieved` where they apply."""
         request = self.request
         counts = [Output("n", pl.Int64, request.row_count())]
         if request.masks_missing:

@@ -1,4 +1,4 @@
-"""A query: the declaration of a result, which any engine can answer."""
+"""`Query`: an engine-independent description of a result."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -39,9 +39,9 @@ class Query:
     # Whether each class has rows of its own; and whether it has them in a group that lacks it.
     by_class: bool = True
     every_class: bool = True
-    # The model that each other one is paired with, on the rows that both have. It gets no rows.
+    # The model that the others are paired with, on shared rows. It has no rows in the result.
     baseline: int | None = None
-    # How the column `p_adjusted` is made from `p_value`, over the whole result.
+    # The multiple-testing correction that gives `p_adjusted`, over the whole result.
     adjust: str | None = None
 
     def __post_init__(self) -> None:
@@ -106,7 +106,7 @@ class Query:
 
     @cached_property
     def every_term(self) -> list[Term]:
-        """All that an engine must compute: the columns' terms, and the shape's own."""
+        """Every term that an engine must compute, for the columns and for the shape."""
         values: list[Any] = []
         for _, _, value in self.outputs:
             values += value if isinstance(value, Sequence) else [value]
@@ -125,7 +125,7 @@ class Query:
 
 
 def _for_baseline(baseline: int, output: Output) -> Output:
-    """The column, with what depends on the baseline's scale settled."""
+    """Resolve the column's branches that depend on the scale of the baseline's scores."""
 
     def resolved(value: Any) -> Any:
         if isinstance(value, Term):
@@ -156,17 +156,19 @@ def cell_dtype(request: Request) -> type[pl.DataType]:
 
 
 def ends_of(name: str, ends: Sequence[Term | Sequence[Term] | None]) -> list[Output]:
-    """The columns of a value's interval."""
+    """The two columns of a value's confidence interval."""
     return [Output(f"{name}_low", pl.Float64, ends[0]), Output(f"{name}_high", pl.Float64, ends[1])]
 
 
 def positives(request: Request, rows: Term) -> list[Output]:
-    """`n_pos`, where there are labels. Soft ones make it a sum of shares."""
+    """The column `n_pos`, if there are labels. With soft labels it is fractional."""
     dtype = pl.Float64 if request.layout.is_soft else pl.Int64
     return [Output("n_pos", dtype, rows)] if request.layout.labels else []
 
 
 class LocalNeed(NamedTuple):
+    """A feature that only the local engine has, and the workaround to suggest on SQL engines."""
+
     what: str
     way_out: str = "Collect the columns that it needs, or a sample, into Polars or pandas."
 

@@ -1,4 +1,4 @@
-"""What a row of a result stands for. Each engine implements each shape once."""
+"""Result shapes: what one row of a result stands for. Each engine implements each shape."""
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
@@ -20,7 +20,7 @@ class PerGroup:
 
 @dataclass(frozen=True, eq=False)
 class PerClassAndAverage:
-    """Of each column's `rows` values, the first is for each class, and the rest for its group."""
+    """Each column has `rows` values: the first is per class, and the rest are group averages."""
 
     rows: int
     # In a binary problem the first two are for these labels, as in `PerCell`. They are its
@@ -30,19 +30,19 @@ class PerClassAndAverage:
 
 @dataclass(frozen=True, eq=False)
 class PerLevel:
-    """As `PerGroup`, for each level of `across` that is no reference. The terms are of levels."""
+    """Like `PerGroup`, for each level of `across` but the reference. Terms are per level."""
 
     rows: int = 1
 
 
 @dataclass(frozen=True, eq=False)
 class OverPairs:
-    """As `PerGroup`, where the terms aggregate over the ordered pairs of a group's levels."""
+    """Like `PerGroup`, with terms that aggregate over the ordered pairs of a group's levels."""
 
     rows: int = 1
 
 
-# Where sums cannot give a level's rest, its rows are read again. Past both limits that is refused.
+# Unless sums give a level's complement, its rows are read again. Past both limits that is refused.
 FEW_LEVELS, MAX_REST_ROWS = 20, 100_000_000
 TOO_MANY_RESTS = (
     f"Comparing each level with the rest would read over {MAX_REST_ROWS:,} rows, and each row over"
@@ -58,7 +58,7 @@ TOO_MANY_PAIRS = (
 
 @dataclass(frozen=True, eq=False)
 class PerThreshold:
-    """A row for each distinct score, or each given threshold, falling. Terms are of the sweep."""
+    """A row for each distinct score or given threshold, descending. Terms are of the sweep."""
 
     keep: Term | None = None
     thresholds: Sequence[float] | None = None
@@ -83,25 +83,25 @@ class PerBin:
 class PerCell:
     """A row for each actual and predicted class: `actual`, `predicted`, `count` and `share`."""
 
-    # For two classes: tn, fp, fn and tp. None for the square of a single-label problem.
+    # For two classes: tn, fp, fn and tp. None for the matrix of a single-label problem.
     cells: Sequence[Term] | None
     # For two classes: the negative label, where the rows do not show it, and the positive one.
     labels: tuple[Any, Any]
-    # The columns that the cells have in common whose shares sum to 1.
+    # Shares sum to 1 among the cells that agree on these columns.
     share_within: Sequence[str]
 
 
 @dataclass(frozen=True, eq=False)
 class Procedure:
-    """Rows that are no formula, found by Python from the local engine's data."""
+    """Rows that Python code computes from the local engine's data, instead of a formula."""
 
-    # What the user called, for an engine that must refuse it.
+    # The method's name, for the message of an engine that cannot run it.
     name: str
     # From one model's `Problems` in one grouping set, the `Data` and the `Bootstrap`: a `Table`.
     find: Callable[..., Any]
     # A last step over the whole result, as a dict of Series.
     finish: Callable[[dict[str, Any]], dict[str, Any]] = dict
-    # Whether `find` reads `fe.counts` as weights. Otherwise it is given the rows written out.
+    # Whether `find` reads `fe.counts` as weights. Otherwise it gets each row repeated.
     reads_counts: bool = False
     # Whether `find` can do without the scores of unretrieved rows.
     takes_unretrieved: bool = False
@@ -109,7 +109,7 @@ class Procedure:
 
 @dataclass(frozen=True, eq=False)
 class PerRow:
-    """The user's own frame, with the query's columns added. Only the local hosts can make it."""
+    """The user's frame with the query's columns added. Only pandas and Polars support it."""
 
     name: str
     # From the `Input` of the request's columns: a Series for each of the query's.

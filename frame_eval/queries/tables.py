@@ -93,7 +93,7 @@ def confusion(request: Request, normalize: str | None, average: str | None) -> Q
 
 
 def two_labels(request: Request) -> tuple[Any, tuple[Any, Any]]:
-    """Their dtype; the negative label, as far as that and custom tell it; and the positive one."""
+    """The labels' dtype, and the negative and positive label. The negative is None if unknown."""
     layout = request.layout
     if layout.kind is not Kind.BINARY or not layout.two_valued():
         return pl.Boolean(), (0, 1)

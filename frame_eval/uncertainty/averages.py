@@ -11,11 +11,13 @@ from frame_eval.uncertainty.estimates import Estimate, Interval, outer_wilson, s
 from frame_eval.uncertainty.influence import Influence
 from frame_eval.uncertainty.ranking import lowered_ap
 
-# Below this harmonic mean of the classes' positives, an average is too biased for any interval.
+# Below this harmonic mean of the classes' positives, an average is too biased for an interval.
 LEAST_POSITIVES = 8
 
 
 class AverageInterval(Estimate):
+    """Wilson's interval at the effective sample size that the sandwich variance implies."""
+
     def ends(self) -> Interval:
         sandwich = self.sandwich()
         variance = sandwich.variance + zero_like(self.variance_floor())
@@ -27,7 +29,7 @@ class AverageInterval(Estimate):
         per_trial = share * (1 - share) + 0.5 * (self._shares * per_row).sum()
         trials = per_trial / (variance / self.span**2 + added)
         lowered = lowered_ap(self.metric, self.request) if self.metric.interval == "ap" else share
-        # A rare class pulls down what divides by its predictions, as precision and F1 do.
+        # Rare classes bias metrics that divide by predictions, such as precision and F1, down.
         by_predictions = self.metric.trials is None or self.metric.if_undefined is not None
         is_low = self.metric.family == "count" and by_predictions
         raised = (share + 0.25 * per_row.sum()).clip(0, 1) if is_low else share
@@ -38,7 +40,7 @@ class AverageInterval(Estimate):
         return [self.influence((stop_gradient(self._shares / total) * total).sum())]
 
     def variance_floor(self) -> Term:
-        """Null where the classes are too rare."""
+        """The floor is null if the classes are too rare, which makes the interval null."""
         rows = self.request.classes.total_of_positives(self.binary.rows)
         rows = rows.filter(is_not_null(self._shares))
         are_common = is_not_null(rows).sum() / (1 / rows).sum() >= LEAST_POSITIVES - 1e-9
@@ -55,7 +57,7 @@ class AverageInterval(Estimate):
         return self._shares / greatest(self.size(self._base), 1)
 
     def _base(self, binary: Binary) -> Term:
-        """Each class's trials, or else its positives."""
+        """Each class's denominator: its trials for a proportion, and otherwise its positives."""
         classes = replace(self.request.classes, binary=binary)
         trials = self.metric.trials
         return classes.support() if trials is None else trials(classes.cells())

@@ -1,4 +1,4 @@
-"""A level's difference from its reference, and its ratio to it: their intervals and the test."""
+"""Intervals and tests between the levels of `across`: differences, ratios and the largest gap."""
 
 import functools
 import math
@@ -32,7 +32,7 @@ from frame_eval.uncertainty.mover import Side
 from frame_eval.uncertainty.options import Uncertainty
 from frame_eval.uncertainty.over_units import OverUnits, t_ends, t_test
 
-# These have no influence for each cluster.
+# These methods have no influence function, so they give no correlation.
 _WITHOUT_INFLUENCE = (Method.NONE, Method.BOOTSTRAP, Method.KS, Method.EER, Method.ECE)
 
 
@@ -55,7 +55,7 @@ def on_reference(request: Request) -> Callable[[Term], Term]:
 
 
 def side_of(metric: Metric, value: Term, request: Request, options: Uncertainty) -> Side:
-    """A metric's value and interval, as terms over classes. With no row it has no value."""
+    """A metric's value and interval, as terms over classes. The value is null without rows."""
     return Side(value.filter(request.row_count() > 0), *interval(metric, request, options))
 
 
@@ -106,7 +106,7 @@ def correlation(
     shared: Callable[[Term], Term],
     *sides: Callable[[Term], Term],
 ) -> Operand:
-    """How far the two `sides` err together, through the clusters that have rows in both."""
+    """The correlation between the errors of two `sides`, caused by clusters that span both."""
     options = replace(options, is_classic=False)
     if request.cluster is None or interval_method(metric, request, options) in _WITHOUT_INFLUENCE:
         return 0
@@ -119,21 +119,26 @@ def correlation(
     squares = squares.filter(squares > 1e-24 * (estimator.value * estimator.value).clip(1))
     one, other = (side(squares).sqrt() for side in sides)
     estimated = (shared(influence) / one / other).clip(-1, 1)
-    # From few clusters it is found only roughly, and too high a one narrows the interval much. So
-    # it is lowered, by a constant that was set by simulation.
+    # With few clusters the estimate is noisy, and an overestimate narrows the interval a lot. So
+    # it is shrunk, by a constant that was set by simulation.
     clusters = 1 + least(*(side(estimator.sandwich().dof) for side in sides))
     shrinkage = (6 * (1 - estimated) / clusters).clip(0, 1)
     return (estimated - shrinkage * estimated.clip(0)).fill_null(0)
 
 
-# The number of levels is found only as the query runs, and an interval's level is set before. So
-# intervals are made for two levels and for this many, and drawn through those to the number found.
+# The number of levels is known only at run time, but a confidence is fixed at compile time. So
+# intervals are built for two levels and for this many, and interpolated to the actual number.
 _ANCHOR_LEVELS = 20
 # More levels than the limit on pairs allows.
 _MAX_LEVELS = 5000
 
 
 def gap_ends(metric: Metric, value: Term, request: Request, options: Uncertainty) -> Interval:
+    """The interval of the largest gap among a group's levels, adjusted for selecting it.
+
+    Each bound is the maximum of the pairwise bounds. The lower bounds must hold simultaneously, so
+    they get a Bonferroni correction. The upper bound needs to hold only for the truly widest pair.
+    """
     near = side_of(metric, value, request, options).map(of_level)
     far, far_z = None, math.nan
     # A bootstrap has too few resamples that far out.
@@ -145,7 +150,7 @@ def gap_ends(metric: Metric, value: Term, request: Request, options: Uncertainty
     z = _bonferroni(is_not_null(near.value).sum(), options.confidence)
 
     def widened(k: int) -> Term:
-        """The end at position `k` of a side, at `z`."""
+        """The lower (k = 1) or upper (k = 2) bound of each level, at the quantile `z`."""
         distance = _distance(metric, near.value, near[k])
         slope = distance / options.z
         if far is not None:
@@ -169,7 +174,10 @@ def gap_ends(metric: Metric, value: Term, request: Request, options: Uncertainty
 
 
 def _bonferroni(count: Term, confidence: float) -> Term:
-    """The normal quantile for the pairs of `count` levels. SQL has none, so this is a fit to it."""
+    """The Bonferroni normal quantile for all pairs of `count` levels.
+
+    SQL has no normal quantile function, so this is a Chebyshev approximation.
+    """
     from scipy.special import ndtri
 
     def exact(root: Array) -> Array:
@@ -185,7 +193,7 @@ def _bonferroni(count: Term, confidence: float) -> Term:
 
 
 def _distance(metric: Metric, value: Term, end: Term) -> Term:
-    """On a scale that has no bounds. Wilson's ends lie at z / √n on it, whatever z is."""
+    """The distance to a bound on an unbounded scale, on which Wilson's bounds lie at z / √n."""
     if math.isfinite(span := metric.upper - metric.lower):
         share = (end - metric.lower) / span
         return (end - value).abs() / span / (share * (1 - share)).sqrt()

@@ -62,7 +62,7 @@ class Roles(NamedTuple):
 
 @functools.lru_cache
 def roles_of(metric: Metric) -> Roles:
-    """A table with one case in one cell has a proportion of 1, of 0, or none."""
+    """Find the roles by evaluating the metric with a single case in each cell in turn."""
     value = {}
     for name in CELL_NAMES:
         tp, fp, fn, tn = (as_term(float(name == other)) for other in CELL_NAMES)
@@ -72,12 +72,12 @@ def roles_of(metric: Metric) -> Roles:
 
 @dataclass(frozen=True, eq=False)
 class CellCounts:
-    """The cells before any `prevalence`, with what is known of their rows' weights."""
+    """The cells before any `prevalence` is applied, with their squared and typical weights."""
 
     binary: Binary
     cells: Cells
     squares: Cells
-    # What one more positive row, and one more negative row, is taken to weigh.
+    # The assumed weights of one more positive row and of one more negative row.
     weights: tuple[Term, Term]
 
     @classmethod
@@ -88,14 +88,14 @@ class CellCounts:
 
     @classmethod
     def on_curve(cls, binary: Binary, cells_of: CellsOf = Binary.sweep) -> Self:
-        """The sweep does not count a class's rows, so their effective number stands in."""
+        """The sweep does not count a class's rows, so their effective number is used instead."""
         c, s = cells_of(binary.raw), cells_of(binary.squares)
         up, down = s.positives / c.positives, s.negatives / c.negatives
         weights = (up.fill_null(down), down.fill_null(up)) if binary.is_sampled else (UNITY, UNITY)
         return cls(binary, c, s, weights)
 
     def value(self, metric: Metric, cells: Cells) -> Term:
-        """The metric of other cells than those counted."""
+        """The metric on modified cells, at the original total and the requested prevalence."""
         return metric.on(at_total(self.cells.n, metric, cells).restated(self.binary.prevalence))
 
     def is_proportion(self, metric: Metric) -> bool:
@@ -114,7 +114,7 @@ class CellCounts:
         return effective_size(total, metric.trials(self.squares))
 
     def gradient(self, metric: Metric) -> list[Term]:
-        """The metric's slope in each cell."""
+        """The metric's partial derivative in each cell."""
         *four, total, threshold = (column(k, None) for k in (*CELL_NAMES, "total", "threshold"))
         cells = at_total(total, metric, replace(self.cells.with_four(four), threshold=threshold))
         slopes = gradient(metric.on(cells.restated(self.binary.prevalence)))
@@ -132,12 +132,12 @@ class CellCounts:
         return self.weights * 2
 
     def unweighted_variance(self, metric: Metric) -> Term:
-        """The variance, were the rows independent and each class's of one weight."""
+        """The variance for independent rows whose weight is constant within each class."""
         cells = zip(self.cells.four, self.cell_weights, strict=True)
         return self.variance(metric, tuple(cell * weight for cell, weight in cells))
 
     def by_moving_cells(self, metric: Metric, quantile: Operand) -> Interval:
-        """Moves each cell to the ends of its own Poisson interval, and adds the squared changes."""
+        """Move each cell to its Poisson bounds, and add the metric's changes in quadrature."""
         four, value = self.cells.four, metric.on(self.cells.restated(self.binary.prevalence))
         square = as_term(quantile * quantile)
         falls, rises = [], []
@@ -154,16 +154,16 @@ class CellCounts:
         return value - hypotenuse(*falls), value + hypotenuse(*rises)
 
     def band(self, metric: Metric, z: Operand) -> Interval:
-        """The interval of independent rows, as at one threshold of a curve."""
+        """The interval for independent rows, such as a curve's pointwise band."""
         if self.is_proportion(metric):
             return wilson(metric.on(self.cells), self.trials(metric), z)
         return self.by_moving_cells(metric, z)
 
     def one_sided_bounds(self, metric: Metric, z: float) -> Interval:
-        """Ends that each hold with the one-sided confidence of `z`, at a chosen threshold."""
+        """Bounds that each hold with the one-sided confidence of `z`, at a selected threshold."""
         quantile = as_term(z)
         if not roles_of(metric).is_monotone:
-            # The search has many tries to get lucky. Their number was found by simulation.
+            # Correct for searching over many thresholds. The constants were set by simulation.
             c, s = self.cells, self.squares
             positives = effective_size(c.positives, s.positives)
             rarer = least(positives, effective_size(c.negatives, s.negatives))
@@ -185,8 +185,8 @@ def hypotenuse(*sides: Term) -> Term:
 
 
 def at_total(total: Term, metric: Metric, cells: Cells) -> Cells:
-    """The cells scaled to this total, since the interval of a sum is that of as many rows."""
-    if metric.upper <= 1:  # such a metric is no sum, and the scale changes nothing
+    """Scale the cells to this total, since the interval of a count assumes a fixed sample size."""
+    if metric.upper <= 1:  # such a metric is a ratio, which scaling does not change
         return cells
     return cells.with_four(cell * (total / cells.n) for cell in cells.four)
 
@@ -264,7 +264,7 @@ class WholeProblemInterval(Estimate):
 
 
 class SamplesInterval(WholeProblemInterval):
-    """The mean of each multilabel example's own value, over those that have one."""
+    """The mean of the per-example values of a multilabel problem, where they are defined."""
 
     def ends(self) -> Interval:
         if not math.isinf(self.span):

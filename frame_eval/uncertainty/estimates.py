@@ -1,4 +1,4 @@
-"""What the interval methods share: a metric's value, its units, and its spread."""
+"""The base class of the interval methods, and Wilson's interval, which most of them use."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable
@@ -25,6 +25,7 @@ Interval = tuple[Term, Term]
 
 
 def wilson(share: Term, trials: Term, quantile: Operand) -> Interval:
+    """Wilson's score interval for a proportion. `trials` may be an effective sample size."""
     shrinkage = quantile * quantile / trials
     centre, half_width = (
         share + shrinkage / 2,
@@ -46,22 +47,23 @@ def symmetric(centre: Term, half_width: Term) -> Interval:
 
 
 def trials_for(share: Term, variance: Term, rows: Term, at_most: Term, prior: float = 0.5) -> Term:
-    """The trials at which a proportion has this variance (after Korn and Graubard).
+    """The effective sample size at which a proportion has this variance (Korn and Graubard).
 
-    A lucky sample has a variance near 0. `prior` rows of doubt pull the result toward `at_most`.
+    A small sample can have a variance near 0 by chance, so a pseudo-count of `prior` shrinks the
+    result toward `at_most`.
     """
     return (share * (1 - share) + prior / rows) / (variance + prior / (rows * at_most))
 
 
 def with_width(low: Term, high: Term) -> Interval:
-    """An interval with no width beyond rounding would claim certainty, so it is null."""
+    """Make a zero-width interval null, since it would claim certainty."""
     has_width = (low < high) & ~(high - low < 1e-12 * high.abs())
     return low.filter(has_width), high.filter(has_width)
 
 
 @dataclass(eq=False)
 class Estimate(ABC):
-    """One method, applied to one metric of a request. Its constants were set by simulation."""
+    """An interval method, applied to one metric. Subclasses' constants were set by simulation."""
 
     metric: Metric
     request: Request
@@ -71,13 +73,13 @@ class Estimate(ABC):
     def ends(self) -> Interval: ...
 
     def denominators(self) -> list[Influence]:
-        """The totals that the value rests on. A unit with much of one has much say in the value."""
+        """The totals that the value divides by. A unit's share of one is its leverage."""
         total, request = self.binary.raw.total(ONE), self.request
         rows = self.of_problem(total) if request.average is None else request.over_rows(total)
         return [self.influence(rows)]
 
     def variance_floor(self) -> Term:
-        """What each model adds to a difference's variance, since a few rows can agree by luck."""
+        """What each model adds to a difference's variance, since few rows can agree by chance."""
         return as_term(0)
 
     def dof(self, sandwich: SandwichVariance) -> Term:
@@ -114,14 +116,14 @@ class Estimate(ABC):
         return t_quantile(self.options.confidence, sandwich.dof)
 
     def of_problem(self, term: Term) -> Term:
-        """A binary problem's term, as one over classes."""
+        """Lift a binary problem's term to a term over classes."""
         return over_classes(self.request, term, self.binarization)
 
     def of_both_classes(self) -> list[Influence]:
         return [self.influence(self.of_problem(total)) for total in self.binary.raw.class_totals()]
 
     def size(self, total: Callable[[Binary], Term]) -> Term:
-        """The effective number of rows in a total, which is a term over classes."""
+        """The effective sample size of a total, which is a term over classes."""
         if not self.binary.is_sampled:
             return total(self.binary.raw)
         return effective_size(total(self.binary.raw), total(self.binary.squares))

@@ -1,4 +1,4 @@
-"""How much each unit (a cluster, or else a row) moves a value, and the variance that follows."""
+"""Influence functions of sampling units (clusters, or else rows), and the sandwich variance."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -31,8 +31,8 @@ from frame_eval.formula.term import (
 from frame_eval.metrics.registry import Metric
 from frame_eval.request.request import Request
 
-# What each case adds to a value: a term of the cases, for each binarization that the value reads
-# and for whether that has a problem per class.
+# Each case's contribution to a value, as a term of the cases. The key is a binarization that the
+# value uses, and whether that has a problem per class.
 Influence = dict[tuple[Binarization, bool], Term]
 
 
@@ -42,7 +42,7 @@ def over_classes(request: Request, term: Term, binarization: Binarization) -> Te
 
 
 def influence_on(value: Term, metric: Metric, binary: Binary) -> Influence:
-    """`value` is a term over classes. Its sums over the sweep must be those of `metric`."""
+    """Each case's influence on a term over classes, whose sweep sums must be those of `metric`."""
     influence: Influence = {}
     for problem, slope in gradient(value).items():
         inner = problem.args[0]
@@ -64,20 +64,20 @@ def influence_on(value: Term, metric: Metric, binary: Binary) -> Influence:
 
 
 def gradient_of(metric: Metric, binary: Binary) -> tuple[Term, Term]:
-    """A ranking metric's slopes, in the weights as they are before any `prevalence`."""
+    """A ranking metric's derivatives in the weights, before any `prevalence` is applied."""
     assert metric.gradient is not None
     up, down = metric.gradient(binary.sweep())
     s = binary.sweep().ranked
     if binary.prevalence is None:
         return up, down
-    # More weight in a class then takes as much from the rest of that class.
+    # At a fixed prevalence, weight added to one case is taken from the rest of its class.
     up, down = up - (s.pos * up).sum() / s.positives, down - (s.neg * down).sum() / s.negatives
     return up * s.positives / (TP + FN), down * s.negatives / (FP + TN)
 
 
 @dataclass(frozen=True, eq=False)
 class Units:
-    """The units of each row of a result."""
+    """The independent sampling units behind each row of a result."""
 
     request: Request
     # The binarization that has one case for each example and class.
@@ -86,12 +86,12 @@ class Units:
 
     @property
     def are_cases(self) -> bool:
-        """Whether each unit is one case of one problem, so that nothing need be gathered."""
+        """Whether each unit is one case of one problem, so that no sum per unit is needed."""
         request = self.request
         return request.cluster is None and request.average is None and not self.is_paired
 
     def gather(self, influence: Influence) -> Term:
-        """What each unit adds. For one that stands for identical rows, what each of those adds."""
+        """Each unit's total influence. For a unit of identical rows, that of one such row."""
         parts = [
             term if self.are_cases else per_unit(term, binarization, by_class=by_class)
             for (binarization, by_class), term in influence.items()
@@ -115,7 +115,7 @@ class Units:
 
     @property
     def _copies(self) -> Term | None:
-        """How many identical rows each unit stands for. SQL merges those that are alike."""
+        """How many identical rows each unit stands for. SQL merges identical rows."""
         has_counts, (binarization, by_class) = self.request.has_counts, self._rows
         if self.request.cluster is not None or (self.are_cases and not has_counts):
             return None
@@ -137,8 +137,8 @@ class SandwichVariance:
             totals += [of_baseline(total) for total in totals if SCORE in set(walk([total]))]
         self._square = contribution * contribution
         self.uncorrected = units.sum(self._square)
-        # A unit pulls the value toward itself by its share of a base, and so shows too little of
-        # its own influence. Dividing by 1 less that share is Bell and McCaffrey's correction.
+        # A unit pulls the estimate toward itself by its leverage h, which shrinks its residual.
+        # Dividing by 1 - h is Bell and McCaffrey's correction.
         if units.request.is_plain and units.request.average is None and len(denominators) == 1:
             self._count = least(*map(units.sum, totals))  # every row has the same share
             self._leverage = 1 / self._count
@@ -150,7 +150,7 @@ class SandwichVariance:
             self._leverage = greatest(*(units.sum(share * share) for share in shares))
             correction = UNITY
         self._fourth = units.sum(self._square * self._square) * correction * correction
-        # Nothing shows the spread if one unit holds all of a base.
+        # The variance cannot be estimated if one unit holds all of a denominator.
         self.variance = (units.sum(self._square) * correction).filter(self._leverage < 1 - 1e-9)
 
     @property
@@ -160,7 +160,7 @@ class SandwichVariance:
 
     @property
     def satterthwaite_dof(self) -> Term:
-        """Satterthwaite's: fewer still, where a few units make most of the variance."""
+        """Satterthwaite's degrees of freedom, which are lower if a few units dominate."""
         square = self.variance * self.variance
         excess = self._fourth - square / self._count
         return least(self.dof, 2 * square / excess.filter(excess > 0)).clip(1)

@@ -1,4 +1,4 @@
-"""A metric's interval."""
+"""The entry points: a metric's interval, and the paired comparison of a model with a baseline."""
 
 from dataclasses import replace
 
@@ -37,7 +37,7 @@ _ESTIMATES: dict[Method, type[Estimate]] = {
 def interval(
     metric: Metric, request: Request, options: Uncertainty, *, from_sums: bool = False
 ) -> Interval:
-    """With `from_sums`, a mean's interval is made of plain sums, where it can be."""
+    """A metric's confidence interval. With `from_sums`, a mean's uses plain sums if possible."""
     value = metric.in_range(averaged(metric, request.classes, request.average))
     match interval_method(metric, request, options):
         case Method.NONE:
@@ -64,7 +64,7 @@ def interval(
 
 
 def estimate(metric: Metric, request: Request, options: Uncertainty) -> Estimate:
-    """For a metric that rescales another, it is that one's."""
+    """The metric's interval method. A metric that rescales another uses that one's."""
     method = interval_method(metric, request, options)
     if method is Method.WILSON:
         method = Method.CELLS if request.average is None else Method.WHOLE
@@ -82,6 +82,7 @@ def range_ratio(metric: Metric) -> float:
 def paired(
     metric: Metric, diff: Term, request: Request, options: Uncertainty
 ) -> tuple[Term, Term, Term]:
+    """The lower bound, upper bound and p-value of a difference on the same rows."""
     method, dof = paired_method(metric, request, options), NORMAL + zero_like(diff)
     if method is Method.NONE:
         return NULL, NULL, NULL
@@ -110,7 +111,7 @@ def paired(
 def _mcnemar(
     metric: Metric, diff: Term, request: Request, options: Uncertainty
 ) -> tuple[Term, Term, Term]:
-    """The exact test on the rows where the models differ, with Bonett and Price's interval."""
+    """McNemar's exact test on the discordant rows, with Bonett and Price's interval."""
     n = trials_of(metric, request.classes, request.average)
     # A row's influence on the difference is (its own difference - diff) / n.
     squares = estimate(metric, request, options).sandwich(is_paired=True).uncorrected
@@ -119,7 +120,7 @@ def _mcnemar(
     half_width = options.z * (discordant + 2 - lead * lead / (n + 2)).sqrt()
     low = ((lead - half_width) / (n + 2)).clip(-1, diff)
     high = ((lead + half_width) / (n + 2)).clip(diff, 1)
-    # The interval holds 0 just when the test finds no difference.
+    # The interval contains 0 exactly when the test finds no difference.
     differs = p_value < 1 - options.confidence
     low = where(differs & (lead > 0), low.clip(0), low.clip(upper_bound=0))
     return low, where(differs & (lead < 0), high.clip(upper_bound=0), high.clip(0)), p_value

@@ -1,4 +1,4 @@
-"""Which method gives a metric its interval or its test. Nothing else decides that."""
+"""The rules that choose the method of each interval and test."""
 
 from enum import Enum
 
@@ -15,7 +15,7 @@ class Method(Enum):
     BOOTSTRAP = "bootstrap"
     WILSON = "wilson"
     DELONG = "delong"
-    # These are `interval="auto"` alone. The manual's table says what each does.
+    # Only `interval="auto"` uses these. The manual's table says what each does.
     CELLS = "cells"
     AUC = "auc"
     AP = "ap"
@@ -49,10 +49,10 @@ def interval_method(metric: Metric, request: Request, options: Uncertainty) -> M
             return Method.WILSON
         if dedicated is Method.AUC and average is None and options.is_classic:
             return Method.DELONG
-    # The bootstrap of KS, a maximum, is far off. So that one is not kept as a classic.
+    # KS is a maximum, so its bootstrap is badly biased, and "classic" avoids it where possible.
     if dedicated is Method.KS or (dedicated is Method.EER and not options.is_classic):
         return dedicated if average is None and request.cluster is None else Method.BOOTSTRAP
-    # The sweep, like a pair of classes, can be differentiated only where a metric says how.
+    # Ranking and pairwise metrics are differentiable only if they declare a gradient.
     is_of_sums = metric.reads_decisions or metric.family == "probability"
     is_smooth = is_of_sums or metric.gradient or metric.trials
     if options.is_classic or not is_smooth:
@@ -67,7 +67,7 @@ def interval_method(metric: Metric, request: Request, options: Uncertainty) -> M
 
 
 def paired_method(metric: Metric, request: Request, options: Uncertainty) -> Method:
-    """For the difference of two models on the same rows."""
+    """The method for the difference of two models on the same rows."""
     method = interval_method(metric, request, options)
     if method is Method.T:
         return method
@@ -86,7 +86,7 @@ def paired_method(metric: Metric, request: Request, options: Uncertainty) -> Met
 
 
 def bin_method(request: Request, options: Uncertainty) -> Method:
-    """For the share of positives in a bin."""
+    """The method for the share of positives in a bin."""
     if request.prevalence is not None:
         return Method.NONE
     has_closed_form = request.is_plain or (request.cluster is None and not options.is_classic)

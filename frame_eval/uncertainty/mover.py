@@ -1,6 +1,6 @@
-"""One group against another, from each one's value and interval alone (Zou and Donner's MOVER).
+"""Zou and Donner's MOVER, which compares two groups from their values and intervals alone.
 
-So it serves every metric, and never subtracts bootstrap draws, which all groups share.
+It works for every metric, and never subtracts bootstrap draws, which all groups share.
 """
 
 import math
@@ -22,7 +22,7 @@ class Side(NamedTuple):
 
 
 def half_widths(side: Side, other: Side, correlation: Operand = 0) -> tuple[Term, Term]:
-    """How far the interval of `side` less `other` reaches below that difference, and above it."""
+    """The distances from `side` minus `other` to the lower and upper bound of its interval."""
 
     def combined(a: Term, b: Term) -> Term:
         return (a * a + b * b - 2 * correlation * a * b).clip(0).sqrt()
@@ -37,7 +37,10 @@ def difference_ends(side: Side, other: Side, correlation: Operand = 0) -> Interv
 
 
 def ratio_ends(side: Side, other: Side, correlation: Operand = 0) -> Interval:
-    """For values that are never negative. It holds 1 just when the difference's holds 0."""
+    """The interval of a ratio of non-negative values.
+
+    It contains 1 exactly when the interval of the difference contains 0.
+    """
 
     def lowest(top: Side, bottom: Side) -> Term:
         a, b = top.value - top.low, bottom.high - bottom.value
@@ -51,7 +54,7 @@ def ratio_ends(side: Side, other: Side, correlation: Operand = 0) -> Interval:
 
 
 def p_value(side: Side, other: Side, z: float, correlation: Operand = 0) -> Term:
-    """Two-sided, from intervals that were made at `z`. It agrees with theirs of the difference."""
+    """The two-sided p-value, from intervals at `z`. It agrees with the difference's interval."""
     diff, (below, above) = side.value - other.value, half_widths(side, other, correlation)
     score = where(diff == 0, zero_like(below + above), z * diff / where(diff > 0, below, above))
     return apply("t_tail", score, NORMAL)

@@ -17,7 +17,7 @@ _ROUNDING = 1e-14
 
 @dataclass(frozen=True, eq=False)
 class OverUnits:
-    """Terms over classes, which sum up a value over the units where it is defined."""
+    """A value's count, mean and variance over the units where it is defined, as class terms."""
 
     count: Term
     mean: Term
@@ -56,7 +56,7 @@ class OverUnits:
         return with_width(metric.in_range(low), metric.in_range(high))
 
     def welch_dof(self, other: Self) -> Term:
-        """Welch's, for the difference from the mean of other units."""
+        """Welch's degrees of freedom for the difference from another mean."""
         share = self.variance_of_mean / (self.variance_of_mean + other.variance_of_mean)
         return 1 / (share**2 / (self.count - 1) + (1 - share) ** 2 / (other.count - 1))
 
@@ -66,7 +66,7 @@ def count_units(request: Request) -> Term:
 
 
 def _in_each_unit(value: Term, request: Request) -> Term:
-    """A unit with no row does not count, though its totals are 0 and not null."""
+    """The value in each unit. An empty unit is masked, because its totals are 0 and not null."""
     return per_value(value).filter(per_value(request.row_count()) > 0)
 
 
@@ -83,6 +83,7 @@ def t_test(
 
 
 def with_p_value(diff: Term, ends: Interval, variance: Term, dof: Term) -> tuple[Term, Term, Term]:
+    """Add the t-test's p-value to a difference's interval."""
     low, high = with_width(*ends)
     p_value = apply("t_tail", diff / variance.sqrt(), dof).filter(low < high)
     # Without an interval there is no test, except that values which never differ are equal.

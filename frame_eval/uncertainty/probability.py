@@ -14,7 +14,7 @@ from frame_eval.uncertainty.influence import SandwichVariance, t_quantile
 
 
 class MeanInterval(Estimate):
-    """Any smooth function of sums over the cases. One that is never negative goes by its log."""
+    """The delta method for a smooth function of sums, on the log scale if it is non-negative."""
 
     def ends(self) -> Interval:
         sandwich, value = self.sandwich(), self.value
@@ -24,7 +24,7 @@ class MeanInterval(Estimate):
             return symmetric(value, t * error)
         below = above = error / value
         if self.metric.higher_is_better is False:
-            # Much of a loss can lie in a confident miss of the rarer class that was not drawn.
+            # Much of a loss can come from confident errors on the rarer class that the sample lacks.
             above = (above * above + 2 / greatest(self._rarer_rows(), 1) ** 2).sqrt()
         return value * (-t * below).exp(), value * (t * above).clip(0, 700).exp()
 
@@ -46,7 +46,7 @@ class EceInterval(Estimate):
         return Binarization.ONE_VS_REST if self.request.average is None else Binarization.TOP
 
     def ends(self) -> Interval:
-        """Noise raises ECE, by at most its floor. So the lower end gives that much up too."""
+        """Noise biases ECE upward by at most its floor, so the lower bound subtracts the floor."""
         p, arguments = self.binary, self.metric.arguments
         binning = Binning.parse(arguments.get("bins", 10), arguments.get("strategy", "uniform"))
         up, down = p.row_weights()
@@ -81,7 +81,7 @@ class _VarianceFromSums(SandwichVariance):
         partials = list(gradient(mean.metric.of(p)).items())
 
         def moment(power: int, factor: Term = UNITY) -> Term:
-            """The sum over the rows of this power of their influence, multiplied out."""
+            """The sum over rows of this power of their influence, expanded into plain sums."""
             parts = []
             for factors in combinations_with_replacement(range(len(partials)), power):
                 ways = float(len(set(permutations(factors))))
@@ -96,7 +96,7 @@ class _VarianceFromSums(SandwichVariance):
         self._leverage = per_class(p.squares.total(ONE) / total / total)
         self._count = per_class(p.rows.total(WEIGHT > 0 if p.is_sampled else ONE))
         self.uncorrected, correction = per_class(moment(2)), 1 / (1 - self._leverage)
-        # A row's own 1 / (1 - h) is no sum of powers. It is taken as 1 + h / (1 - the sum of h²).
+        # A row's 1 / (1 - h) is not a polynomial, so it is approximated by 1 + h / (1 - Σ h²).
         by_share = per_class(moment(2, WEIGHT) / total if p.is_sampled else moment(2) / total)
         self.variance = (self.uncorrected + by_share * correction).filter(self._leverage < 1 - 1e-9)
         self._fourth = per_class(moment(4)) * correction * correction

@@ -21,7 +21,7 @@ from frame_eval.uncertainty.estimates import (
 )
 from frame_eval.uncertainty.influence import Influence, SandwichVariance, gradient_of
 
-# DeLong's interval holds from this many of the rarer class on the rarer side of the ranking.
+# DeLong's interval is used once min(positives, negatives) * min(AUC, 1 - AUC) reaches this.
 _ENOUGH_FOR_DELONG = 5
 
 
@@ -29,7 +29,8 @@ class _FromGradient(Estimate):
     def variance_and_quantile(self) -> tuple[Term, Operand]:
         if not self.request.is_plain or self.request.average is not None:
             return self.sandwich().variance, self.quantile(self.sandwich())
-        # Plain rows with one score and label are alike, so the sweep has the sum. It is DeLong's.
+        # Unweighted rows with equal score and label have equal influence, so DeLong's variance is
+        # a sum over the sweep.
         up, down = gradient_of(self.metric, self.binary)
         m, k = self.binary.raw.class_totals()
         of_negatives = (NEG * (down * down)).sum()
@@ -78,7 +79,7 @@ class ApInterval(_FromGradient):
 
 
 def lowered_ap(ap: Metric, request: Request) -> Term:
-    """AP with half a negative row above all others. A sample tends to lack those, and flatters."""
+    """Sample AP is biased upward, so add half a false positive at the top."""
     unseen = 0.5 * request.binary.row_weights()[1]
 
     def formula(s: Sweep) -> Term:
@@ -94,7 +95,7 @@ def _class_sizes(binary: Binary) -> list[Term]:
 
 class KsInterval(Estimate):
     def ends(self) -> Interval:
-        """Newcombe's, for the two rates at the best cut. That cut flatters, so both ends sink."""
+        """Newcombe's interval at the best cut, shifted down because that cut is optimistic."""
         s, z, (m, k) = self.binary.raw.sweep(), self.options.z, _class_sizes(self.binary)
         gap = (recall.on(s) - fpr.on(s)).abs()
         cut = s.threshold.filter(gap >= gap.max() - 1e-12).max()
@@ -115,7 +116,7 @@ class KsInterval(Estimate):
 
 class EerInterval(Estimate):
     def ends(self) -> Interval:
-        """Where the bands of the two error rates cross."""
+        """The bounds are where the confidence bands of the two error rates cross."""
         s, (m, k) = self.binary.raw.sweep().ranked, _class_sizes(self.binary)
         z = self.options.z * (1 / m + 1 / k).sqrt() / (1 / m.sqrt() + 1 / k.sqrt())
         misses, alarms = wilson(fnr.on(s).clip(0, 1), m, z), wilson(fpr.on(s).clip(0, 1), k, z)

@@ -12,7 +12,7 @@ from frame_eval.uncertainty.options import Uncertainty
 
 
 class Resampled(NamedTuple):
-    """The percentile interval's ends, and the variance. Null where too many are undefined."""
+    """The percentile bounds and the variance. They are null if too many resamples are undefined."""
 
     low: Term
     high: Term
@@ -20,7 +20,7 @@ class Resampled(NamedTuple):
 
 
 def resampled(term: Term, options: Uncertainty) -> Resampled:
-    """`term` must read the cases' weights, which each resample sets."""
+    """Bootstrap a term. It must read the cases' weights, which each resample sets."""
     return Resampled(*(Term("resampled", (term,), term.rows, (k, options)) for k in range(3)))
 
 
