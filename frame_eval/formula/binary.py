@@ -6,17 +6,11 @@ from dataclasses import dataclass, field, replace
 
 from frame_eval.formula.bins import Binning
 from frame_eval.formula.columns import (
-    FN,
-    FP,
     GROUP_THRESHOLD,
     LABEL,
-    NEG,
-    POS,
     SCORE,
     SHARE,
     THRESHOLD,
-    TN,
-    TP,
     WEIGHT,
     accumulate,
 )
@@ -228,14 +222,12 @@ class Binary:
         return replace(s, tp=tp, fp=fp, fn=fn, tn=tn, complete=s)
 
     def _ranked(self) -> Sweep:
-        if self.squared:
-            tp, fp, fn, tn, pos, neg = accumulate(WEIGHT * WEIGHT)
-            return Sweep(tp, fp, fn, tn, THRESHOLD, True, pos, neg)
-        if self.prevalence is None:
-            return Sweep(TP, FP, FN, TN, THRESHOLD, self.is_sampled, POS, NEG)
-        up, down = _restate(self.prevalence, TP + FN, FP + TN)
-        cells = TP * up, FP * down, FN * up, TN * down
-        return Sweep(*cells, THRESHOLD, self.is_sampled, POS * up, NEG * down)
+        tp, fp, fn, tn, pos, neg = accumulate(WEIGHT * WEIGHT if self.squared else None)
+        if self.prevalence is not None and not self.squared:
+            up, down = _restate(self.prevalence, tp + fn, fp + tn)
+            tp, fn, pos = tp * up, fn * up, pos * up
+            fp, tn, neg = fp * down, tn * down, neg * down
+        return Sweep(tp, fp, fn, tn, THRESHOLD, self.squared or self.is_sampled, pos, neg)
 
     def bins(self, binning: Binning, index: Term | None = None) -> Bins:
         """The totals of each bin. `index` overrides the binning's bin index."""
@@ -281,9 +273,8 @@ def row_weights(
     A rare class underestimates the design effect, so both classes use the larger one. An empty
     class takes the other's weight.
     """
-    design_effect = greatest(
-        *(n / effective_size(w, s) for n, w, s in zip(rows, totals, squares, strict=True))
-    )
+    sizes = map(effective_size, totals, squares)
+    design_effect = greatest(*(n / size for n, size in zip(rows, sizes, strict=True)))
     up, down = (design_effect * total / count for total, count in zip(totals, rows, strict=True))
     return up.filter(up > 0).fill_null(down), down.filter(down > 0).fill_null(up)
 

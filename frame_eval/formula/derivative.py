@@ -18,9 +18,8 @@ def gradient(value: Term) -> dict[Term, Term]:
         if term not in adjoints or _is_input(term):
             continue
         assert term.operation.derivative is not None
-        for arg, partial in zip(
-            term.args, term.operation.derivative(term, *term.args), strict=True
-        ):
+        partials = term.operation.derivative(term, *term.args)
+        for arg, partial in zip(term.args, partials, strict=True):
             if partial is None or arg not in varies:
                 continue
             contribution = adjoints[term] * as_term(partial)
@@ -28,10 +27,8 @@ def gradient(value: Term) -> dict[Term, Term]:
                 contribution = contribution.fill_null(0)
             elif has_branches:  # a branch that is not taken may have a null derivative
                 contribution = where(adjoints[term] == 0, 0, contribution)
-            if arg.rows is None and term.rows is Rows.CLASSES:
-                contribution = (
-                    contribution + zero_like(is_not_null(term))
-                ).sum()  # shared by all the classes
+            if arg.rows is None and term.rows is Rows.CLASSES:  # one value serves all the classes
+                contribution = (contribution + zero_like(is_not_null(term))).sum()
             adjoints[arg] = adjoints[arg] + contribution if arg in adjoints else contribution
     return {term: partial for term, partial in adjoints.items() if _is_input(term)}
 

@@ -67,9 +67,7 @@ class Metric:
                 f" df.eval.metrics(label, score, metrics=[{self.usage}])."
             ) from None
         arguments = {name: _frozen(value) for name, value in arguments.items()}
-        suffix = "".join(
-            f"_{_as_suffix(value)}" for value in arguments.values() if value is not None
-        )
+        suffix = "".join(f"_{_as_suffix(v)}" for v in arguments.values() if v is not None)
         metric = replace(self, name=self.name + suffix, arguments=arguments)
         metric.of(Binary())  # formulas check their own arguments
         return metric
@@ -169,11 +167,9 @@ def by_name() -> dict[str, Metric]:
 
 def resolve(requested: object) -> tuple[str, Metric]:
     """Look up a metric and bind its default arguments. Return its column name and the metric."""
-    match = (
-        (REGISTRY.get(requested) or by_name().get(requested))
-        if isinstance(requested, str)
-        else requested
-    )
+    match = requested
+    if isinstance(requested, str):
+        match = REGISTRY.get(requested) or by_name().get(requested)
     if not isinstance(match, Metric):
         raise unknown("metric", requested, by_name())
     ready = match if match.arguments or not match.parameters.parameters else match()

@@ -80,9 +80,8 @@ class Binned:
             outputs = [*outputs, *ends_of("observed", ends)]
         binarization = Binarization.TOP if self._top_label else Binarization.ONE_VS_REST
         shape = PerBin(self.index, self.is_listed, falling, resampled, binarization)
-        return Query(
-            request, shape, outputs, requirements, by_class=not self._top_label, every_class=False
-        )
+        by_class = not self._top_label
+        return Query(request, shape, outputs, requirements, by_class, every_class=False)
 
     def observed_ends(self, binary: Binary, z: float) -> Interval:
         """Wilson's interval for the share of positives, at an effective size with weights."""

@@ -13,14 +13,7 @@ from frame_eval.queries.query import Output, Query
 from frame_eval.queries.shapes import OverPairs, PerLevel, Shape
 from frame_eval.request.request import Request
 from frame_eval.request.threshold import Lookup
-from frame_eval.uncertainty.contrasts import (
-    Contrast,
-    contrast,
-    contrast_method,
-    gap_ends,
-    on_reference,
-    side_of,
-)
+from frame_eval.uncertainty import contrasts
 from frame_eval.uncertainty.options import Uncertainty
 
 
@@ -30,13 +23,13 @@ def compare_groups(
     if not metrics:
         raise EvalError("compare_groups needs a metric. See fe.list_metrics().")
     measures, n = Measures(request, metrics), request.row_count()
-    rows = [contrast(m, measures.terms[name], request, options) for name, m in metrics.items()]
-    methods = [contrast_method(m, request, options) for m in metrics.values()]
+    rows = [contrasts.contrast(m, measures.terms[k], request, options) for k, m in metrics.items()]
+    methods = [contrasts.contrast_method(m, request, options) for m in metrics.values()]
     outputs = [
         Output("metric", pl.String, list(metrics)),
         Output("n", pl.Int64, of_level(n)),
-        Output("reference_n", pl.Int64, on_reference(request)(n).fill_null(0)),
-        *(Output(k, pl.Float64, [getattr(row, k) for row in rows]) for k in Contrast._fields),
+        Output("reference_n", pl.Int64, contrasts.on_reference(request)(n).fill_null(0)),
+        *(Output(k, pl.Float64, [getattr(row, k) for row in rows]) for k in rows[0]._fields),
         Output("p_adjusted", pl.Float64),
         Output("method", pl.String, methods),
     ]
@@ -75,7 +68,7 @@ def gaps(request: Request, metrics: Mapping[str, Metric], options: Uncertainty) 
 
 
 def _row(metric: Metric, term: Term, request: Request, options: Uncertainty) -> list[Term]:
-    value = of_level(side_of(metric, term, request, options).value)
+    value = of_level(contrasts.side_of(metric, term, request, options).value)
     count = is_not_null(value).sum()
     value = value.filter(count > 1)
     least, greatest = first(value).min(), first(value).max()
@@ -85,6 +78,6 @@ def _row(metric: Metric, term: Term, request: Request, options: Uncertainty) -> 
         first(LEVEL_NAME.filter(value == value.min())).min(),
         first(LEVEL_NAME.filter(value == value.max())).max(),
         greatest - least,
-        *gap_ends(metric, term, request, options),
+        *contrasts.gap_ends(metric, term, request, options),
         NULL if metric.lower < 0 else least / greatest,
     ]

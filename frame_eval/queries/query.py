@@ -118,10 +118,9 @@ class Query:
 
     @cached_property
     def is_resampled(self) -> bool:
-        has_resampled_bins = (
-            isinstance(self.shape, shapes.PerBin) and self.shape.resampled is not None
-        )
-        return has_resampled_bins or any(term.op == "resampled" for term in walk(self.every_term))
+        if isinstance(self.shape, shapes.PerBin) and self.shape.resampled is not None:
+            return True
+        return any(term.op == "resampled" for term in walk(self.every_term))
 
 
 def _for_baseline(baseline: int, output: Output) -> Output:

@@ -8,17 +8,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from frame_eval.formula import levels
 from frame_eval.formula.classes import Binarization
-from frame_eval.formula.levels import (
-    ARE_DISTINCT,
-    first,
-    of_level,
-    of_reference,
-    of_rest,
-    second,
-    with_reference,
-    with_second,
-)
+from frame_eval.formula.levels import first, of_level, of_reference, of_rest, second
 from frame_eval.formula.operations import Array
 from frame_eval.formula.term import NULL, UNITY, Operand, Term, as_term, is_not_null, least, where
 from frame_eval.metrics.registry import Metric
@@ -65,7 +57,7 @@ def contrast(metric: Metric, value: Term, request: Request, options: Uncertainty
     side = side_of(metric, value, request, options)
     ends = interval(metric, request, options, from_sums=request.across.reference is None)
     level, other = side.map(of_level), Side(side.value, *ends).map(on_reference(request))
-    rho = correlation(metric, request, options, with_reference, of_level, of_reference)
+    rho = correlation(metric, request, options, levels.with_reference, of_level, of_reference)
     low, high = mover.difference_ends(level, other, rho)
     span, ratio = metric.upper - metric.lower, level.value / other.value
     ratios = [end.filter(is_not_null(ratio)) for end in mover.ratio_ends(level, other, rho)]
@@ -111,9 +103,8 @@ def correlation(
     if request.cluster is None or interval_method(metric, request, options) in _WITHOUT_INFLUENCE:
         return 0
     estimator = estimate(metric, request, options)
-    influence = Units(request, estimator.binarization, False).gather(
-        estimator.influence(estimator.smooth_value())
-    )
+    units = Units(request, estimator.binarization, is_paired=False)
+    influence = units.gather(estimator.influence(estimator.smooth_value()))
     squares = over_classes(request, (influence * influence).sum(), Binarization.UNITS)
     # Where all clusters have the same value, their influence is rounding error, and has no sign.
     squares = squares.filter(squares > 1e-24 * (estimator.value * estimator.value).clip(1))
@@ -143,9 +134,8 @@ def gap_ends(metric: Metric, value: Term, request: Request, options: Uncertainty
     far, far_z = None, math.nan
     # A bootstrap has too few resamples that far out.
     if interval_method(metric, request, options) is not Method.BOOTSTRAP:
-        wider = replace(
-            options, confidence=1 - (1 - options.confidence) / math.comb(_ANCHOR_LEVELS, 2)
-        )
+        alpha = (1 - options.confidence) / math.comb(_ANCHOR_LEVELS, 2)
+        wider = replace(options, confidence=1 - alpha)
         far, far_z = side_of(metric, value, request, wider).map(of_level), wider.z
     z = _bonferroni(is_not_null(near.value).sum(), options.confidence)
 
@@ -164,11 +154,11 @@ def gap_ends(metric: Metric, value: Term, request: Request, options: Uncertainty
         return mover.difference_ends(side.map(first), side.map(second), rho)
 
     sides = (lambda term: first(of_level(term))), (lambda term: second(of_level(term)))
-    rho = correlation(metric, request, options, with_second, *sides)
-    low = of_pairs(Side(near.value, widened(1), widened(2)))[0].filter(ARE_DISTINCT).max()
+    rho = correlation(metric, request, options, levels.with_second, *sides)
+    low = of_pairs(Side(near.value, widened(1), widened(2)))[0].filter(levels.ARE_DISTINCT).max()
     # A level with no interval may lie anywhere in the metric's range.
     span, is_unknown = metric.upper - metric.lower, is_not_null(near.value) & ~is_not_null(near.low)
-    high = of_pairs(near)[1].filter(ARE_DISTINCT).max()
+    high = of_pairs(near)[1].filter(levels.ARE_DISTINCT).max()
     high = where(first(is_unknown).max() > 0, span, high.clip(0, span)).filter(is_not_null(high))
     return low.clip(0), high
 
@@ -181,8 +171,8 @@ def _bonferroni(count: Term, confidence: float) -> Term:
     from scipy.special import ndtri
 
     def exact(root: Array) -> Array:
-        levels = np.exp(root * root)
-        return np.asarray(-ndtri((1 - confidence) / (levels * (levels - 1))))
+        k = np.exp(root * root)
+        return np.asarray(-ndtri((1 - confidence) / (k * (k - 1))))
 
     span = np.sqrt(np.log([2, _MAX_LEVELS]))
     fit = np.polynomial.Chebyshev.interpolate(exact, 16, span)

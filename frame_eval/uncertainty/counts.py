@@ -209,9 +209,8 @@ class CellsInterval(Estimate):
             trials = counted.trials(metric)
             effect = trials / trials_for(self.value, variance, trials, trials)
         else:
-            effect = (variance / counted.unweighted_variance(metric)).fill_null(
-                1 + zero_like(variance)
-            )
+            effect = variance / counted.unweighted_variance(metric)
+            effect = effect.fill_null(1 + zero_like(variance))
         # Weights and clusters may widen the interval of independent rows, and never narrow it.
         return counted.band(metric, (self.quantile(sandwich) * effect.sqrt()).clip(self.options.z))
 

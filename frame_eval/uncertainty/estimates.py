@@ -26,15 +26,10 @@ Interval = tuple[Term, Term]
 
 def wilson(share: Term, trials: Term, quantile: Operand) -> Interval:
     """Wilson's score interval for a proportion. `trials` may be an effective sample size."""
-    shrinkage = quantile * quantile / trials
-    centre, half_width = (
-        share + shrinkage / 2,
-        (shrinkage * (share * (1 - share) + shrinkage / 4)).sqrt(),
-    )
-    low, high = (centre - half_width) / (1 + shrinkage), (centre + half_width) / (1 + shrinkage)
-    return where(share == 0, zero_like(shrinkage), low), where(
-        share == 1, 1 + zero_like(shrinkage), high
-    )
+    k = quantile * quantile / trials  # the z² / n of the textbook formula
+    centre, half_width = share + k / 2, (k * (share * (1 - share) + k / 4)).sqrt()
+    low, high = (centre - half_width) / (1 + k), (centre + half_width) / (1 + k)
+    return where(share == 0, zero_like(k), low), where(share == 1, 1 + zero_like(k), high)
 
 
 def outer_wilson(lowered: Term, raised: Term, trials: Term, quantile: Operand) -> Interval:

@@ -1,6 +1,5 @@
 """Influence functions of sampling units (clusters, or else rows), and the sandwich variance."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import reduce
 from operator import add
@@ -53,13 +52,11 @@ def influence_on(value: Term, metric: Metric, binary: Binary) -> Influence:
             per_case = reduce(add, parts)
         else:
             continue
-        key, per_case = (
-            (problem.value.binarization, problem.op == "per_class"),
-            broadcast(slope) * per_case,
-        )
-        influence[key] = (
-            influence[key].fill_null(0) + per_case.fill_null(0) if key in influence else per_case
-        )
+        key = problem.value.binarization, problem.op == "per_class"
+        term = broadcast(slope) * per_case
+        if key in influence:
+            term = influence[key].fill_null(0) + term.fill_null(0)
+        influence[key] = term
     return influence
 
 
@@ -126,10 +123,8 @@ class Units:
 class SandwichVariance:
     """The variance of a value or, with paired units, of its difference from the baseline's."""
 
-    def __init__(
-        self, units: Units, influence: Influence, denominators: Sequence[Influence]
-    ) -> None:
-        """`denominators` are the totals that the value rests on, such as the weight of its denominator."""
+    def __init__(self, units: Units, influence: Influence, denominators: list[Influence]) -> None:
+        """`denominators` are the totals that determine each unit's leverage."""
         contribution = units.gather(influence)
         totals = list(map(units.gather, denominators))
         if units.is_paired:

@@ -24,7 +24,7 @@ class MeanInterval(Estimate):
             return symmetric(value, t * error)
         below = above = error / value
         if self.metric.higher_is_better is False:
-            # Much of a loss can come from confident errors on the rarer class that the sample lacks.
+            # Much of a loss can come from unsampled confident errors on the rarer class.
             above = (above * above + 2 / greatest(self._rarer_rows(), 1) ** 2).sqrt()
         return value * (-t * below).exp(), value * (t * above).clip(0, 700).exp()
 
