@@ -1,19 +1,20 @@
 """The cache of compiled calls, keyed by method, arguments and dtypes.
 
 Which columns a call reads is known only once its arguments are parsed. So an entry also holds the
-questions that parsing asked of the frame, and their answers: names and dtypes, and never values. It
-is used only if this frame gives the same answers. The checks of the data are part of the program,
-and run every time.
+questions that parsing asked of the frame, and their answers, which are names and dtypes. It is used
+only if this frame gives the same answers. The checks of the data are part of the program, and run
+every time.
 """
 
 import copy
 import dataclasses
 import threading
 from collections import OrderedDict
-from collections.abc import Callable, Hashable, Iterator
+from collections.abc import Callable, Hashable
 from enum import Enum
 from typing import Any, NamedTuple, TypeVar
 
+import numpy as np
 import polars as pl
 
 from frame_eval.formula.term import Term
@@ -45,24 +46,38 @@ def compiled(
     """A host that has selected the call's columns, and the program of `build(host, *arguments)`."""
     host = new_host()
     try:
-        key = build, type(host), host.streams, _frozen(arguments)
+        key: Hashable = build, type(host), host.streams, _frozen(arguments)
     except _HoldsDataError:
         return host, host.compile(build(host, *arguments))
-    with _lock:
-        if entry := _entries.get(key):
-            _entries.move_to_end(key)
-    if entry:
-        if all(getattr(host, name)(asked) == answer for name, asked, answer in entry.transcript):
+    while entry := _look_up(key):
+        if (difference := _replay(entry, host)) is None:
             return host, entry.program
-        host = new_host()
+        # Other dtypes have an entry of their own.
+        key, host = (key, difference), new_host()
     recorder = _Recorder(host)
     program = host.compile(build(recorder, *arguments))
-    if not any(map(_has_many_categories, recorder.columns_seen())):
+    dtypes = (column.dtype for _, _, answer in recorder.transcript for column in _columns(answer))
+    if not any(map(_has_many_categories, dtypes)):
         with _lock:
             _entries[key] = _Entry(recorder.transcript, program)
             if len(_entries) > MAX_PROGRAMS:
                 _entries.popitem(last=False)
     return host, program
+
+
+def _look_up(key: Hashable) -> _Entry | None:
+    with _lock:
+        if key in _entries:
+            _entries.move_to_end(key)
+        return _entries.get(key)
+
+
+def _replay(entry: _Entry, host: Host) -> Hashable | None:
+    """Ask the entry's questions, which selects its columns. Returns the first different answer."""
+    for number, (name, argument, expected) in enumerate(entry.transcript):
+        if (answer := getattr(host, name)(argument)) != expected:
+            return number, *_columns(answer)
+    return None
 
 
 class _Recorder:
@@ -85,13 +100,19 @@ class _Recorder:
 
         return ask
 
-    def columns_seen(self) -> Iterator[Column]:
-        for name, _, answer in self.transcript:
-            yield from answer if name in ("columns", "keys", "levels") else ()
+
+def _columns(answer: list[Column] | dict[str, Column] | bool) -> list[Column]:
+    if isinstance(answer, bool):
+        return []
+    return list(answer.values()) if isinstance(answer, dict) else answer
 
 
-def _has_many_categories(column: Column) -> bool:
-    return isinstance(column.dtype, pl.Enum) and len(column.dtype.categories) > _MOST_ITEMS
+def _has_many_categories(dtype: Any) -> bool:
+    if isinstance(dtype, pl.Struct):
+        return any(_has_many_categories(field.dtype) for field in dtype.fields)
+    if isinstance(dtype, pl.List | pl.Array):
+        return _has_many_categories(dtype.inner)
+    return isinstance(dtype, pl.Enum) and len(dtype.categories) > _MOST_ITEMS
 
 
 class _HoldsDataError(Exception):
@@ -103,7 +124,7 @@ def _frozen(value: Any) -> Any:
     kind = type(value)
     if kind is str or value is None:
         return value
-    if kind in (int, bool, float):
+    if kind in (int, bool, float) or isinstance(value, np.number):
         return kind, repr(value)
     if kind in (list, tuple, dict) and len(value) <= _MOST_ITEMS:
         return kind, *map(_frozen, value.items() if kind is dict else value)

@@ -59,3 +59,10 @@ def test_decimal_scores_are_no_predictions(ask, method):
 def test_whole_decimals_are_predictions(ask):
     data = pl.DataFrame({"y": [0, 1], "p": [1, 1]}).cast({"p": pl.Decimal(2, 1)})
     assert ask(data, "accuracy", "y", prediction="p")["accuracy"] == [0.5]
+
+
+def test_nullable_labels_beyond_2_to_the_53_stay_apart():
+    large = 2**53
+    frame = pl.DataFrame({"y": [large, large + 1, 0, None], "p": [0.9, 0.3, 0.2, 0.1]})
+    found = frame.eval.roc_auc("y", "p", pos_label=large, ignore=large + 1, missing="drop")
+    assert found.row(0) == (2, 1, 2, 1)

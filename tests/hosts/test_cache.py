@@ -68,11 +68,12 @@ def test_enums_of_other_categories_are_other_dtypes():
         assert found["class_label"].to_list() == order
 
 
-def test_a_float32_score_meets_a_threshold_as_float32():
+def test_a_float32_score_meets_a_threshold_as_float32(entries):
     frame = pl.DataFrame({"y": [1], "p": [0.7]})
     narrow = frame.cast({"p": pl.Float32})
     frames = frame, narrow, narrow.cast({"p": pl.Float64})
     assert [f.eval.recall("y", "p", threshold=0.7)["recall"].item() for f in frames] == [1, 1, 0]
+    assert len(entries) == 2
 
 
 def test_a_formula_that_reads_a_variable_is_made_again():
@@ -121,7 +122,9 @@ def test_arguments_that_hold_data_are_not_cached(entries):
     frame.eval.roc_auc("y", frame["p"])
     frame.eval.sweep("y", "p", thresholds=frame["p"].to_list())
     users = frame.with_row_index().cast({"index": pl.String})
-    users.cast({"index": pl.Enum(users["index"])}).eval.roc_auc("y", "p", by="index")
+    users = users.cast({"index": pl.Enum(users["index"])}).with_columns(nested=pl.struct("index"))
+    for key in ("index", "nested"):
+        users.eval.roc_auc("y", "p", by=key)
     assert not entries
 
 

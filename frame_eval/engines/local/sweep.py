@@ -79,7 +79,8 @@ class Ties:
 class TiesAtThresholds(Ties):
     """Rows at given thresholds. They need no sort: cases are counted into the gaps between them.
 
-    A last row in each group, whose threshold is null, holds the scores below every threshold.
+    A last row in each group, whose threshold is null, holds the scores below every threshold. The
+    cases keep their order, so there is no `at_own_score`.
     """
 
     def __init__(

@@ -132,8 +132,8 @@ def _is_plain(term: Term) -> bool:
     """Whether NumPy can compute the term: row by row, from columns of numbers or flags."""
 
     def holds(part: Term) -> bool:
-        if part.op == "literal":
-            return isinstance(part.value[0], int | float) and abs(part.value[0]) < 2**63
+        if part.op == "literal":  # NumPy holds nullable integers as floats
+            return isinstance(part.value[0], int | float) and abs(part.value[0]) < 2**53
         if part.op in ("number", "is_missing", "flag", "exact", "label"):
             dtype = part.value.dtype
             return type(dtype) in _PLAIN_DTYPES and not (part.op == "label" and dtype == pl.Boolean)
