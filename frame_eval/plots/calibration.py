@@ -11,12 +11,11 @@ from frame_eval.errors import one_of
 from frame_eval.formula.bins import Binning
 from frame_eval.metrics.counts import prevalence
 from frame_eval.metrics.probability import ece
-from frame_eval.plots import intervals, rarity
+from frame_eval.plots import intervals, scales
 from frame_eval.plots.call import Call, ends_of
 from frame_eval.plots.curves import saying
-from frame_eval.plots.figure import Chart, Figure
 from frame_eval.plots.panels import Panel, in_colours
-from frame_eval.plots.style import UNIT, axis, drawn, guide, series_tip, tip
+from frame_eval.plots.style import UNIT, Chart, Figure, axis, drawn, guide, series_tip, tip
 
 _HISTOGRAM_BINS = 20
 
@@ -32,15 +31,15 @@ class _Axes:
     def logarithmic(cls, table: pl.DataFrame, share: float) -> Self:
         values = pl.concat([table["mean_score"], table["observed"]])
         least, greatest = ends_of(values.filter(values > 0).append(pl.Series([share])))
-        low = rarity.decade_below(max(least / 1.5, share / 1000))
-        return cls(low, min(10 * rarity.decade_below(1.5 * greatest), 1))
+        low = scales.decade_below(max(least / 1.5, share / 1000))
+        return cls(low, min(10 * scales.decade_below(1.5 * greatest), 1))
 
     @property
     def scale(self) -> alt.Scale:
-        return rarity.log_scale(self.low, self.high) if self.low else UNIT
+        return scales.log_scale(self.low, self.high) if self.low else UNIT
 
     def axis(self, title: str | None, **more: Any) -> alt.Axis:
-        return axis(title, **more, **rarity.ticks(self.low, self.high) if self.low else {})
+        return axis(title, **more, **scales.ticks(self.low, self.high) if self.low else {})
 
     def place(self, column: str) -> pl.Expr:
         return pl.col(column).clip(self.low, self.high)
@@ -69,8 +68,8 @@ def calibration(
         )
     else:
         summary = call.by_class({"ece": ece(bins, strategy), "share": prevalence})
-        share = rarity.typical(summary["share"])
-    is_log = scale == "log" or (scale == "auto" and share < rarity.RARE)
+        share = scales.typical(summary["share"])
+    is_log = scale == "log" or (scale == "auto" and share < scales.RARE)
     span = _span(binned(bins=_HISTOGRAM_BINS, strategy="quantile"), share) if is_log else None
     is_respaced = is_log and strategy == "uniform" and not binning.given_edges
     drawn_bins = _even_bins(binning.count, span) if is_respaced else bins
@@ -130,7 +129,7 @@ def _inner(axes: _Axes) -> tuple[float, float]:
 
 def _even_bins(count: int, span: tuple[float, float] | None) -> int | list[float]:
     """Even on a linear axis, or over a span of a logarithmic one. The outer two take the rest."""
-    return count if span is None else [0, *rarity.steps(*span, count)[:-1], 1]
+    return count if span is None else [0, *scales.steps(*span, count)[:-1], 1]
 
 
 def _bin_tips() -> list[alt.Tooltip]:

@@ -8,10 +8,16 @@ import polars as pl
 from frame_eval.errors import one_of
 from frame_eval.plots import text
 from frame_eval.plots.call import Call, ends_of
-from frame_eval.plots.dimensions import columns_of, dimensions_of, matching
-from frame_eval.plots.figure import Chart, Figure
-from frame_eval.plots.panels import MOST_PLAIN_PANELS, POINTS, Panel, in_panels
-from frame_eval.plots.style import INK, drawn, tip
+from frame_eval.plots.panels import (
+    MOST_PLAIN_PANELS,
+    POINTS,
+    Panel,
+    columns_of,
+    dimensions_of,
+    in_panels,
+    matching,
+)
+from frame_eval.plots.style import INK, Chart, Figure, drawn, tip
 
 MOST_LABELS = 20
 _SHARE_OF = {"actual": "its row", "predicted": "its column", "all": "all rows"}

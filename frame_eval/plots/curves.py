@@ -1,21 +1,23 @@
-"""The ROC, precision-recall and gains curves."""
+"""The ROC, precision-recall, gains and detection error trade-off (DET) curves."""
 
 import math
 from collections.abc import Callable, Mapping
 from typing import Any
 
 import altair as alt
+import numpy as np
 import polars as pl
+from scipy.special import ndtri
 
 from frame_eval.formula.scoring import Scale
-from frame_eval.plots import intervals, rarity, text
+from frame_eval.plots import intervals, scales, text
 from frame_eval.plots.call import Call
-from frame_eval.plots.dimensions import matching
-from frame_eval.plots.figure import Chart, Figure
-from frame_eval.plots.panels import Panel, in_colours
+from frame_eval.plots.panels import Panel, in_colours, matching
 from frame_eval.plots.style import (
     DASHED,
     UNIT,
+    Chart,
+    Figure,
     axis,
     band,
     curve,
@@ -25,6 +27,7 @@ from frame_eval.plots.style import (
     series_tip,
     tip,
 )
+from frame_eval.plots.text import UNDEFINED
 
 # Below this, a precision-recall curve would lie along the foot of a linear axis.
 _LOW_AP = 0.1
@@ -80,9 +83,9 @@ def pr(call: Call, max_points: int | None = None, interpolated: bool = False) ->
     named = "interpolated " if interpolated else ""
     summary = call.by_class(ap)
     arranged, scale, ticks = in_colours(call, summary), UNIT, {}
-    if rarity.are_rare(call.positive_shares) and rarity.typical(summary["ap"]) < _LOW_AP:
-        low = rarity.decade_below(rarity.typical(call.positive_shares) / 2)
-        scale, ticks = rarity.log_scale(low, 1), rarity.ticks(low, 1)
+    if scales.are_rare(call.positive_shares) and scales.typical(summary["ap"]) < _LOW_AP:
+        low = scales.decade_below(scales.typical(call.positive_shares) / 2)
+        scale, ticks = scales.log_scale(low, 1), scales.ticks(low, 1)
     points = arranged.points(max_points)
     table, cells = (
         call.table("pr", "pr", max_points=points, **intervals.on_curves(call)),
@@ -152,15 +155,15 @@ def gains(call: Call, max_points: int | None = None) -> Figure:
     wanted = ["alert_rate", "recall", "lift"]
     table = call.table("sweep", "gains", metrics=wanted, max_points=arranged.points(max_points))
     is_log, scale, ticks, flagged = (
-        rarity.are_rare(call.positive_shares),
+        scales.are_rare(call.positive_shares),
         UNIT,
         {"format": "%"},
         [0.0, 1.0],
     )
     if is_log:  # all that matters happens within the top few rows in a hundred
-        low = rarity.decade_below(rarity.typical(call.positive_shares) / 2)
-        scale, ticks = rarity.log_scale(low, 1), rarity.ticks(low, 1, "~p")
-        flagged = rarity.steps(low, 1, 60)
+        low = scales.decade_below(scales.typical(call.positive_shares) / 2)
+        scale, ticks = scales.log_scale(low, 1), scales.ticks(low, 1, "~p")
+        flagged = scales.steps(low, 1, 60)
 
     def draw(panel: Panel) -> Chart:
         rows = _from_origin(call, panel.rows(table), "alert_rate", "recall")
@@ -189,7 +192,7 @@ def gains(call: Call, max_points: int | None = None) -> Figure:
 
     notes = ["Dashed: flagging rows at random."]
     if is_log:
-        notes.append(rarity.NOTE)
+        notes.append(scales.NOTE)
     return Figure(
         "Cumulative gains and lift",
         [*notes, *arranged.notes],
@@ -235,3 +238,69 @@ def _from_origin(call: Call, rows: pl.DataFrame, *rates: str) -> pl.DataFrame:
         threshold=pl.when(call.is_on(Scale.LOWER_IS_POSITIVE)).then(-math.inf).otherwise(math.inf),
     )
     return pl.concat([origins, rows])
+
+
+_TICKS = np.array([1e-5, 1e-4, 0.001, 0.01, 0.05, 0.2, 0.5, 0.8, 0.95, 0.99])
+# Normal-deviate axes stretch the ends of a curve. So many points are fetched, and then thinned
+# to even steps on those axes.
+_FETCHED_POINTS = 200_000
+
+
+def det(call: Call, max_points: int | None = None) -> Figure:
+    summary = call.by_class(["eer", "eer_threshold"])
+    arranged = in_colours(call, summary)
+    points = arranged.points(max_points)
+    fetched = max(points, _FETCHED_POINTS // max(len(summary), 1))
+    table = call.table("sweep", metrics=["fpr", "fnr"], max_points=fetched)
+    ticks = _ticks(pl.concat([panel.summary["eer"] for panel in arranged.panels]))
+    low, high = ticks[0], ticks[-1]
+    scale = alt.Scale(domain=[low, high], nice=False, zero=False)
+    label = "format(cumulativeNormal(datum.value), '.2~p')"
+
+    def deviate(rate: pl.Series) -> pl.Series:
+        """Rates of 0 and 1 are infinitely far off; they are drawn just beyond the frame."""
+        return pl.Series(ndtri(rate.to_numpy()), nan_to_null=True).clip(low - 1, high + 1)
+
+    def draw(panel: Panel) -> Chart:
+        colour = panel.colour(
+            lambda row: f"EER {UNDEFINED}" if row["eer"] is None else f"EER {row['eer']:.2%}"
+        )
+        rows = panel.rows(table)
+        rows = _thinned(rows.with_columns(x=deviate(rows["fpr"]), y=deviate(rows["fnr"])), points)
+        base = alt.Chart().encode(
+            alt.X("x:Q", scale=scale, axis=_axis("False positive rate", ticks, label)),
+            alt.Y("y:Q", scale=scale, axis=_axis("False negative rate", ticks, label)),
+            colour,
+        )
+        at = pl.lit(deviate(panel.summary["eer"]))
+        layers = [
+            guide([low, high], [low, high]),
+            *curve(base, tip("fpr", "FPR", ".3~p"), tip("fnr", "FNR", ".3~p"), clip=True),
+            eer_points(drawn(panel.summary, "series", "eer", "eer_threshold", x=at, y=at), colour),
+        ]
+        data = curve_rows(rows, "fpr", "fnr", "x", "y")
+        return alt.LayerChart(data=data, layer=layers, width=panel.size, height=panel.size)
+
+    notes = ["Dots mark the equal error rate. Lower left is better.", *arranged.notes]
+    panels = [(panel.title, draw(panel)) for panel in arranged.panels]
+    return Figure("Detection error trade-off", notes, panels, has_own_legends=True)
+
+
+def _axis(title: str, ticks: list[float], label: str) -> alt.Axis:
+    return axis(title, values=ticks, labelExpr=label, tickCount=len(ticks), labelOverlap=False)
+
+
+def _ticks(eers: pl.Series) -> list[float]:
+    """From well below the best equal error rate to well above the worst."""
+    rates = eers.drop_nulls().to_numpy()
+    best, worst = rates[rates > 0].min(initial=0.5), rates.max(initial=0)
+    first = np.searchsorted(_TICKS, best / 20, "right") - 1
+    last = np.searchsorted(_TICKS, np.clip(worst * 4, 0.2, 0.95))
+    deviates: list[float] = ndtri(_TICKS[max(first, 0) : last + 1]).tolist()
+    return deviates
+
+
+def _thinned(rows: pl.DataFrame, points: int) -> pl.DataFrame:
+    along = pl.col("x") - pl.col("y")
+    step = ((along - along.min()) / (along.max() - along.min()) * (points - 1)).floor()
+    return rows.filter((step.is_first_distinct() | (pl.len() <= points)).over("series"))

@@ -9,16 +9,13 @@ from frame_eval.plots import (
     calibration,
     confusion,
     curves,
-    det,
-    differences,
-    scores,
     segments,
     trend,
 )
 from frame_eval.plots.call import Call, PlotSource
-from frame_eval.plots.figure import Chart
 from frame_eval.plots.periods import PeriodKey
-from frame_eval.plots.thresholds import TRADE_OFF, by_threshold
+from frame_eval.plots.style import Chart
+from frame_eval.plots.thresholds import TRADE_OFF, by_threshold, scores
 from frame_eval.queries.measures import take_any_classes
 from frame_eval.queries.query import require_per_class
 from frame_eval.request.options import (
@@ -95,7 +92,7 @@ class Plots:
         >>> df.eval.plot.det("y", "p").data["fnr"].to_list()
         [0.5, 0.5, 0.0, 0.0]
         """
-        return det.det(self._per_class("det", label, score, options), max_points).chart()
+        return curves.det(self._per_class("det", label, score, options), max_points).chart()
 
     @takes_options
     def calibration(
@@ -177,7 +174,7 @@ class Plots:
         [0.5, 0.5, 0.5, 0.5]
         """
         call = self._per_class("scores", label, score, {**options, "threshold": threshold})
-        return scores.scores(call, bins).chart()
+        return scores(call, bins).chart()
 
     @takes_options
     def gains(
@@ -262,7 +259,7 @@ class Plots:
         """
         given = {**options, "correct": correct, "ci": ci}
         call, chosen = self._measuring(label, score, metrics, given)
-        return differences.of_models(call, chosen, baseline, adjust).chart()
+        return segments.of_models(call, chosen, baseline, adjust).chart()
 
     @takes_options
     def compare_groups(
@@ -290,7 +287,7 @@ class Plots:
         """
         given = {**options, "correct": correct, "ci": ci, "across": across, "reference": reference}
         call, chosen = self._measuring(label, score, metrics, given)
-        return differences.of_groups(call, chosen, adjust).chart()
+        return segments.of_groups(call, chosen, adjust).chart()
 
     def _measuring(
         self, label: Any, score: Any, metrics: MetricsLike | None, options: Mapping[str, Any]

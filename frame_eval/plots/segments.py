@@ -1,6 +1,8 @@
-"""A dot and an interval for each segment."""
+"""Dot plots with a row for each segment: metrics, and differences between models or groups."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, Self
 
 import altair as alt
 import polars as pl
@@ -8,15 +10,112 @@ import polars as pl
 from frame_eval.metrics.registry import Metric
 from frame_eval.plots import intervals, text
 from frame_eval.plots.call import Call
-from frame_eval.plots.dimensions import (
+from frame_eval.plots.panels import (
+    POINTS,
+    Dimension,
     columns_of,
     dimensions_of,
+    keeps_order,
+    largest,
     matching,
+    names_of,
     title_of,
+    with_colours,
 )
-from frame_eval.plots.dots import FIGURES, Dots
-from frame_eval.plots.figure import Chart, Figure
-from frame_eval.plots.style import DASHED, drawn, tip
+from frame_eval.plots.style import DASHED, INK, Chart, Figure, axis, colours, drawn, series_tip, tip
+
+# A year of weeks must have no holes.
+MOST_SEGMENTS, MOST_IN_ORDER = 30, 60
+FIGURES = ",.4~r"
+
+
+@dataclass(frozen=True)
+class Dots:
+    # The summary's rows that are drawn, with `segment`, `series` and `colour`.
+    rows: pl.DataFrame
+    listed: Sequence[Dimension]
+    coloured: Sequence[Dimension]
+    is_ordered: bool
+    notes: Sequence[str]
+
+    @classmethod
+    def of(cls, call: Call, summary: pl.DataFrame, panels: int) -> Self:
+        dimensions, is_ordered = dimensions_of(call, summary), keeps_order(call, summary)
+        listed = [d for d in dimensions if d.plural != "models"] or dimensions
+        coloured = [d for d in dimensions if d not in listed]
+        rows, models_left_out = with_colours(summary, coloured)
+        room = POINTS // (panels * max(rows["series"].n_unique(), 1))
+        most = min(MOST_IN_ORDER if is_ordered else MOST_SEGMENTS, max(room, 1))
+        chosen, left_out = largest(rows, listed, most)
+        names = text.distinct(map(text.for_chart, names_of(listed, chosen))) if listed else ["All"]
+        named = pl.DataFrame([*chosen, pl.Series("segment", names, pl.String)])
+        rows = matching(rows, named, columns_of(listed))
+        return cls(rows, listed, coloured, is_ordered, [*left_out, *models_left_out])
+
+    @property
+    def legend(self) -> pl.DataFrame:
+        return self.rows.unique("series", maintain_order=True)
+
+    @property
+    def colour(self) -> alt.Color:
+        channel = colours(self.legend["series"].to_list(), self.legend["colour"].to_list(), "model")
+        return channel if self.coloured else channel.legend(None)
+
+    def _order(self, rows: pl.DataFrame, higher_is_better: bool | None) -> list[str]:
+        means = rows.group_by("segment", maintain_order=True).agg(pl.col("value").mean())
+        if not self.is_ordered:
+            falling = higher_is_better is not False
+            means = means.sort("value", descending=falling, nulls_last=True, maintain_order=True)
+        return means["segment"].to_list()
+
+    def panel(
+        self,
+        rows: pl.DataFrame,
+        title: str,
+        higher_is_better: bool | None,
+        tips: Sequence[alt.Tooltip],
+        guides: Sequence[alt.Chart],
+    ) -> Chart:
+        """`rows` hold `segment`, `series`, `value`, `low`, `high` and `hollow`."""
+        order, models = self._order(rows, higher_is_better), self.legend["series"]
+        y = alt.Y("segment:N", scale=alt.Scale(domain=order)).axis(
+            title=None,
+            ticks=False,
+            domain=False,
+            labelLimit=0,
+            labelPadding=8,
+            grid=len(models) > 1,
+            tickBand="extent",
+        )
+        placed, named = alt.Chart().encode(y), [alt.Tooltip("segment:N", title="Segment")]
+        if len(models) > 1:
+            # Given no sort, Vega-Lite makes one by pasting the models' names into an expression.
+            offsets = alt.Scale(domain=models.to_list(), paddingOuter=0.6)
+            placed = placed.encode(alt.YOffset("series:N", scale=offsets, sort="ascending"))
+            named.append(series_tip())
+        named.append(tip("value", title, FIGURES))
+        layers = list(guides)
+        if rows["low"].count():
+            named += [tip("low", "Low", FIGURES), tip("high", "High", FIGURES)]
+            bars = placed.mark_rule(strokeWidth=2, opacity=0.55)
+            layers.append(bars.encode(self.colour, x="low:Q", x2="high:Q"))
+        x = alt.X("value:Q", scale=alt.Scale(zero=False, padding=8, nice=False), axis=axis(title))
+        points = placed.encode(x, self.colour, tooltip=[*named, *tips])
+        layers.append(points.transform_filter("!datum.hollow").mark_circle(size=60, opacity=1))
+        if rows["hollow"].any():
+            hollow = points.mark_point(size=45, opacity=1, fill="white", strokeWidth=1.5)
+            layers.append(hollow.transform_filter("datum.hollow"))
+        if rows["value"].has_nulls():
+            absent = placed.mark_text(
+                text=text.UNDEFINED, x=4, align="left", color="gray", fontSize=10
+            )
+            layers.append(absent.transform_filter("!isValid(datum.value)"))
+        spacing = 10 if len(order) <= MOST_SEGMENTS else 5
+        row_height = max(spacing + 8 * len(models), 34 if len(order) <= 6 else 0)
+        return alt.LayerChart(
+            data=rows, layer=layers, width=320, height=row_height * max(len(order), 1)
+        )
+
 
 _SIZES = {"n": "Rows", "n_pos": "Positives", "n_units": "Units"}
 FEW_OF_A_CLASS, FEW_ROWS = 10, 30
@@ -86,3 +185,81 @@ def _overall_lines(overall: pl.DataFrame, name: str, shown: Dots) -> alt.Chart:
     lines = drawn(matching(values, shown.legend.select(*on, "series"), on), "series", "value")
     rule: alt.Chart = alt.Chart(lines).mark_rule(**DASHED)
     return rule.encode(shown.colour, x="value:Q", tooltip=tip("value", "Overall", FIGURES))
+
+
+_ADJUSTED = {"holm": " after Holm's adjustment", "bh": " after the Benjamini-Hochberg adjustment"}
+
+
+def tested(call: Call, method: str, metrics: Mapping[str, Metric], **own: Any) -> pl.DataFrame:
+    """The table of `compare` or `compare_groups`, with whether each row `differs`."""
+    level = call.options["ci"]
+    table = call.table(method, metrics=metrics, ci=level, **intervals.how(call), **own)
+    return table.with_columns(differs=(pl.col("p_adjusted") < 1 - level).fill_null(False))
+
+
+def evidence(call: Call, adjust: str | None = "holm") -> str:
+    level = call.options.get("ci") or intervals.LEVEL
+    return f"p < {1 - level:.6g}{_ADJUSTED.get(adjust or '', '')}"
+
+
+def _reference_name(call: Call) -> str:
+    levels = call.request.across.reference
+    if levels is None:
+        return "the other rows"
+    if len(levels) > 3:
+        return f"{len(levels)} pooled levels"
+    return " + ".join(", ".join(map(text.spelled, level)) for level in levels)
+
+
+def of_models(
+    call: Call, metrics: Mapping[str, Metric], baseline: Any, adjust: str | None
+) -> Figure:
+    table = tested(call, "compare", metrics, baseline=baseline, adjust=adjust)
+    other = str(call.request.layout.models[0].name if baseline is None else baseline)
+    table = table.with_columns(other=pl.col("baseline_value"))
+    return _figure(call, metrics, table, f"Difference from {other}", adjust)
+
+
+def of_groups(call: Call, metrics: Mapping[str, Metric], adjust: str | None) -> Figure:
+    table = tested(call, "compare_groups", metrics, adjust=adjust)
+    levels = title_of([d for d in dimensions_of(call, table) if d.plural == "levels"])
+    table = table.with_columns(other=pl.col("reference_value"))
+    title = f"Difference from {_reference_name(call)}, by {levels}"
+    return _figure(call, metrics, table, title, adjust)
+
+
+def _figure(
+    call: Call, metrics: Mapping[str, Metric], table: pl.DataFrame, title: str, adjust: str | None
+) -> Figure:
+    identity = columns_of(dimensions_of(call, table))
+    first = table.filter(pl.col("metric") == next(iter(metrics)))
+    dots = Dots.of(call, first.select(*identity, "n"), len(metrics))
+    table = matching(table, dots.rows.select(*identity, "segment", "series"), identity)
+    tips = [
+        tip("own", "Its value", FIGURES),
+        tip("other", "Set against", FIGURES),
+        tip("p_adjusted", "Adjusted p" if adjust else "p", ".2~g"),
+        tip("n", "Rows", ","),
+    ]
+    zero = alt.Chart(pl.DataFrame({"value": [0.0]})).mark_rule(color=INK, aria=False)
+
+    def draw(name: str) -> Chart:
+        rows = drawn(
+            table.filter(pl.col("metric") == name),
+            *("segment", "series", "n", "other", "p_adjusted"),
+            own=pl.col("value"),
+            value=pl.col("diff"),
+            low=pl.col("diff_low"),
+            high=pl.col("diff_high"),
+            hollow=~pl.col("differs"),
+        )
+        higher = metrics[name].higher_is_better
+        way = "" if higher is None else f" ({'higher' if higher else 'lower'} is better)"
+        said = f"{text.metric_name(name)}, difference{way}"
+        return dots.panel(rows, said, higher, tips, [zero.encode(x="value:Q")])
+
+    notes = [
+        f"Bars: {intervals.caption(call)}s, each by itself.",
+        f"Filled: {evidence(call, adjust)}. Hollow: no evidence.",
+    ]
+    return Figure(title, [*notes, *dots.notes], [("", draw(name)) for name in metrics], 2)

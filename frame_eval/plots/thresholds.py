@@ -1,29 +1,34 @@
-"""Count metrics against the threshold."""
+"""Plots along the score axis: count metrics by threshold, and each class's histogram."""
 
+import math
 from collections.abc import Iterable, Mapping
 
 import altair as alt
 import polars as pl
 
+from frame_eval.errors import whole_number
 from frame_eval.formula.as_polars import Translator
 from frame_eval.formula.binary import Binary
 from frame_eval.formula.columns import FN, FP, THRESHOLD, TN, TP
 from frame_eval.formula.scoring import Scale
 from frame_eval.metrics import counts
 from frame_eval.metrics.registry import Metric
-from frame_eval.plots import grid, intervals, rarity, text
+from frame_eval.plots import intervals, scales, text
 from frame_eval.plots.call import Call
-from frame_eval.plots.figure import Chart, Figure
 from frame_eval.plots.panels import MOST_PANELS, Panel, in_colours, in_panels
 from frame_eval.plots.style import (
     DASHED,
+    INK,
     PALETTE,
+    Chart,
+    Figure,
     axis,
     colours,
     curve,
     curve_rows,
     drawn,
     guide,
+    series_tip,
     tip,
 )
 from frame_eval.queries.measures import require_counts
@@ -48,9 +53,9 @@ def by_threshold(
     is_single = len(metrics) == 1
     arranged = in_colours(call, summary) if is_single else in_panels(call, summary, MOST_PANELS)
     points = arranged.points(max_points, len(metrics))
-    log_steps = grid.logarithmic(call, points) if given is None else None
+    log_steps = scales.logarithmic(call, points) if given is None else None
     if given is None:
-        given = log_steps or grid.spanning(call, points - 1)
+        given = log_steps or scales.spanning(call, points - 1)
     banded = intervals.on_curves(call)
     table = call.table(
         "sweep", "thresholds", metrics=metrics, thresholds=given, max_points=points, **banded
@@ -60,7 +65,7 @@ def by_threshold(
     if log_steps:
         span = log_steps[0], log_steps[-1]
         x = alt.X(
-            "x:Q", scale=rarity.log_scale(*span), axis=axis("Threshold", **rarity.ticks(*span))
+            "x:Q", scale=scales.log_scale(*span), axis=axis("Threshold", **scales.ticks(*span))
         )
     strips = _sharing_an_axis(metrics)
 
@@ -103,7 +108,7 @@ def by_threshold(
     if ends:
         notes.append(f"Bands: {intervals.caption(call)}s, at each threshold.")
     if log_steps:
-        notes.append(rarity.NOTE)
+        notes.append(scales.NOTE)
     if any(map(_is_net_benefit, metrics.values())):
         notes.append("Dashed: the net benefit of flagging every row, and none.")
     panels = [(panel.title, draw(panel)) for panel in arranged.panels]
@@ -147,3 +152,96 @@ def _decision_curve(
     ends = [*xs.head(1), *xs.tail(1)]
     scale = alt.Scale(domain=[-0.15 * top, 1.05 * top], nice=False)
     return scale, [guide(ends, [0] * len(ends)), line if colour is None else line.encode(colour)]
+
+
+MOST_BINS = 200
+# A metric whose value is the threshold in force. It gives each panel one number to draw, whether
+# the user passed a number, a mapping or a table.
+_THRESHOLD = Metric("threshold", "count", lambda c: c.scoring.own(c.threshold), -math.inf, math.inf)
+
+
+def scores(call: Call, bins: int = 60) -> Figure:
+    bins = whole_number("bins", bins, 1, MOST_BINS)
+    has_threshold = call.options.get("threshold") is not None or (
+        call.takes_threshold and call.has_unit_scores
+    )
+    summary = call.by_class({"threshold": _THRESHOLD} if has_threshold else ())
+    arranged = in_panels(call, summary)
+    most = min(bins, arranged.points(curves_each=2))
+    log_edges = scales.logarithmic(call, most)
+    edges = log_edges or scales.spanning(call, most)
+    # The lowest bin takes all that is below it, and the highest all that is above.
+    cuts = [-math.inf, *edges[1:-1], *([math.inf] if call.has_lower_positive else [])]
+    table, cut = call.table("sweep", "scores", thresholds=cuts), pl.col("threshold")
+    is_rising = call.is_on(Scale.LOWER_IS_POSITIVE)
+    table = table.filter(cut != pl.when(is_rising).then(-math.inf).otherwise(math.inf))
+    names, scale = _class_names(call), alt.Scale(domain=[edges[0], edges[-1]], nice=False)
+    ticks = {}
+    if log_edges:
+        scale, ticks = scales.log_scale(edges[0], edges[-1]), scales.ticks(edges[0], edges[-1])
+
+    def draw(panel: Panel) -> Chart:
+        edge = cut.clip(edges[0], edges[-1])
+        previous = edge.shift().fill_null(pl.when(is_rising).then(edges[0]).otherwise(edges[-1]))
+        rows = panel.rows(table).with_columns(
+            lower=pl.min_horizontal(edge, previous), upper=pl.max_horizontal(edge, previous)
+        )
+        bars = pl.concat(
+            [_bars(rows, cell, name) for cell, name in zip(("fp", "tp"), names, strict=True)]
+        )
+        layers = [
+            alt.Chart()
+            .mark_rect(opacity=0.6)
+            .encode(
+                alt.X("lower:Q", scale=scale, axis=axis("Score", **ticks)),
+                alt.X2("upper:Q"),
+                alt.Y("share:Q", axis=axis("Share of the class", format="%", tickCount=4)),
+                alt.Y2Datum(0),
+                colours(names, PALETTE[:2], None),
+                tooltip=[
+                    series_tip(),
+                    tip("lower", "Scores from", ".7~g"),
+                    tip("upper", "Up to", ".7~g"),
+                    tip("count", "Count", ",.10~r"),
+                    tip("share", "Share", ".1%"),
+                ],
+            )
+        ]
+        if has_threshold:
+            layers += _marked(drawn(panel.summary, "threshold").drop_nulls(), edges)
+        return alt.LayerChart(data=bars, layer=layers, width=panel.size, height=panel.size * 2 // 3)
+
+    notes = ["The less the two overlap, the better the model tells them apart."]
+    if log_edges:
+        notes.append(f"{scales.NOTE} Its first bin takes all lower scores.")
+    if call.request.has_unretrieved:
+        notes.append("Unretrieved rows have no score, and are left out.")
+    notes += arranged.notes
+    return Figure("Scores by class", notes, [(p.title, draw(p)) for p in arranged.panels])
+
+
+def _class_names(call: Call) -> list[str]:
+    if call.has_classes:
+        return ["Other rows", "This class"]
+    positive = call.request.pos_label
+    named = "Positives" if positive is None else f"Positives ({text.spelled(positive)})"
+    return ["Negatives", text.for_chart(named)]
+
+
+def _bars(rows: pl.DataFrame, cell: str, name: str) -> pl.DataFrame:
+    at_or_above = pl.col(cell)
+    count = at_or_above - at_or_above.shift(fill_value=0)
+    share = count / at_or_above.max()
+    bars = drawn(rows, "lower", "upper", series=pl.lit(name), count=count, share=share)
+    return bars.filter(pl.col("count") > 0)
+
+
+def _marked(threshold: pl.DataFrame, edges: list[float]) -> list[alt.Chart]:
+    """A threshold beyond all the scores stands at that end of the axis."""
+    placed = threshold.with_columns(x=pl.col("threshold").clip(edges[0], edges[-1]))
+    base = alt.Chart(placed).encode(x="x:Q")
+    label = base.transform_calculate(label="'threshold ' + format(datum.threshold, '.4~g')")
+    return [
+        base.mark_rule(color=INK, strokeDash=[4, 3]),
+        label.mark_text(color=INK, baseline="bottom", dy=-3, y=0).encode(text="label:N"),
+    ]

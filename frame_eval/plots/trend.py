@@ -10,14 +10,19 @@ import polars as pl
 from frame_eval.errors import EvalError
 from frame_eval.metrics.counts import prevalence
 from frame_eval.metrics.registry import Metric
-from frame_eval.plots import differences, intervals, periods, text
+from frame_eval.plots import intervals, periods, segments, text
 from frame_eval.plots.call import Call, ends_of
-from frame_eval.plots.dimensions import Dimension, columns_of, dimensions_of
-from frame_eval.plots.dots import FIGURES
-from frame_eval.plots.figure import Chart, Figure
-from frame_eval.plots.panels import MOST_PANELS, Panel, arrange
+from frame_eval.plots.panels import (
+    MOST_PANELS,
+    Dimension,
+    Panel,
+    arrange,
+    columns_of,
+    dimensions_of,
+)
 from frame_eval.plots.periods import MOST_PERIODS, PeriodKey
-from frame_eval.plots.style import DASHED, INK, MUTED, axis, drawn, series_tip, tip
+from frame_eval.plots.segments import FIGURES
+from frame_eval.plots.style import DASHED, INK, MUTED, Chart, Figure, axis, drawn, series_tip, tip
 from frame_eval.request.source import as_list
 
 _WIDTH, _MOST_LINES = 420, 3
@@ -87,7 +92,7 @@ def trend(
         remarks.append(f"Bands: {intervals.caption(call)}s.")
     if tests is not None:
         remarks.append("Grey: the reference. Dashed: its value.")
-        remarks.append(f"Ringed: differs from it, at {differences.evidence(call)}.")
+        remarks.append(f"Ringed: differs from it, at {segments.evidence(call)}.")
     if undated:
         remarks.append("Rows with no time are left out.")
     panels = [(panel.title, draw(panel, name)) for panel in arranged.panels for name in metrics]
@@ -108,7 +113,7 @@ def _tests(call: Call, metrics: Mapping[str, Metric], reference: Any) -> pl.Data
     *others, time = as_list(call.new_reader(), call.options["by"])
     level = call.options.get("ci") or intervals.LEVEL  # ci=None leaves out the bands alone
     across = call.changed(by=others or None, across=time, reference=reference, ci=level)
-    table = differences.tested(across, "compare_groups", metrics)
+    table = segments.tested(across, "compare_groups", metrics)
     return table.rename({across.levels[0]: call.keys[-1]})
 
 

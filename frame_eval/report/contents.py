@@ -1,5 +1,6 @@
-"""Which sections a report has, in order."""
+"""The report's sections, in order."""
 
+from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
@@ -7,25 +8,19 @@ import polars as pl
 
 from frame_eval.errors import EvalError
 from frame_eval.metrics.registry import MetricsLike, resolve_all
-from frame_eval.plots import curves, intervals, segments
+from frame_eval.plots import curves, intervals, segments, text
 from frame_eval.plots.calibration import calibration
 from frame_eval.plots.call import Call
 from frame_eval.plots.confusion import confusion
-from frame_eval.plots.figure import Figure
 from frame_eval.plots.periods import PeriodKey, rounded
-from frame_eval.plots.scores import scores
-from frame_eval.plots.thresholds import TRADE_OFF, by_threshold
+from frame_eval.plots.style import Figure
+from frame_eval.plots.thresholds import TRADE_OFF, by_threshold, scores
 from frame_eval.plots.trend import trend
-from frame_eval.report.comparison import comparison
-from frame_eval.report.differences import Outcome, differences, differing
-from frame_eval.report.gains import gains
-from frame_eval.report.headline import about, headline
-from frame_eval.report.markup import Html, notes, section, tag
-from frame_eval.report.numbers import listing
+from frame_eval.report.differences import Outcome, comparison, differences, differing
+from frame_eval.report.headline import Extent, about, headline
+from frame_eval.report.markup import Html, joined, listing, notes, percent, section, table, tag
 from frame_eval.report.opening import basics, opening
-from frame_eval.report.page import figure
-from frame_eval.report.report import Page
-from frame_eval.report.scope import Extent
+from frame_eval.report.report import Page, figure
 from frame_eval.request.options import Resampling
 
 _OF_INTERVALS = {"ci", *Resampling.__annotations__}
@@ -147,3 +142,46 @@ def _trend(call: Call, scope: Extent, time: Any, period_key: PeriodKey) -> tuple
     table = table.rename({table.columns[0]: call.keys[0]}).drop_nulls(call.keys)
     found = differences(call, metrics, table, f"{period or 'period'}s", "period_differences")
     return section("Trend", drawn, differing(call, found)), found
+
+
+_HEADER = ["Scores", "Rows", "Positives", "Share positive", "Lift", "Rows so far", "Caught so far"]
+
+
+def gains(call: Call, overall: pl.DataFrame) -> Html:
+    def bands(metrics: object = None, **resampling: Any) -> pl.DataFrame:
+        return call.table("gains", "gains", **resampling)
+
+    found, left_out = intervals.on_bins(call, bands, overall)
+    found, parts = bands() if found is None else found, []
+    names_models = call.request.layout.names_models
+    for part in found.partition_by("model") if names_models else [found]:
+        parts += [tag("h3", part["model"][0])] if names_models else []
+        parts.append(table(_HEADER, map(_gains_cells, part.to_dicts())))
+    remarks = [
+        "Each band is about a tenth of the rows, the most positive scores first; equal scores stay"
+        " together. Lift is a band's share of positives over that of all rows."
+    ]
+    if intervals.bounds(found, "observed")["low"].count():
+        remarks.append(f"The range under a share is its {intervals.caption(call)}.")
+    return section("Gains", notes([*remarks, *left_out]), *parts)
+
+
+def _gains_cells(row: Mapping[str, Any]) -> list[str]:
+    ends = dict.fromkeys(_score(row[end]) for end in ("min_score", "max_score"))
+    low, high = row.get("observed_low"), row.get("observed_high")
+    interval = "" if low is None else tag("small", f"{percent(low)} to {percent(high)}")
+    return [
+        " to ".join(ends),
+        text.number(row["n"]),
+        text.number(row["n_pos"]),
+        joined([percent(row["observed"]), interval]),
+        text.UNDEFINED if row["lift"] is None else f"{row['lift']:.2f}",
+        percent(row["cum_share"]),
+        percent(row["cum_recall"]),
+    ]
+
+
+def _score(score: float | None) -> str:
+    if score is None:
+        return "no score"
+    return f"{score:,.0f}" if abs(score) >= 1000 else f"{score:.4g}"

@@ -1,7 +1,23 @@
-"""HTML, in which every plain string is escaped."""
+"""HTML elements, in which every plain string is escaped, and numbers as cards and tables."""
 
 import html
-from collections.abc import Iterable, Sequence
+import math
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
+
+import polars as pl
+
+from frame_eval.plots import text
+from frame_eval.plots.call import Call
+from frame_eval.plots.panels import (
+    columns_of,
+    dimensions_of,
+    largest,
+    matching,
+    names_of,
+    title_of,
+)
+from frame_eval.plots.segments import SMALL_MEANS, is_small
 
 
 class Html(str):
@@ -32,3 +48,77 @@ def table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> Html:
     head = tag("thead", tag("tr", *(tag("th", title) for title in header)))
     body = (tag("tr", tag("th", name), *(tag("td", c) for c in cells)) for name, *cells in rows)
     return tag("div", tag("table", head, tag("tbody", *body)), kind="scroll")
+
+
+MOST_LISTED = 50
+
+
+def interval(row: Mapping[str, Any], column: str) -> Html:
+    low, high = row.get(f"{column}_low"), row.get(f"{column}_high")
+    return Html() if low is None else tag("small", f"{text.number(low)} to {text.number(high)}")
+
+
+def signed(row: Mapping[str, Any]) -> Html:
+    """A row's difference, above its interval."""
+    diff = row["diff"]
+    return joined(["+" if diff and diff > 0 else "", text.number(diff), interval(row, "diff")])
+
+
+def p_value(p: float | None) -> str:
+    return "< 0.001" if p is not None and p < 0.001 else text.number(p)
+
+
+def percent(share: float | None) -> str:
+    """Never 0% or 100% for a share that is not."""
+    if share is None:
+        return text.UNDEFINED
+    nearest_end = min(share, 1 - share)
+    digits = max(1, -math.floor(math.log10(nearest_end)) - 1) if nearest_end > 0 else 0
+    return f"{share:.{digits}%}"
+
+
+def in_sentence(metric: str) -> str:
+    """A metric's name, without the capital that only a heading gives it."""
+    name = text.metric_name(metric)
+    keeps_capital = name.startswith("Brier") or not name[1:2].islower()
+    return name if keeps_capital else metric[0] + name[1:]
+
+
+def cards(row: Mapping[str, Any], metrics: Sequence[str]) -> Html:
+    each = (
+        tag(
+            "div", text.metric_name(m), tag("b", text.number(row[m])), interval(row, m), kind="card"
+        )
+        for m in metrics
+    )
+    return tag("div", *each, kind="cards")
+
+
+def listing(call: Call, summary: pl.DataFrame, metrics: Sequence[str]) -> Html:
+    """A row for each segment or class and each model, with the small ones marked."""
+    dimensions = dimensions_of(call, summary)
+    listed = [dimension for dimension in dimensions if dimension.plural != "models"]
+    chosen, left_out = largest(summary, listed, MOST_LISTED)
+    shown = matching(summary, chosen, columns_of(listed))
+    if "class_label" in shown.columns:  # keeps the rows of one class next to each other
+        shown = shown.sort(pl.int_range(pl.len()).min().over("class_label"), maintain_order=True)
+    small = is_small(shown)
+    sizes = {c: t for c, t in (("n", "Rows"), ("n_pos", "Positives")) if c in shown.columns}
+    has_models = len(listed) < len(dimensions)
+    rows = [
+        [
+            joined(
+                [
+                    name,
+                    tag("mark", "small") if marked else "",
+                    tag("small", row["model"]) if has_models else "",
+                ]
+            ),
+            *(text.number(row[size]) for size in sizes),
+            *(joined([text.number(row[m]), interval(row, m)]) for m in metrics),
+        ]
+        for name, marked, row in zip(names_of(listed, shown), small, shown.to_dicts(), strict=True)
+    ]
+    header = [title_of(listed), *sizes.values(), *map(text.metric_name, metrics)]
+    remarks = [f"Small: {SMALL_MEANS}. Read those rows with care."] if small.any() else []
+    return joined([table(header, rows), notes([*remarks, *left_out])])

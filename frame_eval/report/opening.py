@@ -9,11 +9,9 @@ from frame_eval.formula.scoring import Scale
 from frame_eval.metrics.registry import Metric, resolve_all
 from frame_eval.plots import intervals, text
 from frame_eval.plots.call import Call
-from frame_eval.report.comparison import UNCLEAR, VERDICTS, verdict
-from frame_eval.report.differences import Differences, Outcome, Untested
-from frame_eval.report.markup import Html, joined, notes, section, tag
-from frame_eval.report.numbers import in_sentence
-from frame_eval.report.scope import Extent
+from frame_eval.report.differences import UNCLEAR, VERDICTS, Differences, Outcome, Untested, verdict
+from frame_eval.report.headline import Extent
+from frame_eval.report.markup import Html, in_sentence, joined, notes, section, tag
 
 Row = Mapping[str, Any]
 
