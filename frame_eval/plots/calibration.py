@@ -13,11 +13,12 @@ from frame_eval.metrics.counts import prevalence
 from frame_eval.metrics.probability import ece
 from frame_eval.plots import intervals, scales
 from frame_eval.plots.call import Call, ends_of
-from frame_eval.plots.curves import saying
 from frame_eval.plots.panels import Panel, in_colours
-from frame_eval.plots.style import UNIT, Chart, Figure, axis, drawn, guide, series_tip, tip
+from frame_eval.plots.style import SERIES_TIP, UNIT, Chart, Figure, axis, drawn, guide, tip
 
 _HISTOGRAM_BINS = 20
+_EDGE_TIPS = [tip("lower", "Scores above", ".4~g"), tip("upper", "Up to", ".4~g")]
+_BIN_TIPS = [SERIES_TIP, *_EDGE_TIPS, tip("n", "Rows", ",")]
 
 
 @dataclass(frozen=True)
@@ -62,10 +63,8 @@ def calibration(
     # This comes first, so that bad input gets the message of `calibration`.
     table = binned("calibration", bins=bins, strategy=strategy)
     if top_label:
-        summary, share = (
-            call.table("metrics", metrics={"ece": ece(bins, strategy)}, average="auto"),
-            0.5,
-        )
+        summary = call.table("metrics", metrics={"ece": ece(bins, strategy)}, average="auto")
+        share = 0.5
     else:
         summary = call.by_class({"ece": ece(bins, strategy), "share": prevalence})
         share = scales.typical(summary["share"])
@@ -92,14 +91,12 @@ def calibration(
         histogram = binned(bins=_even_bins(_HISTOGRAM_BINS, _inner(axes) if is_log else None))
 
     def draw(panel: Panel) -> Chart:
-        colour = panel.colour(saying("ECE", "ece"))
+        colour = panel.colour("ECE", "ece")
         stride = (pl.len() + points - 1) // points
         rows = panel.rows(table).filter((pl.int_range(pl.len()) % stride == 0).over("series"))
-        strips = [
-            _diagram(panel, rows, colour, axes, top_label),
-            _histogram(panel, panel.rows(histogram), colour, axes, top_label),
-        ]
-        return alt.VConcatChart(vconcat=strips, spacing=8)
+        diagram = _diagram(panel, rows, colour, axes, top_label)
+        bars = _histogram(panel, panel.rows(histogram), colour, axes, top_label)
+        return alt.VConcatChart(vconcat=[diagram, bars], spacing=8)
 
     bars = "" if found is None else f" Bars: {intervals.caption(call)}s."
     notes = [f"On the dashed line, scores come true.{bars}"]
@@ -132,15 +129,6 @@ def _even_bins(count: int, span: tuple[float, float] | None) -> int | list[float
     return count if span is None else [0, *scales.steps(*span, count)[:-1], 1]
 
 
-def _bin_tips() -> list[alt.Tooltip]:
-    return [
-        series_tip(),
-        tip("lower", "Scores above", ".4~g"),
-        tip("upper", "Up to", ".4~g"),
-        tip("n", "Rows", ","),
-    ]
-
-
 def _diagram(
     panel: Panel, rows: pl.DataFrame, colour: alt.Color, axes: _Axes, top_label: bool
 ) -> alt.LayerChart:
@@ -150,7 +138,7 @@ def _diagram(
     title = "Share right" if top_label else "Observed share of positives"
     line = base.encode(alt.Y("y:Q", scale=axes.scale, axis=axes.axis(title)))
     tips = [
-        *_bin_tips(),
+        *_BIN_TIPS,
         tip("mean_score", "Mean score", ".3~g"),
         tip("observed", "Observed", ".3~g"),
     ]
@@ -159,22 +147,15 @@ def _diagram(
         empty = line.transform_filter("datum.observed == 0").encode(tooltip=tips)
         marks.append(empty.mark_point(size=30, opacity=1, fill="white", strokeWidth=1.5))
         line = line.transform_calculate(y="datum.observed > 0 ? datum.y : null")
-    layers = [
-        guide(ends, ends),
-        line.mark_line(strokeWidth=1.5),
-        line.mark_circle(size=40, opacity=1).encode(tooltip=tips),
-        *marks,
-    ]
+    points = line.mark_circle(size=40, opacity=1).encode(tooltip=tips)
+    layers = [guide(ends, ends), line.mark_line(strokeWidth=1.5), points, *marks]
     if rows["low"].count():
         bars = base.mark_rule(opacity=0.6 if len(panel.summary) < 4 else 0.3, strokeWidth=1.5)
         layers.insert(1, bars.encode(y="low:Q", y2="high:Q"))
     places = {"x": "mean_score", "y": "observed", "low": "low", "high": "high"}
-    data = drawn(
-        rows,
-        *("series", "lower", "upper", "n", "mean_score", "observed"),
-        **{name: axes.place(column) for name, column in places.items()},
-    )
-    return alt.LayerChart(data=data, layer=layers, width=panel.size, height=panel.size * 9 // 10)
+    coordinates = {name: axes.place(column) for name, column in places.items()}
+    data = drawn(rows, "series", "lower", "upper", "n", "mean_score", "observed", **coordinates)
+    return panel.layered(data, layers, height=panel.size * 9 // 10)
 
 
 def _histogram(
@@ -199,5 +180,5 @@ def _histogram(
         alt.Y("n:Q", axis=axis("Rows", tickCount=2, labelExpr="format(datum.value, '~s')")),
         alt.Y2Datum(0),
         colour,
-        tooltip=_bin_tips(),
+        tooltip=_BIN_TIPS,
     )

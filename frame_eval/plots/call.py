@@ -15,6 +15,8 @@ from frame_eval.request.request import Request
 from frame_eval.request.source import Source
 from frame_eval.request.wrappers import Soft
 
+CONFIDENCE = 0.95
+
 _PREDICTIONS = set(Predictions.__annotations__)
 _SUMMARIES = _PREDICTIONS | {"per", "correct"}
 _CURVES = set(Restated.__annotations__) - {"average"}
@@ -106,11 +108,14 @@ class Call:
         """Whether a row of a table is of a model whose scores have this scale."""
         layout = self.request.layout
         names = [model.name for model in layout.models if model.scale is scale]
-        return (
-            pl.col("model").is_in(names)
-            if layout.scoring.is_mixed and names
-            else pl.lit(bool(names))
-        )
+        if layout.scoring.is_mixed and names:
+            return pl.col("model").is_in(names)
+        return pl.lit(bool(names))
+
+    @property
+    def confidence(self) -> Any:
+        """That of the intervals, or None if the user turned them off."""
+        return self.options.get("ci", CONFIDENCE)
 
     @property
     def has_classes(self) -> bool:

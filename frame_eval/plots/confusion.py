@@ -16,6 +16,7 @@ from frame_eval.plots.panels import (
     dimensions_of,
     in_panels,
     matching,
+    totals,
 )
 from frame_eval.plots.style import INK, Chart, Figure, drawn, tip
 
@@ -27,14 +28,10 @@ def confusion(call: Call, normalize: str | None = None) -> Figure:
     share_of = one_of("normalize", normalize, [None, *_SHARE_OF]) or "actual"
     table = call.table("confusion", "confusion", normalize=share_of)
     identity = columns_of(dimensions_of(call, table))
-    sizes = {"n": pl.col("count").sum()}
+    sizes = [pl.col("count").sum().alias("n")]
     if "class_label" in identity:
-        sizes["n_pos"] = pl.col("count").filter("actual").sum()
-    summary = (
-        table.group_by(identity, maintain_order=True).agg(**sizes)
-        if identity
-        else table.select(**sizes)
-    )
+        sizes.append(pl.col("count").filter("actual").sum().alias("n_pos"))
+    summary = totals(table, identity, sizes)
     labels, left_out = _most_confused(table)
     names = text.distinct(text.for_chart(text.spelled(label), 28) for label in labels["actual"])
     columns = names
@@ -50,20 +47,14 @@ def confusion(call: Call, normalize: str | None = None) -> Figure:
     cell = max(32, 6 * longest + 4)
 
     def draw(panel: Panel) -> Chart:
-        rows = drawn(
-            panel.rows(table),
-            "count",
-            "share",
-            actual=pl.col("actual_name"),
-            predicted=pl.col("predicted_name"),
-        )
+        classes = {"actual": pl.col("actual_name"), "predicted": pl.col("predicted_name")}
+        rows = drawn(panel.rows(table), "count", "share", **classes)
         side = max(260 if panel.is_alone else 170, cell * len(columns))
         return _heat_map(rows, names, columns, side, normalize is not None)
 
     shown = "Shade" if normalize is None else "Shade and figure"
-    notes = [f"{shown}: each cell's share of {_SHARE_OF[share_of]}.", *left_out, *arranged.notes]
-    panels = [(panel.title, draw(panel)) for panel in arranged.panels]
-    return Figure("Confusion matrix", notes, panels, 4 if len(names) < 8 else 2)
+    notes = [f"{shown}: each cell's share of {_SHARE_OF[share_of]}.", *left_out]
+    return arranged.figure("Confusion matrix", notes, draw, most_columns=4 if len(names) < 8 else 2)
 
 
 def _most_confused(table: pl.DataFrame) -> tuple[pl.DataFrame, list[str]]:

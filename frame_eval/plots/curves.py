@@ -1,8 +1,6 @@
 """The ROC, precision-recall, gains and detection error trade-off (DET) curves."""
 
 import math
-from collections.abc import Callable, Mapping
-from typing import Any
 
 import altair as alt
 import numpy as np
@@ -15,6 +13,7 @@ from frame_eval.plots.call import Call
 from frame_eval.plots.panels import Panel, in_colours, matching
 from frame_eval.plots.style import (
     DASHED,
+    SERIES_TIP,
     UNIT,
     Chart,
     Figure,
@@ -24,25 +23,18 @@ from frame_eval.plots.style import (
     curve_rows,
     drawn,
     guide,
-    series_tip,
     tip,
 )
-from frame_eval.plots.text import UNDEFINED
 
 # Below this, a precision-recall curve would lie along the foot of a linear axis.
 _LOW_AP = 0.1
 
 
-def saying(title: str, column: str) -> Callable[[Mapping[str, Any]], str]:
-    return lambda row: f"{title} {text.number(row[column])}"
-
-
-def eer_points(rows: pl.DataFrame, colour: alt.Color) -> alt.Chart:
-    threshold = tip("eer_threshold", "Nearest threshold", ".7~g")
+def _eer_points(panel: Panel, colour: alt.Color, x: pl.Expr, y: pl.Expr) -> alt.Chart:
+    rows = drawn(panel.summary, "series", "eer", "eer_threshold", x=x, y=y)
+    tips = [SERIES_TIP, tip("eer", "EER"), tip("eer_threshold", "Nearest threshold", ".7~g")]
     points: alt.Chart = alt.Chart(rows).mark_circle(size=70, opacity=1, stroke="white", clip=True)
-    return points.encode(
-        x="x:Q", y="y:Q", color=colour, tooltip=[series_tip(), tip("eer", "EER"), threshold]
-    )
+    return points.encode(x="x:Q", y="y:Q", color=colour, tooltip=tips)
 
 
 def roc(call: Call, max_points: int | None = None) -> Figure:
@@ -53,29 +45,23 @@ def roc(call: Call, max_points: int | None = None) -> Figure:
     ends = _ends(table, "fpr", "tpr")
 
     def draw(panel: Panel) -> Chart:
-        colour = panel.colour(saying("AUC", "roc_auc"))
+        colour = panel.colour("AUC", "roc_auc")
         rows = _from_origin(call, panel.rows(table), "fpr", "tpr", *ends)
         if call.request.has_unretrieved:
             rows = _to_corner(rows, "fpr", "tpr", *ends)
         rows = curve_rows(rows, "fpr", "tpr", *ends)
-        base = alt.Chart().encode(
-            alt.X("fpr:Q", scale=UNIT, axis=axis("False positive rate")),
-            alt.Y("tpr:Q", scale=UNIT, axis=axis("True positive rate")),
-            colour,
-        )
+        x = alt.X("fpr:Q", scale=UNIT, axis=axis("False positive rate"))
+        y = alt.Y("tpr:Q", scale=UNIT, axis=axis("True positive rate"))
+        base = alt.Chart().encode(x, y, colour)
         eer = pl.col("eer")
-        equal = drawn(panel.summary, "series", "eer", "eer_threshold", x=eer, y=1 - eer)
         lines = curve(base, tip("fpr", "FPR"), tip("tpr", "TPR"))
-        layers = [guide([0, 1], [0, 1]), *lines, eer_points(equal, colour)]
+        layers = [guide([0, 1], [0, 1]), *lines, _eer_points(panel, colour, eer, 1 - eer)]
         if ends:
             layers.insert(1, band(colour, ("fpr_low", "tpr_high"), ("fpr_high", "tpr_low")))
-        return alt.LayerChart(data=rows, layer=layers, width=panel.size, height=panel.size)
+        return panel.layered(rows, layers)
 
     notes = ["Dots mark the equal error rate; the dashed line is chance."]
-    notes += [*_band_note(call), *arranged.notes]
-    return Figure(
-        "ROC curve", notes, [(p.title, draw(p)) for p in arranged.panels], has_own_legends=True
-    )
+    return arranged.figure("ROC curve", notes + _band_note(call), draw, has_own_legends=True)
 
 
 def pr(call: Call, max_points: int | None = None, interpolated: bool = False) -> Figure:
@@ -83,14 +69,12 @@ def pr(call: Call, max_points: int | None = None, interpolated: bool = False) ->
     named = "interpolated " if interpolated else ""
     summary = call.by_class(ap)
     arranged, scale, ticks = in_colours(call, summary), UNIT, {}
-    if scales.are_rare(call.positive_shares) and scales.typical(summary["ap"]) < _LOW_AP:
+    if scales.has_rare_positives(call) and scales.typical(summary["ap"]) < _LOW_AP:
         low = scales.decade_below(scales.typical(call.positive_shares) / 2)
         scale, ticks = scales.log_scale(low, 1), scales.ticks(low, 1)
     points = arranged.points(max_points)
-    table, cells = (
-        call.table("pr", "pr", max_points=points, **intervals.on_curves(call)),
-        call.table("sweep", max_points=points),
-    )
+    table = call.table("pr", "pr", max_points=points, **intervals.on_curves(call))
+    cells = call.table("sweep", max_points=points)
     ends = _ends(table, "recall", "precision")
     means = call.table("metrics", metrics=ap, average="macro") if call.has_classes else None
 
@@ -106,35 +90,30 @@ def pr(call: Call, max_points: int | None = None, interpolated: bool = False) ->
         return f"{panel.title} ({said})" if panel.title else said
 
     def draw(panel: Panel) -> Chart:
-        colour = panel.colour(saying(f"{named}AP", "ap"))
+        colour = panel.colour(f"{named}AP", "ap")
         counted = matching(panel.rows(table), cells, [*panel.identity, "threshold"])
         # Each step is drawn back to the point before it, so the first needs a point at recall 0.
-        starts = _firsts(counted).with_columns(pl.col("recall", *ends[:2]) * 0)
+        starts = counted.unique("series", keep="first", maintain_order=True)
+        starts = starts.with_columns(_fill(0, "recall", *ends[:2]))
         heights = ["precision", "interpolated_precision"] if interpolated else ["precision"]
         rows = curve_rows(pl.concat([starts, counted]), "recall", *heights, *ends)
-        base = alt.Chart().encode(
-            alt.X("recall:Q", scale=UNIT, axis=axis("Recall")),
-            alt.Y("precision:Q", scale=scale, axis=axis("Precision", **ticks)),
-            colour,
-        )
+        x = alt.X("recall:Q", scale=UNIT, axis=axis("Recall"))
+        y = alt.Y("precision:Q", scale=scale, axis=axis("Precision", **ticks))
+        base = alt.Chart().encode(x, y, colour)
         tips = tip("recall", "Recall"), tip("precision", "Precision")
         faint = {"opacity": 0.45, "strokeWidth": 1} if interpolated else {}
         line, hover = curve(base, *tips, interpolate="step-before", **faint)
         baselines = alt.Chart(drawn(starts, "series", "baseline")).mark_rule(**DASHED)
-        layers = [
-            baselines.encode(
-                y="baseline:Q", color=colour, tooltip=[series_tip(), tip("baseline", "Prevalence")]
-            ),
-            line,
-            hover.transform_filter(alt.datum.order >= len(starts)),
-        ]
+        baseline_tips = [SERIES_TIP, tip("baseline", "Prevalence")]
+        baselines = baselines.encode(y="baseline:Q", color=colour, tooltip=baseline_tips)
+        layers = [baselines, line, hover.transform_filter(alt.datum.order >= len(starts))]
         if interpolated:
             envelope = base.mark_line(interpolate="step-before")
             layers.insert(2, envelope.encode(y="interpolated_precision:Q", order="order:Q"))
         if ends:
             outlines = ("recall_high", "precision_high"), ("recall_low", "precision_low")
             layers.insert(1, band(colour, *outlines))
-        return alt.LayerChart(data=rows, layer=layers, width=panel.size, height=panel.size)
+        return panel.layered(rows, layers)
 
     notes = ["Dashed: the prevalence, which is the precision of guessing."]
     if ticks:
@@ -142,24 +121,16 @@ def pr(call: Call, max_points: int | None = None, interpolated: bool = False) ->
     if interpolated:
         notes.append("Bold: the best precision at that recall or more.")
     notes += [*_band_note(call), *arranged.notes]
-    return Figure(
-        "Precision and recall",
-        notes,
-        [(title(p), draw(p)) for p in arranged.panels],
-        has_own_legends=True,
-    )
+    panels = [(title(panel), draw(panel)) for panel in arranged.panels]
+    return Figure("Precision and recall", notes, panels, has_own_legends=True)
 
 
 def gains(call: Call, max_points: int | None = None) -> Figure:
     arranged = in_colours(call, call.by_class())
     wanted = ["alert_rate", "recall", "lift"]
     table = call.table("sweep", "gains", metrics=wanted, max_points=arranged.points(max_points))
-    is_log, scale, ticks, flagged = (
-        scales.are_rare(call.positive_shares),
-        UNIT,
-        {"format": "%"},
-        [0.0, 1.0],
-    )
+    is_log = scales.has_rare_positives(call)
+    scale, ticks, flagged = UNIT, {"format": "%"}, [0.0, 1.0]
     if is_log:  # all that matters happens within the top few rows in a hundred
         low = scales.decade_below(scales.typical(call.positive_shares) / 2)
         scale, ticks = scales.log_scale(low, 1), scales.ticks(low, 1, "~p")
@@ -193,12 +164,7 @@ def gains(call: Call, max_points: int | None = None) -> Figure:
     notes = ["Dashed: flagging rows at random."]
     if is_log:
         notes.append(scales.NOTE)
-    return Figure(
-        "Cumulative gains and lift",
-        [*notes, *arranged.notes],
-        [(p.title, draw(p)) for p in arranged.panels],
-        has_own_legends=True,
-    )
+    return arranged.figure("Cumulative gains and lift", notes, draw, has_own_legends=True)
 
 
 def _ends(table: pl.DataFrame, *rates: str) -> list[str]:
@@ -213,11 +179,16 @@ def _band_note(call: Call) -> list[str]:
     return [f"Bands: the {intervals.caption(call)}s of both rates, at each threshold."]
 
 
+def _fill(value: int, *columns: str) -> pl.Expr:
+    """Set the columns to a constant, keeping their nulls and their dtypes."""
+    return pl.col(columns) * 0 + value
+
+
 def _to_corner(rows: pl.DataFrame, *rates: str) -> pl.DataFrame:
     """No threshold flags the unretrieved rows. They tie for last place, so the ROC runs on."""
     corners = rows.unique("series", keep="last", maintain_order=True).with_columns(
-        pl.col(rates) * 0 + 1,
-        pl.col("fn", "tn") * 0,
+        _fill(1, *rates),
+        _fill(0, "fn", "tn"),
         tp=pl.col("tp") + pl.col("fn"),
         fp=pl.col("fp") + pl.col("tn"),
         threshold=pl.lit(None, pl.Float64),
@@ -225,14 +196,10 @@ def _to_corner(rows: pl.DataFrame, *rates: str) -> pl.DataFrame:
     return pl.concat([rows, corners])
 
 
-def _firsts(rows: pl.DataFrame) -> pl.DataFrame:
-    return rows.unique("series", keep="first", maintain_order=True)
-
-
 def _from_origin(call: Call, rows: pl.DataFrame, *rates: str) -> pl.DataFrame:
     """Each curve starts where nothing is flagged. An undefined rate stays null there."""
-    origins = _firsts(rows).with_columns(
-        pl.col("tp", "fp", *rates) * 0,
+    origins = rows.unique("series", keep="first", maintain_order=True).with_columns(
+        _fill(0, "tp", "fp", *rates),
         fn=pl.col("fn") + pl.col("tp"),
         tn=pl.col("tn") + pl.col("fp"),
         threshold=pl.when(call.is_on(Scale.LOWER_IS_POSITIVE)).then(-math.inf).otherwise(math.inf),
@@ -256,38 +223,33 @@ def det(call: Call, max_points: int | None = None) -> Figure:
     low, high = ticks[0], ticks[-1]
     scale = alt.Scale(domain=[low, high], nice=False, zero=False)
     label = "format(cumulativeNormal(datum.value), '.2~p')"
+    marks = {"values": ticks, "labelExpr": label, "tickCount": len(ticks), "labelOverlap": False}
+    x = alt.X("x:Q", scale=scale, axis=axis("False positive rate", **marks))
+    y = alt.Y("y:Q", scale=scale, axis=axis("False negative rate", **marks))
 
     def deviate(rate: pl.Series) -> pl.Series:
         """Rates of 0 and 1 are infinitely far off; they are drawn just beyond the frame."""
         return pl.Series(ndtri(rate.to_numpy()), nan_to_null=True).clip(low - 1, high + 1)
 
     def draw(panel: Panel) -> Chart:
-        colour = panel.colour(
-            lambda row: f"EER {UNDEFINED}" if row["eer"] is None else f"EER {row['eer']:.2%}"
-        )
+        colour = panel.colour("EER", "eer", _percent)
         rows = panel.rows(table)
         rows = _thinned(rows.with_columns(x=deviate(rows["fpr"]), y=deviate(rows["fnr"])), points)
-        base = alt.Chart().encode(
-            alt.X("x:Q", scale=scale, axis=_axis("False positive rate", ticks, label)),
-            alt.Y("y:Q", scale=scale, axis=_axis("False negative rate", ticks, label)),
-            colour,
-        )
+        base = alt.Chart().encode(x, y, colour)
         at = pl.lit(deviate(panel.summary["eer"]))
         layers = [
             guide([low, high], [low, high]),
             *curve(base, tip("fpr", "FPR", ".3~p"), tip("fnr", "FNR", ".3~p"), clip=True),
-            eer_points(drawn(panel.summary, "series", "eer", "eer_threshold", x=at, y=at), colour),
+            _eer_points(panel, colour, at, at),
         ]
-        data = curve_rows(rows, "fpr", "fnr", "x", "y")
-        return alt.LayerChart(data=data, layer=layers, width=panel.size, height=panel.size)
+        return panel.layered(curve_rows(rows, "fpr", "fnr", "x", "y"), layers)
 
-    notes = ["Dots mark the equal error rate. Lower left is better.", *arranged.notes]
-    panels = [(panel.title, draw(panel)) for panel in arranged.panels]
-    return Figure("Detection error trade-off", notes, panels, has_own_legends=True)
+    notes = ["Dots mark the equal error rate. Lower left is better."]
+    return arranged.figure("Detection error trade-off", notes, draw, has_own_legends=True)
 
 
-def _axis(title: str, ticks: list[float], label: str) -> alt.Axis:
-    return axis(title, values=ticks, labelExpr=label, tickCount=len(ticks), labelOverlap=False)
+def _percent(rate: float | None) -> str:
+    return text.UNDEFINED if rate is None else f"{rate:.2%}"
 
 
 def _ticks(eers: pl.Series) -> list[float]:

@@ -1,6 +1,6 @@
 """Intervals that nobody asked for: given where they are quick, and else left out with a note."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import CONFIDENCE, Callable, Iterable, Mapping
 from dataclasses import replace
 from functools import cache, partial
 from typing import Any
@@ -9,13 +9,12 @@ import polars as pl
 
 from frame_eval.metrics.counts import prevalence
 from frame_eval.metrics.registry import Metric
-from frame_eval.plots.call import Call
+from frame_eval.plots.call import CONFIDENCE, Call
 from frame_eval.request.options import Resampling
 from frame_eval.request.request import Request
 from frame_eval.uncertainty.methods import Method, bin_method, interval_method
 from frame_eval.uncertainty.options import Uncertainty
 
-LEVEL = 0.95
 # The bootstrap takes about two seconds for this many scores, for each family of metrics.
 MOST_RESAMPLED = 200_000
 
@@ -24,7 +23,7 @@ _CANNOT_RESAMPLE = "Intervals that need resampling are left out: they cannot be 
 
 
 def caption(call: Call) -> str:
-    return f"{100 * (call.options.get('ci') or LEVEL):g}% interval"
+    return f"{100 * (call.confidence or CONFIDENCE):g}% interval"
 
 
 def how(call: Call) -> dict[str, Any]:
@@ -51,8 +50,7 @@ def with_intervals(
     method_of: Callable[[Metric, Request, Uncertainty], Method] = interval_method,
 ) -> tuple[pl.DataFrame | None, list[str]]:
     """`table(metrics=, ci=, ...)`, or None if it would have no interval, and what is left out."""
-    resampling = how(call)
-    level = call.options.get("ci", LEVEL)
+    resampling, level = how(call), call.confidence
     if level is None:
         return None, []
     is_local = call.new_reader().is_local
@@ -72,13 +70,9 @@ def with_intervals(
     if set(methods.values()) <= {Method.NONE, Method.BOOTSTRAP}:
         return None, notes
     # A metric marked as biased gets a null interval, and is never resampled.
-    quick = {
-        n: replace(m, biased=True, interval=None, rescales=None)
-        if methods[n] is Method.BOOTSTRAP
-        else m
-        for n, m in metrics.items()
-    }
-    return table(metrics=quick, ci=level, **resampling), notes
+    slow = {name: m for name, m in metrics.items() if methods[name] is Method.BOOTSTRAP}
+    skipped = {n: replace(m, biased=True, interval=None, rescales=None) for n, m in slow.items()}
+    return table(metrics={**metrics, **skipped}, ci=level, **resampling), notes
 
 
 def on_bins(
@@ -98,6 +92,11 @@ def summary(
     plain = cache(partial(table, metrics=metrics))
     found, notes = with_intervals(call, table, metrics, lambda: scores_in(plain()))
     return plain() if found is None else found, notes
+
+
+def any_in(table: pl.DataFrame, columns: Iterable[str]) -> bool:
+    """Whether any of these columns has an interval."""
+    return any(bounds(table, column)["low"].count() for column in columns)
 
 
 def bounds(table: pl.DataFrame, column: str) -> dict[str, pl.Series]:

@@ -134,7 +134,9 @@ class Plots:
         >>> df.eval.plot.confusion("y", "p", threshold=0.3).data["count"].to_list()
         [1, 1, 0, 2]
         """
-        return confusion.confusion(self._call(label, score, options, True), normalize).chart()
+        return confusion.confusion(
+            self._call(label, score, options, any_classes=True), normalize
+        ).chart()
 
     @takes_options
     def thresholds(

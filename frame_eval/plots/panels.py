@@ -10,7 +10,7 @@ import polars as pl
 from frame_eval.errors import whole_number
 from frame_eval.plots import text
 from frame_eval.plots.call import Call
-from frame_eval.plots.style import PALETTE, colours
+from frame_eval.plots.style import PALETTE, Chart, Figure, colours
 from frame_eval.request.source import TEXT
 
 SUBTOTAL = "All"
@@ -91,6 +91,16 @@ def names_of(
     ]
 
 
+def with_names(rows: pl.DataFrame, dimensions: Sequence[Dimension], column: str) -> pl.DataFrame:
+    """Add a column of distinct names that are safe to draw."""
+    names = map(text.for_chart, names_of(dimensions, rows)) if dimensions else ["All"]
+    return pl.DataFrame([*rows, pl.Series(column, text.distinct(names), pl.String)])
+
+
+def totals(table: pl.DataFrame, by: Sequence[str], sums: Sequence[pl.Expr]) -> pl.DataFrame:
+    return table.group_by(by, maintain_order=True).agg(sums) if by else table.select(sums)
+
+
 def matching(table: pl.DataFrame, chosen: pl.DataFrame, on: Sequence[str]) -> pl.DataFrame:
     """The table's rows that were chosen, in their order, with the other columns of `chosen`."""
     if not on:
@@ -142,15 +152,20 @@ class Panel:
         """The panel's part of a table, each row with the name of its `series`."""
         return matching(table, self.summary.select(*self.identity, "series"), self.identity)
 
-    def colour(self, values: Callable[[Mapping[str, Any]], str] | None = None) -> alt.Color:
-        """The colour channel. `values` tells what the legend says after each name."""
+    def layered(
+        self, rows: pl.DataFrame, layers: Sequence[alt.Chart], height: int | None = None
+    ) -> alt.LayerChart:
+        """A chart as wide as the panel, and square unless it is given a height."""
+        return alt.LayerChart(data=rows, layer=layers, width=self.size, height=height or self.size)
+
+    def colour(
+        self, metric: str = "", column: str = "", write: Callable[[Any], str] = text.number
+    ) -> alt.Color:
+        """The colour channel. With a `metric`, the legend quotes each series' value of `column`."""
         names = self.summary["series"].to_list()
-        said = None
-        if values is not None:
-            said = [
-                values(row) if self.legend_title is None else f"{row['series']} ({values(row)})"
-                for row in self.summary.to_dicts()
-            ]
+        said = [f"{metric} {write(value)}" for value in self.summary[column]] if metric else None
+        if said and self.legend_title is not None:
+            said = [f"{name} ({value})" for name, value in zip(names, said, strict=True)]
         below = {} if self.is_alone else {"orient": "bottom", "direction": "vertical"}
         channel = colours(names, self.summary["colour"].to_list(), self.legend_title, said, **below)
         return channel if said or self.legend_title else channel.legend(None)
@@ -167,6 +182,13 @@ class Arrangement:
         if asked is None:
             return max(min(POINTS // curves, CURVE_POINTS), 2)
         return min(whole_number("max_points", asked, 2), max(_ALTAIR_ROWS // curves - 2, 2))
+
+    def figure(
+        self, title: str, notes: Sequence[str], draw: Callable[[Panel], Chart], **layout: Any
+    ) -> Figure:
+        """Draw each panel, and add the notes on what was left out."""
+        panels = [(panel.title, draw(panel)) for panel in self.panels]
+        return Figure(title, [*notes, *self.notes], panels, **layout)
 
 
 def in_colours(call: Call, summary: pl.DataFrame) -> Arrangement:
@@ -186,14 +208,8 @@ def with_colours(
 ) -> tuple[pl.DataFrame, list[str]]:
     """The rows that get a colour, with `series` and `colour`, and a note on those that do not."""
     chosen, notes = largest(summary, coloured, len(PALETTE))
-    names = text.distinct(map(text.for_chart, names_of(coloured, chosen))) if coloured else ["All"]
-    legend = pl.DataFrame(
-        [
-            *chosen,
-            pl.Series("series", names, pl.String),
-            pl.Series("colour", PALETTE[: len(names)], pl.String),
-        ]
-    )
+    legend = with_names(chosen, coloured, "series")
+    legend = legend.with_columns(colour=pl.Series(PALETTE[: len(legend)], dtype=pl.String))
     return matching(summary, legend, columns_of(coloured)), notes
 
 

@@ -21,8 +21,8 @@ def typical(shares: pl.Series) -> float:
     return float(np.median(some)) if len(some) else 0.5
 
 
-def are_rare(shares: pl.Series) -> bool:
-    return typical(shares) < RARE
+def has_rare_positives(call: Call) -> bool:
+    return typical(call.positive_shares) < RARE
 
 
 def steps(low: float, high: float, count: int) -> list[float]:
@@ -45,18 +45,15 @@ def ticks(low: float, high: float, spec: str = "~g") -> dict[str, Any]:
     powers = range(math.floor(math.log10(low)), math.ceil(math.log10(high)) + 1)
     multiples = (1, 3) if high / low < 500 else (1,)
     values = [float(f"{m}e{p}") for p in powers[:: -(1 + len(powers) // 8)] for m in multiples]
+    values = sorted(value for value in values if low <= value <= high)
     # With a small tickCount, Vega would drop some of these.
-    return {
-        "values": sorted(v for v in values if low <= v <= high),
-        "format": spec,
-        "tickCount": 99,
-    }
+    return {"values": values, "format": spec, "tickCount": 99}
 
 
 def logarithmic(call: Call, most_steps: int) -> list[float] | None:
     """For the probabilities of a rare event, where most crowd near 0; otherwise None."""
     is_plain = set(call.request.layout.scoring.scales) <= {Scale.PLAIN}
-    if not (is_plain and call.has_unit_scores and are_rare(call.positive_shares)):
+    if not (is_plain and call.has_unit_scores and has_rare_positives(call)):
         return None
     table = call.table("sweep", metrics="alert_rate", max_points=200)
     table = table.filter(pl.col("threshold") > 0)

@@ -9,7 +9,7 @@ import polars as pl
 
 from frame_eval.metrics.registry import Metric
 from frame_eval.plots import intervals, text
-from frame_eval.plots.call import Call
+from frame_eval.plots.call import CONFIDENCE, Call
 from frame_eval.plots.panels import (
     POINTS,
     Dimension,
@@ -18,11 +18,11 @@ from frame_eval.plots.panels import (
     keeps_order,
     largest,
     matching,
-    names_of,
     title_of,
     with_colours,
+    with_names,
 )
-from frame_eval.plots.style import DASHED, INK, Chart, Figure, axis, colours, drawn, series_tip, tip
+from frame_eval.plots.style import DASHED, INK, SERIES_TIP, Chart, Figure, axis, colours, drawn, tip
 
 # A year of weeks must have no holes.
 MOST_SEGMENTS, MOST_IN_ORDER = 30, 60
@@ -47,9 +47,7 @@ class Dots:
         room = POINTS // (panels * max(rows["series"].n_unique(), 1))
         most = min(MOST_IN_ORDER if is_ordered else MOST_SEGMENTS, max(room, 1))
         chosen, left_out = largest(rows, listed, most)
-        names = text.distinct(map(text.for_chart, names_of(listed, chosen))) if listed else ["All"]
-        named = pl.DataFrame([*chosen, pl.Series("segment", names, pl.String)])
-        rows = matching(rows, named, columns_of(listed))
+        rows = matching(rows, with_names(chosen, listed, "segment"), columns_of(listed))
         return cls(rows, listed, coloured, is_ordered, [*left_out, *models_left_out])
 
     @property
@@ -78,21 +76,15 @@ class Dots:
     ) -> Chart:
         """`rows` hold `segment`, `series`, `value`, `low`, `high` and `hollow`."""
         order, models = self._order(rows, higher_is_better), self.legend["series"]
-        y = alt.Y("segment:N", scale=alt.Scale(domain=order)).axis(
-            title=None,
-            ticks=False,
-            domain=False,
-            labelLimit=0,
-            labelPadding=8,
-            grid=len(models) > 1,
-            tickBand="extent",
-        )
+        bands: dict[str, Any] = {"grid": len(models) > 1, "tickBand": "extent"}
+        y = alt.Y("segment:N", scale=alt.Scale(domain=order))
+        y = y.axis(title=None, ticks=False, domain=False, labelLimit=0, labelPadding=8, **bands)
         placed, named = alt.Chart().encode(y), [alt.Tooltip("segment:N", title="Segment")]
         if len(models) > 1:
             # Given no sort, Vega-Lite makes one by pasting the models' names into an expression.
             offsets = alt.Scale(domain=models.to_list(), paddingOuter=0.6)
             placed = placed.encode(alt.YOffset("series:N", scale=offsets, sort="ascending"))
-            named.append(series_tip())
+            named.append(SERIES_TIP)
         named.append(tip("value", title, FIGURES))
         layers = list(guides)
         if rows["low"].count():
@@ -112,9 +104,8 @@ class Dots:
             layers.append(absent.transform_filter("!isValid(datum.value)"))
         spacing = 10 if len(order) <= MOST_SEGMENTS else 5
         row_height = max(spacing + 8 * len(models), 34 if len(order) <= 6 else 0)
-        return alt.LayerChart(
-            data=rows, layer=layers, width=320, height=row_height * max(len(order), 1)
-        )
+        height = row_height * max(len(order), 1)
+        return alt.LayerChart(data=rows, layer=layers, width=320, height=height)
 
 
 _SIZES = {"n": "Rows", "n_pos": "Positives", "n_units": "Units"}
@@ -155,19 +146,16 @@ def dots(
         return shown.panel(rows, title, metrics[name].higher_is_better, tips, guides)
 
     key = []
-    if any(intervals.bounds(table, name)["low"].count() for name in metrics):
+    if intervals.any_in(table, metrics):
         key.append(f"Bars: {intervals.caption(call)}s.")
     if overall is not None:
         key.append("Dashed: overall.")
     if shown.rows["hollow"].any():
         key.append("Hollow: a small group.")
     subject = text.metric_name(next(iter(metrics))) if len(metrics) == 1 else "Metrics"
-    return Figure(
-        f"{subject} by {title_of(shown.listed)}" if shown.listed else subject,
-        [" ".join(key), *notes, *shown.notes],
-        [("", draw(name)) for name in metrics],
-        2,
-    )
+    title = f"{subject} by {title_of(shown.listed)}" if shown.listed else subject
+    panels = [("", draw(name)) for name in metrics]
+    return Figure(title, [" ".join(key), *notes, *shown.notes], panels, most_columns=2)
 
 
 def _overall(call: Call, metrics: Mapping[str, Metric]) -> pl.DataFrame | None:
@@ -198,7 +186,7 @@ def tested(call: Call, method: str, metrics: Mapping[str, Metric], **own: Any) -
 
 
 def evidence(call: Call, adjust: str | None = "holm") -> str:
-    level = call.options.get("ci") or intervals.LEVEL
+    level = call.confidence or CONFIDENCE
     return f"p < {1 - level:.6g}{_ADJUSTED.get(adjust or '', '')}"
 
 
@@ -262,4 +250,6 @@ def _figure(
         f"Bars: {intervals.caption(call)}s, each by itself.",
         f"Filled: {evidence(call, adjust)}. Hollow: no evidence.",
     ]
-    return Figure(title, [*notes, *dots.notes], [("", draw(name)) for name in metrics], 2)
+    return Figure(
+        title, [*notes, *dots.notes], [("", draw(name)) for name in metrics], most_columns=2
+    )

@@ -25,6 +25,7 @@ INK, MUTED = "#22262b", "#6b7280"
 DASHED: dict[str, Any] = {"strokeDash": [4, 4], "strokeWidth": 1}
 UNIT = alt.Scale(domain=[0, 1])
 
+SERIES_TIP = alt.Tooltip("series:N", title="Series")
 CELL_TIPS = [alt.Tooltip(f"{name}:Q", title=name.upper(), format=",.10~r") for name in CELL_NAMES]
 
 
@@ -39,18 +40,10 @@ def colours(
     if said is not None:
         # Only an expression can relabel a legend. As ASCII JSON, each text is one string in it.
         legend["labelExpr"] = f"{json.dumps(list(said))}[datum.index]"
-    return alt.Color(
-        "series:N",
-        title="Series",
-        scale=alt.Scale(domain=list(names), range=list(palette)),
-        legend=alt.Legend(
-            title=title and text.for_chart(title),
-            labelLimit=0,
-            titleLimit=0,
-            symbolOpacity=1,
-            **legend,
-        ),
-    )
+    legend |= {"labelLimit": 0, "titleLimit": 0, "symbolOpacity": 1}
+    key = alt.Legend(title=title and text.for_chart(title), **legend)
+    scale = alt.Scale(domain=list(names), range=list(palette))
+    return alt.Color("series:N", title="Series", scale=scale, legend=key)
 
 
 def drawn(rows: pl.DataFrame, *columns: str, **computed: pl.Expr) -> pl.DataFrame:
@@ -63,20 +56,14 @@ def drawn(rows: pl.DataFrame, *columns: str, **computed: pl.Expr) -> pl.DataFram
 
 def curve_rows(rows: pl.DataFrame, *columns: str, **computed: pl.Expr) -> pl.DataFrame:
     """With each point's place on its curve and its counts. As text, a threshold can be `inf`."""
-    return drawn(
-        rows,
-        "series",
-        *columns,
-        *CELL_NAMES,
-        **computed,
-        threshold=pl.col("threshold").round_sig_figs(7).cast(pl.String),
-        order=pl.int_range(pl.len()),
-    )
+    threshold = pl.col("threshold").round_sig_figs(7).cast(pl.String)
+    computed |= {"threshold": threshold, "order": pl.int_range(pl.len())}
+    return drawn(rows, "series", *columns, *CELL_NAMES, **computed)
 
 
 def curve(base: alt.Chart, *tips: alt.Tooltip, **line: Any) -> list[alt.Chart]:
     """A line, and unseen points on it that carry the tooltips."""
-    tooltip = [series_tip(), alt.Tooltip("threshold:N", title="Threshold"), *tips, *CELL_TIPS]
+    tooltip = [SERIES_TIP, alt.Tooltip("threshold:N", title="Threshold"), *tips, *CELL_TIPS]
     return [
         base.mark_line(strokeJoin="round", **line).encode(order="order:Q"),
         base.mark_circle(size=90, opacity=0, clip=True, aria=False).encode(tooltip=tooltip),
@@ -105,10 +92,6 @@ def guide(xs: Sequence[float], ys: Sequence[float]) -> alt.Chart:
     ends = pl.DataFrame({"x": xs, "y": ys})
     line: alt.Chart = alt.Chart(ends).mark_line(color=MUTED, clip=True, aria=False, **DASHED)
     return line.encode(x="x:Q", y="y:Q")
-
-
-def series_tip() -> alt.Tooltip:
-    return alt.Tooltip("series:N", title="Series")
 
 
 def tip(field: str, title: str, spec: str = ".3f") -> alt.Tooltip:

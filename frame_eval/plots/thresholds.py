@@ -20,6 +20,7 @@ from frame_eval.plots.style import (
     DASHED,
     INK,
     PALETTE,
+    SERIES_TIP,
     Chart,
     Figure,
     axis,
@@ -28,7 +29,6 @@ from frame_eval.plots.style import (
     curve_rows,
     drawn,
     guide,
-    series_tip,
     tip,
 )
 from frame_eval.queries.measures import require_counts
@@ -64,9 +64,7 @@ def by_threshold(
     x = alt.X("x:Q", scale=alt.Scale(zero=False, nice=False), axis=axis("Threshold"))
     if log_steps:
         span = log_steps[0], log_steps[-1]
-        x = alt.X(
-            "x:Q", scale=scales.log_scale(*span), axis=axis("Threshold", **scales.ticks(*span))
-        )
+        x = x.scale(scales.log_scale(*span)).axis(axis("Threshold", **scales.ticks(*span)))
     strips = _sharing_an_axis(metrics)
 
     def strip(panel: Panel, members: list[str]) -> alt.LayerChart:
@@ -85,17 +83,14 @@ def by_threshold(
             )
         elif metrics[members[0]].upper == 1 and all(metrics[m].lower == 0 for m in members):
             scale = alt.Scale(domain=[0, 1])
-        base = alt.Chart().encode(
-            x,
-            alt.Y("value:Q", scale=scale, axis=axis(shown[0] if len(shown) == 1 else None)),
-            colour,
-        )
+        y = alt.Y("value:Q", scale=scale, axis=axis(shown[0] if len(shown) == 1 else None))
+        base = alt.Chart().encode(x, y, colour)
         if ends:
             shade = alt.Chart().mark_area(opacity=0.18, clip=True, aria=False)
             guides.append(shade.encode(x, colour, y="low:Q", y2="high:Q"))
         layers = [*guides, *curve(base, tip("value", "Value", ",.4~r"), clip=True)]
         height = panel.size * 4 // 5 if len(strips) == 1 else panel.size // 2
-        return alt.LayerChart(data=rows, layer=layers, width=panel.size, height=height)
+        return panel.layered(rows, layers, height=height)
 
     def draw(panel: Panel) -> Chart:
         charts = [strip(panel, members) for members in strips]
@@ -111,9 +106,8 @@ def by_threshold(
         notes.append(scales.NOTE)
     if any(map(_is_net_benefit, metrics.values())):
         notes.append("Dashed: the net benefit of flagging every row, and none.")
-    panels = [(panel.title, draw(panel)) for panel in arranged.panels]
     title = f"{names[0] if is_single else 'Metrics'} by threshold"
-    return Figure(title, [*notes, *left_out, *arranged.notes], panels, has_own_legends=is_single)
+    return arranged.figure(title, notes + left_out, draw, has_own_legends=is_single)
 
 
 def _with_value(table: pl.DataFrame, panel: Panel, metric: str) -> pl.DataFrame:
@@ -143,9 +137,8 @@ def _decision_curve(
     benefit = Translator({**flagged, THRESHOLD: share}, pl.Float64())(
         counts.net_benefit.on(Binary().sweep())
     )
-    flag_all = drawn(cells.filter(share.is_between(0, 1, "left")), "series", x=t, y=benefit).filter(
-        pl.col("y") > -top
-    )
+    flag_all = drawn(cells.filter(share.is_between(0, 1, "left")), "series", x=t, y=benefit)
+    flag_all = flag_all.filter(pl.col("y") > -top)
     line = alt.Chart(flag_all).mark_line(clip=True, aria=False, color="gray", **DASHED)
     line = line.encode(x="x:Q", y="y:Q")
     xs = rows["x"].drop_nulls().sort()
@@ -186,38 +179,23 @@ def scores(call: Call, bins: int = 60) -> Figure:
         rows = panel.rows(table).with_columns(
             lower=pl.min_horizontal(edge, previous), upper=pl.max_horizontal(edge, previous)
         )
-        bars = pl.concat(
-            [_bars(rows, cell, name) for cell, name in zip(("fp", "tp"), names, strict=True)]
-        )
-        layers = [
-            alt.Chart()
-            .mark_rect(opacity=0.6)
-            .encode(
-                alt.X("lower:Q", scale=scale, axis=axis("Score", **ticks)),
-                alt.X2("upper:Q"),
-                alt.Y("share:Q", axis=axis("Share of the class", format="%", tickCount=4)),
-                alt.Y2Datum(0),
-                colours(names, PALETTE[:2], None),
-                tooltip=[
-                    series_tip(),
-                    tip("lower", "Scores from", ".7~g"),
-                    tip("upper", "Up to", ".7~g"),
-                    tip("count", "Count", ",.10~r"),
-                    tip("share", "Share", ".1%"),
-                ],
-            )
-        ]
+        bars = pl.concat([_bars(rows, "fp", names[0]), _bars(rows, "tp", names[1])])
+        x = alt.X("lower:Q", scale=scale, axis=axis("Score", **ticks))
+        y = alt.Y("share:Q", axis=axis("Share of the class", format="%", tickCount=4))
+        tips = [SERIES_TIP, tip("lower", "Scores from", ".7~g"), tip("upper", "Up to", ".7~g")]
+        tips += [tip("count", "Count", ",.10~r"), tip("share", "Share", ".1%")]
+        rects, colour = alt.Chart().mark_rect(opacity=0.6), colours(names, PALETTE[:2], None)
+        layers = [rects.encode(x, alt.X2("upper:Q"), y, alt.Y2Datum(0), colour, tooltip=tips)]
         if has_threshold:
             layers += _marked(drawn(panel.summary, "threshold").drop_nulls(), edges)
-        return alt.LayerChart(data=bars, layer=layers, width=panel.size, height=panel.size * 2 // 3)
+        return panel.layered(bars, layers, height=panel.size * 2 // 3)
 
     notes = ["The less the two overlap, the better the model tells them apart."]
     if log_edges:
         notes.append(f"{scales.NOTE} Its first bin takes all lower scores.")
     if call.request.has_unretrieved:
         notes.append("Unretrieved rows have no score, and are left out.")
-    notes += arranged.notes
-    return Figure("Scores by class", notes, [(p.title, draw(p)) for p in arranged.panels])
+    return arranged.figure("Scores by class", notes, draw)
 
 
 def _class_names(call: Call) -> list[str]:

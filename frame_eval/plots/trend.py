@@ -11,7 +11,7 @@ from frame_eval.errors import EvalError
 from frame_eval.metrics.counts import prevalence
 from frame_eval.metrics.registry import Metric
 from frame_eval.plots import intervals, periods, segments, text
-from frame_eval.plots.call import Call, ends_of
+from frame_eval.plots.call import CONFIDENCE, Call, ends_of
 from frame_eval.plots.panels import (
     MOST_PANELS,
     Dimension,
@@ -19,10 +19,11 @@ from frame_eval.plots.panels import (
     arrange,
     columns_of,
     dimensions_of,
+    totals,
 )
 from frame_eval.plots.periods import MOST_PERIODS, PeriodKey
 from frame_eval.plots.segments import FIGURES
-from frame_eval.plots.style import DASHED, INK, MUTED, Chart, Figure, axis, drawn, series_tip, tip
+from frame_eval.plots.style import DASHED, INK, MUTED, SERIES_TIP, Chart, Figure, axis, drawn, tip
 from frame_eval.request.source import as_list
 
 _WIDTH, _MOST_LINES = 420, 3
@@ -49,13 +50,11 @@ def trend(
     table, dimensions = _without_time(call, table.drop_nulls(key))
     identity = columns_of(dimensions)
     sizes = [pl.col(name).sum() for name in ("n", "n_pos") if name in table.columns]
-    totals = table.group_by(identity, maintain_order=True).agg(sizes) if identity else None
     # Many lines with bands hide each other, so past a few, groups and classes get panels.
     coloured = [d for d in dimensions if d.plural == "models"] or [
         d for d in dimensions[-1:] if table.select(d.columns).n_unique() <= _MOST_LINES
     ]
-    summary = table.select(sizes) if totals is None else totals
-    arranged = arrange(summary, dimensions, coloured, MOST_PANELS)
+    arranged = arrange(totals(table, identity, sizes), dimensions, coloured, MOST_PANELS)
     tests = None
     if reference is not None:
         starts = reference if period is None else periods.holding(reference, period, table[key])
@@ -88,7 +87,7 @@ def trend(
         return _panel(rows, x, scale, alt.ColorValue(INK), title)
 
     remarks = []
-    if any(intervals.bounds(table, name)["low"].count() for name in metrics):
+    if intervals.any_in(table, metrics):
         remarks.append(f"Bands: {intervals.caption(call)}s.")
     if tests is not None:
         remarks.append("Grey: the reference. Dashed: its value.")
@@ -97,7 +96,7 @@ def trend(
         remarks.append("Rows with no time are left out.")
     panels = [(panel.title, draw(panel, name)) for panel in arranged.panels for name in metrics]
     title = f"By {period or call.request.keys.columns[-1].name}"
-    return Figure(title, [*remarks, *left_out, *arranged.notes], panels, 2)
+    return Figure(title, [*remarks, *left_out, *arranged.notes], panels, most_columns=2)
 
 
 def _without_time(call: Call, table: pl.DataFrame) -> tuple[pl.DataFrame, list[Dimension]]:
@@ -111,7 +110,7 @@ def _without_time(call: Call, table: pl.DataFrame) -> tuple[pl.DataFrame, list[D
 
 def _tests(call: Call, metrics: Mapping[str, Metric], reference: Any) -> pl.DataFrame:
     *others, time = as_list(call.new_reader(), call.options["by"])
-    level = call.options.get("ci") or intervals.LEVEL  # ci=None leaves out the bands alone
+    level = call.confidence or CONFIDENCE  # ci=None leaves out the bands alone
     across = call.changed(by=others or None, across=time, reference=reference, ci=level)
     table = segments.tested(across, "compare_groups", metrics)
     return table.rename({across.levels[0]: call.keys[-1]})
@@ -134,7 +133,7 @@ def _panel(
 ) -> Chart:
     base = alt.Chart().encode(x, color=colour)
     y = alt.Y("value:Q", scale=scale, axis=axis(title))
-    tips = [alt.Tooltip("when:N", title="From"), series_tip(), tip("value", title, FIGURES)]
+    tips = [alt.Tooltip("when:N", title="From"), SERIES_TIP, tip("value", title, FIGURES)]
     times, layers, rings = rows["time"].n_unique(), [], []
     if rows["low"].count():
         tips += [tip("low", "Low", FIGURES), tip("high", "High", FIGURES)]
@@ -154,8 +153,7 @@ def _panel(
         ring = base.transform_filter("datum.differs").mark_point(size=110, opacity=1)
         rings.append(ring.encode(y))
     size = 22 if times <= MOST_PERIODS else 6
-    points = base.mark_circle(size=size, opacity=1).encode(
-        y, tooltip=[*tips, tip("n", "Rows", ",")]
-    )
+    tips.append(tip("n", "Rows", ","))
+    points = base.mark_circle(size=size, opacity=1).encode(y, tooltip=tips)
     layers += [base.mark_line(strokeWidth=1.5).encode(y), *rings, points]
     return alt.LayerChart(data=rows, layer=layers, width=_WIDTH, height=180)

@@ -1,6 +1,5 @@
 """The report's sections, in order."""
 
-from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
@@ -18,7 +17,18 @@ from frame_eval.plots.thresholds import TRADE_OFF, by_threshold, scores
 from frame_eval.plots.trend import trend
 from frame_eval.report.differences import Outcome, comparison, differences, differing
 from frame_eval.report.headline import Extent, about, headline
-from frame_eval.report.markup import Html, joined, listing, notes, percent, section, table, tag
+from frame_eval.report.markup import (
+    Html,
+    Row,
+    interval,
+    joined,
+    listing,
+    notes,
+    percent,
+    section,
+    table,
+    tag,
+)
 from frame_eval.report.opening import basics, opening
 from frame_eval.report.report import Page, figure
 from frame_eval.request.options import Resampling
@@ -161,20 +171,18 @@ def gains(call: Call, overall: pl.DataFrame) -> Html:
         "Each band is about a tenth of the rows, the most positive scores first; equal scores stay"
         " together. Lift is a band's share of positives over that of all rows."
     ]
-    if intervals.bounds(found, "observed")["low"].count():
+    if intervals.any_in(found, ["observed"]):
         remarks.append(f"The range under a share is its {intervals.caption(call)}.")
     return section("Gains", notes([*remarks, *left_out]), *parts)
 
 
-def _gains_cells(row: Mapping[str, Any]) -> list[str]:
+def _gains_cells(row: Row) -> list[str]:
     ends = dict.fromkeys(_score(row[end]) for end in ("min_score", "max_score"))
-    low, high = row.get("observed_low"), row.get("observed_high")
-    interval = "" if low is None else tag("small", f"{percent(low)} to {percent(high)}")
     return [
         " to ".join(ends),
         text.number(row["n"]),
         text.number(row["n_pos"]),
-        joined([percent(row["observed"]), interval]),
+        joined([percent(row["observed"]), interval(row, "observed", percent)]),
         text.UNDEFINED if row["lift"] is None else f"{row['lift']:.2f}",
         percent(row["cum_share"]),
         percent(row["cum_recall"]),

@@ -34,6 +34,7 @@ from frame_eval.uncertainty.options import Uncertainty
 UNCLEAR = "no clear difference"
 VERDICTS = ("better", "worse", "higher", "lower", UNCLEAR)
 _TITLE = "Model comparison"
+_SEE_HEADLINE = "The models' numbers are in the headline."
 
 
 def comparison(
@@ -42,17 +43,14 @@ def comparison(
     """The section, and the table of `compare` if there was a test."""
     tested = {name: metric for name, metric in metrics.items() if not metric.biased}
     if not tested:
-        said = "The models' numbers are in the headline. These metrics have no paired test."
-        return section(_TITLE, notes([said])), None
+        return section(_TITLE, notes([_SEE_HEADLINE, "These metrics have no paired test."])), None
     compare = partial(call.table, "compare", "comparison")
     found, left_out = intervals.with_intervals(
         call, compare, tested, intervals.scores_in(overall), paired_method
     )
     if found is None:
-        said = (
-            "The models' numbers are in the headline. A test of their differences needs intervals."
-        )
-        return section(_TITLE, notes([said, *left_out])), None
+        reason = "A test of their differences needs intervals."
+        return section(_TITLE, notes([_SEE_HEADLINE, reason, *left_out])), None
     baseline, parts = overall["model"][0], []
     for (model,), part in found.group_by("model", maintain_order=True):
         rows = [_cells(call, row, tested[row["metric"]]) for row in part.to_dicts()]
@@ -60,26 +58,22 @@ def comparison(
         parts += [tag("h3", f"{model} against {baseline}"), table(header, rows)]
     method = (
         f"Differences are paired on the same rows, with {intervals.caption(call)}s. A verdict needs"
-        f" a p-value under {_alpha(call):.2g}, after Holm's adjustment for the number of tests."
+        f" a p-value under {1 - float(call.confidence):.2g}, after Holm's adjustment for the number of tests."
     )
     return section(_TITLE, *parts, notes([method, *left_out])), found
 
 
-def verdict(call: Call, row: Mapping[str, Any], metric: Metric) -> str:
+def verdict(call: Call, row: Row, metric: Metric) -> str:
     if row["p_adjusted"] is None:
         return "not tested"
-    if row["p_adjusted"] >= _alpha(call):
+    if row["p_adjusted"] >= 1 - float(call.confidence):
         return UNCLEAR
     if metric.higher_is_better is None:
         return "higher" if row["diff"] > 0 else "lower"
     return "better" if (row["diff"] > 0) == metric.higher_is_better else "worse"
 
 
-def _alpha(call: Call) -> float:
-    return 1 - float(call.options.get("ci", intervals.LEVEL))
-
-
-def _cells(call: Call, row: Mapping[str, Any], metric: Metric) -> list[str]:
+def _cells(call: Call, row: Row, metric: Metric) -> list[str]:
     word = verdict(call, row, metric)
     return [
         text.metric_name(row["metric"]),
@@ -121,7 +115,7 @@ def differences(
     call: Call, metrics: Mapping[str, Metric], summary: pl.DataFrame, plural: str, name: str
 ) -> Outcome:
     """Each of the call's groups against the rest. `summary` has those to speak of."""
-    level, keys = call.options.get("ci", intervals.LEVEL), call.request.keys
+    level, keys = call.confidence, call.request.keys
     if level is None:
         return None
     if keys.has_subtotals:
@@ -132,30 +126,25 @@ def differences(
     if levels < 2:
         return None
     if taken := [key.name for key in keys.columns if key.name in _COLUMNS]:
-        return Untested(
-            plural, f"the tests have a column named “{taken[0]}” too, so rename the key"
-        )
+        reason = f"the tests have a column named “{taken[0]}” too, so rename the key"
+        return Untested(plural, reason)
     metric = next((m for m in metrics if _can_be_tested(call, metrics[m], level)), None)
     if metric is None:
         return Untested(plural, "these metrics may be totals, or have no formula for a test")
-    if (reason := _too_large(call, metrics[metric], levels, summary)) is not None:
-        return Untested(plural, reason)
-    found = call.table(
-        "compare_groups",
-        name,
-        by=None,
-        across=call.options["by"],
-        metrics={metric: metrics[metric]},
-        ci=level,
-        cluster=call.options.get("cluster"),
-    )
+    if obstacle := _too_large(call, metrics[metric], levels, summary):
+        return Untested(plural, obstacle)
+    options = {
+        "metrics": {metric: metrics[metric]},
+        "ci": level,
+        "cluster": call.options.get("cluster"),
+    }
+    found = call.table("compare_groups", name, by=None, across=call.options["by"], **options)
     groups = dimensions_of(call, found)[0]
     tested = matching(found, summary.select(call.keys).unique(), call.keys)
     tested = tested.drop_nulls("p_adjusted").sort("p_value", maintain_order=True)
     if tested.is_empty():
-        return Untested(
-            plural, f"their rows are too few or too alike to test {in_sentence(metric)}"
-        )
+        reason = f"their rows are too few or too alike to test {in_sentence(metric)}"
+        return Untested(plural, reason)
     tested = tested.with_columns(
         level=pl.Series(names_of([groups], tested, titled=True), dtype=pl.String),
         differs=pl.col("p_adjusted") < 1 - level,
@@ -213,6 +202,5 @@ def differing(call: Call, found: Outcome) -> Html:
     ]
     if len(differ) > MOST_LISTED:
         remarks.append(f"The clearest {MOST_LISTED} of {len(differ):,}.")
-    return joined(
-        [tag("h3", f"The {found.plural} that differ"), table(header, rows), notes(remarks)]
-    )
+    heading = tag("h3", f"The {found.plural} that differ")
+    return joined([heading, table(header, rows), notes(remarks)])

@@ -1,10 +1,10 @@
 """What the predictions allow a report to show, and its headline section."""
 
 import numbers
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, Self
+from typing import Self
 
 import polars as pl
 
@@ -17,7 +17,7 @@ from frame_eval.formula.term import ONE, Term
 from frame_eval.metrics.registry import Metric, MetricsLike, resolve_all
 from frame_eval.plots import intervals, text
 from frame_eval.plots.call import Call
-from frame_eval.report.markup import Html, cards, notes, percent, section, tag
+from frame_eval.report.markup import Html, Row, cards, notes, percent, section, tag
 from frame_eval.request.request import Request
 
 
@@ -131,7 +131,7 @@ def headline(
     call: Call,
     scope: Extent,
     overall: pl.DataFrame,
-    basics: Sequence[Mapping[str, Any]],
+    basics: Sequence[Row],
     left_out: list[str],
 ) -> Html:
     metrics, parts = scope.metrics, []
@@ -139,7 +139,7 @@ def headline(
         parts += [tag("h3", row["model"])] if call.request.layout.names_models else []
         parts += [cards(row, list(metrics)), tag("p", sentence) if sentence else Html()]
     remarks = []
-    if any(intervals.bounds(overall, name)["low"].count() for name in metrics):
+    if intervals.any_in(overall, metrics):
         remarks.append(f"The range under a number is its {intervals.caption(call)}.")
     remarks += left_out
     if not scope.has_decisions:
@@ -158,7 +158,7 @@ def _direction(metric: Metric) -> str:
     return f" {'Higher' if metric.higher_is_better else 'Lower'} is better."
 
 
-def _sentences(call: Call, scope: Extent, basics: Sequence[Mapping[str, Any]]) -> list[str]:
+def _sentences(call: Call, scope: Extent, basics: Sequence[Row]) -> list[str]:
     if not scope.has_decisions:
         return [""] * len(basics)
     if scope.is_single_label:
@@ -172,7 +172,7 @@ def _sentences(call: Call, scope: Extent, basics: Sequence[Mapping[str, Any]]) -
     ]
 
 
-def _what_is_flagged(call: Call, scale: Scale, row: Mapping[str, Any]) -> str:
+def _what_is_flagged(call: Call, scale: Scale, row: Row) -> str:
     threshold = call.options.get("threshold")
     if threshold is None:
         threshold = 0 if scale is Scale.LOGITS else DEFAULT_THRESHOLD.value

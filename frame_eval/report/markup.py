@@ -2,7 +2,7 @@
 
 import html
 import math
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
 
 import polars as pl
@@ -18,6 +18,9 @@ from frame_eval.plots.panels import (
     title_of,
 )
 from frame_eval.plots.segments import SMALL_MEANS, is_small
+
+Row = Mapping[str, Any]
+MOST_LISTED = 50
 
 
 class Html(str):
@@ -50,15 +53,12 @@ def table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> Html:
     return tag("div", tag("table", head, tag("tbody", *body)), kind="scroll")
 
 
-MOST_LISTED = 50
-
-
-def interval(row: Mapping[str, Any], column: str) -> Html:
+def interval(row: Row, column: str, write: Callable[[Any], str] = text.number) -> Html:
     low, high = row.get(f"{column}_low"), row.get(f"{column}_high")
-    return Html() if low is None else tag("small", f"{text.number(low)} to {text.number(high)}")
+    return Html() if low is None else tag("small", f"{write(low)} to {write(high)}")
 
 
-def signed(row: Mapping[str, Any]) -> Html:
+def signed(row: Row) -> Html:
     """A row's difference, above its interval."""
     diff = row["diff"]
     return joined(["+" if diff and diff > 0 else "", text.number(diff), interval(row, "diff")])
@@ -84,14 +84,11 @@ def in_sentence(metric: str) -> str:
     return name if keeps_capital else metric[0] + name[1:]
 
 
-def cards(row: Mapping[str, Any], metrics: Sequence[str]) -> Html:
-    each = (
-        tag(
-            "div", text.metric_name(m), tag("b", text.number(row[m])), interval(row, m), kind="card"
-        )
-        for m in metrics
+def cards(row: Row, metrics: Sequence[str]) -> Html:
+    contents = (
+        (text.metric_name(m), tag("b", text.number(row[m])), interval(row, m)) for m in metrics
     )
-    return tag("div", *each, kind="cards")
+    return tag("div", *(tag("div", *card, kind="card") for card in contents), kind="cards")
 
 
 def listing(call: Call, summary: pl.DataFrame, metrics: Sequence[str]) -> Html:
@@ -105,20 +102,13 @@ def listing(call: Call, summary: pl.DataFrame, metrics: Sequence[str]) -> Html:
     small = is_small(shown)
     sizes = {c: t for c, t in (("n", "Rows"), ("n_pos", "Positives")) if c in shown.columns}
     has_models = len(listed) < len(dimensions)
-    rows = [
-        [
-            joined(
-                [
-                    name,
-                    tag("mark", "small") if marked else "",
-                    tag("small", row["model"]) if has_models else "",
-                ]
-            ),
-            *(text.number(row[size]) for size in sizes),
-            *(joined([text.number(row[m]), interval(row, m)]) for m in metrics),
-        ]
-        for name, marked, row in zip(names_of(listed, shown), small, shown.to_dicts(), strict=True)
-    ]
+    rows = []
+    for name, marked, row in zip(names_of(listed, shown), small, shown.to_dicts(), strict=True):
+        mark = tag("mark", "small") if marked else ""
+        model = tag("small", row["model"]) if has_models else ""
+        counts = (text.number(row[size]) for size in sizes)
+        values = (joined([text.number(row[m]), interval(row, m)]) for m in metrics)
+        rows.append([joined([name, mark, model]), *counts, *values])
     header = [title_of(listed), *sizes.values(), *map(text.metric_name, metrics)]
     remarks = [f"Small: {SMALL_MEANS}. Read those rows with care."] if small.any() else []
     return joined([table(header, rows), notes([*remarks, *left_out])])

@@ -1,7 +1,6 @@
 """The sentences that open a report. None claims more than a test or an interval shows."""
 
-from collections.abc import Iterator, Mapping, Sequence
-from typing import Any
+from collections.abc import Iterator, Sequence
 
 import polars as pl
 
@@ -11,9 +10,7 @@ from frame_eval.plots import intervals, text
 from frame_eval.plots.call import Call
 from frame_eval.report.differences import UNCLEAR, VERDICTS, Differences, Outcome, Untested, verdict
 from frame_eval.report.headline import Extent
-from frame_eval.report.markup import Html, in_sentence, joined, notes, section, tag
-
-Row = Mapping[str, Any]
+from frame_eval.report.markup import Html, Row, in_sentence, joined, notes, section, tag
 
 MOST_NAMED = 4
 _GUESSING = 0.5
@@ -38,10 +35,9 @@ def basics(call: Call, scope: Extent, overall: pl.DataFrame) -> list[Row]:
 
 
 def _is_same(given: Metric | None, wanted: Metric) -> bool:
-    return given is not None and (given.formula, given.arguments) == (
-        wanted.formula,
-        wanted.arguments,
-    )
+    if given is None:
+        return False
+    return (given.formula, given.arguments) == (wanted.formula, wanted.arguments)
 
 
 def opening(
@@ -51,7 +47,10 @@ def opening(
     compared: pl.DataFrame | None,
     levels: Sequence[Outcome],
 ) -> Html:
-    said = list(_ranking(call, models) if scope.has_scores else _accuracy(call, models))
+    if scope.has_scores:
+        said = list(_ranking(call, models))
+    else:
+        said = [f"Accuracy is {_values(call, models, 'accuracy')}."]
     if compared is not None:
         said += _comparison(call, scope, models[0]["model"], compared)
     for found in levels:
@@ -65,7 +64,7 @@ def opening(
 
 
 def _method(call: Call) -> list[str]:
-    level, cluster = call.options.get("ci", intervals.LEVEL), call.request.cluster
+    level, cluster = call.confidence, call.request.cluster
     if level is None:
         return ["Nothing was tested, so any of this may be noise."]
     units = "Rows" if cluster is None else f"The values of {cluster.name}"
@@ -78,11 +77,6 @@ def _method(call: Call) -> list[str]:
 
 def _ranking(call: Call, models: Sequence[Row]) -> Iterator[str]:
     """Backwards scores come first, since they put all else in doubt."""
-    kinds: dict[str, list[Row]] = {
-        kind: [] for kind in ("backwards", "below", "unclear", "untested", "better", "undefined")
-    }
-    for row in models:
-        kinds[_against_guessing(row)].append(row)
     sentences = {
         "backwards": "ROC AUC is {}, clearly below the 0.5 of guessing: the order is reversed.",
         "below": "ROC AUC is {}, below the 0.5 of guessing, though that may be noise.",
@@ -91,9 +85,9 @@ def _ranking(call: Call, models: Sequence[Row]) -> Iterator[str]:
         "better": "The scores rank better than guessing: ROC AUC is {}.",
         "undefined": "ROC AUC is undefined: it needs both positives and negatives.",
     }
-    for kind, rows in kinds.items():
-        if rows:
-            said = sentences[kind].format(_values(call, rows, "roc_auc"))
+    for kind, sentence in sentences.items():
+        if rows := [row for row in models if _against_guessing(row) == kind]:
+            said = sentence.format(_values(call, rows, "roc_auc"))
             yield f"{said} {_causes(call, rows)}" if kind in ("backwards", "below") else said
 
 
@@ -126,19 +120,14 @@ def _causes(call: Call, rows: Sequence[Row]) -> str:
     )
 
 
-def _accuracy(call: Call, models: Sequence[Row]) -> Iterator[str]:
-    yield f"Accuracy is {_values(call, models, 'accuracy')}."
-
-
 def _comparison(call: Call, scope: Extent, baseline: str, compared: pl.DataFrame) -> Iterator[str]:
     challengers = compared.drop_nulls("p_adjusted").partition_by("model")
     for part in challengers[:MOST_NAMED]:
         rows, model = part.to_dicts(), part["model"][0]
         found: dict[str, list[str]] = {word: [] for word in VERDICTS}
         for row in rows:
-            found[verdict(call, row, scope.metrics[row["metric"]])].append(
-                in_sentence(row["metric"])
-            )
+            metric = row["metric"]
+            found[verdict(call, row, scope.metrics[metric])].append(in_sentence(metric))
         unclear = found.pop(UNCLEAR)
         claims = [(word, _listed(names)) for word, names in found.items() if names]
         if not claims:
@@ -152,9 +141,9 @@ def _comparison(call: Call, scope: Extent, baseline: str, compared: pl.DataFrame
         (word, names), *others = claims
         said = f"“{model}” is {word} than “{baseline}” in {names}"
         said += "".join(f", but {word} in {names}" for word, names in others) + "."
-        yield (
-            f"{said} There is no clear difference in {_listed(unclear, 'or')}." if unclear else said
-        )
+        if unclear:
+            said += f" There is no clear difference in {_listed(unclear, 'or')}."
+        yield said
     if len(challengers) > MOST_NAMED:
         yield f"Models that are compared below, but not here: {len(challengers) - MOST_NAMED}."
 
@@ -178,10 +167,8 @@ def _levels(found: Differences, models: Sequence[Row]) -> Html:
 
 
 def _lower_and_higher(differ: pl.DataFrame) -> str:
-    sides = {
-        "lower": differ.filter(pl.col("diff") < 0),
-        "higher": differ.filter(pl.col("diff") > 0),
-    }
+    diff = pl.col("diff")
+    sides = {"lower": differ.filter(diff < 0), "higher": differ.filter(diff > 0)}
     return "; and ".join(
         f"{word} in {_listed([_level(row) for row in rows.to_dicts()], most=2)}"
         for word, rows in sides.items()
@@ -210,11 +197,8 @@ def _calibration(call: Call, scope: Extent, models: Sequence[Row]) -> Iterator[s
 
 
 def _values(call: Call, rows: Sequence[Row], column: str) -> str:
-    return _listed([_with_range(row, column) + _owner(call, row) for row in rows])
-
-
-def _owner(call: Call, row: Row) -> str:
-    return f" for “{row['model']}”" if call.request.layout.names_models else ""
+    suffix = " for “{model}”" if call.request.layout.names_models else ""
+    return _listed([_with_range(row, column) + suffix.format_map(row) for row in rows])
 
 
 def _with_range(row: Row, column: str) -> str:
