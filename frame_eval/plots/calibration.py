@@ -12,9 +12,9 @@ from frame_eval.formula.bins import Binning
 from frame_eval.metrics.counts import prevalence
 from frame_eval.metrics.probability import ece
 from frame_eval.plots import intervals, scales
-from frame_eval.plots.call import Call, ends_of
+from frame_eval.plots.call import Call, min_max
 from frame_eval.plots.panels import Panel, in_colours
-from frame_eval.plots.style import SERIES_TIP, UNIT, Chart, Figure, axis, drawn, guide, tip
+from frame_eval.plots.style import SERIES_TIP, UNIT, Chart, Figure, axis, chart_data, guide, tip
 
 _HISTOGRAM_BINS = 20
 _EDGE_TIPS = [tip("lower", "Scores above", ".4~g"), tip("upper", "Up to", ".4~g")]
@@ -29,10 +29,10 @@ class _Axes:
     high: float = 1
 
     @classmethod
-    def logarithmic(cls, table: pl.DataFrame, share: float) -> Self:
+    def logarithmic(cls, table: pl.DataFrame, base_rate: float) -> Self:
         values = pl.concat([table["mean_score"], table["observed"]])
-        least, greatest = ends_of(values.filter(values > 0).append(pl.Series([share])))
-        low = scales.decade_below(max(least / 1.5, share / 1000))
+        least, greatest = min_max(values.filter(values > 0).append(pl.Series([base_rate])))
+        low = scales.decade_below(max(least / 1.5, base_rate / 1000))
         return cls(low, min(10 * scales.decade_below(1.5 * greatest), 1))
 
     @property
@@ -64,12 +64,12 @@ def calibration(
     table = binned("calibration", bins=bins, strategy=strategy)
     if top_label:
         summary = call.table("metrics", metrics={"ece": ece(bins, strategy)}, average="auto")
-        share = 0.5
+        base_rate = 0.5
     else:
         summary = call.by_class({"ece": ece(bins, strategy), "share": prevalence})
-        share = scales.typical(summary["share"])
-    is_log = scale == "log" or (scale == "auto" and share < scales.RARE)
-    span = _span(binned(bins=_HISTOGRAM_BINS, strategy="quantile"), share) if is_log else None
+        base_rate = scales.median_prevalence(summary["share"])
+    is_log = scale == "log" or (scale == "auto" and base_rate < scales.RARE)
+    span = _span(binned(bins=_HISTOGRAM_BINS, strategy="quantile"), base_rate) if is_log else None
     is_respaced = is_log and strategy == "uniform" and not binning.given_edges
     drawn_bins = _even_bins(binning.count, span) if is_respaced else bins
 
@@ -78,17 +78,19 @@ def calibration(
 
     arranged = in_colours(call, summary)
     points = arranged.points(curves_each=2)
-    found, left_out = intervals.on_bins(call, reliability, summary)
-    if found is not None or is_respaced:
-        table = reliability() if found is None else found
+    with_bars, left_out = intervals.with_bin_intervals(call, reliability, summary)
+    if with_bars is not None or is_respaced:
+        table = reliability() if with_bars is None else with_bars
     table = table.with_columns(**intervals.bounds(table, "observed"))
-    axes = _Axes.logarithmic(table, share) if is_log else _Axes()
+    axes = _Axes.logarithmic(table, base_rate) if is_log else _Axes()
     # Quantile bins hold equal counts and would draw flat, so the histogram gets even bins instead.
     is_histogram = 0 < len(binning.edges) <= points + 1 and not is_respaced
     if is_histogram:
         histogram = table
     else:
-        histogram = binned(bins=_even_bins(_HISTOGRAM_BINS, _inner(axes) if is_log else None))
+        histogram = binned(
+            bins=_even_bins(_HISTOGRAM_BINS, _histogram_span(axes) if is_log else None)
+        )
 
     def draw(panel: Panel) -> Chart:
         colour = panel.colour("ECE", "ece")
@@ -98,7 +100,7 @@ def calibration(
         bars = _histogram(panel, panel.rows(histogram), colour, axes, top_label)
         return alt.VConcatChart(vconcat=[diagram, bars], spacing=8)
 
-    bars = "" if found is None else f" Bars: {intervals.caption(call)}s."
+    bars = "" if with_bars is None else f" Bars: {intervals.caption(call)}s."
     notes = [f"On the dashed line, scores come true.{bars}"]
     if is_log:
         has_none = (table["observed"] == 0).any()
@@ -112,14 +114,14 @@ def calibration(
     return Figure(title, notes, [(p.title, draw(p)) for p in arranged.panels], has_own_legends=True)
 
 
-def _span(quantiles: pl.DataFrame, share: float) -> tuple[float, float]:
+def _span(quantiles: pl.DataFrame, base_rate: float) -> tuple[float, float]:
     """From where scores start to matter, up to the greatest."""
-    low, high = ends_of(quantiles["upper"].drop_nulls())
+    low, high = min_max(quantiles["upper"].drop_nulls())
     high = high or 1.0
-    return min(max(low, min(share, high) / 20), high / 2), high
+    return min(max(low, min(base_rate, high) / 20), high / 2), high
 
 
-def _inner(axes: _Axes) -> tuple[float, float]:
+def _histogram_span(axes: _Axes) -> tuple[float, float]:
     """The end of the first of the histogram's bins, and of the last."""
     return axes.low * (axes.high / axes.low) ** (1 / _HISTOGRAM_BINS), axes.high
 
@@ -152,9 +154,11 @@ def _diagram(
     if rows["low"].count():
         bars = base.mark_rule(opacity=0.6 if len(panel.summary) < 4 else 0.3, strokeWidth=1.5)
         layers.insert(1, bars.encode(y="low:Q", y2="high:Q"))
-    places = {"x": "mean_score", "y": "observed", "low": "low", "high": "high"}
-    coordinates = {name: axes.place(column) for name, column in places.items()}
-    data = drawn(rows, "series", "lower", "upper", "n", "mean_score", "observed", **coordinates)
+    columns = {"x": "mean_score", "y": "observed", "low": "low", "high": "high"}
+    coordinates = {name: axes.place(column) for name, column in columns.items()}
+    data = chart_data(
+        rows, "series", "lower", "upper", "n", "mean_score", "observed", **coordinates
+    )
     return panel.layered(data, layers, height=panel.size * 9 // 10)
 
 
@@ -171,7 +175,7 @@ def _histogram(
         edges[edge] = (
             lower * (upper / lower) ** part if axes.low else lower + (upper - lower) * part
         )
-    data = drawn(rows, "series", "lower", "upper", "n", **edges)
+    data = chart_data(rows, "series", "lower", "upper", "n", **edges)
     bars: alt.Chart = alt.Chart(data, width=panel.size, height=panel.size // 5).mark_rect()
     title = "Probability of the top class" if top_label else "Predicted probability"
     return bars.encode(

@@ -21,7 +21,7 @@ _PREDICTIONS = set(Predictions.__annotations__)
 _SUMMARIES = _PREDICTIONS | {"per", "correct"}
 _CURVES = set(Restated.__annotations__) - {"average"}
 # Which of the user's options each method is handed.
-_HANDED = {
+_FORWARDED = {
     "metrics": _SUMMARIES,
     "compare": _SUMMARIES,
     "compare_groups": _SUMMARIES | {"across", "reference"},
@@ -74,25 +74,25 @@ class Call:
         return Request.parse(reader, self.label, self.score, options, any_classes=self.any_classes)
 
     @cached_property
-    def _score_ends(self) -> pl.DataFrame:
+    def _extreme_scores(self) -> pl.DataFrame:
         """A thinned sweep always keeps the least and the greatest score."""
         return self.table("sweep", max_points=2)
 
     @property
     def score_range(self) -> tuple[float, float]:
-        return ends_of(self._score_ends["threshold"])
+        return min_max(self._extreme_scores["threshold"])
 
     @property
-    def positive_shares(self) -> pl.Series:
+    def prevalences(self) -> pl.Series:
         """That of each curve, twice."""
-        ends = self._score_ends
+        ends = self._extreme_scores
         positives = ends["tp"] + ends["fn"]
         return (positives / (positives + ends["fp"] + ends["tn"])).fill_nan(None)
 
     @property
     def plain_range(self) -> tuple[float, float]:
         """That of the models whose scores have no wrapper."""
-        return ends_of(self._score_ends.filter(self.is_on(Scale.PLAIN))["threshold"])
+        return min_max(self._extreme_scores.filter(self.has_scale(Scale.PLAIN))["threshold"])
 
     @property
     def has_unit_scores(self) -> bool:
@@ -104,7 +104,7 @@ class Call:
     def has_lower_positive(self) -> bool:
         return Scale.LOWER_IS_POSITIVE in self.request.layout.scoring.scales
 
-    def is_on(self, scale: Scale) -> pl.Expr:
+    def has_scale(self, scale: Scale) -> pl.Expr:
         """Whether a row of a table is of a model whose scores have this scale."""
         layout = self.request.layout
         names = [model.name for model in layout.models if model.scale is scale]
@@ -150,12 +150,12 @@ class Call:
         """Likewise for the columns of `across`."""
         return [f"__level_{place}" for place in range(len(self.request.across.columns))]
 
-    def changed(self, **options: Any) -> Self:
+    def with_options(self, **options: Any) -> Self:
         """The same call with other options, which keeps its tables in the same place."""
         return replace(self, options={**self.options, **options})
 
     def table(self, method: str, name: str | None = None, /, **arguments: Any) -> pl.DataFrame:
-        shared = {k: v for k, v in self.options.items() if k in _HANDED[method]}
+        shared = {k: v for k, v in self.options.items() if k in _FORWARDED[method]}
         result = getattr(self.methods, method)(self.label, self.score, **shared | arguments)
         table = self.new_reader().collect(result)
         if name is not None:
@@ -167,6 +167,6 @@ class Call:
         return self.table("metrics", metrics=metrics, average=None)
 
 
-def ends_of(scores: pl.Series) -> tuple[float, float]:
+def min_max(scores: pl.Series) -> tuple[float, float]:
     values = scores.to_numpy()
     return (float(values.min()), float(values.max())) if len(values) else (0.0, 1.0)

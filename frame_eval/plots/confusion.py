@@ -7,7 +7,7 @@ import polars as pl
 
 from frame_eval.errors import one_of
 from frame_eval.plots import text
-from frame_eval.plots.call import Call, ends_of
+from frame_eval.plots.call import Call, min_max
 from frame_eval.plots.panels import (
     MOST_PLAIN_PANELS,
     POINTS,
@@ -18,7 +18,7 @@ from frame_eval.plots.panels import (
     matching,
     totals,
 )
-from frame_eval.plots.style import INK, Chart, Figure, drawn, tip
+from frame_eval.plots.style import INK, Chart, Figure, chart_data, tip
 
 MOST_LABELS = 20
 _SHARE_OF = {"actual": "its row", "predicted": "its column", "all": "all rows"}
@@ -33,27 +33,27 @@ def confusion(call: Call, normalize: str | None = None) -> Figure:
         sizes.append(pl.col("count").filter("actual").sum().alias("n_pos"))
     summary = totals(table, identity, sizes)
     labels, left_out = _most_confused(table)
-    names = text.distinct(text.for_chart(text.spelled(label), 28) for label in labels["actual"])
+    names = text.distinct(text.for_chart(text.display(label), 28) for label in labels["actual"])
     columns = names
     if call.request.counts_invalid and table["predicted"].has_nulls():
         columns = text.distinct([*names, "(invalid)"])
-    for side, own in (("actual", names), ("predicted", columns)):
-        values = labels["actual"].extend_constant(None, len(own) - len(names))
-        named = pl.DataFrame({side: values, f"{side}_name": pl.Series(own, dtype=pl.String)})
+    for side, side_names in (("actual", names), ("predicted", columns)):
+        values = labels["actual"].extend_constant(None, len(side_names) - len(names))
+        named = pl.DataFrame({side: values, f"{side}_name": pl.Series(side_names, dtype=pl.String)})
         table = matching(table, named, [side])
     arranged = in_panels(call, summary, min(POINTS // max(len(names), 1) ** 2, MOST_PLAIN_PANELS))
     # A cell is wide enough for the longest count, written in full.
-    longest = len(f"{int(ends_of(table['count'])[1]):,}") if normalize is None else 0
+    longest = len(f"{int(min_max(table['count'])[1]):,}") if normalize is None else 0
     cell = max(32, 6 * longest + 4)
 
     def draw(panel: Panel) -> Chart:
         classes = {"actual": pl.col("actual_name"), "predicted": pl.col("predicted_name")}
-        rows = drawn(panel.rows(table), "count", "share", **classes)
+        rows = chart_data(panel.rows(table), "count", "share", **classes)
         side = max(260 if panel.is_alone else 170, cell * len(columns))
         return _heat_map(rows, names, columns, side, normalize is not None)
 
-    shown = "Shade" if normalize is None else "Shade and figure"
-    notes = [f"{shown}: each cell's share of {_SHARE_OF[share_of]}.", *left_out]
+    encoded = "Shade" if normalize is None else "Shade and figure"
+    notes = [f"{encoded}: each cell's share of {_SHARE_OF[share_of]}.", *left_out]
     return arranged.figure("Confusion matrix", notes, draw, most_columns=4 if len(names) < 8 else 2)
 
 
@@ -70,10 +70,10 @@ def _most_confused(table: pl.DataFrame) -> tuple[pl.DataFrame, list[str]]:
         [pairs.select("index", actual=side) for side in ("actual", "predicted")]
     ).sort("index", maintain_order=True)["actual"]
     by_size = sizes.sort("n", descending=True, maintain_order=True)["actual"]
-    chosen = pl.concat([confused, by_size]).unique(maintain_order=True).head(MOST_LABELS)
+    kept = pl.concat([confused, by_size]).unique(maintain_order=True).head(MOST_LABELS)
     which, count = "most confused" if len(pairs) else "largest", len(sizes)
     note = f"The {MOST_LABELS} {which} of {count:,} classes; {count - MOST_LABELS:,} left out."
-    return matching(sizes.select("actual"), chosen.to_frame(), ["actual"]), [note]
+    return matching(sizes.select("actual"), kept.to_frame(), ["actual"]), [note]
 
 
 def _heat_map(
@@ -95,7 +95,7 @@ def _heat_map(
         ],
     )
     shade = alt.Scale(domain=[0, 1], range=["#f1f6fc", "#0f569e"], interpolate="rgb")
-    most = ends_of(rows["count"])[1]
+    most = min_max(rows["count"])[1]
     is_roomy = cell >= max(60, 0 if shares else 8.5 * len(f"{int(most):,}"))
     # Weights make counts that are not whole.
     count = ",.0f" if rows["count"].dtype.is_integer() or most >= 1000 else ".3~r"

@@ -19,9 +19,9 @@ from frame_eval.plots.style import (
     Figure,
     axis,
     band,
+    chart_data,
     curve,
     curve_rows,
-    drawn,
     guide,
     tip,
 )
@@ -31,7 +31,7 @@ _LOW_AP = 0.1
 
 
 def _eer_points(panel: Panel, colour: alt.Color, x: pl.Expr, y: pl.Expr) -> alt.Chart:
-    rows = drawn(panel.summary, "series", "eer", "eer_threshold", x=x, y=y)
+    rows = chart_data(panel.summary, "series", "eer", "eer_threshold", x=x, y=y)
     tips = [SERIES_TIP, tip("eer", "EER"), tip("eer_threshold", "Nearest threshold", ".7~g")]
     points: alt.Chart = alt.Chart(rows).mark_circle(size=70, opacity=1, stroke="white", clip=True)
     return points.encode(x="x:Q", y="y:Q", color=colour, tooltip=tips)
@@ -40,9 +40,9 @@ def _eer_points(panel: Panel, colour: alt.Color, x: pl.Expr, y: pl.Expr) -> alt.
 def roc(call: Call, max_points: int | None = None) -> Figure:
     arranged = in_colours(call, call.by_class(["roc_auc", "eer", "eer_threshold"]))
     points = arranged.points(max_points)
-    banded = intervals.on_curves(call)
+    banded = intervals.band_options(call)
     table = call.table("sweep", "roc", metrics=["fpr", "tpr"], max_points=points, **banded)
-    ends = _ends(table, "fpr", "tpr")
+    ends = _interval_columns(table, "fpr", "tpr")
 
     def draw(panel: Panel) -> Chart:
         colour = panel.colour("AUC", "roc_auc")
@@ -66,31 +66,31 @@ def roc(call: Call, max_points: int | None = None) -> Figure:
 
 def pr(call: Call, max_points: int | None = None, interpolated: bool = False) -> Figure:
     ap = {"ap": "interpolated_ap" if interpolated else "average_precision"}
-    named = "interpolated " if interpolated else ""
+    prefix = "interpolated " if interpolated else ""
     summary = call.by_class(ap)
     arranged, scale, ticks = in_colours(call, summary), UNIT, {}
-    if scales.has_rare_positives(call) and scales.typical(summary["ap"]) < _LOW_AP:
-        low = scales.decade_below(scales.typical(call.positive_shares) / 2)
+    if scales.has_rare_positives(call) and scales.median_prevalence(summary["ap"]) < _LOW_AP:
+        low = scales.decade_below(scales.median_prevalence(call.prevalences) / 2)
         scale, ticks = scales.log_scale(low, 1), scales.ticks(low, 1)
     points = arranged.points(max_points)
-    table = call.table("pr", "pr", max_points=points, **intervals.on_curves(call))
+    table = call.table("pr", "pr", max_points=points, **intervals.band_options(call))
     cells = call.table("sweep", max_points=points)
-    ends = _ends(table, "recall", "precision")
+    ends = _interval_columns(table, "recall", "precision")
     means = call.table("metrics", metrics=ap, average="macro") if call.has_classes else None
 
     def title(panel: Panel) -> str:
         if means is None:
             return panel.title
         on = [column for column in panel.identity if column != "class_label"]
-        owners = panel.summary.select(on).unique()
-        if len(owners) > 1:
+        curves = panel.summary.select(on).unique()
+        if len(curves) > 1:
             return panel.title
-        mean = matching(means, owners, on)["ap"].first()
-        said = f"{named}mAP {text.number(mean)}"  # type: ignore[arg-type]
-        return f"{panel.title} ({said})" if panel.title else said
+        mean = matching(means, curves, on)["ap"].first()
+        caption = f"{prefix}mAP {text.number(mean)}"  # type: ignore[arg-type]
+        return f"{panel.title} ({caption})" if panel.title else caption
 
     def draw(panel: Panel) -> Chart:
-        colour = panel.colour(f"{named}AP", "ap")
+        colour = panel.colour(f"{prefix}AP", "ap")
         counted = matching(panel.rows(table), cells, [*panel.identity, "threshold"])
         # Each step is drawn back to the point before it, so the first needs a point at recall 0.
         starts = counted.unique("series", keep="first", maintain_order=True)
@@ -103,7 +103,7 @@ def pr(call: Call, max_points: int | None = None, interpolated: bool = False) ->
         tips = tip("recall", "Recall"), tip("precision", "Precision")
         faint = {"opacity": 0.45, "strokeWidth": 1} if interpolated else {}
         line, hover = curve(base, *tips, interpolate="step-before", **faint)
-        baselines = alt.Chart(drawn(starts, "series", "baseline")).mark_rule(**DASHED)
+        baselines = alt.Chart(chart_data(starts, "series", "baseline")).mark_rule(**DASHED)
         baseline_tips = [SERIES_TIP, tip("baseline", "Prevalence")]
         baselines = baselines.encode(y="baseline:Q", color=colour, tooltip=baseline_tips)
         layers = [baselines, line, hover.transform_filter(alt.datum.order >= len(starts))]
@@ -127,12 +127,12 @@ def pr(call: Call, max_points: int | None = None, interpolated: bool = False) ->
 
 def gains(call: Call, max_points: int | None = None) -> Figure:
     arranged = in_colours(call, call.by_class())
-    wanted = ["alert_rate", "recall", "lift"]
-    table = call.table("sweep", "gains", metrics=wanted, max_points=arranged.points(max_points))
+    rates = ["alert_rate", "recall", "lift"]
+    table = call.table("sweep", "gains", metrics=rates, max_points=arranged.points(max_points))
     is_log = scales.has_rare_positives(call)
     scale, ticks, flagged = UNIT, {"format": "%"}, [0.0, 1.0]
     if is_log:  # all that matters happens within the top few rows in a hundred
-        low = scales.decade_below(scales.typical(call.positive_shares) / 2)
+        low = scales.decade_below(scales.median_prevalence(call.prevalences) / 2)
         scale, ticks = scales.log_scale(low, 1), scales.ticks(low, 1, "~p")
         flagged = scales.steps(low, 1, 60)
 
@@ -159,7 +159,7 @@ def gains(call: Call, max_points: int | None = None) -> Figure:
             strip(axis(None, labels=False, **ticks), caught, flagged, panel.size * 3 // 4),
             strip(below, lift, [1.0] * len(flagged), panel.size // 3),
         ]
-        return alt.VConcatChart(data=curve_rows(rows, *wanted), vconcat=strips, spacing=8)
+        return alt.VConcatChart(data=curve_rows(rows, *rates), vconcat=strips, spacing=8)
 
     notes = ["Dashed: flagging rows at random."]
     if is_log:
@@ -167,7 +167,7 @@ def gains(call: Call, max_points: int | None = None) -> Figure:
     return arranged.figure("Cumulative gains and lift", notes, draw, has_own_legends=True)
 
 
-def _ends(table: pl.DataFrame, *rates: str) -> list[str]:
+def _interval_columns(table: pl.DataFrame, *rates: str) -> list[str]:
     """The columns of the rates' intervals, if they were asked for."""
     ends = [f"{rate}_{end}" for rate in rates for end in ("low", "high")]
     return [end for end in ends if end in table.columns]
@@ -202,7 +202,9 @@ def _from_origin(call: Call, rows: pl.DataFrame, *rates: str) -> pl.DataFrame:
         _fill(0, "tp", "fp", *rates),
         fn=pl.col("fn") + pl.col("tp"),
         tn=pl.col("tn") + pl.col("fp"),
-        threshold=pl.when(call.is_on(Scale.LOWER_IS_POSITIVE)).then(-math.inf).otherwise(math.inf),
+        threshold=pl.when(call.has_scale(Scale.LOWER_IS_POSITIVE))
+        .then(-math.inf)
+        .otherwise(math.inf),
     )
     return pl.concat([origins, rows])
 

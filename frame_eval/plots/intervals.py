@@ -26,17 +26,17 @@ def caption(call: Call) -> str:
     return f"{100 * (call.confidence or CONFIDENCE):g}% interval"
 
 
-def how(call: Call) -> dict[str, Any]:
+def resampling_options(call: Call) -> dict[str, Any]:
     """The user's options on the method of an interval."""
     return {k: v for k, v in call.options.items() if k in Resampling.__annotations__}
 
 
-def on_curves(call: Call) -> dict[str, Any]:
+def band_options(call: Call) -> dict[str, Any]:
     """The arguments that give a curve its band, which it has only when asked."""
-    return {"ci": call.options.get("ci"), **how(call)}
+    return {"ci": call.options.get("ci"), **resampling_options(call)}
 
 
-def scores_in(summary: pl.DataFrame) -> int:
+def score_count(summary: pl.DataFrame) -> int:
     """How many scores one resample reads."""
     classes = summary["n_classes"] if "n_classes" in summary.columns else 1
     return int((summary["n"] * classes).sum())
@@ -50,37 +50,37 @@ def with_intervals(
     method_of: Callable[[Metric, Request, Uncertainty], Method] = interval_method,
 ) -> tuple[pl.DataFrame | None, list[str]]:
     """`table(metrics=, ci=, ...)`, or None if it would have no interval, and what is left out."""
-    resampling, level = how(call), call.confidence
-    if level is None:
+    resampling, confidence = resampling_options(call), call.confidence
+    if confidence is None:
         return None, []
     is_local = call.new_reader().is_local
     # Where there is no bootstrap, `cluster` alone asks for the intervals that have a formula.
-    asked = resampling.keys() - ({"progress"} if is_local else {"progress", "cluster"})
-    if "ci" in call.options or asked:
-        return table(metrics=metrics, ci=level, **resampling), []
-    options = Uncertainty.parse(resampling, level)
+    explicit = resampling.keys() - ({"progress"} if is_local else {"progress", "cluster"})
+    if "ci" in call.options or explicit:
+        return table(metrics=metrics, ci=confidence, **resampling), []
+    options = Uncertainty.parse(resampling, confidence)
     methods = {name: method_of(metric, call.request, options) for name, metric in metrics.items()}
     if set(methods.values()) == {Method.NONE}:
         return None, []
     if Method.BOOTSTRAP not in methods.values() or (
         is_local and (scores() if callable(scores) else scores) <= MOST_RESAMPLED
     ):
-        return table(metrics=metrics, ci=level, **resampling), []
+        return table(metrics=metrics, ci=confidence, **resampling), []
     notes = [_TOO_LARGE if is_local else _CANNOT_RESAMPLE]
     if set(methods.values()) <= {Method.NONE, Method.BOOTSTRAP}:
         return None, notes
     # A metric marked as biased gets a null interval, and is never resampled.
     slow = {name: m for name, m in metrics.items() if methods[name] is Method.BOOTSTRAP}
     skipped = {n: replace(m, biased=True, interval=None, rescales=None) for n, m in slow.items()}
-    return table(metrics={**metrics, **skipped}, ci=level, **resampling), notes
+    return table(metrics={**metrics, **skipped}, ci=confidence, **resampling), notes
 
 
-def on_bins(
+def with_bin_intervals(
     call: Call, table: Callable[..., pl.DataFrame], summary: pl.DataFrame
 ) -> tuple[pl.DataFrame | None, list[str]]:
     """`with_intervals`, for each bin's share of positives."""
     observed = {"observed": prevalence}
-    return with_intervals(call, table, observed, scores_in(summary), lambda _, *a: bin_method(*a))
+    return with_intervals(call, table, observed, score_count(summary), lambda _, *a: bin_method(*a))
 
 
 def summary(
@@ -90,11 +90,11 @@ def summary(
     table = partial(call.table, "metrics", name)
     # Only the bootstrap needs the size first, so most summaries take one query.
     plain = cache(partial(table, metrics=metrics))
-    found, notes = with_intervals(call, table, metrics, lambda: scores_in(plain()))
-    return plain() if found is None else found, notes
+    with_ci, notes = with_intervals(call, table, metrics, lambda: score_count(plain()))
+    return plain() if with_ci is None else with_ci, notes
 
 
-def any_in(table: pl.DataFrame, columns: Iterable[str]) -> bool:
+def has_intervals(table: pl.DataFrame, columns: Iterable[str]) -> bool:
     """Whether any of these columns has an interval."""
     return any(bounds(table, column)["low"].count() for column in columns)
 

@@ -157,7 +157,7 @@ class Plots:
         [0.5, 1.0]
         """
         call = self._per_class("thresholds", label, score, options)
-        return by_threshold(call, _some(metrics), thresholds, max_points).chart()
+        return by_threshold(call, _resolve_nonempty(metrics), thresholds, max_points).chart()
 
     @takes_options
     def scores(
@@ -209,8 +209,8 @@ class Plots:
         >>> df.eval.plot.metrics("y", "p", by="g").data.select("segment", "value").rows()
         [('a', 1.0), ('b', 0.0)]
         """
-        call, chosen = self._measuring(label, score, metrics, {**options, "correct": correct})
-        return segments.segments(call, chosen).chart()
+        call, resolved = self._metric_call(label, score, metrics, {**options, "correct": correct})
+        return segments.segments(call, resolved).chart()
 
     @takes_options
     def trend(
@@ -233,9 +233,9 @@ class Plots:
         >>> df.eval.plot.trend("y", "p", time="week").data.select("when", "value").rows()
         [('1', 0.0), ('2', 1.0)]
         """
-        call, chosen = self._measuring(label, score, metrics, {**options, "correct": correct})
+        call, resolved = self._metric_call(label, score, metrics, {**options, "correct": correct})
         call, period = trend.over_time(call, time, self._period_key_of(time))
-        return trend.trend(call, chosen, reference, period).chart()
+        return trend.trend(call, resolved, reference, period).chart()
 
     @takes_options
     def compare(
@@ -259,9 +259,9 @@ class Plots:
         >>> df.eval.plot.compare("y", ["old", "new"]).data.select("segment", "value").rows()
         [('new', 0.25)]
         """
-        given = {**options, "correct": correct, "ci": ci}
-        call, chosen = self._measuring(label, score, metrics, given)
-        return segments.of_models(call, chosen, baseline, adjust).chart()
+        arguments = {**options, "correct": correct, "ci": ci}
+        call, resolved = self._metric_call(label, score, metrics, arguments)
+        return segments.model_differences(call, resolved, baseline, adjust).chart()
 
     @takes_options
     def compare_groups(
@@ -287,11 +287,17 @@ class Plots:
         >>> chart.data.select("segment", "value").rows()
         [('b', -1.0)]
         """
-        given = {**options, "correct": correct, "ci": ci, "across": across, "reference": reference}
-        call, chosen = self._measuring(label, score, metrics, given)
-        return segments.of_groups(call, chosen, adjust).chart()
+        arguments = {
+            **options,
+            "correct": correct,
+            "ci": ci,
+            "across": across,
+            "reference": reference,
+        }
+        call, resolved = self._metric_call(label, score, metrics, arguments)
+        return segments.group_differences(call, resolved, adjust).chart()
 
-    def _measuring(
+    def _metric_call(
         self, label: Any, score: Any, metrics: MetricsLike | None, options: Mapping[str, Any]
     ) -> tuple[Call, dict[str, Metric]]:
         if options.get("prediction") is not None or options["correct"] is not None:
@@ -300,8 +306,8 @@ class Plots:
             default = "f1"
         else:
             default = "alert_rate" if label is None else "roc_auc"
-        chosen = _some(default if metrics is None else metrics)
-        return self._call(label, score, options, take_any_classes(chosen)), chosen
+        resolved = _resolve_nonempty(default if metrics is None else metrics)
+        return self._call(label, score, options, take_any_classes(resolved)), resolved
 
     def _call(
         self, label: Any, score: Any, options: Mapping[str, Any], any_classes: bool = False
@@ -315,7 +321,7 @@ class Plots:
         return self._call(label, score, options)
 
 
-def _some(metrics: MetricsLike) -> dict[str, Metric]:
-    if chosen := resolve_all(metrics):
-        return chosen
+def _resolve_nonempty(metrics: MetricsLike) -> dict[str, Metric]:
+    if resolved := resolve_all(metrics):
+        return resolved
     raise EvalError("metrics is empty. Name one to draw: see fe.list_metrics().")

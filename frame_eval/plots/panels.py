@@ -40,7 +40,7 @@ class Dimension:
             elif titled and isinstance(value, int | float):
                 parts.append(f"{title} {value}" if column == "class_label" else f"{title}: {value}")
             else:
-                parts.append(text.spelled(value))
+                parts.append(text.display(value))
         return parts
 
 
@@ -48,15 +48,15 @@ def dimensions_of(call: Call, table: pl.DataFrame) -> list[Dimension]:
     """Those that the table has, in the order of its columns."""
     keys = call.request.keys
     titles = dict(zip(call.keys, (key.name for key in keys.columns), strict=True))
-    found = [Dimension("groups", titles, keys.has_subtotals)] if titles else []
+    dimensions = [Dimension("groups", titles, keys.has_subtotals)] if titles else []
     if call.levels:
         across = (column.name for column in call.request.across.columns)
-        found.append(Dimension("levels", dict(zip(call.levels, across, strict=True))))
+        dimensions.append(Dimension("levels", dict(zip(call.levels, across, strict=True))))
     if call.request.layout.names_models:
-        found.append(Dimension("models", {"model": "model"}))
+        dimensions.append(Dimension("models", {"model": "model"}))
     if call.has_classes and "class_label" in table.columns:
-        found.append(Dimension("classes", {"class_label": "class"}))
-    return found
+        dimensions.append(Dimension("classes", {"class_label": "class"}))
+    return dimensions
 
 
 def keeps_order(call: Call, table: pl.DataFrame) -> bool:
@@ -101,11 +101,11 @@ def totals(table: pl.DataFrame, by: Sequence[str], sums: Sequence[pl.Expr]) -> p
     return table.group_by(by, maintain_order=True).agg(sums) if by else table.select(sums)
 
 
-def matching(table: pl.DataFrame, chosen: pl.DataFrame, on: Sequence[str]) -> pl.DataFrame:
+def matching(table: pl.DataFrame, selected: pl.DataFrame, on: Sequence[str]) -> pl.DataFrame:
     """The table's rows that were chosen, in their order, with the other columns of `chosen`."""
     if not on:
-        return table.join(chosen, how="cross", maintain_order="left") if chosen.width else table
-    return table.join(chosen, on=on, nulls_equal=True, maintain_order="left")
+        return table.join(selected, how="cross", maintain_order="left") if selected.width else table
+    return table.join(selected, on=on, nulls_equal=True, maintain_order="left")
 
 
 def largest(
@@ -119,13 +119,13 @@ def largest(
     # Every model judges the same rows, so none is larger: the first ones are kept.
     size = pl.lit(0) if plurals == ["models"] else pl.col("n_pos" if by_class else "n").sum()
     sizes = summary.group_by(columns, maintain_order=True).agg(__size=size)
-    chosen = sizes.filter(pl.col("__size").rank("ordinal", descending=True) <= most)
+    selected = sizes.filter(pl.col("__size").rank("ordinal", descending=True) <= most)
     if len(sizes) <= most:
-        return chosen.select(columns), []
+        return selected.select(columns), []
     which = f"first {most}" if plurals == ["models"] else f"{most} largest"
     kind = plurals[0] if len(plurals) == 1 else "combinations"
     note = f"The {which} of {len(sizes):,} {kind}; {len(sizes) - most:,} left out."
-    return chosen.select(columns), [note]
+    return selected.select(columns), [note]
 
 
 MOST_PANELS = 6
@@ -163,12 +163,14 @@ class Panel:
     ) -> alt.Color:
         """The colour channel. With a `metric`, the legend quotes each series' value of `column`."""
         names = self.summary["series"].to_list()
-        said = [f"{metric} {write(value)}" for value in self.summary[column]] if metric else None
-        if said and self.legend_title is not None:
-            said = [f"{name} ({value})" for name, value in zip(names, said, strict=True)]
+        labels = [f"{metric} {write(value)}" for value in self.summary[column]] if metric else None
+        if labels and self.legend_title is not None:
+            labels = [f"{name} ({value})" for name, value in zip(names, labels, strict=True)]
         below = {} if self.is_alone else {"orient": "bottom", "direction": "vertical"}
-        channel = colours(names, self.summary["colour"].to_list(), self.legend_title, said, **below)
-        return channel if said or self.legend_title else channel.legend(None)
+        channel = colours(
+            names, self.summary["colour"].to_list(), self.legend_title, labels, **below
+        )
+        return channel if labels or self.legend_title else channel.legend(None)
 
 
 @dataclass(frozen=True)
@@ -176,12 +178,12 @@ class Arrangement:
     panels: Sequence[Panel]
     notes: Sequence[str]
 
-    def points(self, asked: int | None = None, curves_each: int = 1) -> int:
+    def points(self, max_points: int | None = None, curves_each: int = 1) -> int:
         """How many points each curve may have."""
         curves = max(sum(len(panel.summary) for panel in self.panels), 1) * curves_each
-        if asked is None:
+        if max_points is None:
             return max(min(POINTS // curves, CURVE_POINTS), 2)
-        return min(whole_number("max_points", asked, 2), max(_ALTAIR_ROWS // curves - 2, 2))
+        return min(whole_number("max_points", max_points, 2), max(_ALTAIR_ROWS // curves - 2, 2))
 
     def figure(
         self, title: str, notes: Sequence[str], draw: Callable[[Panel], Chart], **layout: Any
@@ -207,8 +209,8 @@ def with_colours(
     summary: pl.DataFrame, coloured: Sequence[Dimension]
 ) -> tuple[pl.DataFrame, list[str]]:
     """The rows that get a colour, with `series` and `colour`, and a note on those that do not."""
-    chosen, notes = largest(summary, coloured, len(PALETTE))
-    legend = with_names(chosen, coloured, "series")
+    selected, notes = largest(summary, coloured, len(PALETTE))
+    legend = with_names(selected, coloured, "series")
     legend = legend.with_columns(colour=pl.Series(PALETTE[: len(legend)], dtype=pl.String))
     return matching(summary, legend, columns_of(coloured)), notes
 
@@ -217,10 +219,10 @@ def arrange(
     summary: pl.DataFrame, dimensions: list[Dimension], coloured: list[Dimension], most: int
 ) -> Arrangement:
     split = [dimension for dimension in dimensions if dimension not in coloured]
-    chosen, notes = largest(summary, split, most)
-    shown, more_notes = with_colours(matching(summary, chosen, columns_of(split)), coloured)
-    parts = [matching(shown, one, columns_of(split)) for one in chosen.iter_slices(1)] or [shown]
-    titles = names_of(split, chosen, titled=True) or [""]
+    selected, notes = largest(summary, split, most)
+    shown, more_notes = with_colours(matching(summary, selected, columns_of(split)), coloured)
+    parts = [matching(shown, one, columns_of(split)) for one in selected.iter_slices(1)] or [shown]
+    titles = names_of(split, selected, titled=True) or [""]
     legend_title = title_of(coloured) if coloured else None
     panels = [
         Panel(title, part, columns_of(dimensions), legend_title, len(parts) == 1)

@@ -33,38 +33,38 @@ def rounded(call: Call, time: Any, period_key: PeriodKey) -> tuple[Any, str | No
     return time if period is None else period_key(period), period
 
 
-def holding(reference: Any, period: str, starts: pl.Series) -> list[Any]:
+def reference_periods(reference: Any, period: str, starts: pl.Series) -> list[Any]:
     """The starts of the periods that hold the reference's times."""
     zone = getattr(starts.dtype, "time_zone", None)
-    clocks = starts.cast(pl.Datetime("us", zone)).dt.replace_time_zone(None)
+    local_starts = starts.cast(pl.Datetime("us", zone)).dt.replace_time_zone(None)
     is_one = isinstance(reference, str) or not isinstance(reference, Iterable)
-    given = [_clock(time, zone) for time in ([reference] if is_one else reference)]
-    wanted = pl.Series(given, dtype=pl.Datetime("us")).dt.truncate(PERIODS[period][0])
-    own = clocks.dt.truncate(PERIODS[period][0])
-    found = starts.filter(own.is_in(wanted.implode())).unique(maintain_order=True)
-    if found.is_empty():
+    times = [_local_time(time, zone) for time in ([reference] if is_one else reference)]
+    targets = pl.Series(times, dtype=pl.Datetime("us")).dt.truncate(PERIODS[period][0])
+    truncated = local_starts.dt.truncate(PERIODS[period][0])
+    matches = starts.filter(truncated.is_in(targets.implode())).unique(maintain_order=True)
+    if matches.is_empty():
         raise EvalError(
-            f"No {period} holds the reference {listing(map(text.spelled, given))}. They start from"
-            f" {text.spelled(clocks.min())} to {text.spelled(clocks.max())}."
+            f"No {period} holds the reference {listing(map(text.display, times))}. They start from"
+            f" {text.display(local_starts.min())} to {text.display(local_starts.max())}."
         )
-    return found.to_list()
+    return matches.to_list()
 
 
-def _clock(time: Any, zone: str | None) -> datetime.datetime:
+def _local_time(time: Any, zone: str | None) -> datetime.datetime:
     """A date, a time or its ISO text, as the column's own clock shows it."""
     try:
-        found = datetime.datetime.fromisoformat(str(time))
+        parsed = datetime.datetime.fromisoformat(str(time))
     except ValueError:
         raise EvalError(f"reference must be a date or a list of dates, not {time!r}.") from None
-    if found.tzinfo and zone:
-        found = found.astimezone(ZoneInfo(zone))
-    return found.replace(tzinfo=None)
+    if parsed.tzinfo and zone:
+        parsed = parsed.astimezone(ZoneInfo(zone))
+    return parsed.replace(tzinfo=None)
 
 
 def _period(call: Call, time: Any, period_key: PeriodKey) -> str | None:
     """The shortest period that leaves few points; None to take the times as they are."""
     daily = period_key("day")
-    probe = call.changed(by=time if daily is None else daily)
+    probe = call.with_options(by=time if daily is None else daily)
     if len(probe.keys) != 1 or probe.request.keys.has_subtotals:
         raise EvalError(f"time must be one column, not {time!r}.")
     times = probe.table("metrics", metrics=()).to_series().drop_nulls().unique()

@@ -8,21 +8,21 @@ import numpy as np
 import polars as pl
 
 from frame_eval.formula.scoring import Scale
-from frame_eval.plots.call import Call, ends_of
+from frame_eval.plots.call import Call, min_max
 
 # Below this share of positives, a linear axis leaves most rows in one corner.
 RARE = 0.05
 NOTE = "Positives are rare, so the horizontal axis is logarithmic."
 
 
-def typical(shares: pl.Series) -> float:
+def median_prevalence(shares: pl.Series) -> float:
     """The median over the curves, less those with no positive."""
-    some = shares.filter(shares > 0).to_numpy()
-    return float(np.median(some)) if len(some) else 0.5
+    nonzero = shares.filter(shares > 0).to_numpy()
+    return float(np.median(nonzero)) if len(nonzero) else 0.5
 
 
 def has_rare_positives(call: Call) -> bool:
-    return typical(call.positive_shares) < RARE
+    return median_prevalence(call.prevalences) < RARE
 
 
 def steps(low: float, high: float, count: int) -> list[float]:
@@ -50,28 +50,28 @@ def ticks(low: float, high: float, spec: str = "~g") -> dict[str, Any]:
     return {"values": values, "format": spec, "tickCount": 99}
 
 
-def logarithmic(call: Call, most_steps: int) -> list[float] | None:
+def log_grid(call: Call, most_steps: int) -> list[float] | None:
     """For the probabilities of a rare event, where most crowd near 0; otherwise None."""
     is_plain = set(call.request.layout.scoring.scales) <= {Scale.PLAIN}
     if not (is_plain and call.has_unit_scores and has_rare_positives(call)):
         return None
     table = call.table("sweep", metrics="alert_rate", max_points=200)
     table = table.filter(pl.col("threshold") > 0)
-    median, high = ends_of(table.filter(pl.col("alert_rate") <= 0.5)["threshold"])
+    median, high = min_max(table.filter(pl.col("alert_rate") <= 0.5)["threshold"])
     if not 0 < median < high / 20:
         return None
-    low, _ = ends_of(table.filter(pl.col("alert_rate") <= 0.995)["threshold"])
+    low, _ = min_max(table.filter(pl.col("alert_rate") <= 0.995)["threshold"])
     low = decade_below(max(low, high / 1e7))
     return steps(low, min(1.1 * high, 1), max(most_steps, 2))
 
 
-def spanning(call: Call, most_steps: int) -> list[float]:
+def linear_grid(call: Call, most_steps: int) -> list[float]:
     """From the least score or below to the greatest or above, in steps such as 0.02 or 50."""
     low, high = call.score_range
     if math.isinf(low) or math.isinf(high):
         # An axis cannot reach infinity, so it ends at a finite score near that end.
         scores = call.table("sweep", max_points=200)["threshold"]
-        low, high = ends_of(scores.filter(scores.is_finite()))
+        low, high = min_max(scores.filter(scores.is_finite()))
     least = ((high - low) or abs(high) or 1) / max(most_steps - 2, 1)
     power = math.floor(math.log10(least))
     step = next(m * 10.0**power for m in (1, 2, 5, 10) if m * 10.0**power >= least)

@@ -22,11 +22,21 @@ from frame_eval.plots.panels import (
     with_colours,
     with_names,
 )
-from frame_eval.plots.style import DASHED, INK, SERIES_TIP, Chart, Figure, axis, colours, drawn, tip
+from frame_eval.plots.style import (
+    DASHED,
+    INK,
+    SERIES_TIP,
+    Chart,
+    Figure,
+    axis,
+    chart_data,
+    colours,
+    tip,
+)
 
 # A year of weeks must have no holes.
 MOST_SEGMENTS, MOST_IN_ORDER = 30, 60
-FIGURES = ",.4~r"
+VALUE_FORMAT = ",.4~r"
 
 
 @dataclass(frozen=True)
@@ -46,8 +56,8 @@ class Dots:
         rows, models_left_out = with_colours(summary, coloured)
         room = POINTS // (panels * max(rows["series"].n_unique(), 1))
         most = min(MOST_IN_ORDER if is_ordered else MOST_SEGMENTS, max(room, 1))
-        chosen, left_out = largest(rows, listed, most)
-        rows = matching(rows, with_names(chosen, listed, "segment"), columns_of(listed))
+        segments_kept, left_out = largest(rows, listed, most)
+        rows = matching(rows, with_names(segments_kept, listed, "segment"), columns_of(listed))
         return cls(rows, listed, coloured, is_ordered, [*left_out, *models_left_out])
 
     @property
@@ -79,20 +89,20 @@ class Dots:
         bands: dict[str, Any] = {"grid": len(models) > 1, "tickBand": "extent"}
         y = alt.Y("segment:N", scale=alt.Scale(domain=order))
         y = y.axis(title=None, ticks=False, domain=False, labelLimit=0, labelPadding=8, **bands)
-        placed, named = alt.Chart().encode(y), [alt.Tooltip("segment:N", title="Segment")]
+        placed, tooltip = alt.Chart().encode(y), [alt.Tooltip("segment:N", title="Segment")]
         if len(models) > 1:
             # Given no sort, Vega-Lite makes one by pasting the models' names into an expression.
             offsets = alt.Scale(domain=models.to_list(), paddingOuter=0.6)
             placed = placed.encode(alt.YOffset("series:N", scale=offsets, sort="ascending"))
-            named.append(SERIES_TIP)
-        named.append(tip("value", title, FIGURES))
+            tooltip.append(SERIES_TIP)
+        tooltip.append(tip("value", title, VALUE_FORMAT))
         layers = list(guides)
         if rows["low"].count():
-            named += [tip("low", "Low", FIGURES), tip("high", "High", FIGURES)]
+            tooltip += [tip("low", "Low", VALUE_FORMAT), tip("high", "High", VALUE_FORMAT)]
             bars = placed.mark_rule(strokeWidth=2, opacity=0.55)
             layers.append(bars.encode(self.colour, x="low:Q", x2="high:Q"))
         x = alt.X("value:Q", scale=alt.Scale(zero=False, padding=8, nice=False), axis=axis(title))
-        points = placed.encode(x, self.colour, tooltip=[*named, *tips])
+        points = placed.encode(x, self.colour, tooltip=[*tooltip, *tips])
         layers.append(points.transform_filter("!datum.hollow").mark_circle(size=60, opacity=1))
         if rows["hollow"].any():
             hollow = points.mark_point(size=45, opacity=1, fill="white", strokeWidth=1.5)
@@ -110,7 +120,7 @@ class Dots:
 
 _SIZES = {"n": "Rows", "n_pos": "Positives", "n_units": "Units"}
 FEW_OF_A_CLASS, FEW_ROWS = 10, 30
-SMALL_MEANS = f"under {FEW_ROWS} rows, or under {FEW_OF_A_CLASS} positives or negatives"
+SMALL_DEFINITION = f"under {FEW_ROWS} rows, or under {FEW_OF_A_CLASS} positives or negatives"
 
 
 def is_small(summary: pl.DataFrame) -> pl.Series:
@@ -134,28 +144,30 @@ def dots(
     notes: Sequence[str] = (),
 ) -> Figure:
     sizes = [name for name in _SIZES if name in table.columns]
-    known = table.select(*columns_of(dimensions_of(call, table)), *sizes, hollow=is_small(table))
-    shown = Dots.of(call, known.with_row_index(), len(metrics))
+    identities = table.select(
+        *columns_of(dimensions_of(call, table)), *sizes, hollow=is_small(table)
+    )
+    layout = Dots.of(call, identities.with_row_index(), len(metrics))
 
     def draw(name: str) -> Chart:
-        values = shown.rows.with_columns(**intervals.bounds(table[shown.rows["index"]], name))
-        rows = drawn(values, "segment", "series", *sizes, "hollow", "value", "low", "high")
+        values = layout.rows.with_columns(**intervals.bounds(table[layout.rows["index"]], name))
+        rows = chart_data(values, "segment", "series", *sizes, "hollow", "value", "low", "high")
         tips = [tip(size, _SIZES[size], ",") for size in sizes]
-        guides = [] if overall is None else [_overall_lines(overall, name, shown)]
+        guides = [] if overall is None else [_overall_lines(overall, name, layout)]
         title = text.metric_name(name)
-        return shown.panel(rows, title, metrics[name].higher_is_better, tips, guides)
+        return layout.panel(rows, title, metrics[name].higher_is_better, tips, guides)
 
-    key = []
-    if intervals.any_in(table, metrics):
-        key.append(f"Bars: {intervals.caption(call)}s.")
+    legend_notes = []
+    if intervals.has_intervals(table, metrics):
+        legend_notes.append(f"Bars: {intervals.caption(call)}s.")
     if overall is not None:
-        key.append("Dashed: overall.")
-    if shown.rows["hollow"].any():
-        key.append("Hollow: a small group.")
+        legend_notes.append("Dashed: overall.")
+    if layout.rows["hollow"].any():
+        legend_notes.append("Hollow: a small group.")
     subject = text.metric_name(next(iter(metrics))) if len(metrics) == 1 else "Metrics"
-    title = f"{subject} by {title_of(shown.listed)}" if shown.listed else subject
+    title = f"{subject} by {title_of(layout.listed)}" if layout.listed else subject
     panels = [("", draw(name)) for name in metrics]
-    return Figure(title, [" ".join(key), *notes, *shown.notes], panels, most_columns=2)
+    return Figure(title, [" ".join(legend_notes), *notes, *layout.notes], panels, most_columns=2)
 
 
 def _overall(call: Call, metrics: Mapping[str, Metric]) -> pl.DataFrame | None:
@@ -163,31 +175,35 @@ def _overall(call: Call, metrics: Mapping[str, Metric]) -> pl.DataFrame | None:
     by_class = call.has_classes and call.request.average is None
     if call.is_group_by or call.has_threshold_per_group or not (call.keys or by_class):
         return None
-    whole = call.changed(by=None, **{"average": "macro"} if by_class else {})
-    return whole.table("metrics", metrics=metrics)
+    ungrouped = call.with_options(by=None, **{"average": "macro"} if by_class else {})
+    return ungrouped.table("metrics", metrics=metrics)
 
 
-def _overall_lines(overall: pl.DataFrame, name: str, shown: Dots) -> alt.Chart:
-    on = columns_of(shown.coloured)
+def _overall_lines(overall: pl.DataFrame, name: str, layout: Dots) -> alt.Chart:
+    on = columns_of(layout.coloured)
     values = overall.select(*on, value=overall[name].cast(pl.Float64))
-    lines = drawn(matching(values, shown.legend.select(*on, "series"), on), "series", "value")
+    lines = chart_data(matching(values, layout.legend.select(*on, "series"), on), "series", "value")
     rule: alt.Chart = alt.Chart(lines).mark_rule(**DASHED)
-    return rule.encode(shown.colour, x="value:Q", tooltip=tip("value", "Overall", FIGURES))
+    return rule.encode(layout.colour, x="value:Q", tooltip=tip("value", "Overall", VALUE_FORMAT))
 
 
 _ADJUSTED = {"holm": " after Holm's adjustment", "bh": " after the Benjamini-Hochberg adjustment"}
 
 
-def tested(call: Call, method: str, metrics: Mapping[str, Metric], **own: Any) -> pl.DataFrame:
+def tested(
+    call: Call, method: str, metrics: Mapping[str, Metric], **arguments: Any
+) -> pl.DataFrame:
     """The table of `compare` or `compare_groups`, with whether each row `differs`."""
-    level = call.options["ci"]
-    table = call.table(method, metrics=metrics, ci=level, **intervals.how(call), **own)
-    return table.with_columns(differs=(pl.col("p_adjusted") < 1 - level).fill_null(False))
+    confidence = call.options["ci"]
+    table = call.table(
+        method, metrics=metrics, ci=confidence, **intervals.resampling_options(call), **arguments
+    )
+    return table.with_columns(differs=(pl.col("p_adjusted") < 1 - confidence).fill_null(False))
 
 
 def evidence(call: Call, adjust: str | None = "holm") -> str:
-    level = call.confidence or CONFIDENCE
-    return f"p < {1 - level:.6g}{_ADJUSTED.get(adjust or '', '')}"
+    confidence = call.confidence or CONFIDENCE
+    return f"p < {1 - confidence:.6g}{_ADJUSTED.get(adjust or '', '')}"
 
 
 def _reference_name(call: Call) -> str:
@@ -196,10 +212,10 @@ def _reference_name(call: Call) -> str:
         return "the other rows"
     if len(levels) > 3:
         return f"{len(levels)} pooled levels"
-    return " + ".join(", ".join(map(text.spelled, level)) for level in levels)
+    return " + ".join(", ".join(map(text.display, level)) for level in levels)
 
 
-def of_models(
+def model_differences(
     call: Call, metrics: Mapping[str, Metric], baseline: Any, adjust: str | None
 ) -> Figure:
     table = tested(call, "compare", metrics, baseline=baseline, adjust=adjust)
@@ -208,7 +224,7 @@ def of_models(
     return _figure(call, metrics, table, f"Difference from {other}", adjust)
 
 
-def of_groups(call: Call, metrics: Mapping[str, Metric], adjust: str | None) -> Figure:
+def group_differences(call: Call, metrics: Mapping[str, Metric], adjust: str | None) -> Figure:
     table = tested(call, "compare_groups", metrics, adjust=adjust)
     levels = title_of([d for d in dimensions_of(call, table) if d.plural == "levels"])
     table = table.with_columns(other=pl.col("reference_value"))
@@ -224,15 +240,15 @@ def _figure(
     dots = Dots.of(call, first.select(*identity, "n"), len(metrics))
     table = matching(table, dots.rows.select(*identity, "segment", "series"), identity)
     tips = [
-        tip("own", "Its value", FIGURES),
-        tip("other", "Set against", FIGURES),
+        tip("own", "Its value", VALUE_FORMAT),
+        tip("other", "Set against", VALUE_FORMAT),
         tip("p_adjusted", "Adjusted p" if adjust else "p", ".2~g"),
         tip("n", "Rows", ","),
     ]
     zero = alt.Chart(pl.DataFrame({"value": [0.0]})).mark_rule(color=INK, aria=False)
 
     def draw(name: str) -> Chart:
-        rows = drawn(
+        rows = chart_data(
             table.filter(pl.col("metric") == name),
             *("segment", "series", "n", "other", "p_adjusted"),
             own=pl.col("value"),
@@ -242,9 +258,9 @@ def _figure(
             hollow=~pl.col("differs"),
         )
         higher = metrics[name].higher_is_better
-        way = "" if higher is None else f" ({'higher' if higher else 'lower'} is better)"
-        said = f"{text.metric_name(name)}, difference{way}"
-        return dots.panel(rows, said, higher, tips, [zero.encode(x="value:Q")])
+        direction = "" if higher is None else f" ({'higher' if higher else 'lower'} is better)"
+        axis_title = f"{text.metric_name(name)}, difference{direction}"
+        return dots.panel(rows, axis_title, higher, tips, [zero.encode(x="value:Q")])
 
     notes = [
         f"Bars: {intervals.caption(call)}s, each by itself.",

@@ -33,20 +33,20 @@ def colours(
     names: Sequence[str],
     palette: Sequence[str],
     title: str | None,
-    said: Sequence[str] | None = None,
+    labels: Sequence[str] | None = None,
     **legend: Any,
 ) -> alt.Color:
     """Colours by `series`. `said` is the legend's text for each, where that is not its name."""
-    if said is not None:
+    if labels is not None:
         # Only an expression can relabel a legend. As ASCII JSON, each text is one string in it.
-        legend["labelExpr"] = f"{json.dumps(list(said))}[datum.index]"
+        legend["labelExpr"] = f"{json.dumps(list(labels))}[datum.index]"
     legend |= {"labelLimit": 0, "titleLimit": 0, "symbolOpacity": 1}
     key = alt.Legend(title=title and text.for_chart(title), **legend)
     scale = alt.Scale(domain=list(names), range=list(palette))
     return alt.Color("series:N", title="Series", scale=scale, legend=key)
 
 
-def drawn(rows: pl.DataFrame, *columns: str, **computed: pl.Expr) -> pl.DataFrame:
+def chart_data(rows: pl.DataFrame, *columns: str, **computed: pl.Expr) -> pl.DataFrame:
     """Only what a chart needs, short and finite, as JSON must be."""
     floats = pl.col(pl.Float64)
     return rows.select(*columns, **computed).with_columns(
@@ -58,7 +58,7 @@ def curve_rows(rows: pl.DataFrame, *columns: str, **computed: pl.Expr) -> pl.Dat
     """With each point's place on its curve and its counts. As text, a threshold can be `inf`."""
     threshold = pl.col("threshold").round_sig_figs(7).cast(pl.String)
     computed |= {"threshold": threshold, "order": pl.int_range(pl.len())}
-    return drawn(rows, "series", *columns, *CELL_NAMES, **computed)
+    return chart_data(rows, "series", *columns, *CELL_NAMES, **computed)
 
 
 def curve(base: alt.Chart, *tips: alt.Tooltip, **line: Any) -> list[alt.Chart]:
@@ -98,10 +98,10 @@ def tip(field: str, title: str, spec: str = ".3f") -> alt.Tooltip:
     return alt.Tooltip(f"{field}:Q", title=text.for_chart(title), format=spec)
 
 
-def axis(title: str | None, **more: Any) -> alt.Axis:
+def axis(title: str | None, **properties: Any) -> alt.Axis:
     """The title goes on the axis: on a channel, Vega-Lite would paste it into expressions."""
     return alt.Axis(
-        title=title and text.for_chart(title), **{"tickCount": 5, "gridOpacity": 0.5, **more}
+        title=title and text.for_chart(title), **{"tickCount": 5, "gridOpacity": 0.5, **properties}
     )
 
 

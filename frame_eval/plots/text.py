@@ -19,13 +19,13 @@ _METRIC_NAMES = {
 }
 # A zero-width space after these keeps them text. Altair pastes data into a <script> as it is, and
 # Vega reads the text "if", or the name of a member of every JavaScript object, as code.
-_MISREAD = re.compile(
+_UNSAFE = re.compile(
     r"<(?=[/!])|^(if|constructor|valueOf|to(Locale)?String|hasOwnProperty|isPrototypeOf"
     r"|propertyIsEnumerable|__\w+__)$"
 )
 
 
-def spelled(value: object) -> str:
+def display(value: object) -> str:
     if value is None:
         return "(missing)"
     if isinstance(value, datetime.datetime) and value.time() == datetime.time():
@@ -56,7 +56,7 @@ def for_chart(text: str, longest: int = LONGEST_NAME) -> str:
     if len(text) > longest:
         tail = longest // 3
         text = f"{text[: longest - tail - 1].rstrip()}…{text[-tail:].lstrip()}"
-    return _MISREAD.sub("\\g<0>\u200b", text)
+    return _UNSAFE.sub("\\g<0>\u200b", text)
 
 
 def lines(text: str, width: int) -> list[str]:

@@ -24,10 +24,10 @@ from frame_eval.plots.style import (
     Chart,
     Figure,
     axis,
+    chart_data,
     colours,
     curve,
     curve_rows,
-    drawn,
     guide,
     tip,
 )
@@ -39,7 +39,7 @@ TRADE_OFF = ("precision", "recall", "f1")
 def by_threshold(
     call: Call,
     metrics: Mapping[str, Metric],
-    given: Iterable[float] | None = None,
+    thresholds: Iterable[float] | None = None,
     max_points: int | None = None,
 ) -> Figure:
     """One metric leaves the colours to the groups; several take them."""
@@ -53,14 +53,19 @@ def by_threshold(
     is_single = len(metrics) == 1
     arranged = in_colours(call, summary) if is_single else in_panels(call, summary, MOST_PANELS)
     points = arranged.points(max_points, len(metrics))
-    log_steps = scales.logarithmic(call, points) if given is None else None
-    if given is None:
-        given = log_steps or scales.spanning(call, points - 1)
-    banded = intervals.on_curves(call)
+    log_steps = scales.log_grid(call, points) if thresholds is None else None
+    if thresholds is None:
+        thresholds = log_steps or scales.linear_grid(call, points - 1)
+    band_options = intervals.band_options(call)
     table = call.table(
-        "sweep", "thresholds", metrics=metrics, thresholds=given, max_points=points, **banded
+        "sweep",
+        "thresholds",
+        metrics=metrics,
+        thresholds=thresholds,
+        max_points=points,
+        **band_options,
     )
-    ends = [] if banded["ci"] is None else ["low", "high"]
+    ends = [] if band_options["ci"] is None else ["low", "high"]
     x = alt.X("x:Q", scale=alt.Scale(zero=False, nice=False), axis=axis("Threshold"))
     if log_steps:
         span = log_steps[0], log_steps[-1]
@@ -68,10 +73,10 @@ def by_threshold(
     strips = _sharing_an_axis(metrics)
 
     def strip(panel: Panel, members: list[str]) -> alt.LayerChart:
-        shown = [names[list(metrics).index(member)] for member in members]
+        titles = [names[list(metrics).index(member)] for member in members]
         parts = [panel.rows(_with_value(table, panel, member)) for member in members]
         if not is_single:
-            parts = [p.with_columns(series=pl.lit(n)) for p, n in zip(parts, shown, strict=True)]
+            parts = [p.with_columns(series=pl.lit(n)) for p, n in zip(parts, titles, strict=True)]
         rows = curve_rows(pl.concat(parts), "value", *ends, x=pl.col("threshold"))
         palette = PALETTE[: len(names)]
         colour = panel.colour() if is_single else colours(names, palette, None)
@@ -83,7 +88,7 @@ def by_threshold(
             )
         elif metrics[members[0]].upper == 1 and all(metrics[m].lower == 0 for m in members):
             scale = alt.Scale(domain=[0, 1])
-        y = alt.Y("value:Q", scale=scale, axis=axis(shown[0] if len(shown) == 1 else None))
+        y = alt.Y("value:Q", scale=scale, axis=axis(titles[0] if len(titles) == 1 else None))
         base = alt.Chart().encode(x, y, colour)
         if ends:
             shade = alt.Chart().mark_area(opacity=0.18, clip=True, aria=False)
@@ -132,12 +137,12 @@ def _decision_curve(
     """Net benefit falls without bound, so its axis stops just below that of flagging none."""
     top = float(rows["value"].drop_nulls().to_numpy().max(initial=0.01))
     t, none = pl.col("threshold"), pl.lit(0.0)
-    share = pl.when(call.is_on(Scale.LOGITS)).then(1 / (1 + (-t).exp())).otherwise(t)
+    share = pl.when(call.has_scale(Scale.LOGITS)).then(1 / (1 + (-t).exp())).otherwise(t)
     flagged = {TP: pl.col("tp") + pl.col("fn"), FP: pl.col("fp") + pl.col("tn"), FN: none, TN: none}
     benefit = Translator({**flagged, THRESHOLD: share}, pl.Float64())(
         counts.net_benefit.on(Binary().sweep())
     )
-    flag_all = drawn(cells.filter(share.is_between(0, 1, "left")), "series", x=t, y=benefit)
+    flag_all = chart_data(cells.filter(share.is_between(0, 1, "left")), "series", x=t, y=benefit)
     flag_all = flag_all.filter(pl.col("y") > -top)
     line = alt.Chart(flag_all).mark_line(clip=True, aria=False, color="gray", **DASHED)
     line = line.encode(x="x:Q", y="y:Q")
@@ -161,12 +166,12 @@ def scores(call: Call, bins: int = 60) -> Figure:
     summary = call.by_class({"threshold": _THRESHOLD} if has_threshold else ())
     arranged = in_panels(call, summary)
     most = min(bins, arranged.points(curves_each=2))
-    log_edges = scales.logarithmic(call, most)
-    edges = log_edges or scales.spanning(call, most)
+    log_edges = scales.log_grid(call, most)
+    edges = log_edges or scales.linear_grid(call, most)
     # The lowest bin takes all that is below it, and the highest all that is above.
     cuts = [-math.inf, *edges[1:-1], *([math.inf] if call.has_lower_positive else [])]
     table, cut = call.table("sweep", "scores", thresholds=cuts), pl.col("threshold")
-    is_rising = call.is_on(Scale.LOWER_IS_POSITIVE)
+    is_rising = call.has_scale(Scale.LOWER_IS_POSITIVE)
     table = table.filter(cut != pl.when(is_rising).then(-math.inf).otherwise(math.inf))
     names, scale = _class_names(call), alt.Scale(domain=[edges[0], edges[-1]], nice=False)
     ticks = {}
@@ -187,7 +192,7 @@ def scores(call: Call, bins: int = 60) -> Figure:
         rects, colour = alt.Chart().mark_rect(opacity=0.6), colours(names, PALETTE[:2], None)
         layers = [rects.encode(x, alt.X2("upper:Q"), y, alt.Y2Datum(0), colour, tooltip=tips)]
         if has_threshold:
-            layers += _marked(drawn(panel.summary, "threshold").drop_nulls(), edges)
+            layers += _threshold_marks(chart_data(panel.summary, "threshold").drop_nulls(), edges)
         return panel.layered(bars, layers, height=panel.size * 2 // 3)
 
     notes = ["The less the two overlap, the better the model tells them apart."]
@@ -202,19 +207,19 @@ def _class_names(call: Call) -> list[str]:
     if call.has_classes:
         return ["Other rows", "This class"]
     positive = call.request.pos_label
-    named = "Positives" if positive is None else f"Positives ({text.spelled(positive)})"
-    return ["Negatives", text.for_chart(named)]
+    name = "Positives" if positive is None else f"Positives ({text.display(positive)})"
+    return ["Negatives", text.for_chart(name)]
 
 
 def _bars(rows: pl.DataFrame, cell: str, name: str) -> pl.DataFrame:
     at_or_above = pl.col(cell)
     count = at_or_above - at_or_above.shift(fill_value=0)
     share = count / at_or_above.max()
-    bars = drawn(rows, "lower", "upper", series=pl.lit(name), count=count, share=share)
+    bars = chart_data(rows, "lower", "upper", series=pl.lit(name), count=count, share=share)
     return bars.filter(pl.col("count") > 0)
 
 
-def _marked(threshold: pl.DataFrame, edges: list[float]) -> list[alt.Chart]:
+def _threshold_marks(threshold: pl.DataFrame, edges: list[float]) -> list[alt.Chart]:
     """A threshold beyond all the scores stands at that end of the axis."""
     placed = threshold.with_columns(x=pl.col("threshold").clip(edges[0], edges[-1]))
     base = alt.Chart(placed).encode(x="x:Q")

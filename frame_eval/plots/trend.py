@@ -11,7 +11,7 @@ from frame_eval.errors import EvalError
 from frame_eval.metrics.counts import prevalence
 from frame_eval.metrics.registry import Metric
 from frame_eval.plots import intervals, periods, segments, text
-from frame_eval.plots.call import CONFIDENCE, Call, ends_of
+from frame_eval.plots.call import CONFIDENCE, Call, min_max
 from frame_eval.plots.panels import (
     MOST_PANELS,
     Dimension,
@@ -22,8 +22,18 @@ from frame_eval.plots.panels import (
     totals,
 )
 from frame_eval.plots.periods import MOST_PERIODS, PeriodKey
-from frame_eval.plots.segments import FIGURES
-from frame_eval.plots.style import DASHED, INK, MUTED, SERIES_TIP, Chart, Figure, axis, drawn, tip
+from frame_eval.plots.segments import VALUE_FORMAT
+from frame_eval.plots.style import (
+    DASHED,
+    INK,
+    MUTED,
+    SERIES_TIP,
+    Chart,
+    Figure,
+    axis,
+    chart_data,
+    tip,
+)
 from frame_eval.request.source import as_list
 
 _WIDTH, _MOST_LINES = 420, 3
@@ -33,11 +43,11 @@ def over_time(call: Call, time: Any, period_key: PeriodKey) -> tuple[Call, str |
     """The call with the time as its last key, and the period that it is rounded to."""
     if call.is_group_by:
         raise EvalError("A group-by has its keys already. Call trend on the frame, with by=.")
-    whole = call.changed(by=None)
+    ungrouped = call.with_options(by=None)
     if call.has_threshold_per_group:  # the whole frame has none, and the periods need none
-        whole = whole.changed(threshold=None)
-    key, period = periods.rounded(whole, time, period_key)
-    return call.changed(by=[*as_list(call.new_reader(), call.options.get("by")), key]), period
+        ungrouped = ungrouped.with_options(threshold=None)
+    key, period = periods.rounded(ungrouped, time, period_key)
+    return call.with_options(by=[*as_list(call.new_reader(), call.options.get("by")), key]), period
 
 
 def trend(
@@ -57,27 +67,35 @@ def trend(
     arranged = arrange(totals(table, identity, sizes), dimensions, coloured, MOST_PANELS)
     tests = None
     if reference is not None:
-        starts = reference if period is None else periods.holding(reference, period, table[key])
+        starts = (
+            reference
+            if period is None
+            else periods.reference_periods(reference, period, table[key])
+        )
         tests = _tests(call, metrics, starts)
     if len(call.keys) > 1:  # a group may lack a time, so the first group's order will not do
         table = table.sort(key, maintain_order=True)
     place, x = _time_axis(table[key])
-    when = pl.Series([text.for_chart(text.spelled(value)) for value in table[key]], dtype=pl.String)
+    when = pl.Series([text.for_chart(text.display(value)) for value in table[key]], dtype=pl.String)
 
     def draw(panel: Panel, name: str) -> Chart:
         values = intervals.bounds(table, name)
-        rows, shown = table.select(*identity, key, "n", **values, time=place, when=when), []
+        rows, test_columns = table.select(*identity, key, "n", **values, time=place, when=when), []
         if tests is not None:
-            shown = ["differs", "p_adjusted", "reference_value"]
-            own = tests.filter(pl.col("metric") == name).select(*identity, key, *shown)
-            own = own.with_columns(pl.col(key).cast(rows[key].dtype))
+            test_columns = ["differs", "p_adjusted", "reference_value"]
+            metric_tests = tests.filter(pl.col("metric") == name).select(
+                *identity, key, *test_columns
+            )
+            metric_tests = metric_tests.with_columns(pl.col(key).cast(rows[key].dtype))
             on = [*identity, key]
-            rows = rows.join(own, on=on, how="left", nulls_equal=True, maintain_order="left")
-        rows = drawn(panel.rows(rows), "series", "time", "when", "n", *values, *shown)
+            rows = rows.join(
+                metric_tests, on=on, how="left", nulls_equal=True, maintain_order="left"
+            )
+        rows = chart_data(panel.rows(rows), "series", "time", "when", "n", *values, *test_columns)
         scale = alt.Scale(zero=False)
         if len(arranged.panels) > 1:  # the panels of one metric share its axis
             heights = pl.concat(values.values()).drop_nulls()
-            scale = alt.Scale(domain=ends_of(heights.filter(heights.is_finite())), nice=True)
+            scale = alt.Scale(domain=min_max(heights.filter(heights.is_finite())), nice=True)
         is_share = metrics[name] is prevalence
         title = "Share of positives" if is_share else text.metric_name(name)
         if not is_share or columns_of(coloured) not in ([], ["model"]):
@@ -87,7 +105,7 @@ def trend(
         return _panel(rows, x, scale, alt.ColorValue(INK), title)
 
     remarks = []
-    if intervals.any_in(table, metrics):
+    if intervals.has_intervals(table, metrics):
         remarks.append(f"Bands: {intervals.caption(call)}s.")
     if tests is not None:
         remarks.append("Grey: the reference. Dashed: its value.")
@@ -110,8 +128,8 @@ def _without_time(call: Call, table: pl.DataFrame) -> tuple[pl.DataFrame, list[D
 
 def _tests(call: Call, metrics: Mapping[str, Metric], reference: Any) -> pl.DataFrame:
     *others, time = as_list(call.new_reader(), call.options["by"])
-    level = call.confidence or CONFIDENCE  # ci=None leaves out the bands alone
-    across = call.changed(by=others or None, across=time, reference=reference, ci=level)
+    confidence = call.confidence or CONFIDENCE  # ci=None leaves out the bands alone
+    across = call.with_options(by=others or None, across=time, reference=reference, ci=confidence)
     table = segments.tested(across, "compare_groups", metrics)
     return table.rename({across.levels[0]: call.keys[-1]})
 
@@ -124,7 +142,7 @@ def _time_axis(times: pl.Series) -> tuple[pl.Series, alt.X]:
     if times.dtype.is_numeric():
         scale = alt.Scale(zero=False, nice=False)
         return times.cast(pl.Float64), alt.X("time:Q", scale=scale, axis=axis(None, format="~f"))
-    names = pl.Series([text.for_chart(text.spelled(value), 20) for value in times], dtype=pl.String)
+    names = pl.Series([text.for_chart(text.display(value), 20) for value in times], dtype=pl.String)
     return names, alt.X("time:O", sort=None, axis=alt.Axis(title=None, labelOverlap=True))
 
 
@@ -133,10 +151,10 @@ def _panel(
 ) -> Chart:
     base = alt.Chart().encode(x, color=colour)
     y = alt.Y("value:Q", scale=scale, axis=axis(title))
-    tips = [alt.Tooltip("when:N", title="From"), SERIES_TIP, tip("value", title, FIGURES)]
+    tips = [alt.Tooltip("when:N", title="From"), SERIES_TIP, tip("value", title, VALUE_FORMAT)]
     times, layers, rings = rows["time"].n_unique(), [], []
     if rows["low"].count():
-        tips += [tip("low", "Low", FIGURES), tip("high", "High", FIGURES)]
+        tips += [tip("low", "Low", VALUE_FORMAT), tip("high", "High", VALUE_FORMAT)]
         opacity = 0.15 if rows["series"].n_unique() < 4 else 0.06
         # One time alone has no area to shade.
         band = base.mark_area(opacity=opacity) if times > 1 else base.mark_rule(strokeWidth=2)
@@ -148,8 +166,10 @@ def _panel(
         width = min(_WIDTH / max(times - 1, 1), 16)
         shade = alt.Chart(pooled).mark_rule(color=MUTED, opacity=0.2, strokeWidth=width, clip=True)
         values = rows.select("series", "reference_value").drop_nulls().unique(maintain_order=True)
-        level = alt.Chart(values).mark_rule(**DASHED).encode(y="reference_value:Q", color=colour)
-        layers = [shade.encode(x), *layers, level]
+        reference_line = (
+            alt.Chart(values).mark_rule(**DASHED).encode(y="reference_value:Q", color=colour)
+        )
+        layers = [shade.encode(x), *layers, reference_line]
         ring = base.transform_filter("datum.differs").mark_point(size=110, opacity=1)
         rings.append(ring.encode(y))
     size = 22 if times <= MOST_PERIODS else 6

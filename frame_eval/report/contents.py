@@ -16,7 +16,7 @@ from frame_eval.plots.style import Figure
 from frame_eval.plots.thresholds import TRADE_OFF, by_threshold, scores
 from frame_eval.plots.trend import trend
 from frame_eval.report.differences import Outcome, comparison, differences, differing
-from frame_eval.report.headline import Extent, about, headline
+from frame_eval.report.headline import Scope, about, headline
 from frame_eval.report.markup import (
     Html,
     Row,
@@ -33,7 +33,7 @@ from frame_eval.report.opening import basics, opening
 from frame_eval.report.report import Page, figure
 from frame_eval.request.options import Resampling
 
-_OF_INTERVALS = {"ci", *Resampling.__annotations__}
+_INTERVAL_OPTIONS = {"ci", *Resampling.__annotations__}
 
 
 def page_of(
@@ -52,33 +52,35 @@ def page_of(
             " table to the frame, and pass the name of its threshold column."
         )
     if call.options.get("average", "auto") is None:  # every report lists the classes anyway
-        call = call.changed(average="macro" if call.has_classes else "auto")
-    whole = call.changed(by=None)
-    scope = Extent.of(whole, metrics)
-    overall, left_out = intervals.summary(whole, scope.metrics, "overall")
+        call = call.with_options(average="macro" if call.has_classes else "auto")
+    ungrouped = call.with_options(by=None)
+    scope = Scope.of(ungrouped, metrics)
+    overall, left_out = intervals.summary(ungrouped, scope.metrics, "overall")
     if not overall["n"].sum():
         raise EvalError("There are no rows to report on.")
-    models, compared, levels = basics(whole, scope, overall), None, []
-    parts = [headline(whole, scope, overall, models, left_out)]
+    models, compared, outcomes = basics(ungrouped, scope, overall), None, []
+    parts = [headline(ungrouped, scope, overall, models, left_out)]
     if len(call.request.layout.models) > 1:
-        part, compared = comparison(whole, scope.metrics, overall)
+        part, compared = comparison(ungrouped, scope.metrics, overall)
         parts.append(part)
-    parts.append(_plots(whole, scope))
+    parts.append(_plots(ungrouped, scope))
     if call.has_classes:
-        parts.append(_classes(whole, scope))
+        parts.append(_classes(ungrouped, scope))
     elif scope.has_scores and not call.request.has_unretrieved:
-        parts.append(gains(whole, overall))
+        parts.append(gains(ungrouped, overall))
     if call.keys:
-        part, found = _segments(call, scope, overall)
+        part, outcome = _segments(call, scope, overall)
         parts.append(part)
-        levels.append(found)
+        outcomes.append(outcome)
     if time is not None:
-        part, found = _trend(whole, scope, time, period_key)
+        part, outcome = _trend(ungrouped, scope, time, period_key)
         parts.append(part)
-        levels.append(found)
+        outcomes.append(outcome)
     title = _title(call) if title is None else title
-    header = tag("header", tag("h1", title), notes([about(whole, overall)]))
-    return Page(title, tag("main", header, opening(whole, scope, models, compared, levels), *parts))
+    header = tag("header", tag("h1", title), notes([about(ungrouped, overall)]))
+    return Page(
+        title, tag("main", header, opening(ungrouped, scope, models, compared, outcomes), *parts)
+    )
 
 
 def _title(call: Call) -> str:
@@ -94,64 +96,66 @@ def _title(call: Call) -> str:
     return f"How well “{name}” predicts {target}"
 
 
-def _plots(call: Call, scope: Extent) -> Html:
+def _plots(call: Call, scope: Scope) -> Html:
     figures, remarks = [], []
     # The report's level is that of its numbers. Its curves have no bands.
-    bare = replace(call, options={k: v for k, v in call.options.items() if k not in _OF_INTERVALS})
+    without_ci = replace(
+        call, options={k: v for k, v in call.options.items() if k not in _INTERVAL_OPTIONS}
+    )
     if scope.has_scores:
-        figures += [curves.roc(bare), curves.pr(bare)]
+        figures += [curves.roc(without_ci), curves.pr(without_ci)]
         if call.has_classes:
             remarks.append("Each curve judges one class against all the others.")
     if scope.has_decisions:
         figures.append(confusion(call))
-    if scope.no_probabilities is None:
+    if scope.why_not_probabilities is None:
         figures += _calibration(call, scope)
     else:
-        remarks.append(f"Calibration is left out: {scope.no_probabilities}.")
+        remarks.append(f"Calibration is left out: {scope.why_not_probabilities}.")
     if scope.has_scores and not call.has_classes:
-        figures += [scores(call), by_threshold(bare, resolve_all(TRADE_OFF))]
+        figures += [scores(call), by_threshold(without_ci, resolve_all(TRADE_OFF))]
     # Figures of one panel come first, so that the page can set them side by side.
     figures.sort(key=lambda plot: len(plot.panels) > 1)
     return section("Plots", notes(remarks), tag("div", *map(figure, figures), kind="figures"))
 
 
-def _calibration(call: Call, scope: Extent) -> list[Figure]:
+def _calibration(call: Call, scope: Scope) -> list[Figure]:
     if not scope.is_single_label:
         return [calibration(call)]
     # Its table has other columns than that of the classes, and so takes another name.
-    apart = replace(call, kept={})
-    top = calibration(apart, top_label=True)
-    call.kept["top_label_calibration"] = apart.kept["calibration"]
+    separate = replace(call, kept={})
+    top = calibration(separate, top_label=True)
+    call.kept["top_label_calibration"] = separate.kept["calibration"]
     return [top, replace(calibration(call), title="Calibration of each class against the others")]
 
 
-def _classes(call: Call, scope: Extent) -> Html:
+def _classes(call: Call, scope: Scope) -> Html:
     names = ["roc_auc", "average_precision"] if scope.has_scores else []
     if scope.has_decisions:
         names += ["precision", "recall", "f1"]
-    call = call.changed(average=None)
+    call = call.with_options(average=None)
     table, left_out = intervals.summary(call, resolve_all(names), "classes")
     remarks = ["Each class against all the others.", *left_out]
     return section("Classes", notes(remarks), listing(call, table, names))
 
 
-def _segments(call: Call, scope: Extent, overall: pl.DataFrame) -> tuple[Html, Outcome]:
+def _segments(call: Call, scope: Scope, overall: pl.DataFrame) -> tuple[Html, Outcome]:
     table, left_out = intervals.summary(call, scope.metrics, "segments")
     main = dict(list(scope.metrics.items())[:1])
     dots = figure(segments.dots(call, main, table, overall))
-    found = differences(call, scope.metrics, table, "segments", "segment_differences")
-    every = listing(call, table, list(scope.metrics))
-    return section("Segments", dots, every, notes(left_out), differing(call, found)), found
+    outcome = differences(call, scope.metrics, table, "segments", "segment_differences")
+    rows = listing(call, table, list(scope.metrics))
+    return section("Segments", dots, rows, notes(left_out), differing(call, outcome)), outcome
 
 
-def _trend(call: Call, scope: Extent, time: Any, period_key: PeriodKey) -> tuple[Html, Outcome]:
+def _trend(call: Call, scope: Scope, time: Any, period_key: PeriodKey) -> tuple[Html, Outcome]:
     key, period = rounded(call, time, period_key)
-    call, metrics = call.changed(by=key), scope.trend_metrics(call.has_classes)
-    drawn = figure(trend(call, metrics, period=period))
+    call, metrics = call.with_options(by=key), scope.trend_metrics(call.has_classes)
+    chart = figure(trend(call, metrics, period=period))
     table = call.kept["trend"][1]
     table = table.rename({table.columns[0]: call.keys[0]}).drop_nulls(call.keys)
-    found = differences(call, metrics, table, f"{period or 'period'}s", "period_differences")
-    return section("Trend", drawn, differing(call, found)), found
+    outcome = differences(call, metrics, table, f"{period or 'period'}s", "period_differences")
+    return section("Trend", chart, differing(call, outcome)), outcome
 
 
 _HEADER = ["Scores", "Rows", "Positives", "Share positive", "Lift", "Rows so far", "Caught so far"]
@@ -161,17 +165,17 @@ def gains(call: Call, overall: pl.DataFrame) -> Html:
     def bands(metrics: object = None, **resampling: Any) -> pl.DataFrame:
         return call.table("gains", "gains", **resampling)
 
-    found, left_out = intervals.on_bins(call, bands, overall)
-    found, parts = bands() if found is None else found, []
+    deciles, left_out = intervals.with_bin_intervals(call, bands, overall)
+    deciles, parts = bands() if deciles is None else deciles, []
     names_models = call.request.layout.names_models
-    for part in found.partition_by("model") if names_models else [found]:
+    for part in deciles.partition_by("model") if names_models else [deciles]:
         parts += [tag("h3", part["model"][0])] if names_models else []
         parts.append(table(_HEADER, map(_gains_cells, part.to_dicts())))
     remarks = [
         "Each band is about a tenth of the rows, the most positive scores first; equal scores stay"
         " together. Lift is a band's share of positives over that of all rows."
     ]
-    if intervals.any_in(found, ["observed"]):
+    if intervals.has_intervals(deciles, ["observed"]):
         remarks.append(f"The range under a share is its {intervals.caption(call)}.")
     return section("Gains", notes([*remarks, *left_out]), *parts)
 

@@ -45,14 +45,14 @@ def comparison(
     if not tested:
         return section(_TITLE, notes([_SEE_HEADLINE, "These metrics have no paired test."])), None
     compare = partial(call.table, "compare", "comparison")
-    found, left_out = intervals.with_intervals(
-        call, compare, tested, intervals.scores_in(overall), paired_method
+    compared, left_out = intervals.with_intervals(
+        call, compare, tested, intervals.score_count(overall), paired_method
     )
-    if found is None:
+    if compared is None:
         reason = "A test of their differences needs intervals."
         return section(_TITLE, notes([_SEE_HEADLINE, reason, *left_out])), None
     baseline, parts = overall["model"][0], []
-    for (model,), part in found.group_by("model", maintain_order=True):
+    for (model,), part in compared.group_by("model", maintain_order=True):
         rows = [_cells(call, row, tested[row["metric"]]) for row in part.to_dicts()]
         header = ["Metric", "Verdict", "Difference", "Baseline", "This model", "Adjusted p"]
         parts += [tag("h3", f"{model} against {baseline}"), table(header, rows)]
@@ -60,7 +60,7 @@ def comparison(
         f"Differences are paired on the same rows, with {intervals.caption(call)}s. A verdict needs"
         f" a p-value under {1 - float(call.confidence):.2g}, after Holm's adjustment for the number of tests."
     )
-    return section(_TITLE, *parts, notes([method, *left_out])), found
+    return section(_TITLE, *parts, notes([method, *left_out])), compared
 
 
 def verdict(call: Call, row: Row, metric: Metric) -> str:
@@ -87,7 +87,7 @@ def _cells(call: Call, row: Row, metric: Metric) -> list[str]:
 
 # A test may read every row again for each level. This many scores take about two seconds.
 MOST_REREAD = 20_000_000
-_COLUMNS = {"metric", "reference_n", *Contrast._fields, "p_adjusted", "method"}
+_TEST_COLUMNS = {"metric", "reference_n", *Contrast._fields, "p_adjusted", "method"}
 
 
 @dataclass(frozen=True)
@@ -115,39 +115,42 @@ def differences(
     call: Call, metrics: Mapping[str, Metric], summary: pl.DataFrame, plural: str, name: str
 ) -> Outcome:
     """Each of the call's groups against the rest. `summary` has those to speak of."""
-    level, keys = call.confidence, call.request.keys
-    if level is None:
+    confidence, keys = call.confidence, call.request.keys
+    if confidence is None:
         return None
     if keys.has_subtotals:
         if frozenset(keys.columns) not in keys.grouping_sets:
             return Untested(plural, "these grouping sets overlap")
-        call, summary = call.changed(by=_without_subtotals(call)), summary.filter(grouping_id=0)
+        call, summary = (
+            call.with_options(by=_without_subtotals(call)),
+            summary.filter(grouping_id=0),
+        )
     levels = summary.select(call.keys).n_unique()
     if levels < 2:
         return None
-    if taken := [key.name for key in keys.columns if key.name in _COLUMNS]:
+    if taken := [key.name for key in keys.columns if key.name in _TEST_COLUMNS]:
         reason = f"the tests have a column named “{taken[0]}” too, so rename the key"
         return Untested(plural, reason)
-    metric = next((m for m in metrics if _can_be_tested(call, metrics[m], level)), None)
+    metric = next((m for m in metrics if _can_be_tested(call, metrics[m], confidence)), None)
     if metric is None:
         return Untested(plural, "these metrics may be totals, or have no formula for a test")
     if obstacle := _too_large(call, metrics[metric], levels, summary):
         return Untested(plural, obstacle)
     options = {
         "metrics": {metric: metrics[metric]},
-        "ci": level,
+        "ci": confidence,
         "cluster": call.options.get("cluster"),
     }
-    found = call.table("compare_groups", name, by=None, across=call.options["by"], **options)
-    groups = dimensions_of(call, found)[0]
-    tested = matching(found, summary.select(call.keys).unique(), call.keys)
+    compared = call.table("compare_groups", name, by=None, across=call.options["by"], **options)
+    groups = dimensions_of(call, compared)[0]
+    tested = matching(compared, summary.select(call.keys).unique(), call.keys)
     tested = tested.drop_nulls("p_adjusted").sort("p_value", maintain_order=True)
     if tested.is_empty():
         reason = f"their rows are too few or too alike to test {in_sentence(metric)}"
         return Untested(plural, reason)
     tested = tested.with_columns(
         level=pl.Series(names_of([groups], tested, titled=True), dtype=pl.String),
-        differs=pl.col("p_adjusted") < 1 - level,
+        differs=pl.col("p_adjusted") < 1 - confidence,
     )
     untested = levels - tested.select(call.keys).n_unique()
     return Differences(plural, metric, tested, title_of([groups]), untested)
@@ -161,10 +164,10 @@ def _without_subtotals(call: Call) -> list[Any]:
     return list({id(key): key for key in keys}.values())
 
 
-def _can_be_tested(call: Call, metric: Metric, level: float) -> bool:
+def _can_be_tested(call: Call, metric: Metric, confidence: float) -> bool:
     """A total differs with a level's size alone, and resampling every rest would take minutes."""
     may_be_a_total = metric.upper == math.inf and metric.family != "probability"
-    method = interval_method(metric, call.request, Uncertainty.parse({}, level))
+    method = interval_method(metric, call.request, Uncertainty.parse({}, confidence))
     return not may_be_a_total and method not in (Method.NONE, Method.BOOTSTRAP)
 
 
@@ -172,7 +175,7 @@ def _too_large(call: Call, metric: Metric, levels: int, summary: pl.DataFrame) -
     is_from_sums = metric.family in ("count", "probability") and not metric.biased
     if is_from_sums and not call.has_classes and call.request.cluster is None:
         return None
-    reread = intervals.scores_in(summary) * (levels - 1)
+    reread = intervals.score_count(summary) * (levels - 1)
     if reread > MAX_REST_ROWS and levels > FEW_LEVELS:
         return "there are too many at this size. compare_groups with a reference can test them"
     if reread > MOST_REREAD and levels > 2 and "ci" not in call.options:
@@ -180,11 +183,11 @@ def _too_large(call: Call, metric: Metric, levels: int, summary: pl.DataFrame) -
     return None
 
 
-def differing(call: Call, found: Outcome) -> Html:
+def differing(call: Call, outcome: Outcome) -> Html:
     """A table of the levels that differ, if any does."""
-    if not isinstance(found, Differences) or not found.tested["differs"].any():
+    if not isinstance(outcome, Differences) or not outcome.tested["differs"].any():
         return Html()
-    differ = found.tested.filter("differs")
+    differ = outcome.tested.filter("differs")
     rows = [
         [
             joined([row["level"], tag("small", row["model"]) if "model" in row else ""]),
@@ -195,12 +198,18 @@ def differing(call: Call, found: Outcome) -> Html:
         ]
         for row in differ.head(MOST_LISTED).to_dicts()
     ]
-    header = [found.title, text.metric_name(found.metric), "Other rows", "Difference", "Adjusted p"]
+    header = [
+        outcome.title,
+        text.metric_name(outcome.metric),
+        "Other rows",
+        "Difference",
+        "Adjusted p",
+    ]
     remarks = [
         f"Each is set against all the other rows. The {intervals.caption(call)}s are not adjusted;"
         " the p-values are, by Holm's method."
     ]
     if len(differ) > MOST_LISTED:
         remarks.append(f"The clearest {MOST_LISTED} of {len(differ):,}.")
-    heading = tag("h3", f"The {found.plural} that differ")
+    heading = tag("h3", f"The {outcome.plural} that differ")
     return joined([heading, table(header, rows), notes(remarks)])

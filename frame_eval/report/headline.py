@@ -22,23 +22,25 @@ from frame_eval.request.request import Request
 
 
 @dataclass(frozen=True)
-class Extent:
+class Scope:
     has_scores: bool
     has_decisions: bool
     # Why the scores are no probabilities; None if they are.
-    no_probabilities: str | None
+    why_not_probabilities: str | None
     is_single_label: bool
     # The metrics that the user asked for, if any.
-    asked: dict[str, Metric] | None
+    requested: dict[str, Metric] | None
 
     @classmethod
     def of(cls, call: Call, metrics: MetricsLike | None) -> Self:
-        asked = None if metrics is None else resolve_all(metrics)
-        if asked == {}:
+        requested = None if metrics is None else resolve_all(metrics)
+        if requested == {}:
             raise EvalError("A report needs a metric. See fe.list_metrics(), or leave metrics out.")
         single_label = call.request.classes.single_label
         if call.request.layout.predicted:
-            return cls(False, True, "the predictions are labels, not scores", single_label, asked)
+            return cls(
+                False, True, "the predictions are labels, not scores", single_label, requested
+            )
         low, high = call.plain_range
         in_range, reason = call.has_unit_scores, None
         if call.has_lower_positive:
@@ -50,25 +52,25 @@ class Extent:
         elif single_label and not _sum_to_one(call):
             reason = "the scores of a row do not sum to 1, so they are not probabilities"
         has_decisions = in_range or single_label or call.options.get("threshold") is not None
-        return cls(True, has_decisions, reason, single_label, asked)
+        return cls(True, has_decisions, reason, single_label, requested)
 
     @cached_property
     def metrics(self) -> dict[str, Metric]:
         """The headline metrics, the main one first."""
-        if self.asked is not None:
-            return self.asked
+        if self.requested is not None:
+            return self.requested
         if not self.has_scores:
             return resolve_all(["accuracy", "precision", "recall", "f1"])
         names = ["roc_auc", "average_precision"]
         if self.has_decisions:
             names += ["accuracy", "f1"] if self.is_single_label else ["precision", "recall"]
-        if self.no_probabilities is None:
+        if self.why_not_probabilities is None:
             names += ["brier", "ece"]
         return resolve_all(names)
 
     def trend_metrics(self, has_classes: bool) -> dict[str, Metric]:
-        if self.asked is not None:
-            return self.asked
+        if self.requested is not None:
+            return self.requested
         names = [m for m in self.metrics if m in ("roc_auc", "accuracy", "precision", "recall")]
         if not has_classes and self.has_decisions:
             names.append("prevalence")
@@ -86,7 +88,7 @@ def _sum_to_one(call: Call) -> bool:
 
 
 _OUTCOMES = ["tp", "fp", "fn", "tn", "alert_rate", "precision", "recall", "fpr"]
-_AT = {
+_THRESHOLD_PHRASES = {
     Scale.PLAIN: "At a threshold of {:.6g}",
     Scale.LOGITS: "At a logit of {:.6g} or more",
     Scale.LOWER_IS_POSITIVE: "At a score of {:.6g} or less",
@@ -129,7 +131,7 @@ def _dropped(request: Request) -> str:
 
 def headline(
     call: Call,
-    scope: Extent,
+    scope: Scope,
     overall: pl.DataFrame,
     basics: Sequence[Row],
     left_out: list[str],
@@ -139,7 +141,7 @@ def headline(
         parts += [tag("h3", row["model"])] if call.request.layout.names_models else []
         parts += [cards(row, list(metrics)), tag("p", sentence) if sentence else Html()]
     remarks = []
-    if intervals.any_in(overall, metrics):
+    if intervals.has_intervals(overall, metrics):
         remarks.append(f"The range under a number is its {intervals.caption(call)}.")
     remarks += left_out
     if not scope.has_decisions:
@@ -158,7 +160,7 @@ def _direction(metric: Metric) -> str:
     return f" {'Higher' if metric.higher_is_better else 'Lower'} is better."
 
 
-def _sentences(call: Call, scope: Extent, basics: Sequence[Row]) -> list[str]:
+def _sentences(call: Call, scope: Scope, basics: Sequence[Row]) -> list[str]:
     if not scope.has_decisions:
         return [""] * len(basics)
     if scope.is_single_label:
@@ -179,7 +181,7 @@ def _what_is_flagged(call: Call, scale: Scale, row: Row) -> str:
     if not call.takes_threshold:
         opening = "The model"
     elif isinstance(threshold, numbers.Real):
-        opening = f"{_AT[scale].format(float(threshold))}, the model"
+        opening = f"{_THRESHOLD_PHRASES[scale].format(float(threshold))}, the model"
     else:
         opening = "At the given thresholds, the model"
     cases = "possible labels" if call.has_classes else "rows"
@@ -187,14 +189,14 @@ def _what_is_flagged(call: Call, scale: Scale, row: Row) -> str:
         return f"{opening} has no {cases} to judge."
     if row["precision"] is None:
         return f"{opening} flags no {cases}, and so catches no positives."
-    said = (
+    sentence = (
         f"{opening} flags {percent(row['alert_rate'])} of {cases}, and"
         f" {percent(row['precision'])} of those flags are right."
     )
     if row["recall"] is None or row["fpr"] is None:
-        return said
+        return sentence
     return (
-        f"{said} It catches {percent(row['recall'])} of the positives ({row['tp']:,.0f} of"
+        f"{sentence} It catches {percent(row['recall'])} of the positives ({row['tp']:,.0f} of"
         f" {row['tp'] + row['fn']:,.0f}), and raises a false alarm on {percent(row['fpr'])} of"
         f" the negatives ({row['fp']:,.0f} of {row['fp'] + row['tn']:,.0f})."
     )

@@ -17,7 +17,7 @@ from frame_eval.plots.panels import (
     names_of,
     title_of,
 )
-from frame_eval.plots.segments import SMALL_MEANS, is_small
+from frame_eval.plots.segments import SMALL_DEFINITION, is_small
 
 Row = Mapping[str, Any]
 MOST_LISTED = 50
@@ -95,8 +95,8 @@ def listing(call: Call, summary: pl.DataFrame, metrics: Sequence[str]) -> Html:
     """A row for each segment or class and each model, with the small ones marked."""
     dimensions = dimensions_of(call, summary)
     listed = [dimension for dimension in dimensions if dimension.plural != "models"]
-    chosen, left_out = largest(summary, listed, MOST_LISTED)
-    shown = matching(summary, chosen, columns_of(listed))
+    selected, left_out = largest(summary, listed, MOST_LISTED)
+    shown = matching(summary, selected, columns_of(listed))
     if "class_label" in shown.columns:  # keeps the rows of one class next to each other
         shown = shown.sort(pl.int_range(pl.len()).min().over("class_label"), maintain_order=True)
     small = is_small(shown)
@@ -110,5 +110,5 @@ def listing(call: Call, summary: pl.DataFrame, metrics: Sequence[str]) -> Html:
         values = (joined([text.number(row[m]), interval(row, m)]) for m in metrics)
         rows.append([joined([name, mark, model]), *counts, *values])
     header = [title_of(listed), *sizes.values(), *map(text.metric_name, metrics)]
-    remarks = [f"Small: {SMALL_MEANS}. Read those rows with care."] if small.any() else []
+    remarks = [f"Small: {SMALL_DEFINITION}. Read those rows with care."] if small.any() else []
     return joined([table(header, rows), notes([*remarks, *left_out])])

@@ -9,68 +9,70 @@ from frame_eval.metrics.registry import Metric, resolve_all
 from frame_eval.plots import intervals, text
 from frame_eval.plots.call import Call
 from frame_eval.report.differences import UNCLEAR, VERDICTS, Differences, Outcome, Untested, verdict
-from frame_eval.report.headline import Extent
+from frame_eval.report.headline import Scope
 from frame_eval.report.markup import Html, Row, in_sentence, joined, notes, section, tag
 
 MOST_NAMED = 4
-_GUESSING = 0.5
+_CHANCE_AUC = 0.5
 
 
-def basics(call: Call, scope: Extent, overall: pl.DataFrame) -> list[Row]:
+def basics(call: Call, scope: Scope, overall: pl.DataFrame) -> list[Row]:
     """What is always said of each model, whatever metrics were asked for."""
     names = ["roc_auc"] if scope.has_scores else []
     if scope.is_single_label or not scope.has_scores:
         names.append("accuracy")
-    if scope.no_probabilities is None:
+    if scope.why_not_probabilities is None:
         names += ["ece", "ece_floor"]
-    wanted = resolve_all(names)
-    lacking = {n: m for n, m in wanted.items() if not _is_same(scope.metrics.get(n), m)}
-    if not lacking:
+    required = resolve_all(names)
+    missing = {n: m for n, m in required.items() if not _is_same(scope.metrics.get(n), m)}
+    if not missing:
         return list(overall.to_dicts())
     if call.request.average == "samples":  # which only count metrics have
-        call = call.changed(average="macro")
-    more, _ = intervals.summary(call, lacking, "basics")
-    known = overall.drop([f"{n}_{end}" for n in lacking for end in ("low", "high")], strict=False)
+        call = call.with_options(average="macro")
+    more, _ = intervals.summary(call, missing, "basics")
+    known = overall.drop([f"{n}_{end}" for n in missing for end in ("low", "high")], strict=False)
     return list(known.with_columns(more).to_dicts())
 
 
-def _is_same(given: Metric | None, wanted: Metric) -> bool:
-    if given is None:
+def _is_same(metric: Metric | None, other: Metric) -> bool:
+    if metric is None:
         return False
-    return (given.formula, given.arguments) == (wanted.formula, wanted.arguments)
+    return (metric.formula, metric.arguments) == (other.formula, other.arguments)
 
 
 def opening(
     call: Call,
-    scope: Extent,
+    scope: Scope,
     models: Sequence[Row],
     compared: pl.DataFrame | None,
-    levels: Sequence[Outcome],
+    outcomes: Sequence[Outcome],
 ) -> Html:
     if scope.has_scores:
-        said = list(_ranking(call, models))
+        sentences = list(_ranking(call, models))
     else:
-        said = [f"Accuracy is {_values(call, models, 'accuracy')}."]
+        sentences = [f"Accuracy is {_values(call, models, 'accuracy')}."]
     if compared is not None:
-        said += _comparison(call, scope, models[0]["model"], compared)
-    for found in levels:
-        if isinstance(found, Untested):
-            said.append(f"The {found.plural} were not tested for differences: {found.reason}.")
-        elif found is not None:
-            said.append(_levels(found, models))
-    if scope.no_probabilities is None:
-        said += _calibration(call, scope, models)
-    return section("Findings", tag("ul", *(tag("li", s) for s in said)), notes(_method(call)))
+        sentences += _comparison(call, scope, models[0]["model"], compared)
+    for outcome in outcomes:
+        if isinstance(outcome, Untested):
+            sentences.append(
+                f"The {outcome.plural} were not tested for differences: {outcome.reason}."
+            )
+        elif outcome is not None:
+            sentences.append(_levels(outcome, models))
+    if scope.why_not_probabilities is None:
+        sentences += _calibration(call, scope, models)
+    return section("Findings", tag("ul", *(tag("li", s) for s in sentences)), notes(_method(call)))
 
 
 def _method(call: Call) -> list[str]:
-    level, cluster = call.confidence, call.request.cluster
-    if level is None:
+    confidence, cluster = call.confidence, call.request.cluster
+    if confidence is None:
         return ["Nothing was tested, so any of this may be noise."]
     units = "Rows" if cluster is None else f"The values of {cluster.name}"
     return [
         f"Ranges are {intervals.caption(call)}s. A difference needs a p-value under"
-        f" {1 - level:.2g}, adjusted for the number of tests in its section. Where none is found,"
+        f" {1 - confidence:.2g}, adjusted for the number of tests in its section. Where none is found,"
         f" one may still exist. {units} are taken as independent."
     ]
 
@@ -87,19 +89,19 @@ def _ranking(call: Call, models: Sequence[Row]) -> Iterator[str]:
     }
     for kind, sentence in sentences.items():
         if rows := [row for row in models if _against_guessing(row) == kind]:
-            said = sentence.format(_values(call, rows, "roc_auc"))
-            yield f"{said} {_causes(call, rows)}" if kind in ("backwards", "below") else said
+            finding = sentence.format(_values(call, rows, "roc_auc"))
+            yield f"{finding} {_causes(call, rows)}" if kind in ("backwards", "below") else finding
 
 
 def _against_guessing(row: Row) -> str:
     auc, low, high = row["roc_auc"], row.get("roc_auc_low"), row.get("roc_auc_high")
     if auc is None:
         return "undefined"
-    if auc < _GUESSING:
-        return "backwards" if high is not None and high < _GUESSING else "below"
+    if auc < _CHANCE_AUC:
+        return "backwards" if high is not None and high < _CHANCE_AUC else "below"
     if low is None:
         return "untested"
-    return "better" if low > _GUESSING else "unclear"
+    return "better" if low > _CHANCE_AUC else "unclear"
 
 
 def _causes(call: Call, rows: Sequence[Row]) -> str:
@@ -120,16 +122,16 @@ def _causes(call: Call, rows: Sequence[Row]) -> str:
     )
 
 
-def _comparison(call: Call, scope: Extent, baseline: str, compared: pl.DataFrame) -> Iterator[str]:
+def _comparison(call: Call, scope: Scope, baseline: str, compared: pl.DataFrame) -> Iterator[str]:
     challengers = compared.drop_nulls("p_adjusted").partition_by("model")
     for part in challengers[:MOST_NAMED]:
         rows, model = part.to_dicts(), part["model"][0]
-        found: dict[str, list[str]] = {word: [] for word in VERDICTS}
+        by_verdict: dict[str, list[str]] = {word: [] for word in VERDICTS}
         for row in rows:
             metric = row["metric"]
-            found[verdict(call, row, scope.metrics[metric])].append(in_sentence(metric))
-        unclear = found.pop(UNCLEAR)
-        claims = [(word, _listed(names)) for word, names in found.items() if names]
+            by_verdict[verdict(call, row, scope.metrics[metric])].append(in_sentence(metric))
+        unclear = by_verdict.pop(UNCLEAR)
+        claims = [(word, _listed(names)) for word, names in by_verdict.items() if names]
         if not claims:
             first = rows[0]
             yield (
@@ -139,31 +141,31 @@ def _comparison(call: Call, scope: Extent, baseline: str, compared: pl.DataFrame
             )
             continue
         (word, names), *others = claims
-        said = f"“{model}” is {word} than “{baseline}” in {names}"
-        said += "".join(f", but {word} in {names}" for word, names in others) + "."
+        sentence = f"“{model}” is {word} than “{baseline}” in {names}"
+        sentence += "".join(f", but {word} in {names}" for word, names in others) + "."
         if unclear:
-            said += f" There is no clear difference in {_listed(unclear, 'or')}."
-        yield said
+            sentence += f" There is no clear difference in {_listed(unclear, 'or')}."
+        yield sentence
     if len(challengers) > MOST_NAMED:
         yield f"Models that are compared below, but not here: {len(challengers) - MOST_NAMED}."
 
 
-def _levels(found: Differences, models: Sequence[Row]) -> Html:
-    metric, tested = in_sentence(found.metric), found.tested
+def _levels(outcome: Differences, models: Sequence[Row]) -> Html:
+    metric, tested = in_sentence(outcome.metric), outcome.tested
     count, differ = tested["level"].n_unique(), tested.filter("differs")
-    which = f"{count:,} {found.plural}"
-    if found.untested:
+    which = f"{count:,} {outcome.plural}"
+    if outcome.untested:
         which += " that could be tested"
     if differ.is_empty():
         which = f"any of the {which}" if count > 1 else tested["level"][0]
         return joined([f"There is no evidence that {metric} in {which} differs from the rest."])
-    said = f"In {differ['level'].n_unique():,} of the {which}, {metric} differs from the rest."
+    sentence = f"In {differ['level'].n_unique():,} of the {which}, {metric} differs from the rest."
     if "model" not in differ.columns:
-        return joined([f"{said} It is {_lower_and_higher(differ)}."])
+        return joined([f"{sentence} It is {_lower_and_higher(differ)}."])
     parts = differ.partition_by("model", as_dict=True)
     names = [row["model"] for row in models if (row["model"],) in parts][:MOST_NAMED]
-    each = (tag("li", f"For “{name}” it is {_lower_and_higher(parts[name,])}.") for name in names)
-    return joined([said, tag("ul", *each)])
+    items = (tag("li", f"For “{name}” it is {_lower_and_higher(parts[name,])}.") for name in names)
+    return joined([sentence, tag("ul", *items)])
 
 
 def _lower_and_higher(differ: pl.DataFrame) -> str:
@@ -181,17 +183,17 @@ def _level(row: Row) -> str:
     return f"{row['level']} ({value} against {other})"
 
 
-def _calibration(call: Call, scope: Extent, models: Sequence[Row]) -> Iterator[str]:
+def _calibration(call: Call, scope: Scope, models: Sequence[Row]) -> Iterator[str]:
     """ECE's lower end gives up what noise alone adds, so one above 0 is evidence."""
     scores = "the top class's probabilities" if scope.is_single_label else "the probabilities"
     for row in [row for row in models if row["ece"] is not None][:MOST_NAMED]:
-        own = f"{scores} of “{row['model']}”" if call.request.layout.names_models else scores
+        subject = f"{scores} of “{row['model']}”" if call.request.layout.names_models else scores
         if row.get("ece_low") is None:
-            claim = f"The calibration of {own} was not tested"
+            claim = f"The calibration of {subject} was not tested"
         elif row["ece_low"] > 0:
-            claim = f"{own[0].upper()}{own[1:]} are miscalibrated beyond noise"
+            claim = f"{subject[0].upper()}{subject[1:]} are miscalibrated beyond noise"
         else:
-            claim = f"There is no evidence that {own} are miscalibrated"
+            claim = f"There is no evidence that {subject} are miscalibrated"
         floor = text.number(row["ece_floor"])
         yield f"{claim}: ECE is {_with_range(row, 'ece')}, where noise alone would give {floor}."
 
