@@ -23,7 +23,7 @@ _BIN_TIPS = [SERIES_TIP, *_EDGE_TIPS, tip("n", "Rows", ",")]
 
 @dataclass(frozen=True)
 class _Axes:
-    """What both axes span. A linear pair starts at 0."""
+    """The range of both axes. They are logarithmic unless `low` is 0."""
 
     low: float = 0
     high: float = 1
@@ -115,19 +115,19 @@ def calibration(
 
 
 def _span(quantiles: pl.DataFrame, base_rate: float) -> tuple[float, float]:
-    """From where scores start to matter, up to the greatest."""
+    """The range of scores that the logarithmic bins cover."""
     low, high = min_max(quantiles["upper"].drop_nulls())
     high = high or 1.0
     return min(max(low, min(base_rate, high) / 20), high / 2), high
 
 
 def _histogram_span(axes: _Axes) -> tuple[float, float]:
-    """The end of the first of the histogram's bins, and of the last."""
+    """The upper edges of the histogram's first and last bins."""
     return axes.low * (axes.high / axes.low) ** (1 / _HISTOGRAM_BINS), axes.high
 
 
 def _even_bins(count: int, span: tuple[float, float] | None) -> int | list[float]:
-    """Even on a linear axis, or over a span of a logarithmic one. The outer two take the rest."""
+    """Equal-width bins, or log-spaced ones over `span`, with the outer two extended to 0 and 1."""
     return count if span is None else [0, *scales.steps(*span, count)[:-1], 1]
 
 
@@ -145,7 +145,7 @@ def _diagram(
         tip("observed", "Observed", ".3~g"),
     ]
     ends, marks = [axes.low, axes.high], []
-    if axes.low:  # 0 has no place on the axis, so it stands at its foot, off the line
+    if axes.low:  # a log axis has no 0, so such bins are drawn at the bottom, off the line
         empty = line.transform_filter("datum.observed == 0").encode(tooltip=tips)
         marks.append(empty.mark_point(size=30, opacity=1, fill="white", strokeWidth=1.5))
         line = line.transform_calculate(y="datum.observed > 0 ? datum.y : null")

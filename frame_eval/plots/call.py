@@ -20,7 +20,7 @@ CONFIDENCE = 0.95
 _PREDICTIONS = set(Predictions.__annotations__)
 _SUMMARIES = _PREDICTIONS | {"per", "correct"}
 _CURVES = set(Restated.__annotations__) - {"average"}
-# Which of the user's options each method is handed.
+# The user's options that are forwarded to each method.
 _FORWARDED = {
     "metrics": _SUMMARIES,
     "compare": _SUMMARIES,
@@ -63,13 +63,13 @@ class Call:
     ) -> Self:
         # Several methods will read each option, and an iterator can be read only once.
         options = {k: list(v) if isinstance(v, Iterator) else v for k, v in options.items()}
-        if isinstance(label, Soft):  # shares have no intervals, so none is drawn unasked
+        if isinstance(label, Soft):  # soft labels have no intervals, so none is drawn by default
             options = {"ci": None, **options}
         return cls(methods, new_reader, label, score, options, any_classes)
 
     @cached_property
     def request(self) -> Request:
-        """For the layout and the keys. The methods judge the threshold themselves."""
+        """The parsed call, for its layout and keys. The methods validate the threshold."""
         reader, options = self.new_reader(), {**self.options, "threshold": None}
         return Request.parse(reader, self.label, self.score, options, any_classes=self.any_classes)
 
@@ -84,19 +84,19 @@ class Call:
 
     @property
     def prevalences(self) -> pl.Series:
-        """That of each curve, twice."""
+        """Each curve's share of positives, once for each of its two extreme scores."""
         ends = self._extreme_scores
         positives = ends["tp"] + ends["fn"]
         return (positives / (positives + ends["fp"] + ends["tn"])).fill_nan(None)
 
     @property
     def plain_range(self) -> tuple[float, float]:
-        """That of the models whose scores have no wrapper."""
+        """The range of the scores that are not wrapped, as by `fe.logits`."""
         return min_max(self._extreme_scores.filter(self.has_scale(Scale.PLAIN))["threshold"])
 
     @property
     def has_unit_scores(self) -> bool:
-        """Whether every model's scores are within [0, 1], or are logits of such."""
+        """Whether every model's scores are within [0, 1], or are logits."""
         low, high = self.plain_range
         return low >= 0 and high <= 1 and not self.has_lower_positive
 
@@ -105,7 +105,7 @@ class Call:
         return Scale.LOWER_IS_POSITIVE in self.request.layout.scoring.scales
 
     def has_scale(self, scale: Scale) -> pl.Expr:
-        """Whether a row of a table is of a model whose scores have this scale."""
+        """Whether each row of a table belongs to a model whose scores have this scale."""
         layout = self.request.layout
         names = [model.name for model in layout.models if model.scale is scale]
         if layout.scoring.is_mixed and names:
@@ -114,7 +114,7 @@ class Call:
 
     @property
     def confidence(self) -> Any:
-        """That of the intervals, or None if the user turned them off."""
+        """The confidence of the intervals, or None if the user turned them off."""
         return self.options.get("ci", CONFIDENCE)
 
     @property
@@ -142,19 +142,20 @@ class Call:
 
     @property
     def keys(self) -> list[str]:
-        """The keys' names in `table`: Polars would read some users' names as patterns."""
+        """Aliases for the keys in `table`, since Polars would read some names as patterns."""
         return [f"__key_{place}" for place in range(len(self.request.keys.columns))]
 
     @property
     def levels(self) -> list[str]:
-        """Likewise for the columns of `across`."""
+        """Aliases for the columns of `across` in `table`."""
         return [f"__level_{place}" for place in range(len(self.request.across.columns))]
 
     def with_options(self, **options: Any) -> Self:
-        """The same call with other options, which keeps its tables in the same place."""
+        """A copy with these options replaced. It shares `kept` with the original."""
         return replace(self, options={**self.options, **options})
 
     def table(self, method: str, name: str | None = None, /, **arguments: Any) -> pl.DataFrame:
+        """Run a public method and collect its result. With a `name`, also store it in `kept`."""
         shared = {k: v for k, v in self.options.items() if k in _FORWARDED[method]}
         result = getattr(self.methods, method)(self.label, self.score, **shared | arguments)
         table = self.new_reader().collect(result)

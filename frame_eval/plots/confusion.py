@@ -58,7 +58,7 @@ def confusion(call: Call, normalize: str | None = None) -> Figure:
 
 
 def _most_confused(table: pl.DataFrame) -> tuple[pl.DataFrame, list[str]]:
-    """The classes of the commonest mistakes, then the largest, and a note on the rest."""
+    """The classes to draw (the most confused, then the largest), and a note on the rest."""
     sizes = table.group_by("actual", maintain_order=True).agg(n=pl.col("count").sum())
     if len(sizes) <= MOST_LABELS:
         return sizes.select("actual"), []
@@ -97,7 +97,7 @@ def _heat_map(
     shade = alt.Scale(domain=[0, 1], range=["#f1f6fc", "#0f569e"], interpolate="rgb")
     most = min_max(rows["count"])[1]
     is_roomy = cell >= max(60, 0 if shares else 8.5 * len(f"{int(most):,}"))
-    # Weights make counts that are not whole.
+    # Weighted counts can be fractional.
     count = ",.0f" if rows["count"].dtype.is_integer() or most >= 1000 else ".3~r"
     figure = alt.Text("share:Q", format=".1%" if is_roomy else ".0%")
     layers = [

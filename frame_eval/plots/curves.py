@@ -131,7 +131,7 @@ def gains(call: Call, max_points: int | None = None) -> Figure:
     table = call.table("sweep", "gains", metrics=rates, max_points=arranged.points(max_points))
     is_log = scales.has_rare_positives(call)
     scale, ticks, flagged = UNIT, {"format": "%"}, [0.0, 1.0]
-    if is_log:  # all that matters happens within the top few rows in a hundred
+    if is_log:  # with rare positives, the curve rises within the top few percent of rows
         low = scales.decade_below(scales.median_prevalence(call.prevalences) / 2)
         scale, ticks = scales.log_scale(low, 1), scales.ticks(low, 1, "~p")
         flagged = scales.steps(low, 1, 60)
@@ -168,7 +168,7 @@ def gains(call: Call, max_points: int | None = None) -> Figure:
 
 
 def _interval_columns(table: pl.DataFrame, *rates: str) -> list[str]:
-    """The columns of the rates' intervals, if they were asked for."""
+    """The names of the rates' interval columns that the table has."""
     ends = [f"{rate}_{end}" for rate in rates for end in ("low", "high")]
     return [end for end in ends if end in table.columns]
 
@@ -185,7 +185,7 @@ def _fill(value: int, *columns: str) -> pl.Expr:
 
 
 def _to_corner(rows: pl.DataFrame, *rates: str) -> pl.DataFrame:
-    """No threshold flags the unretrieved rows. They tie for last place, so the ROC runs on."""
+    """Extend each ROC to (1, 1). Unretrieved rows tie for last, and no threshold flags them."""
     corners = rows.unique("series", keep="last", maintain_order=True).with_columns(
         _fill(1, *rates),
         _fill(0, "fn", "tn"),
@@ -197,7 +197,7 @@ def _to_corner(rows: pl.DataFrame, *rates: str) -> pl.DataFrame:
 
 
 def _from_origin(call: Call, rows: pl.DataFrame, *rates: str) -> pl.DataFrame:
-    """Each curve starts where nothing is flagged. An undefined rate stays null there."""
+    """Prepend the point where nothing is flagged to each curve. An undefined rate stays null."""
     origins = rows.unique("series", keep="first", maintain_order=True).with_columns(
         _fill(0, "tp", "fp", *rates),
         fn=pl.col("fn") + pl.col("tp"),
@@ -210,7 +210,7 @@ def _from_origin(call: Call, rows: pl.DataFrame, *rates: str) -> pl.DataFrame:
 
 
 _TICKS = np.array([1e-5, 1e-4, 0.001, 0.01, 0.05, 0.2, 0.5, 0.8, 0.95, 0.99])
-# Normal-deviate axes stretch the ends of a curve. So many points are fetched, and then thinned
+# Normal-deviate axes stretch the ends of a curve. This many points are fetched, and then thinned
 # to even steps on those axes.
 _FETCHED_POINTS = 200_000
 
@@ -255,7 +255,7 @@ def _percent(rate: float | None) -> str:
 
 
 def _ticks(eers: pl.Series) -> list[float]:
-    """From well below the best equal error rate to well above the worst."""
+    """Ticks, as normal deviates, from well below the best EER to well above the worst."""
     rates = eers.drop_nulls().to_numpy()
     best, worst = rates[rates > 0].min(initial=0.5), rates.max(initial=0)
     first = np.searchsorted(_TICKS, best / 20, "right") - 1

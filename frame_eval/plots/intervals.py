@@ -1,4 +1,4 @@
-"""Intervals that nobody asked for: given where they are quick, and else left out with a note."""
+"""Default intervals: computed where they are quick, and otherwise left out with a note."""
 
 from collections.abc import CONFIDENCE, Callable, Iterable, Mapping
 from dataclasses import replace
@@ -27,12 +27,12 @@ def caption(call: Call) -> str:
 
 
 def resampling_options(call: Call) -> dict[str, Any]:
-    """The user's options on the method of an interval."""
+    """The user's options that control how intervals are computed."""
     return {k: v for k, v in call.options.items() if k in Resampling.__annotations__}
 
 
 def band_options(call: Call) -> dict[str, Any]:
-    """The arguments that give a curve its band, which it has only when asked."""
+    """The arguments for a curve's confidence band, which is drawn only if `ci` is passed."""
     return {"ci": call.options.get("ci"), **resampling_options(call)}
 
 
@@ -49,7 +49,11 @@ def with_intervals(
     scores: int | Callable[[], int],
     method_of: Callable[[Metric, Request, Uncertainty], Method] = interval_method,
 ) -> tuple[pl.DataFrame | None, list[str]]:
-    """`table(metrics=, ci=, ...)`, or None if it would have no interval, and what is left out."""
+    """Call `table` with intervals, and return its result and notes on any that were left out.
+
+    The result is None if no metric gets an interval. Unless the user asked for intervals, the
+    bootstrap runs only on local data of at most `MOST_RESAMPLED` scores.
+    """
     resampling, confidence = resampling_options(call), call.confidence
     if confidence is None:
         return None, []
@@ -86,7 +90,7 @@ def with_bin_intervals(
 def summary(
     call: Call, metrics: Mapping[str, Metric], name: str | None = None
 ) -> tuple[pl.DataFrame, list[str]]:
-    """The table of `metrics`, with the intervals that are to be had."""
+    """The table of `metrics`, with default intervals, and notes on any that were left out."""
     table = partial(call.table, "metrics", name)
     # Only the bootstrap needs the size first, so most summaries take one query.
     plain = cache(partial(table, metrics=metrics))

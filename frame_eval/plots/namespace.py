@@ -253,7 +253,7 @@ class Plots:
         """Each model's difference from the baseline, with its interval, about a zero line.
 
         The arguments are those of `compare`, with `metrics` as in `plot.metrics`. `ci` is the
-        level of the intervals.
+        confidence of the intervals.
 
         >>> df = pl.DataFrame({"y": [0, 0, 1, 1], "old": [1, 3, 2, 4], "new": [1, 2, 3, 4]})
         >>> df.eval.plot.compare("y", ["old", "new"]).data.select("segment", "value").rows()
@@ -280,7 +280,7 @@ class Plots:
         """Each level's difference from the reference, with its interval, about a zero line.
 
         The arguments are those of `compare_groups`, with `metrics` as in `plot.metrics`. `ci` is
-        the level of the intervals.
+        the confidence of the intervals.
 
         >>> df = pl.DataFrame({"y": [0, 0, 1, 1], "p": [0.1, 0.6, 0.4, 0.5], "g": list("abab")})
         >>> chart = df.eval.plot.compare_groups("y", "p", across="g", reference="a")

@@ -20,6 +20,8 @@ _SPAN = r"^(\d{4}([-/QW]|$)|[(\[].*, .*[)\]]$)"
 
 @dataclass(frozen=True)
 class Dimension:
+    """Columns that identify rows together: the groups, levels, models or classes."""
+
     plural: str
     # Each column in the table, and what the user calls it.
     titles: Mapping[str, str]
@@ -30,7 +32,7 @@ class Dimension:
         return [*self.titles, "grouping_id"] if self.has_subtotals else list(self.titles)
 
     def parts(self, row: Mapping[str, Any], *, titled: bool = False) -> list[str]:
-        """A row's values. With `titled`, those that mean nothing alone follow their title."""
+        """A row's values. With `titled`, numbers are prefixed with their column's title."""
         left_out = row["grouping_id"] if self.has_subtotals else 0
         parts = []
         for place, (column, title) in enumerate(self.titles.items(), 1):
@@ -45,7 +47,7 @@ class Dimension:
 
 
 def dimensions_of(call: Call, table: pl.DataFrame) -> list[Dimension]:
-    """Those that the table has, in the order of its columns."""
+    """The dimensions that identify the table's rows, in the order of its columns."""
     keys = call.request.keys
     titles = dict(zip(call.keys, (key.name for key in keys.columns), strict=True))
     dimensions = [Dimension("groups", titles, keys.has_subtotals)] if titles else []
@@ -102,7 +104,7 @@ def totals(table: pl.DataFrame, by: Sequence[str], sums: Sequence[pl.Expr]) -> p
 
 
 def matching(table: pl.DataFrame, selected: pl.DataFrame, on: Sequence[str]) -> pl.DataFrame:
-    """The table's rows that were chosen, in their order, with the other columns of `chosen`."""
+    """An inner join that matches nulls and keeps the table's order. `on` may be empty."""
     if not on:
         return table.join(selected, how="cross", maintain_order="left") if selected.width else table
     return table.join(selected, on=on, nulls_equal=True, maintain_order="left")
@@ -116,7 +118,7 @@ def largest(
         return pl.DataFrame(), []
     columns, plurals = columns_of(dimensions), [dimension.plural for dimension in dimensions]
     by_class = "classes" in plurals and "n_pos" in summary.columns
-    # Every model judges the same rows, so none is larger: the first ones are kept.
+    # All models have the same rows, so none is larger and the first ones are kept.
     size = pl.lit(0) if plurals == ["models"] else pl.col("n_pos" if by_class else "n").sum()
     sizes = summary.group_by(columns, maintain_order=True).agg(__size=size)
     selected = sizes.filter(pl.col("__size").rank("ordinal", descending=True) <= most)

@@ -15,7 +15,7 @@ from frame_eval.plots.call import Call
 PeriodKey = Callable[[str], Any]
 
 MOST_PERIODS, MOST_TIMES = 60, 480
-# Each period in Polars' words and in pandas'.
+# Each period as a Polars interval and as a pandas frequency.
 PERIODS = {
     "hour": ("1h", "h"),
     "day": ("1d", "D"),
@@ -51,7 +51,7 @@ def reference_periods(reference: Any, period: str, starts: pl.Series) -> list[An
 
 
 def _local_time(time: Any, zone: str | None) -> datetime.datetime:
-    """A date, a time or its ISO text, as the column's own clock shows it."""
+    """Parse a date, a time or ISO text into a naive time in the column's time zone."""
     try:
         parsed = datetime.datetime.fromisoformat(str(time))
     except ValueError:

@@ -16,7 +16,7 @@ NOTE = "Positives are rare, so the horizontal axis is logarithmic."
 
 
 def median_prevalence(shares: pl.Series) -> float:
-    """The median over the curves, less those with no positive."""
+    """The median over the curves that have a positive, or 0.5 if none has."""
     nonzero = shares.filter(shares > 0).to_numpy()
     return float(np.median(nonzero)) if len(nonzero) else 0.5
 
@@ -26,7 +26,7 @@ def has_rare_positives(call: Call) -> bool:
 
 
 def steps(low: float, high: float, count: int) -> list[float]:
-    """Short numbers from about `low` to about `high`, evenly spaced on a logarithmic axis."""
+    """Rounded values from about `low` to about `high`, evenly spaced on a logarithmic axis."""
     digits = 2 + math.ceil(math.log10(max(count / (20 * math.log10(high / low)), 1)))
     return sorted({float(f"{step:.{digits}g}") for step in np.geomspace(low, high, count)})
 
@@ -36,12 +36,12 @@ def decade_below(value: float) -> float:
 
 
 def log_scale(low: float, high: float) -> alt.Scale:
-    """What is beyond it, such as 0, stands at its end."""
+    """A logarithmic scale that clamps values outside its domain, such as 0."""
     return alt.Scale(type="log", domain=[low, high], nice=False, clamp=True)
 
 
 def ticks(low: float, high: float, spec: str = "~g") -> dict[str, Any]:
-    """An axis's few round ticks. Vega would put nine in each decade."""
+    """Axis properties for a few round ticks. By default Vega puts nine in each decade."""
     powers = range(math.floor(math.log10(low)), math.ceil(math.log10(high)) + 1)
     multiples = (1, 3) if high / low < 500 else (1,)
     values = [float(f"{m}e{p}") for p in powers[:: -(1 + len(powers) // 8)] for m in multiples]
@@ -51,7 +51,7 @@ def ticks(low: float, high: float, spec: str = "~g") -> dict[str, Any]:
 
 
 def log_grid(call: Call, most_steps: int) -> list[float] | None:
-    """For the probabilities of a rare event, where most crowd near 0; otherwise None."""
+    """Log-spaced thresholds if positives are rare and most scores are near 0; otherwise None."""
     is_plain = set(call.request.layout.scoring.scales) <= {Scale.PLAIN}
     if not (is_plain and call.has_unit_scores and has_rare_positives(call)):
         return None
@@ -66,7 +66,7 @@ def log_grid(call: Call, most_steps: int) -> list[float] | None:
 
 
 def linear_grid(call: Call, most_steps: int) -> list[float]:
-    """From the least score or below to the greatest or above, in steps such as 0.02 or 50."""
+    """Evenly spaced thresholds that cover all the scores, in round steps such as 0.02 or 50."""
     low, high = call.score_range
     if math.isinf(low) or math.isinf(high):
         # An axis cannot reach infinity, so it ends at a finite score near that end.

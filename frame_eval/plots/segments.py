@@ -34,7 +34,7 @@ from frame_eval.plots.style import (
     tip,
 )
 
-# A year of weeks must have no holes.
+# Ordered segments get a higher limit, so that a year of weeks has no gaps.
 MOST_SEGMENTS, MOST_IN_ORDER = 30, 60
 VALUE_FORMAT = ",.4~r"
 
@@ -171,7 +171,7 @@ def dots(
 
 
 def _overall(call: Call, metrics: Mapping[str, Metric]) -> pl.DataFrame | None:
-    """A value for each model, unless there are no segments or the whole has no one threshold."""
+    """Each model's ungrouped metrics; None without segments or without one overall threshold."""
     by_class = call.has_classes and call.request.average is None
     if call.is_group_by or call.has_threshold_per_group or not (call.keys or by_class):
         return None

@@ -36,7 +36,7 @@ def colours(
     labels: Sequence[str] | None = None,
     **legend: Any,
 ) -> alt.Color:
-    """Colours by `series`. `said` is the legend's text for each, where that is not its name."""
+    """Colours by `series`. `labels` replace the series' names in the legend."""
     if labels is not None:
         # Only an expression can relabel a legend. As ASCII JSON, each text is one string in it.
         legend["labelExpr"] = f"{json.dumps(list(labels))}[datum.index]"
@@ -47,7 +47,7 @@ def colours(
 
 
 def chart_data(rows: pl.DataFrame, *columns: str, **computed: pl.Expr) -> pl.DataFrame:
-    """Only what a chart needs, short and finite, as JSON must be."""
+    """Select a chart's columns. Floats are rounded, and null unless finite, as JSON requires."""
     floats = pl.col(pl.Float64)
     return rows.select(*columns, **computed).with_columns(
         pl.when(floats.is_finite()).then(floats.round_sig_figs(7))
@@ -55,14 +55,14 @@ def chart_data(rows: pl.DataFrame, *columns: str, **computed: pl.Expr) -> pl.Dat
 
 
 def curve_rows(rows: pl.DataFrame, *columns: str, **computed: pl.Expr) -> pl.DataFrame:
-    """With each point's place on its curve and its counts. As text, a threshold can be `inf`."""
+    """`chart_data` with each point's order, counts and threshold (as text, to allow `inf`)."""
     threshold = pl.col("threshold").round_sig_figs(7).cast(pl.String)
     computed |= {"threshold": threshold, "order": pl.int_range(pl.len())}
     return chart_data(rows, "series", *columns, *CELL_NAMES, **computed)
 
 
 def curve(base: alt.Chart, *tips: alt.Tooltip, **line: Any) -> list[alt.Chart]:
-    """A line, and unseen points on it that carry the tooltips."""
+    """A line, and invisible points on it that carry the tooltips."""
     tooltip = [SERIES_TIP, alt.Tooltip("threshold:N", title="Threshold"), *tips, *CELL_TIPS]
     return [
         base.mark_line(strokeJoin="round", **line).encode(order="order:Q"),
@@ -88,7 +88,7 @@ def band(colour: alt.Color, upper: tuple[str, str], lower: tuple[str, str]) -> a
 
 
 def guide(xs: Sequence[float], ys: Sequence[float]) -> alt.Chart:
-    """A dashed line of reference."""
+    """A dashed reference line."""
     ends = pl.DataFrame({"x": xs, "y": ys})
     line: alt.Chart = alt.Chart(ends).mark_line(color=MUTED, clip=True, aria=False, **DASHED)
     return line.encode(x="x:Q", y="y:Q")
@@ -110,7 +110,7 @@ Chart: TypeAlias = alt.LayerChart | alt.VConcatChart | alt.ConcatChart
 
 @dataclass(frozen=True)
 class Figure:
-    """The report lays the panels out itself, to fit any screen."""
+    """A plot's panels. `chart` joins them; the report lays them out itself, to fit any screen."""
 
     title: str
     notes: Sequence[str]

@@ -1,4 +1,4 @@
-"""Values and names as they are read."""
+"""Formatting values and names for display."""
 
 import datetime
 import re
@@ -50,7 +50,7 @@ def number(value: float | None) -> str:
 
 
 def for_chart(text: str, longest: int = LONGEST_NAME) -> str:
-    """Shortened in the middle, since long names tend to differ at their ends."""
+    """Make text safe to draw. Long text is cut in the middle, as names often differ at the end."""
     # SVG cannot hold control characters, and Vega cannot quote Unicode's line breaks.
     text = re.sub(r"[\x00-\x1f\ufffe\uffff\u2028\u2029]", " ", text)
     if len(text) > longest:
@@ -60,13 +60,13 @@ def for_chart(text: str, longest: int = LONGEST_NAME) -> str:
 
 
 def lines(text: str, width: int) -> list[str]:
-    """Up to about three lines for a chart."""
+    """Wrap text for a chart, to about three lines at most."""
     wrapped = textwrap.wrap(for_chart(text, 3 * width), width, break_on_hyphens=False)
     return [for_chart(line, width) for line in wrapped]
 
 
 def distinct(names: Iterable[str]) -> list[str]:
-    """Names that read alike are numbered, or a chart would merge them."""
+    """Number repeated names, which a chart would otherwise merge."""
     seen: Counter[str] = Counter()
     numbered = []
     for name in names:

@@ -42,7 +42,7 @@ def by_threshold(
     thresholds: Iterable[float] | None = None,
     max_points: int | None = None,
 ) -> Figure:
-    """One metric leaves the colours to the groups; several take them."""
+    """With one metric the colours show groups, models or classes; with several, the metrics."""
     require_counts("plot.thresholds", metrics)
     left_out = []
     if len(metrics) > len(PALETTE):
@@ -125,7 +125,7 @@ def _is_net_benefit(metric: Metric) -> bool:
 
 
 def _sharing_an_axis(metrics: Mapping[str, Metric]) -> list[list[str]]:
-    """Rates and correlations go together, and each unbounded metric by itself."""
+    """Group the metrics by axis: rates and correlations share one, and the others get their own."""
     bounded = [name for name, m in metrics.items() if m.lower >= -1 and m.upper == 1]
     alone = [[name] for name in metrics if name not in bounded]
     return [bounded, *alone] if bounded else alone
@@ -134,7 +134,7 @@ def _sharing_an_axis(metrics: Mapping[str, Metric]) -> list[list[str]]:
 def _decision_curve(
     call: Call, cells: pl.DataFrame, rows: pl.DataFrame, colour: alt.Color | None
 ) -> tuple[alt.Scale, list[alt.Chart]]:
-    """Net benefit falls without bound, so its axis stops just below that of flagging none."""
+    """The y scale and reference lines. Net benefit has no lower bound, so the axis is cut near 0."""
     top = float(rows["value"].drop_nulls().to_numpy().max(initial=0.01))
     t, none = pl.col("threshold"), pl.lit(0.0)
     share = pl.when(call.has_scale(Scale.LOGITS)).then(1 / (1 + (-t).exp())).otherwise(t)
@@ -220,7 +220,7 @@ def _bars(rows: pl.DataFrame, cell: str, name: str) -> pl.DataFrame:
 
 
 def _threshold_marks(threshold: pl.DataFrame, edges: list[float]) -> list[alt.Chart]:
-    """A threshold beyond all the scores stands at that end of the axis."""
+    """A labelled rule at the threshold, clipped to the range of the axis."""
     placed = threshold.with_columns(x=pl.col("threshold").clip(edges[0], edges[-1]))
     base = alt.Chart(placed).encode(x="x:Q")
     label = base.transform_calculate(label="'threshold ' + format(datum.threshold, '.4~g')")

@@ -44,7 +44,7 @@ def over_time(call: Call, time: Any, period_key: PeriodKey) -> tuple[Call, str |
     if call.is_group_by:
         raise EvalError("A group-by has its keys already. Call trend on the frame, with by=.")
     ungrouped = call.with_options(by=None)
-    if call.has_threshold_per_group:  # the whole frame has none, and the periods need none
+    if call.has_threshold_per_group:  # finding the periods needs no threshold, and has no groups
         ungrouped = ungrouped.with_options(threshold=None)
     key, period = periods.rounded(ungrouped, time, period_key)
     return call.with_options(by=[*as_list(call.new_reader(), call.options.get("by")), key]), period
@@ -118,7 +118,7 @@ def trend(
 
 
 def _without_time(call: Call, table: pl.DataFrame) -> tuple[pl.DataFrame, list[Dimension]]:
-    """What tells the lines apart, with `grouping_id` over the other keys."""
+    """The dimensions that identify a line, and the table without the time's `grouping_id` bit."""
     groups, *others = dimensions_of(call, table)
     titles = dict(list(groups.titles.items())[:-1])
     if groups.has_subtotals:

@@ -98,7 +98,7 @@ def _title(call: Call) -> str:
 
 def _plots(call: Call, scope: Scope) -> Html:
     figures, remarks = [], []
-    # The report's level is that of its numbers. Its curves have no bands.
+    # In a report, `ci` applies to the numbers only. The curves have no bands.
     without_ci = replace(
         call, options={k: v for k, v in call.options.items() if k not in _INTERVAL_OPTIONS}
     )
@@ -122,7 +122,7 @@ def _plots(call: Call, scope: Scope) -> Html:
 def _calibration(call: Call, scope: Scope) -> list[Figure]:
     if not scope.is_single_label:
         return [calibration(call)]
-    # Its table has other columns than that of the classes, and so takes another name.
+    # The top-label table has different columns from the per-class one, so it gets its own name.
     separate = replace(call, kept={})
     top = calibration(separate, top_label=True)
     call.kept["top_label_calibration"] = separate.kept["calibration"]

@@ -114,7 +114,7 @@ Outcome = Differences | Untested | None
 def differences(
     call: Call, metrics: Mapping[str, Metric], summary: pl.DataFrame, plural: str, name: str
 ) -> Outcome:
-    """Each of the call's groups against the rest. `summary` has those to speak of."""
+    """Test each group against all the other rows, and keep the groups that are in `summary`."""
     confidence, keys = call.confidence, call.request.keys
     if confidence is None:
         return None
@@ -165,7 +165,7 @@ def _without_subtotals(call: Call) -> list[Any]:
 
 
 def _can_be_tested(call: Call, metric: Metric, confidence: float) -> bool:
-    """A total differs with a level's size alone, and resampling every rest would take minutes."""
+    """Exclude totals, which differ with size alone, and bootstraps, which would take minutes."""
     may_be_a_total = metric.upper == math.inf and metric.family != "probability"
     method = interval_method(metric, call.request, Uncertainty.parse({}, confidence))
     return not may_be_a_total and method not in (Method.NONE, Method.BOOTSTRAP)

@@ -25,7 +25,7 @@ from frame_eval.request.request import Request
 class Scope:
     has_scores: bool
     has_decisions: bool
-    # Why the scores are no probabilities; None if they are.
+    # None if the scores are probabilities.
     why_not_probabilities: str | None
     is_single_label: bool
     # The metrics that the user asked for, if any.
@@ -100,7 +100,7 @@ _NO_THRESHOLD = (
 
 
 def about(call: Call, overall: pl.DataFrame) -> str:
-    """What was judged."""
+    """The line under the title: counts of rows and classes, and the options that affect them."""
     request, row = call.request, overall.row(0, named=True)
     facts = [f"{row['n']:,} rows"]
     if "n_pos" in row:

@@ -24,7 +24,7 @@ MOST_LISTED = 50
 
 
 class Html(str):
-    """Markup that is safe as it stands."""
+    """Markup that needs no further escaping."""
 
 
 def joined(parts: Iterable[str]) -> Html:
@@ -69,7 +69,7 @@ def p_value(p: float | None) -> str:
 
 
 def percent(share: float | None) -> str:
-    """Never 0% or 100% for a share that is not."""
+    """Format a share with enough digits that it never rounds to 0% or 100%."""
     if share is None:
         return text.UNDEFINED
     nearest_end = min(share, 1 - share)

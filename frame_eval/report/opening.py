@@ -17,7 +17,7 @@ _CHANCE_AUC = 0.5
 
 
 def basics(call: Call, scope: Scope, overall: pl.DataFrame) -> list[Row]:
-    """What is always said of each model, whatever metrics were asked for."""
+    """A row for each model, with the metrics that the findings need added to the headline's."""
     names = ["roc_auc"] if scope.has_scores else []
     if scope.is_single_label or not scope.has_scores:
         names.append("accuracy")
@@ -78,7 +78,7 @@ def _method(call: Call) -> list[str]:
 
 
 def _ranking(call: Call, models: Sequence[Row]) -> Iterator[str]:
-    """Backwards scores come first, since they put all else in doubt."""
+    """Findings on ROC AUC. Reversed scores come first, since they put the rest in doubt."""
     sentences = {
         "backwards": "ROC AUC is {}, clearly below the 0.5 of guessing: the order is reversed.",
         "below": "ROC AUC is {}, below the 0.5 of guessing, though that may be noise.",
@@ -184,7 +184,7 @@ def _level(row: Row) -> str:
 
 
 def _calibration(call: Call, scope: Scope, models: Sequence[Row]) -> Iterator[str]:
-    """ECE's lower end gives up what noise alone adds, so one above 0 is evidence."""
+    """Findings on ECE. Its lower bound allows for noise, so one above 0 shows miscalibration."""
     scores = "the top class's probabilities" if scope.is_single_label else "the probabilities"
     for row in [row for row in models if row["ece"] is not None][:MOST_NAMED]:
         subject = f"{scores} of “{row['model']}”" if call.request.layout.names_models else scores

@@ -106,7 +106,7 @@ class Report:
                 " print that to PDF. Its numbers are in .tables."
             )
         target = Path(path).expanduser().resolve()
-        # A draft on the same file system can take the target's place in one step.
+        # A draft on the same file system can replace the target atomically.
         with tempfile.TemporaryDirectory(dir=target.parent.resolve(strict=True)) as folder:
             draft = Path(folder, "draft.html")
             draft.write_text(self._html(), encoding="utf-8")
