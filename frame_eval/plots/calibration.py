@@ -11,14 +11,14 @@ from frame_eval.errors import one_of
 from frame_eval.formula.bins import Binning
 from frame_eval.metrics.counts import prevalence
 from frame_eval.metrics.probability import ece
-from frame_eval.plots import intervals, scales
+from frame_eval.plots import intervals, scales, style
 from frame_eval.plots.call import Call, min_max
 from frame_eval.plots.panels import Panel, in_colours
-from frame_eval.plots.style import SERIES_TIP, UNIT, Chart, Figure, axis, chart_data, guide, tip
+from frame_eval.plots.style import Chart, Figure, axis, chart_data, tip
 
 _HISTOGRAM_BINS = 20
 _EDGE_TIPS = [tip("lower", "Scores above", ".4~g"), tip("upper", "Up to", ".4~g")]
-_BIN_TIPS = [SERIES_TIP, *_EDGE_TIPS, tip("n", "Rows", ",")]
+_BIN_TIPS = [style.SERIES_TIP, *_EDGE_TIPS, tip("n", "Rows", ",")]
 
 
 @dataclass(frozen=True)
@@ -37,7 +37,7 @@ class _Axes:
 
     @property
     def scale(self) -> alt.Scale:
-        return scales.log_scale(self.low, self.high) if self.low else UNIT
+        return scales.log_scale(self.low, self.high) if self.low else style.UNIT
 
     def axis(self, title: str | None, **more: Any) -> alt.Axis:
         return axis(title, **more, **scales.ticks(self.low, self.high) if self.low else {})
@@ -88,9 +88,7 @@ def calibration(
     if is_histogram:
         histogram = table
     else:
-        histogram = binned(
-            bins=_even_bins(_HISTOGRAM_BINS, _histogram_span(axes) if is_log else None)
-        )
+        histogram = binned(bins=_even_bins(_HISTOGRAM_BINS, _histogram_span(axes)))
 
     def draw(panel: Panel) -> Chart:
         colour = panel.colour("ECE", "ece")
@@ -121,9 +119,10 @@ def _span(quantiles: pl.DataFrame, base_rate: float) -> tuple[float, float]:
     return min(max(low, min(base_rate, high) / 20), high / 2), high
 
 
-def _histogram_span(axes: _Axes) -> tuple[float, float]:
-    """The upper edges of the histogram's first and last bins."""
-    return axes.low * (axes.high / axes.low) ** (1 / _HISTOGRAM_BINS), axes.high
+def _histogram_span(axes: _Axes) -> tuple[float, float] | None:
+    """The upper edges of the histogram's first and last bins, on a logarithmic axis."""
+    low, high = axes.low, axes.high
+    return (low * (high / low) ** (1 / _HISTOGRAM_BINS), high) if low else None
 
 
 def _even_bins(count: int, span: tuple[float, float] | None) -> int | list[float]:
@@ -134,31 +133,25 @@ def _even_bins(count: int, span: tuple[float, float] | None) -> int | list[float
 def _diagram(
     panel: Panel, rows: pl.DataFrame, colour: alt.Color, axes: _Axes, top_label: bool
 ) -> alt.LayerChart:
-    base = alt.Chart().encode(
-        alt.X("x:Q", scale=axes.scale, axis=axes.axis(None, labels=False)), colour
-    )
+    x = alt.X("x:Q", scale=axes.scale, axis=axes.axis(None, labels=False))
+    base = alt.Chart().encode(x, colour)
     title = "Share right" if top_label else "Observed share of positives"
     line = base.encode(alt.Y("y:Q", scale=axes.scale, axis=axes.axis(title)))
-    tips = [
-        *_BIN_TIPS,
-        tip("mean_score", "Mean score", ".3~g"),
-        tip("observed", "Observed", ".3~g"),
-    ]
+    values = [tip("mean_score", "Mean score", ".3~g"), tip("observed", "Observed", ".3~g")]
+    tips = _BIN_TIPS + values
     ends, marks = [axes.low, axes.high], []
     if axes.low:  # a log axis has no 0, so such bins are drawn at the bottom, off the line
         empty = line.transform_filter("datum.observed == 0").encode(tooltip=tips)
         marks.append(empty.mark_point(size=30, opacity=1, fill="white", strokeWidth=1.5))
         line = line.transform_calculate(y="datum.observed > 0 ? datum.y : null")
     points = line.mark_circle(size=40, opacity=1).encode(tooltip=tips)
-    layers = [guide(ends, ends), line.mark_line(strokeWidth=1.5), points, *marks]
+    layers = [style.guide(ends, ends), line.mark_line(strokeWidth=1.5), points, *marks]
     if rows["low"].count():
         bars = base.mark_rule(opacity=0.6 if len(panel.summary) < 4 else 0.3, strokeWidth=1.5)
         layers.insert(1, bars.encode(y="low:Q", y2="high:Q"))
     columns = {"x": "mean_score", "y": "observed", "low": "low", "high": "high"}
-    coordinates = {name: axes.place(column) for name, column in columns.items()}
-    data = chart_data(
-        rows, "series", "lower", "upper", "n", "mean_score", "observed", **coordinates
-    )
+    clipped = {name: axes.place(column) for name, column in columns.items()}
+    data = chart_data(rows, "series", "lower", "upper", "n", "mean_score", "observed", **clipped)
     return panel.layered(data, layers, height=panel.size * 9 // 10)
 
 
@@ -178,11 +171,6 @@ def _histogram(
     data = chart_data(rows, "series", "lower", "upper", "n", **edges)
     bars: alt.Chart = alt.Chart(data, width=panel.size, height=panel.size // 5).mark_rect()
     title = "Probability of the top class" if top_label else "Predicted probability"
-    return bars.encode(
-        alt.X("left:Q", scale=axes.scale, axis=axes.axis(title)),
-        alt.X2("right:Q"),
-        alt.Y("n:Q", axis=axis("Rows", tickCount=2, labelExpr="format(datum.value, '~s')")),
-        alt.Y2Datum(0),
-        colour,
-        tooltip=_BIN_TIPS,
-    )
+    x = alt.X("left:Q", scale=axes.scale, axis=axes.axis(title))
+    y = alt.Y("n:Q", axis=axis("Rows", tickCount=2, labelExpr="format(datum.value, '~s')"))
+    return bars.encode(x, alt.X2("right:Q"), y, alt.Y2Datum(0), colour, tooltip=_BIN_TIPS)

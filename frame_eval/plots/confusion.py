@@ -6,7 +6,7 @@ import altair as alt
 import polars as pl
 
 from frame_eval.errors import one_of
-from frame_eval.plots import text
+from frame_eval.plots import style, text
 from frame_eval.plots.call import Call, min_max
 from frame_eval.plots.panels import (
     MOST_PLAIN_PANELS,
@@ -18,7 +18,7 @@ from frame_eval.plots.panels import (
     matching,
     totals,
 )
-from frame_eval.plots.style import INK, Chart, Figure, chart_data, tip
+from frame_eval.plots.style import Chart, Figure, chart_data, tip
 
 MOST_LABELS = 20
 _SHARE_OF = {"actual": "its row", "predicted": "its column", "all": "all rows"}
@@ -66,9 +66,8 @@ def _most_confused(table: pl.DataFrame) -> tuple[pl.DataFrame, list[str]]:
     pairs = wrong.group_by("actual", "predicted", maintain_order=True).agg(pl.col("count").sum())
     pairs = pairs.sort("count", descending=True, maintain_order=True).with_row_index()
     # Both classes of a pair enter together, or its cell would not be drawn.
-    confused = pl.concat(
-        [pairs.select("index", actual=side) for side in ("actual", "predicted")]
-    ).sort("index", maintain_order=True)["actual"]
+    sides = pl.concat([pairs.select("index", actual=side) for side in ("actual", "predicted")])
+    confused = sides.sort("index", maintain_order=True)["actual"]
     by_size = sizes.sort("n", descending=True, maintain_order=True)["actual"]
     kept = pl.concat([confused, by_size]).unique(maintain_order=True).head(MOST_LABELS)
     which, count = "most confused" if len(pairs) else "largest", len(sizes)
@@ -81,34 +80,24 @@ def _heat_map(
 ) -> Chart:
     cell = side / max(len(columns), 1)
     fits = max(map(len, columns), default=0) * 6 < cell
-    bare: dict[str, Any] = {"ticks": False, "domain": False, "labelPadding": 6}
-    base = alt.Chart().encode(
-        alt.X("predicted:N", title="Predicted", scale=alt.Scale(domain=columns)).axis(
-            labelAngle=0 if fits else -40, labelLimit=0, **bare
-        ),
-        alt.Y("actual:N", title="Actual", scale=alt.Scale(domain=names)).axis(labelLimit=0, **bare),
-        tooltip=[
-            alt.Tooltip("actual:N", title="Actual"),
-            alt.Tooltip("predicted:N", title="Predicted"),
-            tip("count", "Count", ",.10~r"),
-            tip("share", "Share", ".1%"),
-        ],
-    )
+    bare: dict[str, Any] = {"ticks": False, "domain": False, "labelPadding": 6, "labelLimit": 0}
+    x = alt.X("predicted:N", title="Predicted", scale=alt.Scale(domain=columns))
+    y = alt.Y("actual:N", title="Actual", scale=alt.Scale(domain=names))
+    tips = [alt.Tooltip("actual:N", title="Actual"), alt.Tooltip("predicted:N", title="Predicted")]
+    tips += [tip("count", "Count", ",.10~r"), tip("share", "Share", ".1%")]
+    x, y = x.axis(labelAngle=0 if fits else -40, **bare), y.axis(**bare)
+    base = alt.Chart().encode(x, y, tooltip=tips)
     shade = alt.Scale(domain=[0, 1], range=["#f1f6fc", "#0f569e"], interpolate="rgb")
     most = min_max(rows["count"])[1]
     is_roomy = cell >= max(60, 0 if shares else 8.5 * len(f"{int(most):,}"))
     # Weighted counts can be fractional.
     count = ",.0f" if rows["count"].dtype.is_integer() or most >= 1000 else ".3~r"
     figure = alt.Text("share:Q", format=".1%" if is_roomy else ".0%")
-    layers = [
-        base.transform_calculate(shade="datum.share || 0")
-        .mark_rect(stroke="white", strokeWidth=2)
-        .encode(alt.Fill("shade:Q", scale=shade, legend=None)),
-        base.transform_filter("isValid(datum.share)" if shares else "isValid(datum.count)")
-        .mark_text(
-            fontSize=14 if is_roomy else 10,
-            color=alt.ExprRef(f"datum.share > 0.6 ? 'white' : datum.count ? '{INK}' : '#aab2bd'"),
-        )
-        .encode(figure if shares else alt.Text("count:Q", format=count)),
-    ]
-    return alt.LayerChart(data=rows, layer=layers, width=side, height=side)
+    cells = base.mark_rect(stroke="white", strokeWidth=2)
+    cells = cells.transform_calculate(shade="datum.share || 0")
+    cells = cells.encode(alt.Fill("shade:Q", scale=shade, legend=None))
+    ink = alt.ExprRef(f"datum.share > 0.6 ? 'white' : datum.count ? '{style.INK}' : '#aab2bd'")
+    labels = base.mark_text(fontSize=14 if is_roomy else 10, color=ink)
+    labels = labels.transform_filter("isValid(datum.share)" if shares else "isValid(datum.count)")
+    labels = labels.encode(figure if shares else alt.Text("count:Q", format=count))
+    return alt.LayerChart(data=rows, layer=[cells, labels], width=side, height=side)

@@ -8,23 +8,10 @@ import polars as pl
 from scipy.special import ndtri
 
 from frame_eval.formula.scoring import Scale
-from frame_eval.plots import intervals, scales, text
+from frame_eval.plots import intervals, scales, style, text
 from frame_eval.plots.call import Call
 from frame_eval.plots.panels import Panel, in_colours, matching
-from frame_eval.plots.style import (
-    DASHED,
-    SERIES_TIP,
-    UNIT,
-    Chart,
-    Figure,
-    axis,
-    band,
-    chart_data,
-    curve,
-    curve_rows,
-    guide,
-    tip,
-)
+from frame_eval.plots.style import Chart, Figure, axis, chart_data, curve, curve_rows, tip
 
 # Below this, a precision-recall curve would lie along the foot of a linear axis.
 _LOW_AP = 0.1
@@ -32,7 +19,7 @@ _LOW_AP = 0.1
 
 def _eer_points(panel: Panel, colour: alt.Color, x: pl.Expr, y: pl.Expr) -> alt.Chart:
     rows = chart_data(panel.summary, "series", "eer", "eer_threshold", x=x, y=y)
-    tips = [SERIES_TIP, tip("eer", "EER"), tip("eer_threshold", "Nearest threshold", ".7~g")]
+    tips = [style.SERIES_TIP, tip("eer", "EER"), tip("eer_threshold", "Nearest threshold", ".7~g")]
     points: alt.Chart = alt.Chart(rows).mark_circle(size=70, opacity=1, stroke="white", clip=True)
     return points.encode(x="x:Q", y="y:Q", color=colour, tooltip=tips)
 
@@ -50,14 +37,14 @@ def roc(call: Call, max_points: int | None = None) -> Figure:
         if call.request.has_unretrieved:
             rows = _to_corner(rows, "fpr", "tpr", *ends)
         rows = curve_rows(rows, "fpr", "tpr", *ends)
-        x = alt.X("fpr:Q", scale=UNIT, axis=axis("False positive rate"))
-        y = alt.Y("tpr:Q", scale=UNIT, axis=axis("True positive rate"))
+        x = alt.X("fpr:Q", scale=style.UNIT, axis=axis("False positive rate"))
+        y = alt.Y("tpr:Q", scale=style.UNIT, axis=axis("True positive rate"))
         base = alt.Chart().encode(x, y, colour)
         eer = pl.col("eer")
         lines = curve(base, tip("fpr", "FPR"), tip("tpr", "TPR"))
-        layers = [guide([0, 1], [0, 1]), *lines, _eer_points(panel, colour, eer, 1 - eer)]
+        layers = [style.guide([0, 1], [0, 1]), *lines, _eer_points(panel, colour, eer, 1 - eer)]
         if ends:
-            layers.insert(1, band(colour, ("fpr_low", "tpr_high"), ("fpr_high", "tpr_low")))
+            layers.insert(1, style.band(colour, ("fpr_low", "tpr_high"), ("fpr_high", "tpr_low")))
         return panel.layered(rows, layers)
 
     notes = ["Dots mark the equal error rate; the dashed line is chance."]
@@ -68,7 +55,7 @@ def pr(call: Call, max_points: int | None = None, interpolated: bool = False) ->
     ap = {"ap": "interpolated_ap" if interpolated else "average_precision"}
     prefix = "interpolated " if interpolated else ""
     summary = call.by_class(ap)
-    arranged, scale, ticks = in_colours(call, summary), UNIT, {}
+    arranged, scale, ticks = in_colours(call, summary), style.UNIT, {}
     if scales.has_rare_positives(call) and scales.median_prevalence(summary["ap"]) < _LOW_AP:
         low = scales.decade_below(scales.median_prevalence(call.prevalences) / 2)
         scale, ticks = scales.log_scale(low, 1), scales.ticks(low, 1)
@@ -97,14 +84,14 @@ def pr(call: Call, max_points: int | None = None, interpolated: bool = False) ->
         starts = starts.with_columns(_fill(0, "recall", *ends[:2]))
         heights = ["precision", "interpolated_precision"] if interpolated else ["precision"]
         rows = curve_rows(pl.concat([starts, counted]), "recall", *heights, *ends)
-        x = alt.X("recall:Q", scale=UNIT, axis=axis("Recall"))
+        x = alt.X("recall:Q", scale=style.UNIT, axis=axis("Recall"))
         y = alt.Y("precision:Q", scale=scale, axis=axis("Precision", **ticks))
         base = alt.Chart().encode(x, y, colour)
         tips = tip("recall", "Recall"), tip("precision", "Precision")
         faint = {"opacity": 0.45, "strokeWidth": 1} if interpolated else {}
         line, hover = curve(base, *tips, interpolate="step-before", **faint)
-        baselines = alt.Chart(chart_data(starts, "series", "baseline")).mark_rule(**DASHED)
-        baseline_tips = [SERIES_TIP, tip("baseline", "Prevalence")]
+        baselines = alt.Chart(chart_data(starts, "series", "baseline")).mark_rule(**style.DASHED)
+        baseline_tips = [style.SERIES_TIP, tip("baseline", "Prevalence")]
         baselines = baselines.encode(y="baseline:Q", color=colour, tooltip=baseline_tips)
         layers = [baselines, line, hover.transform_filter(alt.datum.order >= len(starts))]
         if interpolated:
@@ -112,7 +99,7 @@ def pr(call: Call, max_points: int | None = None, interpolated: bool = False) ->
             layers.insert(2, envelope.encode(y="interpolated_precision:Q", order="order:Q"))
         if ends:
             outlines = ("recall_high", "precision_high"), ("recall_low", "precision_low")
-            layers.insert(1, band(colour, *outlines))
+            layers.insert(1, style.band(colour, *outlines))
         return panel.layered(rows, layers)
 
     notes = ["Dashed: the prevalence, which is the precision of guessing."]
@@ -130,7 +117,7 @@ def gains(call: Call, max_points: int | None = None) -> Figure:
     rates = ["alert_rate", "recall", "lift"]
     table = call.table("sweep", "gains", metrics=rates, max_points=arranged.points(max_points))
     is_log = scales.has_rare_positives(call)
-    scale, ticks, flagged = UNIT, {"format": "%"}, [0.0, 1.0]
+    scale, ticks, flagged = style.UNIT, {"format": "%"}, [0.0, 1.0]
     if is_log:  # with rare positives, the curve rises within the top few percent of rows
         low = scales.decade_below(scales.median_prevalence(call.prevalences) / 2)
         scale, ticks = scales.log_scale(low, 1), scales.ticks(low, 1, "~p")
@@ -148,10 +135,10 @@ def gains(call: Call, max_points: int | None = None) -> Figure:
 
         def strip(x: alt.Axis, y: alt.Y, chance: list[float], height: int) -> alt.LayerChart:
             base = alt.Chart().encode(alt.X("alert_rate:Q", scale=scale, axis=x), y, panel.colour())
-            layers = [guide(flagged, chance), *curve(base, *tips)]
+            layers = [style.guide(flagged, chance), *curve(base, *tips)]
             return alt.LayerChart(layer=layers, width=panel.size, height=height)
 
-        caught = alt.Y("recall:Q", scale=UNIT, axis=axis("Positives caught", format="%"))
+        caught = alt.Y("recall:Q", scale=style.UNIT, axis=axis("Positives caught", format="%"))
         lift = alt.Y("lift:Q", axis=axis("Lift", tickCount=3))
         first = "most positive" if call.has_lower_positive else "highest"
         below = axis(f"Rows flagged, {first} scores first", **ticks)
@@ -198,13 +185,12 @@ def _to_corner(rows: pl.DataFrame, *rates: str) -> pl.DataFrame:
 
 def _from_origin(call: Call, rows: pl.DataFrame, *rates: str) -> pl.DataFrame:
     """Prepend the point where nothing is flagged to each curve. An undefined rate stays null."""
+    is_reversed = call.has_scale(Scale.LOWER_IS_POSITIVE)
     origins = rows.unique("series", keep="first", maintain_order=True).with_columns(
         _fill(0, "tp", "fp", *rates),
         fn=pl.col("fn") + pl.col("tp"),
         tn=pl.col("tn") + pl.col("fp"),
-        threshold=pl.when(call.has_scale(Scale.LOWER_IS_POSITIVE))
-        .then(-math.inf)
-        .otherwise(math.inf),
+        threshold=pl.when(is_reversed).then(-math.inf).otherwise(math.inf),
     )
     return pl.concat([origins, rows])
 
@@ -239,11 +225,8 @@ def det(call: Call, max_points: int | None = None) -> Figure:
         rows = _thinned(rows.with_columns(x=deviate(rows["fpr"]), y=deviate(rows["fnr"])), points)
         base = alt.Chart().encode(x, y, colour)
         at = pl.lit(deviate(panel.summary["eer"]))
-        layers = [
-            guide([low, high], [low, high]),
-            *curve(base, tip("fpr", "FPR", ".3~p"), tip("fnr", "FNR", ".3~p"), clip=True),
-            _eer_points(panel, colour, at, at),
-        ]
+        lines = curve(base, tip("fpr", "FPR", ".3~p"), tip("fnr", "FNR", ".3~p"), clip=True)
+        layers = [style.guide([low, high], [low, high]), *lines, _eer_points(panel, colour, at, at)]
         return panel.layered(curve_rows(rows, "fpr", "fnr", "x", "y"), layers)
 
     notes = ["Dots mark the equal error rate. Lower left is better."]

@@ -1,6 +1,6 @@
 """Default intervals: computed where they are quick, and otherwise left out with a note."""
 
-from collections.abc import CONFIDENCE, Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import replace
 from functools import cache, partial
 from typing import Any

@@ -5,13 +5,7 @@ from typing import Any, Literal, Unpack
 
 from frame_eval.errors import EvalError
 from frame_eval.metrics.registry import Metric, MetricsLike, resolve_all
-from frame_eval.plots import (
-    calibration,
-    confusion,
-    curves,
-    segments,
-    trend,
-)
+from frame_eval.plots import calibration, confusion, curves, segments, trend
 from frame_eval.plots.call import Call, PlotSource
 from frame_eval.plots.periods import PeriodKey
 from frame_eval.plots.style import Chart
@@ -134,9 +128,8 @@ class Plots:
         >>> df.eval.plot.confusion("y", "p", threshold=0.3).data["count"].to_list()
         [1, 1, 0, 2]
         """
-        return confusion.confusion(
-            self._call(label, score, options, any_classes=True), normalize
-        ).chart()
+        call = self._call(label, score, options, any_classes=True)
+        return confusion.confusion(call, normalize).chart()
 
     @takes_options
     def thresholds(
@@ -287,13 +280,7 @@ class Plots:
         >>> chart.data.select("segment", "value").rows()
         [('b', -1.0)]
         """
-        arguments = {
-            **options,
-            "correct": correct,
-            "ci": ci,
-            "across": across,
-            "reference": reference,
-        }
+        arguments = dict(options, correct=correct, ci=ci, across=across, reference=reference)
         call, resolved = self._metric_call(label, score, metrics, arguments)
         return segments.group_differences(call, resolved, adjust).chart()
 

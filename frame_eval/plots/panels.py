@@ -8,9 +8,9 @@ import altair as alt
 import polars as pl
 
 from frame_eval.errors import whole_number
-from frame_eval.plots import text
+from frame_eval.plots import style, text
 from frame_eval.plots.call import Call
-from frame_eval.plots.style import PALETTE, Chart, Figure, colours
+from frame_eval.plots.style import Chart, Figure
 from frame_eval.request.source import TEXT
 
 SUBTOTAL = "All"
@@ -164,14 +164,12 @@ class Panel:
         self, metric: str = "", column: str = "", write: Callable[[Any], str] = text.number
     ) -> alt.Color:
         """The colour channel. With a `metric`, the legend quotes each series' value of `column`."""
-        names = self.summary["series"].to_list()
+        names, palette = self.summary["series"].to_list(), self.summary["colour"].to_list()
         labels = [f"{metric} {write(value)}" for value in self.summary[column]] if metric else None
         if labels and self.legend_title is not None:
             labels = [f"{name} ({value})" for name, value in zip(names, labels, strict=True)]
         below = {} if self.is_alone else {"orient": "bottom", "direction": "vertical"}
-        channel = colours(
-            names, self.summary["colour"].to_list(), self.legend_title, labels, **below
-        )
+        channel = style.colours(names, palette, self.legend_title, labels, **below)
         return channel if labels or self.legend_title else channel.legend(None)
 
 
@@ -211,9 +209,9 @@ def with_colours(
     summary: pl.DataFrame, coloured: Sequence[Dimension]
 ) -> tuple[pl.DataFrame, list[str]]:
     """The rows that get a colour, with `series` and `colour`, and a note on those that do not."""
-    selected, notes = largest(summary, coloured, len(PALETTE))
+    selected, notes = largest(summary, coloured, len(style.PALETTE))
     legend = with_names(selected, coloured, "series")
-    legend = legend.with_columns(colour=pl.Series(PALETTE[: len(legend)], dtype=pl.String))
+    legend = legend.with_columns(colour=pl.Series(style.PALETTE[: len(legend)], dtype=pl.String))
     return matching(summary, legend, columns_of(coloured)), notes
 
 

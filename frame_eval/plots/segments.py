@@ -8,7 +8,7 @@ import altair as alt
 import polars as pl
 
 from frame_eval.metrics.registry import Metric
-from frame_eval.plots import intervals, text
+from frame_eval.plots import intervals, style, text
 from frame_eval.plots.call import CONFIDENCE, Call
 from frame_eval.plots.panels import (
     POINTS,
@@ -22,17 +22,7 @@ from frame_eval.plots.panels import (
     with_colours,
     with_names,
 )
-from frame_eval.plots.style import (
-    DASHED,
-    INK,
-    SERIES_TIP,
-    Chart,
-    Figure,
-    axis,
-    chart_data,
-    colours,
-    tip,
-)
+from frame_eval.plots.style import Chart, Figure, axis, chart_data, tip
 
 # Ordered segments get a higher limit, so that a year of weeks has no gaps.
 MOST_SEGMENTS, MOST_IN_ORDER = 30, 60
@@ -66,7 +56,9 @@ class Dots:
 
     @property
     def colour(self) -> alt.Color:
-        channel = colours(self.legend["series"].to_list(), self.legend["colour"].to_list(), "model")
+        channel = style.colours(
+            self.legend["series"].to_list(), self.legend["colour"].to_list(), "model"
+        )
         return channel if self.coloured else channel.legend(None)
 
     def _order(self, rows: pl.DataFrame, higher_is_better: bool | None) -> list[str]:
@@ -94,7 +86,7 @@ class Dots:
             # Given no sort, Vega-Lite makes one by pasting the models' names into an expression.
             offsets = alt.Scale(domain=models.to_list(), paddingOuter=0.6)
             placed = placed.encode(alt.YOffset("series:N", scale=offsets, sort="ascending"))
-            tooltip.append(SERIES_TIP)
+            tooltip.append(style.SERIES_TIP)
         tooltip.append(tip("value", title, VALUE_FORMAT))
         layers = list(guides)
         if rows["low"].count():
@@ -144,10 +136,9 @@ def dots(
     notes: Sequence[str] = (),
 ) -> Figure:
     sizes = [name for name in _SIZES if name in table.columns]
-    identities = table.select(
-        *columns_of(dimensions_of(call, table)), *sizes, hollow=is_small(table)
-    )
-    layout = Dots.of(call, identities.with_row_index(), len(metrics))
+    identity = columns_of(dimensions_of(call, table))
+    summary = table.select(*identity, *sizes, hollow=is_small(table))
+    layout = Dots.of(call, summary.with_row_index(), len(metrics))
 
     def draw(name: str) -> Chart:
         values = layout.rows.with_columns(**intervals.bounds(table[layout.rows["index"]], name))
@@ -183,7 +174,7 @@ def _overall_lines(overall: pl.DataFrame, name: str, layout: Dots) -> alt.Chart:
     on = columns_of(layout.coloured)
     values = overall.select(*on, value=overall[name].cast(pl.Float64))
     lines = chart_data(matching(values, layout.legend.select(*on, "series"), on), "series", "value")
-    rule: alt.Chart = alt.Chart(lines).mark_rule(**DASHED)
+    rule: alt.Chart = alt.Chart(lines).mark_rule(**style.DASHED)
     return rule.encode(layout.colour, x="value:Q", tooltip=tip("value", "Overall", VALUE_FORMAT))
 
 
@@ -194,10 +185,8 @@ def tested(
     call: Call, method: str, metrics: Mapping[str, Metric], **arguments: Any
 ) -> pl.DataFrame:
     """The table of `compare` or `compare_groups`, with whether each row `differs`."""
-    confidence = call.options["ci"]
-    table = call.table(
-        method, metrics=metrics, ci=confidence, **intervals.resampling_options(call), **arguments
-    )
+    confidence, resampling = call.confidence, intervals.resampling_options(call)
+    table = call.table(method, metrics=metrics, ci=confidence, **resampling, **arguments)
     return table.with_columns(differs=(pl.col("p_adjusted") < 1 - confidence).fill_null(False))
 
 
@@ -245,7 +234,7 @@ def _figure(
         tip("p_adjusted", "Adjusted p" if adjust else "p", ".2~g"),
         tip("n", "Rows", ","),
     ]
-    zero = alt.Chart(pl.DataFrame({"value": [0.0]})).mark_rule(color=INK, aria=False)
+    zero = alt.Chart(pl.DataFrame({"value": [0.0]})).mark_rule(color=style.INK, aria=False)
 
     def draw(name: str) -> Chart:
         rows = chart_data(
@@ -266,6 +255,5 @@ def _figure(
         f"Bars: {intervals.caption(call)}s, each by itself.",
         f"Filled: {evidence(call, adjust)}. Hollow: no evidence.",
     ]
-    return Figure(
-        title, [*notes, *dots.notes], [("", draw(name)) for name in metrics], most_columns=2
-    )
+    panels = [("", draw(name)) for name in metrics]
+    return Figure(title, [*notes, *dots.notes], panels, most_columns=2)

@@ -49,9 +49,8 @@ def colours(
 def chart_data(rows: pl.DataFrame, *columns: str, **computed: pl.Expr) -> pl.DataFrame:
     """Select a chart's columns. Floats are rounded, and null unless finite, as JSON requires."""
     floats = pl.col(pl.Float64)
-    return rows.select(*columns, **computed).with_columns(
-        pl.when(floats.is_finite()).then(floats.round_sig_figs(7))
-    )
+    rounded = pl.when(floats.is_finite()).then(floats.round_sig_figs(7))
+    return rows.select(*columns, **computed).with_columns(rounded)
 
 
 def curve_rows(rows: pl.DataFrame, *columns: str, **computed: pl.Expr) -> pl.DataFrame:
@@ -100,9 +99,8 @@ def tip(field: str, title: str, spec: str = ".3f") -> alt.Tooltip:
 
 def axis(title: str | None, **properties: Any) -> alt.Axis:
     """The title goes on the axis: on a channel, Vega-Lite would paste it into expressions."""
-    return alt.Axis(
-        title=title and text.for_chart(title), **{"tickCount": 5, "gridOpacity": 0.5, **properties}
-    )
+    defaults: dict[str, Any] = {"tickCount": 5, "gridOpacity": 0.5}
+    return alt.Axis(title=title and text.for_chart(title), **defaults | properties)
 
 
 Chart: TypeAlias = alt.LayerChart | alt.VConcatChart | alt.ConcatChart

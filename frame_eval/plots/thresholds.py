@@ -13,24 +13,10 @@ from frame_eval.formula.columns import FN, FP, THRESHOLD, TN, TP
 from frame_eval.formula.scoring import Scale
 from frame_eval.metrics import counts
 from frame_eval.metrics.registry import Metric
-from frame_eval.plots import intervals, scales, text
+from frame_eval.plots import intervals, scales, style, text
 from frame_eval.plots.call import Call
 from frame_eval.plots.panels import MOST_PANELS, Panel, in_colours, in_panels
-from frame_eval.plots.style import (
-    DASHED,
-    INK,
-    PALETTE,
-    SERIES_TIP,
-    Chart,
-    Figure,
-    axis,
-    chart_data,
-    colours,
-    curve,
-    curve_rows,
-    guide,
-    tip,
-)
+from frame_eval.plots.style import Chart, Figure, axis, chart_data, curve, curve_rows, tip
 from frame_eval.queries.measures import require_counts
 
 TRADE_OFF = ("precision", "recall", "f1")
@@ -45,9 +31,9 @@ def by_threshold(
     """With one metric the colours show groups, models or classes; with several, the metrics."""
     require_counts("plot.thresholds", metrics)
     left_out = []
-    if len(metrics) > len(PALETTE):
-        left_out.append(f"The first {len(PALETTE)} of {len(metrics)} metrics.")
-    metrics = dict(list(metrics.items())[: len(PALETTE)])
+    if len(metrics) > len(style.PALETTE):
+        left_out.append(f"The first {len(style.PALETTE)} of {len(metrics)} metrics.")
+    metrics = dict(list(metrics.items())[: len(style.PALETTE)])
     names = text.distinct(text.for_chart(text.metric_name(name)) for name in metrics)
     summary = call.by_class()
     is_single = len(metrics) == 1
@@ -56,16 +42,9 @@ def by_threshold(
     log_steps = scales.log_grid(call, points) if thresholds is None else None
     if thresholds is None:
         thresholds = log_steps or scales.linear_grid(call, points - 1)
-    band_options = intervals.band_options(call)
-    table = call.table(
-        "sweep",
-        "thresholds",
-        metrics=metrics,
-        thresholds=thresholds,
-        max_points=points,
-        **band_options,
-    )
-    ends = [] if band_options["ci"] is None else ["low", "high"]
+    arguments = {"thresholds": thresholds, "max_points": points, **intervals.band_options(call)}
+    table = call.table("sweep", "thresholds", metrics=metrics, **arguments)
+    ends = [] if call.options.get("ci") is None else ["low", "high"]
     x = alt.X("x:Q", scale=alt.Scale(zero=False, nice=False), axis=axis("Threshold"))
     if log_steps:
         span = log_steps[0], log_steps[-1]
@@ -78,8 +57,8 @@ def by_threshold(
         if not is_single:
             parts = [p.with_columns(series=pl.lit(n)) for p, n in zip(parts, titles, strict=True)]
         rows = curve_rows(pl.concat(parts), "value", *ends, x=pl.col("threshold"))
-        palette = PALETTE[: len(names)]
-        colour = panel.colour() if is_single else colours(names, palette, None)
+        palette = style.PALETTE[: len(names)]
+        colour = panel.colour() if is_single else style.colours(names, palette, None)
         scale = alt.Scale()
         guides: list[alt.Chart] = []
         if _is_net_benefit(metrics[members[0]]):
@@ -134,22 +113,24 @@ def _sharing_an_axis(metrics: Mapping[str, Metric]) -> list[list[str]]:
 def _decision_curve(
     call: Call, cells: pl.DataFrame, rows: pl.DataFrame, colour: alt.Color | None
 ) -> tuple[alt.Scale, list[alt.Chart]]:
-    """The y scale and reference lines. Net benefit has no lower bound, so the axis is cut near 0."""
+    """The y scale and reference lines. Net benefit is unbounded below, so the axis ends near 0."""
     top = float(rows["value"].drop_nulls().to_numpy().max(initial=0.01))
     t, none = pl.col("threshold"), pl.lit(0.0)
     share = pl.when(call.has_scale(Scale.LOGITS)).then(1 / (1 + (-t).exp())).otherwise(t)
     flagged = {TP: pl.col("tp") + pl.col("fn"), FP: pl.col("fp") + pl.col("tn"), FN: none, TN: none}
-    benefit = Translator({**flagged, THRESHOLD: share}, pl.Float64())(
-        counts.net_benefit.on(Binary().sweep())
-    )
+    translate = Translator({**flagged, THRESHOLD: share}, pl.Float64())
+    benefit = translate(counts.net_benefit.on(Binary().sweep()))
     flag_all = chart_data(cells.filter(share.is_between(0, 1, "left")), "series", x=t, y=benefit)
     flag_all = flag_all.filter(pl.col("y") > -top)
-    line = alt.Chart(flag_all).mark_line(clip=True, aria=False, color="gray", **DASHED)
+    line = alt.Chart(flag_all).mark_line(clip=True, aria=False, color="gray", **style.DASHED)
     line = line.encode(x="x:Q", y="y:Q")
     xs = rows["x"].drop_nulls().sort()
     ends = [*xs.head(1), *xs.tail(1)]
     scale = alt.Scale(domain=[-0.15 * top, 1.05 * top], nice=False)
-    return scale, [guide(ends, [0] * len(ends)), line if colour is None else line.encode(colour)]
+    return scale, [
+        style.guide(ends, [0] * len(ends)),
+        line if colour is None else line.encode(colour),
+    ]
 
 
 MOST_BINS = 200
@@ -187,9 +168,16 @@ def scores(call: Call, bins: int = 60) -> Figure:
         bars = pl.concat([_bars(rows, "fp", names[0]), _bars(rows, "tp", names[1])])
         x = alt.X("lower:Q", scale=scale, axis=axis("Score", **ticks))
         y = alt.Y("share:Q", axis=axis("Share of the class", format="%", tickCount=4))
-        tips = [SERIES_TIP, tip("lower", "Scores from", ".7~g"), tip("upper", "Up to", ".7~g")]
+        tips = [
+            style.SERIES_TIP,
+            tip("lower", "Scores from", ".7~g"),
+            tip("upper", "Up to", ".7~g"),
+        ]
         tips += [tip("count", "Count", ",.10~r"), tip("share", "Share", ".1%")]
-        rects, colour = alt.Chart().mark_rect(opacity=0.6), colours(names, PALETTE[:2], None)
+        rects, colour = (
+            alt.Chart().mark_rect(opacity=0.6),
+            style.colours(names, style.PALETTE[:2], None),
+        )
         layers = [rects.encode(x, alt.X2("upper:Q"), y, alt.Y2Datum(0), colour, tooltip=tips)]
         if has_threshold:
             layers += _threshold_marks(chart_data(panel.summary, "threshold").drop_nulls(), edges)
@@ -225,6 +213,6 @@ def _threshold_marks(threshold: pl.DataFrame, edges: list[float]) -> list[alt.Ch
     base = alt.Chart(placed).encode(x="x:Q")
     label = base.transform_calculate(label="'threshold ' + format(datum.threshold, '.4~g')")
     return [
-        base.mark_rule(color=INK, strokeDash=[4, 3]),
-        label.mark_text(color=INK, baseline="bottom", dy=-3, y=0).encode(text="label:N"),
+        base.mark_rule(color=style.INK, strokeDash=[4, 3]),
+        label.mark_text(color=style.INK, baseline="bottom", dy=-3, y=0).encode(text="label:N"),
     ]

@@ -10,7 +10,7 @@ import polars as pl
 from frame_eval.errors import EvalError
 from frame_eval.metrics.counts import prevalence
 from frame_eval.metrics.registry import Metric
-from frame_eval.plots import intervals, periods, segments, text
+from frame_eval.plots import intervals, periods, segments, style, text
 from frame_eval.plots.call import CONFIDENCE, Call, min_max
 from frame_eval.plots.panels import (
     MOST_PANELS,
@@ -23,17 +23,7 @@ from frame_eval.plots.panels import (
 )
 from frame_eval.plots.periods import MOST_PERIODS, PeriodKey
 from frame_eval.plots.segments import VALUE_FORMAT
-from frame_eval.plots.style import (
-    DASHED,
-    INK,
-    MUTED,
-    SERIES_TIP,
-    Chart,
-    Figure,
-    axis,
-    chart_data,
-    tip,
-)
+from frame_eval.plots.style import Chart, Figure, axis, chart_data, tip
 from frame_eval.request.source import as_list
 
 _WIDTH, _MOST_LINES = 420, 3
@@ -67,12 +57,9 @@ def trend(
     arranged = arrange(totals(table, identity, sizes), dimensions, coloured, MOST_PANELS)
     tests = None
     if reference is not None:
-        starts = (
-            reference
-            if period is None
-            else periods.reference_periods(reference, period, table[key])
-        )
-        tests = _tests(call, metrics, starts)
+        if period is not None:
+            reference = periods.reference_periods(reference, period, table[key])
+        tests = _tests(call, metrics, reference)
     if len(call.keys) > 1:  # a group may lack a time, so the first group's order will not do
         table = table.sort(key, maintain_order=True)
     place, x = _time_axis(table[key])
@@ -83,14 +70,10 @@ def trend(
         rows, test_columns = table.select(*identity, key, "n", **values, time=place, when=when), []
         if tests is not None:
             test_columns = ["differs", "p_adjusted", "reference_value"]
-            metric_tests = tests.filter(pl.col("metric") == name).select(
-                *identity, key, *test_columns
-            )
-            metric_tests = metric_tests.with_columns(pl.col(key).cast(rows[key].dtype))
             on = [*identity, key]
-            rows = rows.join(
-                metric_tests, on=on, how="left", nulls_equal=True, maintain_order="left"
-            )
+            tested = tests.filter(pl.col("metric") == name).select(*on, *test_columns)
+            tested = tested.with_columns(pl.col(key).cast(rows[key].dtype))
+            rows = rows.join(tested, on=on, how="left", nulls_equal=True, maintain_order="left")
         rows = chart_data(panel.rows(rows), "series", "time", "when", "n", *values, *test_columns)
         scale = alt.Scale(zero=False)
         if len(arranged.panels) > 1:  # the panels of one metric share its axis
@@ -102,7 +85,7 @@ def trend(
             return _panel(rows, x, scale, panel.colour(), title)
         # It is the same for every model, so it is drawn once.
         rows = rows.unique("time", keep="first", maintain_order=True)
-        return _panel(rows, x, scale, alt.ColorValue(INK), title)
+        return _panel(rows, x, scale, alt.ColorValue(style.INK), title)
 
     remarks = []
     if intervals.has_intervals(table, metrics):
@@ -151,7 +134,11 @@ def _panel(
 ) -> Chart:
     base = alt.Chart().encode(x, color=colour)
     y = alt.Y("value:Q", scale=scale, axis=axis(title))
-    tips = [alt.Tooltip("when:N", title="From"), SERIES_TIP, tip("value", title, VALUE_FORMAT)]
+    tips = [
+        alt.Tooltip("when:N", title="From"),
+        style.SERIES_TIP,
+        tip("value", title, VALUE_FORMAT),
+    ]
     times, layers, rings = rows["time"].n_unique(), [], []
     if rows["low"].count():
         tips += [tip("low", "Low", VALUE_FORMAT), tip("high", "High", VALUE_FORMAT)]
@@ -164,12 +151,14 @@ def _panel(
         # Only the reference's own periods were not tested.
         pooled = rows.filter(pl.col("differs").is_null()).select("time").unique(maintain_order=True)
         width = min(_WIDTH / max(times - 1, 1), 16)
-        shade = alt.Chart(pooled).mark_rule(color=MUTED, opacity=0.2, strokeWidth=width, clip=True)
-        values = rows.select("series", "reference_value").drop_nulls().unique(maintain_order=True)
-        reference_line = (
-            alt.Chart(values).mark_rule(**DASHED).encode(y="reference_value:Q", color=colour)
+        shade = alt.Chart(pooled).mark_rule(
+            color=style.MUTED, opacity=0.2, strokeWidth=width, clip=True
         )
-        layers = [shade.encode(x), *layers, reference_line]
+        values = rows.select("series", "reference_value").drop_nulls().unique(maintain_order=True)
+        rule = (
+            alt.Chart(values).mark_rule(**style.DASHED).encode(y="reference_value:Q", color=colour)
+        )
+        layers = [shade.encode(x), *layers, rule]
         ring = base.transform_filter("datum.differs").mark_point(size=110, opacity=1)
         rings.append(ring.encode(y))
     size = 22 if times <= MOST_PERIODS else 6

@@ -78,9 +78,8 @@ def page_of(
         outcomes.append(outcome)
     title = _title(call) if title is None else title
     header = tag("header", tag("h1", title), notes([about(ungrouped, overall)]))
-    return Page(
-        title, tag("main", header, opening(ungrouped, scope, models, compared, outcomes), *parts)
-    )
+    findings = opening(ungrouped, scope, models, compared, outcomes)
+    return Page(title, tag("main", header, findings, *parts))
 
 
 def _title(call: Call) -> str:
@@ -99,9 +98,8 @@ def _title(call: Call) -> str:
 def _plots(call: Call, scope: Scope) -> Html:
     figures, remarks = [], []
     # In a report, `ci` applies to the numbers only. The curves have no bands.
-    without_ci = replace(
-        call, options={k: v for k, v in call.options.items() if k not in _INTERVAL_OPTIONS}
-    )
+    options = {k: v for k, v in call.options.items() if k not in _INTERVAL_OPTIONS}
+    without_ci = replace(call, options=options)
     if scope.has_scores:
         figures += [curves.roc(without_ci), curves.pr(without_ci)]
         if call.has_classes:

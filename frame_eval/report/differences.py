@@ -16,6 +16,7 @@ from frame_eval.queries.shapes import FEW_LEVELS, MAX_REST_ROWS
 from frame_eval.report.markup import (
     MOST_LISTED,
     Html,
+    Row,
     in_sentence,
     joined,
     notes,
@@ -56,9 +57,10 @@ def comparison(
         rows = [_cells(call, row, tested[row["metric"]]) for row in part.to_dicts()]
         header = ["Metric", "Verdict", "Difference", "Baseline", "This model", "Adjusted p"]
         parts += [tag("h3", f"{model} against {baseline}"), table(header, rows)]
+    alpha = 1 - float(call.confidence)
     method = (
         f"Differences are paired on the same rows, with {intervals.caption(call)}s. A verdict needs"
-        f" a p-value under {1 - float(call.confidence):.2g}, after Holm's adjustment for the number of tests."
+        f" a p-value under {alpha:.2g}, after Holm's adjustment for the number of tests."
     )
     return section(_TITLE, *parts, notes([method, *left_out])), compared
 
@@ -121,10 +123,8 @@ def differences(
     if keys.has_subtotals:
         if frozenset(keys.columns) not in keys.grouping_sets:
             return Untested(plural, "these grouping sets overlap")
-        call, summary = (
-            call.with_options(by=_without_subtotals(call)),
-            summary.filter(grouping_id=0),
-        )
+        call = call.with_options(by=_without_subtotals(call))
+        summary = summary.filter(grouping_id=0)
     levels = summary.select(call.keys).n_unique()
     if levels < 2:
         return None
@@ -136,12 +136,9 @@ def differences(
         return Untested(plural, "these metrics may be totals, or have no formula for a test")
     if obstacle := _too_large(call, metrics[metric], levels, summary):
         return Untested(plural, obstacle)
-    options = {
-        "metrics": {metric: metrics[metric]},
-        "ci": confidence,
-        "cluster": call.options.get("cluster"),
-    }
-    compared = call.table("compare_groups", name, by=None, across=call.options["by"], **options)
+    across, cluster = call.options["by"], call.options.get("cluster")
+    test = {"metrics": {metric: metrics[metric]}, "ci": confidence, "cluster": cluster}
+    compared = call.table("compare_groups", name, by=None, across=across, **test)
     groups = dimensions_of(call, compared)[0]
     tested = matching(compared, summary.select(call.keys).unique(), call.keys)
     tested = tested.drop_nulls("p_adjusted").sort("p_value", maintain_order=True)
@@ -198,13 +195,8 @@ def differing(call: Call, outcome: Outcome) -> Html:
         ]
         for row in differ.head(MOST_LISTED).to_dicts()
     ]
-    header = [
-        outcome.title,
-        text.metric_name(outcome.metric),
-        "Other rows",
-        "Difference",
-        "Adjusted p",
-    ]
+    metric = text.metric_name(outcome.metric)
+    header = [outcome.title, metric, "Other rows", "Difference", "Adjusted p"]
     remarks = [
         f"Each is set against all the other rows. The {intervals.caption(call)}s are not adjusted;"
         " the p-values are, by Holm's method."

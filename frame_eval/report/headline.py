@@ -38,9 +38,8 @@ class Scope:
             raise EvalError("A report needs a metric. See fe.list_metrics(), or leave metrics out.")
         single_label = call.request.classes.single_label
         if call.request.layout.predicted:
-            return cls(
-                False, True, "the predictions are labels, not scores", single_label, requested
-            )
+            reason: str | None = "the predictions are labels, not scores"
+            return cls(False, True, reason, single_label, requested)
         low, high = call.plain_range
         in_range, reason = call.has_unit_scores, None
         if call.has_lower_positive:

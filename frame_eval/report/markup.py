@@ -9,14 +9,7 @@ import polars as pl
 
 from frame_eval.plots import text
 from frame_eval.plots.call import Call
-from frame_eval.plots.panels import (
-    columns_of,
-    dimensions_of,
-    largest,
-    matching,
-    names_of,
-    title_of,
-)
+from frame_eval.plots.panels import columns_of, dimensions_of, largest, matching, names_of, title_of
 from frame_eval.plots.segments import SMALL_DEFINITION, is_small
 
 Row = Mapping[str, Any]

@@ -72,8 +72,8 @@ def _method(call: Call) -> list[str]:
     units = "Rows" if cluster is None else f"The values of {cluster.name}"
     return [
         f"Ranges are {intervals.caption(call)}s. A difference needs a p-value under"
-        f" {1 - confidence:.2g}, adjusted for the number of tests in its section. Where none is found,"
-        f" one may still exist. {units} are taken as independent."
+        f" {1 - confidence:.2g}, adjusted for the number of tests in its section. Where none is"
+        f" found, one may still exist. {units} are taken as independent."
     ]
 
 
