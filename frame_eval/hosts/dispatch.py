@@ -7,8 +7,6 @@ from typing import Any
 import pandas as pd
 import polars as pl
 from pandas.api.typing import DataFrameGroupBy
-from polars.dataframe.group_by import DynamicGroupBy, GroupBy, RollingGroupBy
-from polars.lazyframe.group_by import LazyGroupBy
 
 from frame_eval.errors import EvalError
 from frame_eval.hosts.duckdb_host import DuckDBRelation
@@ -18,15 +16,16 @@ from frame_eval.hosts.methods.calibration import Calibration
 from frame_eval.hosts.methods.curves import Curves
 from frame_eval.hosts.methods.decisions import Decisions
 from frame_eval.hosts.methods.groups import AcrossGroups
-from frame_eval.hosts.methods.metrics import Shortcuts
+from frame_eval.hosts.methods.metrics import MetricTables
 from frame_eval.hosts.pandas_host import PandasFrame, PandasGroupBy
 from frame_eval.hosts.polars_host import PolarsFrame, PolarsGroupBy
 from frame_eval.hosts.presentation import Presentation
+from frame_eval.hosts.register import POLARS_GROUP_BYS
 from frame_eval.hosts.spark_host import SparkFrame
 
 
 class Evaluator(
-    Shortcuts[Frame],
+    MetricTables[Frame],
     Curves[Frame],
     Calibration[Frame],
     Decisions[Frame],
@@ -41,12 +40,8 @@ class Evaluator(
 
 
 _HOSTS: dict[Any, Any] = {
-    pl.DataFrame: PolarsFrame,
-    pl.LazyFrame: PolarsFrame,
-    GroupBy: PolarsGroupBy,
-    DynamicGroupBy: PolarsGroupBy,
-    RollingGroupBy: PolarsGroupBy,
-    LazyGroupBy: PolarsGroupBy,
+    (pl.DataFrame, pl.LazyFrame): PolarsFrame,
+    POLARS_GROUP_BYS: PolarsGroupBy,
     pd.DataFrame: PandasFrame,
     DataFrameGroupBy: PandasGroupBy,
 }

@@ -6,29 +6,14 @@ from typing import Any
 
 import polars as pl
 
-from frame_eval.engines.sql import write
-from frame_eval.engines.sql.source import SqlSource
+from frame_eval.engines.sql.source import SQL_TYPES, SqlSource
 from frame_eval.errors import EvalError
 from frame_eval.queries.query import Query
 from frame_eval.threads import claim_threads
 
-_DTYPES: dict[str, Any] = {
-    "boolean": pl.Boolean,
-    "tinyint": pl.Int8,
-    "smallint": pl.Int16,
-    "integer": pl.Int32,
-    "bigint": pl.Int64,
-    "hugeint": pl.Int128,
-    "utinyint": pl.UInt8,
-    "usmallint": pl.UInt16,
-    "uinteger": pl.UInt32,
-    "ubigint": pl.UInt64,
+_DTYPES = SQL_TYPES | {
     "uhugeint": pl.UInt128,
-    "float": pl.Float32,
-    "double": pl.Float64,
-    "varchar": pl.String,
     "uuid": pl.String,
-    "date": pl.Date,
     "timestamp": pl.Datetime,
     "null": pl.Null,
 }
@@ -38,7 +23,7 @@ class DuckDBRelation(SqlSource):
     def __init__(self, relation: Any) -> None:
         claim_threads()  # classes are parsed, and plots prepared, with Polars
         self._relation = relation
-        super().__init__(list(zip(relation.columns, map(_dtype, relation.types), strict=True)))
+        super().__init__(_schema(relation))
 
     def run(self, query: Query) -> Any:
         used = []
@@ -56,14 +41,13 @@ class DuckDBRelation(SqlSource):
             used.append(f"{value} AS {column.id}")
         # Without the star, a position in a join would count the columns that USING merged.
         rows = self._relation.project("*").project(", ".join(used))
-        ids = {column: [column.id] for column in self.paths}
         table = f"frame_eval_{uuid.uuid4().hex}"  # a table of the same name would be read instead
-        return _query(rows, table, write(query, "duckdb", [table], ids))
+        return _query(rows, table, self.write(query, "duckdb", [table]))
 
     def collect(self, result: Any) -> pl.DataFrame:
         # Unlike `result.pl()`, Arrow's C stream needs no pyarrow.
         frame = pl.Series(result).struct.unnest()
-        enums = {name: t for name, t in _schema(result).items() if isinstance(t, pl.Enum)}
+        enums = {name: t for name, t in _schema(result) if isinstance(t, pl.Enum)}
         return frame.with_columns(frame[name].cast(dtype) for name, dtype in enums.items())
 
 
@@ -129,8 +113,8 @@ def _quoted(name: str) -> str:
     return '"' + name.replace('"', '""') + '"'
 
 
-def _schema(relation: Any) -> dict[str, pl.DataType]:
-    return dict(zip(relation.columns, map(_dtype, relation.types), strict=True))
+def _schema(relation: Any) -> list[tuple[str, pl.DataType]]:
+    return list(zip(relation.columns, map(_dtype, relation.types), strict=True))
 
 
 def _dtype(kind: Any) -> pl.DataType:

@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 import polars as pl
+from pandas.api.types import is_hashable, is_list_like, is_scalar
 
 from frame_eval.engines.local.compiler.queries import Program, compile_query
 from frame_eval.engines.local.execute import execute
@@ -65,7 +66,7 @@ class PandasFrame:
         return {field.name: self._add(f"{column.name}.{field.name}", field) for field in fields}
 
     def is_name(self, reference: Any) -> bool:
-        return _is_hashable(reference) and reference in list(self._frame.columns)
+        return is_hashable(reference) and reference in list(self._frame.columns)
 
     def sample(self, column: Column) -> list[Any]:
         return telling_values(self._selected[column])
@@ -135,7 +136,7 @@ class PandasFrame:
                     " For several columns, pass a list of their names."
                 )
             return pd.Series(reference, index=frame.index)
-        if _is_hashable(reference) and reference in frame.columns:
+        if is_hashable(reference) and reference in frame.columns:
             found: pd.Series[Any] | pd.DataFrame = frame[reference]
             if isinstance(found, pd.DataFrame):
                 raise EvalError(
@@ -144,14 +145,14 @@ class PandasFrame:
                 )
             return found if type(found.name) is str else found.rename(reference)
         levels = [name for name in frame.index.names if name is not None]
-        if _is_hashable(reference) and levels.count(reference) > 1:
-            raise EvalError(f"{reference!r} names several index levels. Rename them.")
-        if _is_hashable(reference) and reference in levels:
+        if is_hashable(reference) and reference in levels:
+            if levels.count(reference) > 1:
+                raise EvalError(f"{reference!r} names several index levels. Rename them.")
             return pd.Series(frame.index.get_level_values(reference), index=frame.index)
         raise unknown("column", reference, [*frame.columns, *levels])
 
     def _key(self, reference: Any) -> Column:
-        identity = reference if _is_hashable(reference) else ("object", id(reference))
+        identity = reference if is_hashable(reference) else ("object", id(reference))
         if identity not in self._keys:
             is_grouper = isinstance(reference, pd.Grouper) or callable(reference)
             values = self._grouped_by(reference) if is_grouper else self._series(reference)
@@ -258,7 +259,7 @@ def _keys_of(grouped: Any) -> "list[pd.Series[Any]]":
     frame, index = PandasFrame(grouped.obj), grouped.obj.index
     keys = grouped.keys if isinstance(grouped.keys, list) else [grouped.keys]
     if grouped.level is not None:
-        levels = grouped.level if pd.api.types.is_list_like(grouped.level) else [grouped.level]
+        levels = grouped.level if is_list_like(grouped.level) else [grouped.level]
         found = [_level(index, level) for level in levels]
         if grouped.keys is not None and index.nlevels > 1:  # they map the levels' values
             found = [level.map(key) for level, key in zip(cycle(found), keys, strict=False)]
@@ -274,15 +275,15 @@ def _keys_of(grouped: Any) -> "list[pd.Series[Any]]":
         if isinstance(key, list | range):
             are_numbers = all(issubclass(kind, numbers.Real) for kind in set(map(type, key)))
             return np.array(key) if are_numbers else np.fromiter(key, object)
-        if not _is_hashable(key):
+        if not is_hashable(key):
             return key
         if key in grouped.obj.columns:
             return frame._series(key)
         return index.get_level_values(key)
 
     def is_value(key: Any) -> bool:
-        is_name = _is_hashable(key) and (key in grouped.obj.columns or key in index.names)
-        return not is_name and (pd.api.types.is_scalar(key) or isinstance(key, tuple))
+        is_name = is_hashable(key) and (key in grouped.obj.columns or key in index.names)
+        return not is_name and (is_scalar(key) or isinstance(key, tuple))
 
     # A list may also hold one key's value for each row.
     return [_as_series(values_of(key)) for key in ([keys] if any(map(is_value, keys)) else keys)]
@@ -331,7 +332,3 @@ def _aligned(values: "pd.Series[Any]", index: "pd.Index[Any]") -> "pd.Series[Any
         f"The index of the Series {values.name!r} does not match the frame's. Align it first, or"
         " pass its .to_numpy() to go by position."
     )
-
-
-def _is_hashable(value: Any) -> bool:
-    return bool(pd.api.types.is_hashable(value))

@@ -43,9 +43,9 @@ def to_polars(name: str, values: "pd.Series[Any] | pd.Index[Any]") -> pl.Series:
     if len(present) and isinstance(present.array[0], _CONTAINERS):
         cells = _containers(name, present.to_numpy(object).tolist())
         has_cell = ~np.asarray(values.isna())
-        return (
-            cells if has_cell.all() else cells.gather(with_nulls(has_cell.cumsum() * has_cell - 1))
-        )
+        if has_cell.all():
+            return cells
+        return cells.gather(with_nulls(has_cell.cumsum() * has_cell - 1))
     codes, distinct = pd.factorize(values)
     return _scalars(name, list(distinct), dtype).gather(with_nulls(codes))
 
@@ -155,16 +155,12 @@ def _scalars(name: str, distinct: list[Any], dtype: Any) -> pl.Series:
 
 def _containers(name: str, cells: list[Any]) -> pl.Series:
     is_dict = isinstance(cells[0], dict)
-    if strays := [
-        c for c in cells if not isinstance(c, _CONTAINERS) or isinstance(c, dict) != is_dict
-    ]:
-        raise EvalError(f"{name!r} mixes kinds of cell, such as {listing([cells[0], strays[0]])}.")
+    for cell in cells:
+        if not isinstance(cell, _CONTAINERS) or isinstance(cell, dict) != is_dict:
+            raise EvalError(f"{name!r} mixes kinds of cell, such as {listing([cells[0], cell])}.")
     if is_dict:
-        return pl.DataFrame(
-            [{str(k): v for k, v in c.items()} for c in cells],
-            strict=False,
-            infer_schema_length=None,
-        ).to_struct()
+        rows = [{str(key): value for key, value in cell.items()} for cell in cells]
+        return pl.DataFrame(rows, strict=False, infer_schema_length=None).to_struct()
     if all(isinstance(cell, np.ndarray) and cell.dtype.kind in "biuf" for cell in cells):
         flat = pl.Series(np.concatenate(cells, axis=None))
     else:

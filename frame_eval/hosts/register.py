@@ -14,6 +14,8 @@ if TYPE_CHECKING:
     from frame_eval.hosts.dispatch import Evaluator
     from frame_eval.hosts.expression import ExpressionEvaluator
 
+POLARS_GROUP_BYS = GroupBy, DynamicGroupBy, RollingGroupBy, LazyGroupBy
+
 
 # Type checkers know the engines' frames by a method each, and so need neither installed.
 class _DuckDBLike(Protocol):
@@ -73,11 +75,8 @@ def _pandas_group_by_eval(grouped: Any) -> Any:
 
 def register() -> None:
     # Polars' own registration caches the namespace on the frame: a cycle that delays freeing it.
-    group_bys = GroupBy, DynamicGroupBy, RollingGroupBy, LazyGroupBy
-    attributes: dict[Any, Any] = {
-        **dict.fromkeys([pl.DataFrame, pl.LazyFrame, pl.Expr, *group_bys], property(evaluate)),
-        pd.DataFrame: _PandasEvalAttribute(pd.DataFrame.eval),
-        DataFrameGroupBy: property(_pandas_group_by_eval),
-    }
-    for kind, attribute in attributes.items():
-        kind.eval = attribute
+    polars_types: list[Any] = [pl.DataFrame, pl.LazyFrame, pl.Expr, *POLARS_GROUP_BYS]
+    for kind in polars_types:
+        kind.eval = property(evaluate)
+    pd.DataFrame.eval = _PandasEvalAttribute(pd.DataFrame.eval)  # type: ignore[method-assign]
+    DataFrameGroupBy.eval = property(_pandas_group_by_eval)  # type: ignore[attr-defined]

@@ -7,7 +7,6 @@ from typing import Any
 
 import polars as pl
 
-from frame_eval.engines.sql import write
 from frame_eval.engines.sql.source import SqlSource
 from frame_eval.errors import EvalError
 from frame_eval.queries.query import Query
@@ -50,21 +49,20 @@ class SparkFrame(SqlSource):
     def run(self, query: Query) -> Any:
         from pyspark.sql.functions import collate  # whoever holds a frame has PySpark
 
-        names, paths = self._frame.columns, self.paths
-        numbered = self._frame.toDF(*_numbered(len(names)))
+        numbered = self._frame.toDF(*_numbered(len(self._frame.columns)))
         used = []
-        for column, (name, *fields) in paths.items():
+        for column, (name, *fields) in self.paths.items():
             values = numbered[numbered.columns[self.position(name)]]
             for field in fields:
                 values = values.getField(field)
             if column.dtype == pl.String:  # compared byte by byte, whatever its collation
                 values = collate(values, "UTF8_BINARY")
             used.append(values.alias(column.id))
-        table, ids = f"frame_eval_{uuid.uuid4().hex}", {column: [column.id] for column in paths}
+        table = f"frame_eval_{uuid.uuid4().hex}"
         # Renaming the result makes Spark analyse its plan again, so only a name that Spark would
         # read as a variable is put in afterwards.
         stand_ins = _numbered(len(query.schema)) if any("${" in k for k in query.schema) else None
-        text = write(query, "spark", [table], ids, stand_ins)
+        text = self.write(query, "spark", [table], stand_ins)
         # PySpark fills the frame in with str.format, which would read any other brace too.
         template = text.replace("{", "{{").replace("}", "}}").replace(f"`{table}`", "{rows}")
         # PySpark then drops its view of the frame, which uncaches any equal plan. An extra column

@@ -32,7 +32,6 @@ def to_sql(
     [(2, 1, 1.0)]
     """
     # Here, so that importing the package stays quick.
-    from frame_eval.engines.sql import write
     from frame_eval.engines.sql.source import SqlSource
     from frame_eval.queries import measures
     from frame_eval.queries.tables import metrics_table
@@ -47,13 +46,7 @@ def to_sql(
             " For a name that holds a dot, give a list of its parts."
         )
     source = SqlSource(None)
-    options = {
-        "by": by,
-        "weight": weight,
-        "pos_label": pos_label,
-        "threshold": threshold,
-        "missing": missing,
-    }
-    request = Request.parse(source, label, score, options)
+    options = {"by": by, "weight": weight, "pos_label": pos_label, "threshold": threshold}
+    request = Request.parse(source, label, score, {**options, "missing": missing})
     chosen = measures.choose(metrics, False, label is not None, missing)
-    return write(metrics_table(request, chosen), dialect, parts, source.paths)
+    return source.write(metrics_table(request, chosen), dialect, parts)

@@ -8,24 +8,17 @@ from typing import Any
 import polars as pl
 
 from frame_eval.engines.sql import nodes as n
-from frame_eval.engines.sql.as_sql import SqlTranslator
+from frame_eval.engines.sql.as_sql import SqlTranslator, Totals
 from frame_eval.engines.sql.cases import Frame
 from frame_eval.engines.sql.nodes import Columns, Node
-from frame_eval.engines.sql.problems import Totals
 from frame_eval.engines.sql.slots import Slots
 from frame_eval.engines.sql.table import Table, joined
 from frame_eval.engines.sql.values import raw, typed
 from frame_eval.formula.columns import UNIT
 from frame_eval.formula.levels import ARE_DISTINCT, LEVEL_NAME, operands
 from frame_eval.formula.term import Term, outer_aggregates
+from frame_eval.queries import shapes
 from frame_eval.queries.query import Query
-from frame_eval.queries.shapes import (
-    FEW_LEVELS,
-    MAX_PAIRS,
-    MAX_REST_ROWS,
-    TOO_MANY_PAIRS,
-    TOO_MANY_RESTS,
-)
 from frame_eval.request.source import Column
 
 _LISTED = 20
@@ -43,9 +36,8 @@ class SqlLevelTable:
         self._across, self._terms = query.request.across, query.every_term
         keys, self._ids = query.request.keys, [column.id for column in self._across.columns]
         # The input's keys that no subtotal leaves out.
-        self._always = [
-            k.id for k in keys.columns if all(k in level for level in keys.grouping_sets)
-        ]
+        in_every_set = set(keys.columns).intersection(*keys.grouping_sets)
+        self._always = [key.id for key in keys.columns if key in in_every_set]
         self._raw = list(map(raw, self._across.columns))
         self._names = level_keys(self._across.columns)
         self._slot_keys = frame.keys_of(query.by_class)
@@ -61,7 +53,7 @@ class SqlLevelTable:
         if wanted:
             reference, keys = self._reference()
             found = reference.values(wanted.values(), self._query.by_class)
-            translate.table.join(found.name, list(found.columns.values()), keys)
+            translate.join(found, keys)
             translate.known |= {term: n.column(found.columns[v]) for term, v in wanted.items()}
             if shared:
                 self._add_products(translate, shared, own, reference, keys, {})
@@ -89,14 +81,12 @@ class SqlLevelTable:
         pairs = SqlTranslator(table, known)
         if shared := operands(terms, "with_second"):
             self._add_products(pairs, shared, own, own, self._slot_keys, others)
-        names = {term: ctes.new_column(term.op) for term in outer_aggregates(terms)}
-        values = {name: pairs.aggregate(term) for term, name in names.items()}
-        cte = table.aggregate("over_pairs", values)
+        totals = pairs.totals("over_pairs", outer_aggregates(terms))
+        cte, columns = totals.name, totals.columns.values()
         if self._slot_keys:  # a total has its row even if the frame has none
             slots = Slots(self._frame).values([], self._query.by_class).name
-            cte = ctes.add("every_slot", joined(slots, cte, values, self._slot_keys))
-        known = {term: n.column(name) for term, name in names.items()}
-        slots_found = SqlTranslator(Table(ctes, cte, self._slot_keys), known)
+            cte = ctes.add("every_slot", joined(slots, cte, columns, self._slot_keys))
+        slots_found = SqlTranslator(Table(ctes, cte, self._slot_keys), totals.nodes())
         names = {term: ctes.new_column("value") for term in terms}
         values = {name: slots_found.number(term) for term, name in names.items()}
         return Totals(slots_found.table.select("gaps", values), names)
@@ -104,11 +94,10 @@ class SqlLevelTable:
     def _few_pairs(self) -> Node:
         """For a WHERE. It counts the pairs of the widest groups, from the keys alone."""
         cte = Table(self._ctes, self._frame.input, self._always).aggregate("levels", {}, self._ids)
-        cte = Table(self._ctes, cte, self._always).aggregate(
-            "sizes", {"size": n.as_double(n.count())}
-        )
+        size = {"size": n.as_double(n.count())}
+        cte = Table(self._ctes, cte, self._always).aggregate("sizes", size)
         pairs = n.call("sum", n.mul(n.column("size"), n.column("size")))
-        return self._unless(n.gt(pairs, n.integer(MAX_PAIRS)), cte, TOO_MANY_PAIRS)
+        return self._unless(n.gt(pairs, n.integer(shapes.MAX_PAIRS)), cte, shapes.TOO_MANY_PAIRS)
 
     def _own(self) -> tuple[Slots, SqlTranslator]:
         frame, wanted = self._frame, operands(self._terms, "of_level")
@@ -122,22 +111,22 @@ class SqlLevelTable:
         frame, ctes, always, ids = self._frame, self._ctes, self._always, self._ids
         if self._across.reference is not None:
             chosen = n.any_of(*(self._is(level, self._raw) for level in self._across.reference))
-            rows = ctes.add("reference_rows", n.select({}, frame.input, star=True, where=chosen))
+            rows = ctes.filter("reference_rows", frame.input, chosen)
             return Slots(frame.split(rows, {})), self._slot_keys
         # Each row is written out for every other level of its widest group.
         levels = {f"rest_of_{k}": value for k, value in zip(self._names, self._raw, strict=True)}
-        cte = Table(ctes, frame.input, always).aggregate(
-            "levels", {**levels, "size": n.count()}, ids
-        )
+        values = {**levels, "size": n.count()}
+        cte = Table(ctes, frame.input, always).aggregate("levels", values, ids)
         table, size = Table(ctes, cte, always), n.column("size")
         others = n.sub(table.overall("count", size), n.integer(1))
         rests, rows_read = n.mul(n.as_double(others), size), n.call("sum", size)
-        most = n.call("greatest", n.integer(MAX_REST_ROWS), n.mul(n.integer(FEW_LEVELS), rows_read))
-        fits = self._unless(n.gt(n.call("sum", rests), most), table.settled(), TOO_MANY_RESTS)
-        cte = ctes.add("few_levels", n.select({}, cte, star=True, where=fits))
+        allowed = n.integer(shapes.MAX_REST_ROWS), n.mul(n.integer(shapes.FEW_LEVELS), rows_read)
+        is_too_many = n.gt(n.call("sum", rests), n.call("greatest", *allowed))
+        fits = self._unless(is_too_many, table.settled(), shapes.TOO_MANY_RESTS)
+        cte = ctes.filter("few_levels", cte, fits)
         every = ctes.add("every_level", joined(frame.input, cte, levels, always))
         is_other = n.any_of(*(n.differ(n.column(k), value) for k, value in levels.items()))
-        rows = ctes.add("rest_rows", n.select({}, every, star=True, where=is_other))
+        rows = ctes.filter("rest_rows", every, is_other)
         named = dict(zip(self._names, map(n.column, levels), strict=True))
         return Slots(frame.split(rows, named)), self.keys
 

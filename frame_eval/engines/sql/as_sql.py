@@ -1,7 +1,8 @@
 """Terms as SQL expressions over one table."""
 
 import math
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass
 from functools import partial
 
 import numpy as np
@@ -24,18 +25,29 @@ _OPERATIONS: dict[str, Callable[..., Node]] = {
     "eq": n.eq,
     "ne": n.ne,
     "total": lambda *values: n.balanced(n.add, values),
-    "greatest": partial(n.call, "greatest"),
-    "least": partial(n.call, "least"),
     "pick": lambda position, *values: n.pick(position, values),
     "folded": lambda text: n.call("lower", n.call("trim", text)),
-    "abs": lambda value: n.call("abs", value),
-    "exp": lambda value: n.call("exp", value),
-    "fill_null": lambda value, fill: n.call("coalesce", value, fill),
+    "fill_null": partial(n.call, "coalesce"),
+    **{name: partial(n.call, name) for name in ("greatest", "least", "abs", "exp")},
 }
 # An expression of more nodes becomes a column. It is then written once, however often it is used.
 _LARGE, _LARGE_TO_REPEAT = 120, 16
 # What Float32 rounds to zero, and to infinity. DuckDB and PostgreSQL refuse such a cast.
 _FLOAT32_LIMITS = 2.0**-150, 2.0**128 - 2.0**103
+
+
+@dataclass(frozen=True, eq=False)
+class Totals:
+    """A CTE with at most one row for each problem, and the column of each term that it holds."""
+
+    name: str
+    columns: Mapping[Term, str]
+
+    def nodes(self) -> dict[Term, Node]:
+        return {term: n.column(name) for term, name in self.columns.items()}
+
+    def aggregates(self) -> dict[Term, Node]:
+        return {term: aggregated(term, node) for term, node in self.nodes().items()}
 
 
 class SqlTranslator:
@@ -74,6 +86,15 @@ class SqlTranslator:
             counted = n.count() if operand is ONE else self._dialect.count_if(self(operand))
             return n.as_double(counted)
         return n.call(term.op, self.number(operand))
+
+    def totals(self, hint: str, aggregates: Iterable[Term], also_by: Sequence[str] = ()) -> Totals:
+        """A CTE of these aggregates, grouped by the table's keys and `also_by`."""
+        names = {term: self.table.ctes.new_column(term.op) for term in aggregates}
+        values = {name: self.aggregate(term) for term, name in names.items()}
+        return Totals(self.table.aggregate(hint, values, also_by), names)
+
+    def join(self, totals: Totals, on: Sequence[str]) -> None:
+        self.table.join(totals.name, list(totals.columns.values()), on)
 
     def _named(self, term: Term) -> Node:
         """For an operand that the SQL must mention more than once."""

@@ -94,7 +94,7 @@ class Frame:
 
     def admit(self, condition: Node) -> None:
         """The CTEs from here on read the input through this filter."""
-        self.input = self._filtered("checked", self.input, condition)
+        self.input = self.ctes.filter("checked", self.input, condition)
 
     def split(self, rows: str, more_keys: Columns) -> "Frame":
         """The frame on these input rows, with its groups split further. The classes stay."""
@@ -121,11 +121,9 @@ class Frame:
             | {name: n.integer(int(other is flag)) for name, other in flags.items()}
             for column, kept, flag in sources
         ]
-        seen = Table(
-            self.ctes, self.ctes.fan_out("classes_named", read.table.settled(), {}, named), []
-        )
+        cte = self.ctes.fan_out("classes_named", read.table.settled(), {}, named)
         found = {name: n.call("max", n.column(name)) for name in flags}
-        return seen.aggregate("classes", found, [CLASS_KEY], where=n.column(_KEPT))
+        return Table(self.ctes, cte, [CLASS_KEY]).aggregate("classes", found, where=n.column(_KEPT))
 
     def by_unit(self) -> "Frame":
         """The same cases, with the unit as one more key."""
@@ -135,16 +133,12 @@ class Frame:
 
     def totals(self) -> list[Columns]:
         """The keys of the groups that exist even with no row: those that no column divides."""
-        if UNIT.value in self.keys:
+        if UNIT.value in self.keys or self._more_keys:
             return []
-        grouping_sets = [
-            k
-            for k, grouping_set in enumerate(self.request.keys.grouping_sets)
-            if not (grouping_set or self._more_keys)
-        ]
         found = [
-            {GROUPING_SET: n.integer(grouping_set), MODEL: n.integer(model)}
-            for grouping_set in grouping_sets
+            {GROUPING_SET: n.integer(number), MODEL: n.integer(model)}
+            for number, grouping_set in enumerate(self.request.keys.grouping_sets)
+            if not grouping_set
             for model in self._query.models
         ]
         return [{key: row[key] for key in self.keys if key in row} for row in found]
@@ -161,9 +155,8 @@ class Frame:
         if scope.binarization is Binarization.CELLS:
             names += EXAMPLE_CELLS
         columns = {term: n.column(term.value) for term in names}
-        return CaseCte(
-            self.ctes, self._definitions[scope], self.keys_of(by_class), columns, self._is_float32
-        )
+        cte, keys = self._definitions[scope], self.keys_of(by_class)
+        return CaseCte(self.ctes, cte, keys, columns, self._is_float32)
 
     def outcomes(self) -> str:
         """A row for each single-label example: `actual`, `predicted`, and its weight as `cell`."""
@@ -220,12 +213,8 @@ class Frame:
     def _view(self, scope: Scope) -> str:
         name, hint = self._examples(scope.of_baseline), f"{scope.binarization.name.lower()}_cases"
         if self.request.drops_rows:
-            kept = n.column(_KEPT)
-            name = self._filtered(
-                "kept",
-                name,
-                n.negated(kept) if scope.binarization is Binarization.DROPPED else kept,
-            )
+            kept, is_dropped = n.column(_KEPT), scope.binarization is Binarization.DROPPED
+            name = self.ctes.filter("kept", name, n.negated(kept) if is_dropped else kept)
         layout, baseline, flagged = self._layout, self._query.baseline, self.request.binary.flagged
         if scope.of_baseline and baseline is not None:
             layout, flagged = layout.of_model(layout.models[baseline]), for_model(flagged, baseline)
@@ -244,10 +233,9 @@ class Frame:
         is_filtered = any(recipe.only_if is not None for recipe in found)
         rows = [self._case(recipe, example, is_filtered) for recipe in found]
         carried = [t.value for t in self._names if t in CARRIED and t.value not in rows[0]]
-        name = self.ctes.fan_out(
-            hint, example.table.settled(), n.columns([*self.keys, *carried]), rows
-        )
-        return self._filtered(hint, name, n.column(_KEPT)) if is_filtered else name
+        shared = n.columns([*self.keys, *carried])
+        name = self.ctes.fan_out(hint, example.table.settled(), shared, rows)
+        return self.ctes.filter(hint, name, n.column(_KEPT)) if is_filtered else name
 
     def _case(self, recipe: Recipe, example: SqlTranslator, is_filtered: bool) -> Columns:
         row = {
@@ -280,14 +268,10 @@ class Frame:
         return found
 
     def _translator(self, examples: str) -> SqlTranslator:
-        known = {
-            term: n.column(term.value) for term in (*self._names, CLASS, GRADE, PREDICTED_GRADE)
-        }
+        terms = (*self._names, CLASS, GRADE, PREDICTED_GRADE)
+        known = {term: n.column(term.value) for term in terms}
         known[OF_CHOSEN_CLASS] = self.reader().is_chosen(known[CLASS])
         return SqlTranslator(Table(self.ctes, examples, self.keys), known)
-
-    def _filtered(self, hint: str, cte: str, where: Node) -> str:
-        return self.ctes.add(hint, n.select({}, cte, star=True, where=where))
 
 
 def grades(ctes: CteBuilder, layout: Layout, classes: str, key: str) -> str:

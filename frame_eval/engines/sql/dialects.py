@@ -13,6 +13,7 @@ from frame_eval.errors import EvalError
 
 # All three engines sort NaN above every number, and hold it equal to itself.
 NAN = n.as_double(exp.Literal.string("NaN"))
+_ITEM = "list_item"
 _REGTYPE = exp.DataType(this=exp.DataType.Type.USERDEFINED, kind="REGTYPE")
 
 
@@ -27,6 +28,7 @@ class Dialect:
     materializes_input = False
     # The collation that compares text byte by byte, where a setting or a column may have another.
     exact_collation: str | None = None
+    error_function = "error"
 
     def write(self, statement: exp.Select) -> str:
         """The text of a whole statement. What it casts to text is compared byte by byte."""
@@ -61,7 +63,7 @@ class Dialect:
 
     def passes(self, problem: Node) -> Node:
         """True where the text is null. Otherwise the query fails with that text."""
-        raise NotImplementedError
+        return n.when(n.is_null(problem), n.TRUE, n.call(self.error_function, problem))
 
     def guard(self, problem: Node, cte: str) -> Node:
         """`passes`, for a WHERE anywhere in the statement, of a column in a CTE of one row."""
@@ -109,6 +111,18 @@ class Dialect:
         """A 64-bit hash of the values."""
         return n.call("hash", *values)
 
+    def list_length(self, items: Node) -> Node:
+        return n.call("len", items)
+
+    def list_item(self, items: Node, place: Node) -> Node:
+        """Null past the end."""
+        return n.call("list_extract", items, place)
+
+    def list_map(self, items: Node, value: Node) -> Node:
+        """A list of `value`, an expression of `item_field`, for each item."""
+        each = exp.Comprehension(this=value, expression=exp.to_identifier(_ITEM), iterator=items)
+        return exp.Array(expressions=[each])
+
     def fan_out(self, source: str, shared: Columns, rows: Sequence[Columns]) -> exp.Select:
         """Each row of the source once for each of `rows`, in one pass."""
         arrays = {name: exp.Array(expressions=[row[name] for row in rows]) for name in rows[0]}
@@ -119,9 +133,6 @@ class DuckDB(Dialect):
     name, title, float_types = "duckdb", "DuckDB", ("FLOAT", "DOUBLE")
     materializes_input = True
     exact_collation = "C"
-
-    def passes(self, problem: Node) -> Node:
-        return n.when(n.is_null(problem), n.TRUE, n.call("error", problem))
 
     def is_nan(self, value: Node) -> Node:
         # Parquet's statistics skip NaN, and DuckDB would conclude from them that there is none.
@@ -192,7 +203,7 @@ class Spark(Dialect):
     """Spark replaces `${...}` in a query's text before it parses it, even within quotes."""
 
     name, title, float_types = "spark", "Spark", ("float", "double")
-    exact_collation = "UTF8_BINARY"
+    exact_collation, error_function = "UTF8_BINARY", "raise_error"
 
     def identifier(self, name: str) -> exp.Identifier:
         if "${" in name:
@@ -202,9 +213,6 @@ class Spark(Dialect):
     def text(self, value: str) -> Node:
         pieces = [exp.Literal.string(piece) for piece in re.split(r"(?<=\$)(?=\{)", value)]
         return pieces[0] if len(pieces) == 1 else n.call("concat", *pieces)
-
-    def passes(self, problem: Node) -> Node:
-        return n.when(n.is_null(problem), n.TRUE, n.call("raise_error", problem))
 
     def opaque(self, value: Node) -> Node:
         # This always holds, but Spark counts it as random, and never computes such a thing twice.
@@ -216,6 +224,16 @@ class Spark(Dialect):
 
     def fingerprint(self, values: Sequence[Node]) -> Node:
         return n.call("xxhash64", *values)
+
+    def list_length(self, items: Node) -> Node:
+        return n.call("array_size", items)
+
+    def list_item(self, items: Node, place: Node) -> Node:
+        return n.call("try_element_at", items, n.cast(place, "int"))
+
+    def list_map(self, items: Node, value: Node) -> Node:
+        each = exp.Lambda(this=value, expressions=[exp.to_identifier(_ITEM)])
+        return n.call("transform", items, each)
 
     def guard(self, problem: Node, cte: str) -> Node:
         # What a subquery raises comes wrapped in a Java stack, which Spark Connect cuts short.
@@ -247,6 +265,10 @@ class Spark(Dialect):
         names = list(map(exp.to_identifier, rows[0]))
         query.append("expressions", exp.Aliases(this=stack, expressions=names))
         return query
+
+
+def item_field(name: str) -> Node:
+    return exp.Dot(this=exp.to_identifier(_ITEM), expression=exp.to_identifier(name))
 
 
 def _function(body: Callable[[Node, Node], Node]) -> Node:

@@ -68,6 +68,5 @@ def sign_test(wins: Term, losses: Term) -> Term:
     deviance = below * (below / half).log() + above * (above / half).log()
     distance = below - half + 0.01 * (1 / (k + 1) - 1 / (trials - k))
     z = distance / (half - below) * (2 * deviance / (1 + 1 / (6 * trials))).clip(0).sqrt()
-    return where(
-        trials - 2 * k <= 1, 1, where(k <= _MOST_SUMMED, summed, apply("t_tail", z, NORMAL))
-    )
+    tail = where(k <= _MOST_SUMMED, summed, apply("t_tail", z, NORMAL))
+    return where(trials - 2 * k <= 1, 1, tail)

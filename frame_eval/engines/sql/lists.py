@@ -4,11 +4,11 @@ from dataclasses import replace
 from functools import partial
 
 import polars as pl
-from sqlglot import exp
 
 from frame_eval.checks import messages
 from frame_eval.checks.rules import Rule
 from frame_eval.engines.sql import nodes as n
+from frame_eval.engines.sql.dialects import item_field
 from frame_eval.engines.sql.nodes import Node
 from frame_eval.engines.sql.table import Table
 from frame_eval.engines.sql.values import raw
@@ -19,49 +19,12 @@ from frame_eval.request.labels import comparable, item_dtype, named_score_dtypes
 from frame_eval.request.request import Request
 from frame_eval.request.source import Column
 
-_ITEM = "list_item"
-
-
-class ListFunctions:
-    def length(self, items: Node) -> Node:
-        return n.call("len", items)
-
-    def item(self, items: Node, place: Node) -> Node:
-        """Null past the end."""
-        return n.call("list_extract", items, place)
-
-    def position(self, items: Node, value: Node) -> Node:
-        """Null where the list lacks the value."""
-        return n.call("nullif", n.call("array_position", items, value), n.integer(0))
-
-    def fields(self, structs: Node, name: str, kind: str | None = None) -> Node:
-        """One field of each struct in a list, cast to `kind`."""
-        value = exp.Dot(this=exp.to_identifier(_ITEM), expression=exp.to_identifier(name))
-        return self._each(structs, value if kind is None else n.cast(value, kind))
-
-    def _each(self, items: Node, value: Node) -> Node:
-        each = exp.Comprehension(this=value, expression=exp.to_identifier(_ITEM), iterator=items)
-        return exp.Array(expressions=[each])
-
-
-class SparkListFunctions(ListFunctions):
-    def length(self, items: Node) -> Node:
-        return n.call("array_size", items)
-
-    def item(self, items: Node, place: Node) -> Node:
-        return n.call("try_element_at", items, n.cast(place, "int"))
-
-    def _each(self, items: Node, value: Node) -> Node:
-        each = exp.Lambda(this=value, expressions=[exp.to_identifier(_ITEM)])
-        return n.call("transform", items, each)
-
 
 class Unpacked:
     """`request` is the same problem, on the CTE `rows`."""
 
     def __init__(self, table: Table, request: Request) -> None:
         self._table, self._dialect, self._layout = table, table.ctes.dialect, request.layout
-        self._lists = SparkListFunctions() if self._dialect.name == "spark" else ListFunctions()
         self._ignored, self.rules = is_ignored_row(request), list[Rule]()
         layout = request.layout
         labels = self._spread(layout.labels, holds_scores=False)
@@ -84,27 +47,28 @@ class Unpacked:
         return tuple(Column(packed.name, own, dtype, not holds_scores) for own in ids)
 
     def _by_place(self, packed: Column) -> list[Node]:
-        places, length = self._layout.places, self._number(self._lists.length(raw(packed)))
+        places, length = self._layout.places, self._number(self._dialect.list_length(raw(packed)))
         is_wrong = self._read(packed, length != len(places))
         message = partial(messages.wrong_length, packed.name, len(places))
         shortest = length.filter(is_wrong).min()
         self.rules.append(Rule(is_wrong.sum() > 0, message, [shortest, is_wrong.sum()]))
-        return [self._lists.item(raw(packed), n.integer(place + 1)) for place in places]
+        return [self._dialect.list_item(raw(packed), n.integer(place + 1)) for place in places]
 
     def _by_name(self, packed: Column, labels: pl.DataType) -> list[Node]:
         dialect, known = self._dialect, self._layout.known_as(labels)
         classes = comparable(labels, known)
         kind = "double" if classes.dtype.is_numeric() else "text"
-        names = self._table.define("labels", self._lists.fields(raw(packed), "label", kind))
-        scores = self._table.define("scores", self._lists.fields(raw(packed), "score"))
-        found = [self._lists.position(names, n.cast(dialect.literal(c), kind)) for c in classes]
-        found = [self._table.define("place", place) for place in found]
+        label = n.cast(item_field("label"), kind)
+        names = self._table.define("labels", dialect.list_map(raw(packed), label))
+        scores = self._table.define("scores", dialect.list_map(raw(packed), item_field("score")))
+        lookups = (n.list_position(names, n.cast(dialect.literal(c), kind)) for c in classes)
+        found = [self._table.define("place", lookup) for lookup in lookups]
         matched = n.balanced(n.add, [n.one_if(n.is_present(place)) for place in found])
-        is_wrong = self._number(matched) != self._number(self._lists.length(raw(packed)))
+        is_wrong = self._number(matched) != self._number(self._dialect.list_length(raw(packed)))
         rows = self._read(packed, is_wrong).sum()
         message = partial(messages.unmatched_scores, packed.name, known)
         self.rules.append(Rule(rows > 0, message, [rows]))
-        return [self._lists.item(scores, place) for place in found]
+        return [self._dialect.list_item(scores, place) for place in found]
 
     def _number(self, value: Node) -> Term:
         return inputs.exact(Column("", self._table.column_for("count", value), pl.Int64()))

@@ -170,6 +170,11 @@ def pick(position: Node, values: Sequence[Node]) -> Node:
     return exp.Case(this=position, ifs=ifs)
 
 
+def list_position(items: Node, value: Node) -> Node:
+    """Null where the list lacks the value."""
+    return call("nullif", call("array_position", items, value), integer(0))
+
+
 def leading_true(conditions: Sequence[Node], start: int = 0) -> Node:
     """How many hold, by binary search, of conditions where those that hold come first."""
     if not conditions:

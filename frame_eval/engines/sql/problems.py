@@ -1,25 +1,16 @@
 """Terms of binary problems: the tables that they run over, and their aggregates."""
 
 from collections import defaultdict
-from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Collection, Iterable, Sequence
 from functools import cached_property
 
 from frame_eval.engines.sql import nodes as n
-from frame_eval.engines.sql.as_sql import SqlTranslator, aggregated
+from frame_eval.engines.sql.as_sql import SqlTranslator, Totals
 from frame_eval.engines.sql.cases import CaseCte
 from frame_eval.engines.sql.sweep import over_sweep, sweep
 from frame_eval.engines.sql.table import Table
 from frame_eval.formula.operations import AGGREGATES, CROSSINGS
 from frame_eval.formula.term import Rows, Term, outer_aggregates
-
-
-@dataclass(frozen=True, eq=False)
-class Totals:
-    """A CTE with at most one row for each problem, and the column of each term that it holds."""
-
-    name: str
-    columns: Mapping[Term, str]
 
 
 class ProblemTables:
@@ -52,10 +43,9 @@ class ProblemTables:
             if all(term in self._found for term in aggregates):
                 continue
             translate = self.table(rows, [term.args[0] for term in aggregates])
-            names = {term: self._ctes.new_column(term.op) for term in aggregates}
-            values = {name: translate.aggregate(term) for term, name in names.items()}
-            cte = translate.table.aggregate(f"{_hint(rows)}_totals", values)
-            self._found |= {term: (cte, name) for term, name in names.items()}
+            hint = rows.value if isinstance(rows, Rows) else "bins"
+            totals = translate.totals(f"{hint}_totals", aggregates)
+            self._found |= {term: (totals.name, name) for term, name in totals.columns.items()}
         by_cte: dict[str, dict[Term, str]] = defaultdict(dict)
         for term in wanted:
             by_cte[self._found[term][0]][term] = self._found[term][1]
@@ -73,11 +63,11 @@ class ProblemTables:
         foreign = [term for term in _foreign(terms, rows) if term not in translate.known]
         keys = self._cases.keys
         for totals in self.aggregate(term for term in foreign if term.op in AGGREGATES):
-            translate.table.join(totals.name, list(totals.columns.values()), keys)
-            translate.known |= {t: aggregated(t, n.column(c)) for t, c in totals.columns.items()}
+            translate.join(totals, keys)
+            translate.known |= totals.aggregates()
         if given := [term for term in foreign if term.op == "broadcast"]:
             totals = self._outside([term.args[0] for term in given])
-            translate.table.join(totals.name, list(totals.columns.values()), keys)
+            translate.join(totals, keys)
             translate.known |= {term: n.column(totals.columns[term.args[0]]) for term in given}
         if at_scores := [term for term in foreign if term.op == "at_own_score"]:
             swept = self.table(Rows.SWEEP, [term.args[0] for term in at_scores])
@@ -97,11 +87,9 @@ class ProblemTables:
         source = self.table(index.rows, [index, *(term.args[0] for term in wanted)])
         position = source.table.column_for("bin", source(index))
         source.known[index] = n.column(position)
-        names = {term: self._ctes.new_column(term.op) for term in wanted}
-        values = {name: source.aggregate(term) for term, name in names.items()}
-        cte = source.table.aggregate("bins", values, [position])
-        known = {term: aggregated(term, n.column(name)) for term, name in names.items()}
-        return SqlTranslator(Table(self._ctes, cte, self._cases.keys, position), known)
+        bins = source.totals("bins", wanted, [position])
+        table = Table(self._ctes, bins.name, self._cases.keys, position)
+        return SqlTranslator(table, bins.aggregates())
 
 
 def _reached(terms: Iterable[Term], rows: Rows | Term | None) -> list[Term]:
@@ -131,7 +119,3 @@ def _foreign(terms: Iterable[Term], rows: Rows | Term | None) -> list[Term]:
         return term.op in ("broadcast", "at_own_score")
 
     return list(filter(is_foreign, _reached(terms, rows)))
-
-
-def _hint(rows: Rows | Term | None) -> str:
-    return rows.value if isinstance(rows, Rows) else "bins"

@@ -9,10 +9,10 @@ import polars as pl
 
 from frame_eval.engines.sql import nodes as n
 from frame_eval.engines.sql.across import SqlLevelTable, level_keys
+from frame_eval.engines.sql.as_sql import Totals
 from frame_eval.engines.sql.cases import CLASS_KEY, Frame
 from frame_eval.engines.sql.checks import Checks
 from frame_eval.engines.sql.nodes import Columns, Node
-from frame_eval.engines.sql.problems import Totals
 from frame_eval.engines.sql.slots import Slots
 from frame_eval.engines.sql.sweep import sweep_at
 from frame_eval.engines.sql.table import Table
@@ -20,16 +20,8 @@ from frame_eval.engines.sql.values import typed
 from frame_eval.formula.classes import Binarization, Scope
 from frame_eval.formula.columns import FN, TN
 from frame_eval.formula.term import Rows, Term
+from frame_eval.queries import shapes
 from frame_eval.queries.query import Query
-from frame_eval.queries.shapes import (
-    OverPairs,
-    PerBin,
-    PerCell,
-    PerClassAndAverage,
-    PerGroup,
-    PerLevel,
-    PerThreshold,
-)
 from frame_eval.reading.examples import turns_out_binary
 from frame_eval.request.layout import Kind
 
@@ -49,20 +41,20 @@ class Result:
 
 def result(query: Query, frame: Frame, checks: Checks) -> Result:
     match shape := query.shape:
-        case PerGroup():
+        case shapes.PerGroup():
             found = Slots(frame).values(query.every_term, query.by_class)
             return _each_row(query, shape.rows, frame, found)
-        case PerClassAndAverage():
+        case shapes.PerClassAndAverage():
             return _with_averages(query, shape, frame, checks)
-        case PerLevel():
+        case shapes.PerLevel():
             return _each_row(query, shape.rows, frame, SqlLevelTable(query, frame).per_level())
-        case OverPairs():
+        case shapes.OverPairs():
             return _each_row(query, shape.rows, frame, SqlLevelTable(query, frame).over_pairs())
-        case PerThreshold():
+        case shapes.PerThreshold():
             return _per_threshold(query, shape, frame)
-        case PerBin():
+        case shapes.PerBin():
             return _per_bin(query, shape, frame)
-    assert isinstance(shape, PerCell)
+    assert isinstance(shape, shapes.PerCell)
     return _per_cell(query, shape, frame, checks)
 
 
@@ -101,14 +93,16 @@ def _each_row(query: Query, count: int, frame: Frame, found: Totals) -> Result:
     values = {name: n.column(column) for name, column in names.items()}
     if "p_adjusted" in query.schema:
         if (chosen := is_chosen(query, frame)) is not n.TRUE:  # only those are counted as tests
-            cte = ctes.add("chosen", n.select({}, cte, star=True, where=chosen))
+            cte = ctes.filter("chosen", cte, chosen)
         table = Table(ctes, cte, [])
         values["p_adjusted"] = adjusted(table, values["p_value"], query.adjust)
         cte = table.settled()
     return Result(cte, values, [("place", False)])
 
 
-def _with_averages(query: Query, shape: PerClassAndAverage, frame: Frame, checks: Checks) -> Result:
+def _with_averages(
+    query: Query, shape: shapes.PerClassAndAverage, frame: Frame, checks: Checks
+) -> Result:
     found = Slots(frame).values(query.every_term, by_class=True)
     rows, place = _each_row(query, shape.rows, frame, found), n.column("place")
     if shape.labels is not None:
@@ -124,15 +118,14 @@ def _with_averages(query: Query, shape: PerClassAndAverage, frame: Frame, checks
     return replace(rows, name=frame.ctes.add("report", named))
 
 
-def _per_threshold(query: Query, shape: PerThreshold, frame: Frame) -> Result:
+def _per_threshold(query: Query, shape: shapes.PerThreshold, frame: Frame) -> Result:
     slots = Slots(frame)
     if shape.thresholds is None:
         translate = slots.problems(_OWN, True).table(Rows.SWEEP, query.every_term)
     else:
         cases = frame.cases(_OWN, by_class=True)
-        translate = sweep_at(
-            cases, frame.parts, slots.every_slot(), shape.thresholds, frame.is_lower_positive
-        )
+        cte = slots.every_slot()
+        translate = sweep_at(cases, frame.parts, cte, shape.thresholds, frame.is_lower_positive)
     values = {name: translate.number(term) for name, term in query.terms.items()}
     keep = n.TRUE if shape.keep is None else translate.condition(shape.keep)
     if shape.origin is None:
@@ -151,7 +144,7 @@ def _per_threshold(query: Query, shape: PerThreshold, frame: Frame) -> Result:
     return Result(cte, values, [("is_origin", True), ("score", True)], n.column("is_point"))
 
 
-def _per_bin(query: Query, shape: PerBin, frame: Frame) -> Result:
+def _per_bin(query: Query, shape: shapes.PerBin, frame: Frame) -> Result:
     tables = Slots(frame).problems(Scope(shape.binarization), query.by_class)
     translate = tables.table(shape.index, query.every_term)
     values = {name: translate.number(term) for name, term in query.terms.items()}
@@ -159,7 +152,7 @@ def _per_bin(query: Query, shape: PerBin, frame: Frame) -> Result:
     return Result(table.settled(), values, [(table.order, shape.falling)], keep)
 
 
-def _per_cell(query: Query, shape: PerCell, frame: Frame, checks: Checks) -> Result:
+def _per_cell(query: Query, shape: shapes.PerCell, frame: Frame, checks: Checks) -> Result:
     values = n.columns(SIDES)
     chosen: Node = n.TRUE
     if shape.cells is None:
@@ -178,11 +171,7 @@ def _per_cell(query: Query, shape: PerCell, frame: Frame, checks: Checks) -> Res
 def _four_cells(cells: Sequence[Term], labels: Columns, frame: Frame) -> str:
     found = Slots(frame).values(cells, by_class=True)
     rows = [
-        {
-            "actual": n.column(actual),
-            "predicted": n.column(predicted),
-            "cell": n.column(found.columns[term]),
-        }
+        {"actual": n.column(actual), "predicted": n.column(predicted), "cell": found.nodes()[term]}
         for (actual, predicted), term in zip(product(labels, repeat=2), cells, strict=True)
     ]
     labelled = frame.ctes.add("labelled", n.select(labels, found.name, star=True))
@@ -221,10 +210,8 @@ def _square(frame: Frame) -> str:
     parts: list[Node] = [found, n.joined(zeros, frame.classes)]
     if frame.request.counts_invalid:
         parts.append(_no_class(frame, {**pair, "predicted": n.NULL, "cell": n.double(0)}, actual))
-    both = ctes.add("every_cell", n.stacked(parts))
-    return Table(ctes, both, list(pair)).aggregate(
-        "cells", {"cell": n.call("sum", n.column("cell"))}
-    )
+    table = Table(ctes, ctes.add("every_cell", n.stacked(parts)), list(pair))
+    return table.aggregate("cells", {"cell": n.call("sum", n.column("cell"))})
 
 
 def adjusted(table: Table, p_value: Node, method: str | None) -> Node:

@@ -7,10 +7,10 @@ lack a group.
 from collections.abc import Iterable, Sequence
 
 from frame_eval.engines.sql import nodes as n
-from frame_eval.engines.sql.as_sql import SqlTranslator, aggregated
+from frame_eval.engines.sql.as_sql import SqlTranslator, Totals
 from frame_eval.engines.sql.cases import CLASS_KEY, CaseCte, Frame
 from frame_eval.engines.sql.nodes import Columns, Node
-from frame_eval.engines.sql.problems import ProblemTables, Totals
+from frame_eval.engines.sql.problems import ProblemTables
 from frame_eval.engines.sql.table import Table
 from frame_eval.formula.classes import Binarization, Scope, by_scope, per_class, per_group
 from frame_eval.formula.columns import IS_CHOSEN, UNIT
@@ -20,7 +20,7 @@ from frame_eval.request.layout import Kind
 
 _IS_LISTED = "is_listed"
 # A CTE, and the columns that it has values in.
-_Step = tuple[str, Sequence[str]]
+_Part = tuple[str, Sequence[str]]
 
 
 class Slots:
@@ -31,9 +31,8 @@ class Slots:
 
     def problems(self, scope: Scope, by_class: bool) -> ProblemTables:
         if (scope, by_class) not in self._tables:
-            self._tables[scope, by_class] = self._tables_of(
-                self._frame.cases(scope, by_class), by_class
-            )
+            cases = self._frame.cases(scope, by_class)
+            self._tables[scope, by_class] = self._tables_of(cases, by_class)
         return self._tables[scope, by_class]
 
     def values(self, terms: Iterable[Term], by_class: bool) -> Totals:
@@ -62,7 +61,7 @@ class Slots:
         """
         frame, is_binary = self._frame, self._kind is Kind.BINARY
         scopes = by_scope(walk([*terms, *self._row_counts()], CROSSINGS))
-        by_cte: dict[bool, list[_Step]] = {False: [], True: []}
+        group_parts, class_parts = list[_Part](), list[_Part]()
         found: dict[tuple[Scope, bool], dict[Term, Node]] = {}
         for (scope, of_class), wanted in scopes.items():
             operands = [term.args[0] for term in wanted]
@@ -73,22 +72,20 @@ class Slots:
             else:
                 tables = self.problems(scope, of_class)
             known = found[scope, of_class] = {}
+            parts = class_parts if of_class and not is_binary else group_parts
             for totals in tables.aggregate(operands):
-                by_cte[of_class and not is_binary].append(
-                    (totals.name, list(totals.columns.values()))
-                )
-                known |= {term: aggregated(term, n.column(c)) for term, c in totals.columns.items()}
+                parts.append((totals.name, list(totals.columns.values())))
+                known |= totals.aggregates()
         # With no keys at all, an aggregate gives its one row even for an empty input.
-        name = self._merged(
-            "grouped", frame.keys, by_cte[False], frame.totals() if frame.keys else []
-        )
+        grand_totals = frame.totals() if frame.keys else []
+        name = self._merged("grouped", frame.keys, group_parts, grand_totals)
         if not is_binary:
-            shared = [column for _, columns in by_cte[False] for column in columns]
+            shared = [column for _, columns in group_parts for column in columns]
             spread = self._spread(name, shared, every_class=by_class or self._kind is not Kind.LONG)
-            name = self._merged("slots", frame.keys_of(by_class=True), [*by_cte[True], spread])
+            name = self._merged("slots", frame.keys_of(by_class=True), [*class_parts, spread])
             if by_class:
                 is_slot = n.all_of(*(n.is_present(n.column(c)) for c in (CLASS_KEY, _IS_LISTED)))
-                name = self._ctes.add("class_slots", n.select({}, name, star=True, where=is_slot))
+                name = self._ctes.filter("class_slots", name, is_slot)
 
         table, values = Table(self._ctes, name, frame.keys), dict[Term, Node]()
         values[IS_CHOSEN] = frame.reader().is_chosen(n.column(CLASS_KEY))
@@ -130,18 +127,17 @@ class Slots:
             counts.append((per_class if is_binary else per_group)(rows, Binarization.DROPPED))
         return counts
 
-    def _spread(self, groups: str, columns: list[str], every_class: bool) -> _Step:
+    def _spread(self, groups: str, columns: list[str], every_class: bool) -> _Part:
         """Each group's values, on each of its slots or on one slot of no class."""
         values = {**n.columns([*self._frame.keys, *columns]), _IS_LISTED: n.double(1)}
-        query = n.select(
-            {**values, CLASS_KEY: n.column(CLASS_KEY) if every_class else n.NULL}, groups
-        )
+        values[CLASS_KEY] = n.column(CLASS_KEY) if every_class else n.NULL
+        query = n.select(values, groups)
         if every_class:
             query = n.joined(query, self._frame.classes, side="LEFT")
         return self._ctes.add("spread", query), [*columns, _IS_LISTED]
 
     def _merged(
-        self, hint: str, keys: list[str], by_cte: Sequence[_Step], totals: Sequence[Columns] = ()
+        self, hint: str, keys: list[str], by_cte: Sequence[_Part], totals: Sequence[Columns] = ()
     ) -> str:
         if len(by_cte) == 1 and not totals:
             return by_cte[0][0]

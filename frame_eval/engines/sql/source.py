@@ -1,5 +1,6 @@
 """The columns of a table that lives in an engine, as a request sees them."""
 
+import importlib.util
 import re
 from collections.abc import Sequence
 from typing import Any
@@ -9,6 +10,24 @@ import polars as pl
 from frame_eval.errors import EvalError, unknown
 from frame_eval.queries.query import Query
 from frame_eval.request.source import Column
+
+# DuckDB's names for the types that values can be cast to. sqlglot respells them for each dialect.
+SQL_TYPES: dict[str, Any] = {
+    "boolean": pl.Boolean,
+    "tinyint": pl.Int8,
+    "smallint": pl.Int16,
+    "integer": pl.Int32,
+    "bigint": pl.Int64,
+    "hugeint": pl.Int128,
+    "utinyint": pl.UInt8,
+    "usmallint": pl.UInt16,
+    "uinteger": pl.UInt32,
+    "ubigint": pl.UInt64,
+    "float": pl.Float32,
+    "double": pl.Float64,
+    "varchar": pl.String,
+    "date": pl.Date,
+}
 
 
 class SqlSource:
@@ -49,6 +68,20 @@ class SqlSource:
     def compile(self, query: Query) -> Query:
         """The statement names the frame's own table, so it is written at each run."""
         return query
+
+    def write(
+        self, query: Query, dialect: str, table: Sequence[str], names: Sequence[str] | None = None
+    ) -> str:
+        """The statement's text. With a schema, the host has renamed each column to its id."""
+        if importlib.util.find_spec("sqlglot") is None:
+            raise ModuleNotFoundError(
+                'DuckDB, Spark and to_sql need sqlglot. Install it: pip install "frame_eval[sql]"'
+            )
+        # Imported here, so that the base install needs no sqlglot.
+        from frame_eval.engines.sql.statement import statement
+
+        paths = self.paths if self._schema is None else {c: (c.id,) for c in self.paths}
+        return statement(query, dialect, table, paths, names)
 
     def keys(self, by: list[Any]) -> list[Column]:
         return self.levels(by)

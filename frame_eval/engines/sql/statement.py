@@ -30,7 +30,10 @@ def statement(
     paths: Mapping[Column, Sequence[str]],
     names: Sequence[str] | None = None,
 ) -> str:
+    """`table` and `paths` are names in parts. `names` replaces those of the result's columns."""
     dialect = DIALECTS[dialect_name]
+    dialect.require_distinct(query.schema)
+    dialect.require_distinct(path[0] for path in paths.values())
     for what, way_out in local_needs(query):
         raise EvalError(f"{what} does not run on {dialect.title}. {way_out}")
 
@@ -39,7 +42,7 @@ def statement(
     rows = ctes.add("input_rows", used, materialized=dialect.materializes_input)
     if (absent := is_absent(query.request)) is not None:
         present = SqlReader(Table(ctes, rows, []), query.request)(~absent)
-        rows = ctes.add("present_rows", n.select({}, rows, star=True, where=present))
+        rows = ctes.filter("present_rows", rows, present)
     lists = Unpacked(Table(ctes, rows, []), query.request)
     query, rows = replace(query, request=lists.request), lists.rows
     frame = Frame(ctes, query, rows, [column.id for column in paths])
@@ -51,9 +54,8 @@ def statement(
 
     own = [_cast(result.values[name], dtype) for name, dtype, _ in query.outputs]
     values = zip(names or query.schema, [*_leading(query, frame), *own], strict=True)
-    last = n.select(
-        {}, result.name, where=n.all_of(result.where, shapes.is_chosen(query, frame), checks.passed)
-    )
+    where = n.all_of(result.where, shapes.is_chosen(query, frame), checks.passed)
+    last = n.select({}, result.name, where=where)
     last.set("expressions", [exp.Alias(this=v, alias=dialect.identifier(k)) for k, v in values])
     if order := _order(query, frame, result):
         last.set("order", exp.Order(expressions=order))
@@ -94,10 +96,7 @@ def _leading(query: Query, frame: Frame) -> list[Node]:
 
 def _grouping_id(query: Query, set_number: Node) -> Node:
     keys = query.request.keys
-    return n.pick(
-        set_number,
-        [n.integer(keys.grouping_id(grouping_set)) for grouping_set in keys.grouping_sets],
-    )
+    return n.pick(set_number, [n.integer(keys.grouping_id(one)) for one in keys.grouping_sets])
 
 
 def _cast(value: Node, dtype: pl.DataType) -> Node:

@@ -62,9 +62,8 @@ class SplitTable(Table):
     def within(self, op: str, value: Node, *, falling: bool, inclusive: bool = True) -> Node:
         """A running total that starts afresh in each range."""
         order, keys = n.ranked(n.column(self.order), falling=falling), [*self.keys, RANGE]
-        return self.define(
-            f"{op}_in_range", n.window(n.call(op, value), keys, order, inclusive=inclusive)
-        )
+        window = n.window(n.call(op, value), keys, order, inclusive=inclusive)
+        return self.define(f"{op}_in_range", window)
 
     def across(
         self, op: str, total: Node, *, falling: bool | None = None, source: str | None = None
@@ -95,18 +94,17 @@ def sweep(cases: CaseCte, parts: Collection[Term]) -> str:
     score, source = translate(SCORE), cases.name
     if cases.is_weighted and not keeps_weightless(parts):
         has_weight = n.differ(translate(WEIGHT), n.double(0))
-        source = ctes.add("weighty", n.select({}, source, star=True, where=has_weight))
+        source = ctes.filter("weighty", source, has_weight)
     sums, extra = _sums(cases, translate, parts), {}
     if splits := ctes.dialect.splits_sweep:
         source = ctes.add("ranged", n.select({RANGE: range_of(score)}, source, star=True))
         extra[RANGE] = n.call("min", n.column(RANGE))
     ties = Table(ctes, source, keys).aggregate("ties", sums | extra, ["score"])
 
-    table = Table(ctes, ties, keys)
-    if splits:
+    table = (SplitTable if splits else Table)(ctes, ties, keys)
+    if isinstance(table, SplitTable):
         # The offsets come from the cases, so that the ties are found only once.
-        split = SplitTable(ctes, ties, keys)
-        table, cells = split, _split_cells(split, source, sums, cases.is_weighted)
+        cells = _split_cells(table, source, sums, cases.is_weighted)
     else:
         cells = _cells(table, sums, cases.is_weighted)
     threshold = n.add(score, n.double(0))  # -0.0 becomes 0.0
@@ -170,12 +168,10 @@ def _columns(parts: Collection[Term]) -> dict[Term, Node]:
 
 
 def _sums(cases: CaseCte, translate: SqlTranslator, parts: Collection[Term]) -> dict[str, Node]:
-    sums = {}
+    sums, binary = {}, Binary(cases.is_weighted)
     for summand, suffix in _suffixes(parts).items():
         for name, flag in (("pos", LABEL), ("neg", ~LABEL)):
-            total = (
-                Binary(cases.is_weighted).total(flag) if summand is None else (summand * flag).sum()
-            )
+            total = binary.total(flag) if summand is None else (summand * flag).sum()
             sums[name + suffix] = translate.aggregate(total)
     return sums
 

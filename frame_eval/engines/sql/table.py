@@ -26,10 +26,12 @@ class CteBuilder:
         names = (hint if k == 1 else f"{hint}_{k}" for k in count(1))
         name = next(x for x in names if x not in self._definitions and x not in self._reserved)
         alias = exp.TableAlias(this=exp.to_identifier(name))
-        self._definitions[name] = exp.CTE(
-            this=query, alias=alias, materialized=materialized or None
-        )
+        cte = exp.CTE(this=query, alias=alias, materialized=materialized or None)
+        self._definitions[name] = cte
         return name
+
+    def filter(self, hint: str, source: str, where: Node) -> str:
+        return self.add(hint, n.select({}, source, star=True, where=where))
 
     def new_column(self, hint: str) -> str:
         return f"{hint}_{next(self._numbers)}"
@@ -43,10 +45,12 @@ class CteBuilder:
         return self.add(hint, self.dialect.fan_out(source, {**shared, **alike}, varying))
 
     def write(self, last: exp.Select) -> str:
-        by_cte = list(self._definitions.values())
-        for cte, query in zip(by_cte, drop_unused(last, [s.this for s in by_cte]), strict=True):
-            cte.set("this", query)
-        last.set("with_", exp.With(expressions=by_cte))
+        ctes, read = list(self._definitions.values()), _column_names(last)
+        # Each CTE drops the columns whose names never come up after it.
+        for cte in reversed(ctes):
+            cte.set("this", _narrowed(cte.this, read))
+            read |= _column_names(cte.this)
+        last.set("with_", exp.With(expressions=ctes))
         return self.dialect.write(last)
 
 
@@ -87,9 +91,8 @@ class Table:
 
     def column_for(self, hint: str, value: Node) -> str:
         """The name of a column that holds the value, to group by."""
-        return self.define(
-            hint, n.as_double(value) if isinstance(value, exp.Literal) else value
-        ).name
+        value = n.as_double(value) if isinstance(value, exp.Literal) else value
+        return self.define(hint, value).name
 
     def overall(self, op: str, value: Node) -> Node:
         """On each row, the sum, max or min of its group."""
@@ -128,9 +131,8 @@ class Table:
                     for name, v in values.items()
                 }
             stores = is_barrier and is_last and dialect.materializes_input
-            self._name = self.ctes.add(
-                f"{self._hint}_plus", self._widened(values), materialized=stores
-            )
+            query = self._widened(values)
+            self._name = self.ctes.add(f"{self._hint}_plus", query, materialized=stores)
         return self._name
 
     def select(self, hint: str, values: Columns, where: Node = n.TRUE) -> str:
@@ -156,16 +158,7 @@ def joined(rows: str, other: str, columns: Iterable[str], on: Sequence[str]) -> 
     return n.joined(query, other, n.all_of(*matches), side="LEFT")
 
 
-def drop_unused(last: Node, by_cte: list[Node]) -> list[Node]:
-    """The CTEs, each without the columns whose names never come up after it."""
-    read, kept = _names(last), []
-    for cte in reversed(by_cte):
-        kept.append(_narrowed(cte, read))
-        read |= _names(kept[-1])
-    return kept[::-1]
-
-
-def _names(query: Node) -> set[str]:
+def _column_names(query: Node) -> set[str]:
     return {column.name for column in query.find_all(exp.Column)}
 
 

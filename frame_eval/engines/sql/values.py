@@ -1,6 +1,6 @@
 """Users' columns as SQL: what `reading.inputs` asks of an engine. A dtype of Null is unknown."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from typing import Any
 
 import polars as pl
@@ -9,6 +9,7 @@ from sqlglot import exp
 from frame_eval.engines.sql import nodes as n
 from frame_eval.engines.sql.as_sql import SqlTranslator, edge
 from frame_eval.engines.sql.nodes import Node
+from frame_eval.engines.sql.source import SQL_TYPES
 from frame_eval.engines.sql.table import Table
 from frame_eval.formula.term import Rows, Term
 from frame_eval.reading import inputs
@@ -17,22 +18,7 @@ from frame_eval.request.labels import comparable
 from frame_eval.request.request import Request
 from frame_eval.request.source import Column
 
-_TYPES: dict[Any, str] = {
-    pl.Boolean: "boolean",
-    pl.Int8: "tinyint",
-    pl.Int16: "smallint",
-    pl.Int32: "int",
-    pl.Int64: "bigint",
-    pl.Int128: "int128",
-    pl.UInt8: "utinyint",
-    pl.UInt16: "usmallint",
-    pl.UInt32: "uint",
-    pl.UInt64: "ubigint",
-    pl.Float32: "float",
-    pl.Float64: "double",
-    pl.String: "text",
-    pl.Date: "date",
-}
+_TYPES = {dtype: exp.DataType.build(name, dialect="duckdb") for name, dtype in SQL_TYPES.items()}
 
 
 def typed(value: Node, dtype: Any, cast: Callable[[Node, Any], Node] = n.cast) -> Node:
@@ -42,8 +28,8 @@ def typed(value: Node, dtype: Any, cast: Callable[[Node, Any], Node] = n.cast) -
         return cast(value, exp.DataType(this=exp.DataType.Type.ENUM, expressions=members))
     if isinstance(dtype, pl.Decimal):
         return cast(value, f"decimal({dtype.precision}, {dtype.scale})")
-    name = _TYPES.get(dtype.base_type())
-    return value if name is None else cast(value, name)
+    sql_type = _TYPES.get(dtype.base_type())
+    return value if sql_type is None else cast(value, sql_type)
 
 
 def raw(column: Column) -> Node:
@@ -68,7 +54,7 @@ class SqlReader(SqlTranslator):
 
     def is_float32(self, score: Column) -> Node:
         if score.dtype == pl.Null:
-            return self._has_type(score, self._dialect.float_types[:1])
+            return self._dialect.has_type(raw(score), self._dialect.float_types[:1])
         return n.TRUE if score.dtype == pl.Float32 else n.FALSE
 
     def class_label(self, member: Node) -> Node:
@@ -93,7 +79,7 @@ class SqlReader(SqlTranslator):
             case "number":
                 return raw(column) if column.dtype == pl.Float64 else n.as_double(raw(column))
             case "exact" if column.dtype == pl.Null:
-                is_float = self._has_type(column, self._dialect.float_types)
+                is_float = self._dialect.has_type(raw(column), self._dialect.float_types)
                 return n.when(n.negated(is_float), self(inputs.number(column)))
             case "exact" if _is_small_decimal(column.dtype):
                 # It cannot reach 2^53, and DuckDB would fail to cast that limit to its type.
@@ -171,14 +157,9 @@ class SqlReader(SqlTranslator):
 
     def _over_all_rows(self, aggregate: Term) -> Node:
         """A join, since a window over the whole input would put it in one task."""
-        read, name = self._again(), self.table.ctes.new_column(aggregate.op)
-        self.table.join(
-            read.table.aggregate("overall", {name: read.aggregate(aggregate)}), [name], []
-        )
-        return n.column(name)
+        totals = self._again().totals("overall", [aggregate])
+        self.join(totals, [])
+        return totals.nodes()[aggregate]
 
     def _again(self) -> "SqlReader":
         return SqlReader(Table(self.table.ctes, self._input, []), self._request)
-
-    def _has_type(self, column: Column, names: Iterable[str]) -> Node:
-        return self._dialect.has_type(raw(column), names)

@@ -61,8 +61,7 @@ def _query_of(build: Callable[..., Query]) -> Callable[..., Query]:
         any_classes: bool,
         arguments: tuple[Any, ...],
     ) -> Query:
-        return build(
-            Request.parse(source, label, score, options, any_classes=any_classes), *arguments
-        )
+        request = Request.parse(source, label, score, options, any_classes=any_classes)
+        return build(request, *arguments)
 
     return query

@@ -14,11 +14,7 @@ from frame_eval.inference.calibrate import calibrate
 from frame_eval.inference.fit_calibration import fit_calibration
 from frame_eval.queries.bins import calibration, gains
 from frame_eval.queries.query import require_per_class
-from frame_eval.request.options import (
-    CalibrationOptions,
-    Restated,
-    takes_options,
-)
+from frame_eval.request.options import CalibrationOptions, Restated, takes_options
 from frame_eval.uncertainty.options import Uncertainty
 
 

@@ -7,10 +7,7 @@ from frame_eval.hosts.methods.base import Frame, Methods
 from frame_eval.metrics.registry import MetricsLike, resolve_all
 from frame_eval.queries.curves import pr_curve, roc_curve, sweep_curve
 from frame_eval.queries.query import require_per_class
-from frame_eval.request.options import (
-    CurveOptions,
-    takes_options,
-)
+from frame_eval.request.options import CurveOptions, takes_options
 from frame_eval.uncertainty.options import Uncertainty
 
 

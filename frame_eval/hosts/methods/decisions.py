@@ -10,12 +10,7 @@ from frame_eval.queries import measures
 from frame_eval.queries.choose_threshold import choose_threshold
 from frame_eval.queries.compare import compare
 from frame_eval.queries.query import require_per_class
-from frame_eval.request.options import (
-    CompareOptions,
-    Restated,
-    TestOptions,
-    takes_options,
-)
+from frame_eval.request.options import CompareOptions, Restated, TestOptions, takes_options
 from frame_eval.uncertainty.options import Uncertainty
 
 
@@ -46,18 +41,9 @@ class Decisions(Methods[Frame]):
         """
         given = {**options, "correct": correct}
         chosen = measures.of_call(metrics, label, given)
-        uncertainty = Uncertainty.parse(options, ci)
-        return self._run(
-            compare,
-            label,
-            score,
-            given,
-            chosen,
-            baseline,
-            adjust,
-            uncertainty,
-            any_classes=measures.take_any_classes(chosen),
-        )
+        arguments = chosen, baseline, adjust, Uncertainty.parse(options, ci)
+        any_classes = measures.take_any_classes(chosen)
+        return self._run(compare, label, score, given, *arguments, any_classes=any_classes)
 
     @takes_options
     def choose_threshold(
@@ -84,17 +70,8 @@ class Decisions(Methods[Frame]):
         (0.9, True, 0.5)
         """
         require_per_class("choose_threshold", options)
-        return self._run(
-            choose_threshold,
-            label,
-            score,
-            options,
-            maximize,
-            minimize,
-            at_least,
-            at_most,
-            confidence,
-        )
+        arguments = maximize, minimize, at_least, at_most, confidence
+        return self._run(choose_threshold, label, score, options, *arguments)
 
     @takes_options
     def slices(
@@ -121,18 +98,9 @@ class Decisions(Methods[Frame]):
         >>> df.eval.slices("y", "p", over="plan").select("slice", "verdict").rows()
         [('plan = free', 'worse'), ('plan = paid', 'no evidence')]
         """
-        given = {**options, "correct": correct}
         if metric is None:
             metric = "roc_auc" if correct is None else "accuracy"
+        given = {**options, "correct": correct, "over": over}
         chosen, uncertainty = resolve(metric)[1], Uncertainty.parse(options, 0.95)
-        return self._run(
-            slices,
-            label,
-            score,
-            {**given, "over": over},
-            chosen,
-            depth,
-            min_class_count,
-            alpha,
-            uncertainty,
-        )
+        arguments = chosen, depth, min_class_count, alpha, uncertainty
+        return self._run(slices, label, score, given, *arguments)

@@ -43,18 +43,10 @@ class AcrossGroups(Methods[Frame]):
         """
         given = {**options, "correct": correct}
         chosen = measures.of_call(metrics, label, given)
-        uncertainty = Uncertainty.parse(options, ci)
+        arguments = chosen, adjust, Uncertainty.parse(options, ci)
         given |= {"across": across, "reference": reference}
-        return self._run(
-            compare_groups,
-            label,
-            score,
-            given,
-            chosen,
-            adjust,
-            uncertainty,
-            any_classes=measures.take_any_classes(chosen),
-        )
+        any_classes = measures.take_any_classes(chosen)
+        return self._run(compare_groups, label, score, given, *arguments, any_classes=any_classes)
 
     @takes_options
     def gaps(
@@ -80,22 +72,14 @@ class AcrossGroups(Methods[Frame]):
         >>> found.select("lowest", "highest", "gap", pl.col("gap_low").round(2)).row(0)
         ('c', 'a', 0.6, 0.26)
         """
-        given = {**options, "correct": correct}
+        given = {**options, "correct": correct, "across": across}
         if metrics is None and correct is not None:
             metrics = "accuracy"
         elif metrics is None:
             metrics = "alert_rate" if label is None else DEFAULT_METRICS
         chosen, uncertainty = resolve_all(metrics), Uncertainty.parse(options, ci)
-        given |= {"across": across}
-        return self._run(
-            gaps,
-            label,
-            score,
-            given,
-            chosen,
-            uncertainty,
-            any_classes=measures.take_any_classes(chosen),
-        )
+        any_classes = measures.take_any_classes(chosen)
+        return self._run(gaps, label, score, given, chosen, uncertainty, any_classes=any_classes)
 
     @takes_options
     def drift(
@@ -119,12 +103,5 @@ class AcrossGroups(Methods[Frame]):
         (2, 0.88, 0.5, 0.5)
         """
         require_per_class("drift", options)
-        binning = Binning.of_any_score(bins)
-        return self._run(
-            drift,
-            None,
-            score,
-            {**options, "across": across, "reference": reference},
-            binning,
-            adjust,
-        )
+        given = {**options, "across": across, "reference": reference}
+        return self._run(drift, None, score, given, Binning.of_any_score(bins), adjust)

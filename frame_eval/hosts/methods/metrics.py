@@ -15,12 +15,7 @@ from frame_eval.queries.tables import (
     confusion,
     metrics_table,
 )
-from frame_eval.request.options import (
-    MetricsOptions,
-    Predictions,
-    SummaryOptions,
-    takes_options,
-)
+from frame_eval.request.options import MetricsOptions, Predictions, SummaryOptions, takes_options
 from frame_eval.request.request import Request
 from frame_eval.request.source import Source
 from frame_eval.uncertainty.options import Uncertainty
@@ -31,9 +26,8 @@ def metrics_query(
 ) -> Query:
     chosen, ci = measures.of_call(metrics, label, options), Uncertainty.if_asked(options)
     any_classes = measures.take_any_classes(chosen)
-    return metrics_table(
-        Request.parse(source, label, score, options, any_classes=any_classes), chosen, ci
-    )
+    request = Request.parse(source, label, score, options, any_classes=any_classes)
+    return metrics_table(request, chosen, ci)
 
 
 class MetricTables(Methods[Frame]):
@@ -98,8 +92,6 @@ class MetricTables(Methods[Frame]):
         average = options.get("average", "auto")
         return self._run(confusion, label, score, options, normalize, average, any_classes=True)
 
-
-class Shortcuts(MetricTables[Frame]):
     @takes_options
     def roc_auc(self, label: Any, score: Any = None, **options: Unpack[MetricsOptions]) -> Frame:
         """The area under the ROC.
