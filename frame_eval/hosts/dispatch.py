@@ -71,10 +71,10 @@ def evaluator_for(data: Any) -> Any:
 
 def eval_column(grouped: Any) -> Any:
     """pandas' own `grouped.eval` where a column has that name, carrying our methods."""
-    column, ours = grouped["eval"], evaluator_for(grouped)
-    for name in set(dir(ours)) - set(dir(column)):
+    column, evaluator = grouped["eval"], evaluator_for(grouped)
+    for name in set(dir(evaluator)) - set(dir(column)):
         if not name.startswith("_"):
-            setattr(column, name, getattr(ours, name))
+            setattr(column, name, getattr(evaluator, name))
     return column
 
 

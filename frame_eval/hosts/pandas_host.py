@@ -137,13 +137,13 @@ class PandasFrame:
                 )
             return pd.Series(reference, index=frame.index)
         if is_hashable(reference) and reference in frame.columns:
-            found: pd.Series[Any] | pd.DataFrame = frame[reference]
-            if isinstance(found, pd.DataFrame):
+            column: pd.Series[Any] | pd.DataFrame = frame[reference]
+            if isinstance(column, pd.DataFrame):
                 raise EvalError(
-                    f"{reference!r} names {found.shape[1]} columns. Rename or drop the duplicates"
+                    f"{reference!r} names {column.shape[1]} columns. Rename or drop the duplicates"
                     " or, under a MultiIndex, give the whole tuple."
                 )
-            return found if type(found.name) is str else found.rename(reference)
+            return column if type(column.name) is str else column.rename(reference)
         levels = [name for name in frame.index.names if name is not None]
         if is_hashable(reference) and reference in levels:
             if levels.count(reference) > 1:
@@ -211,11 +211,11 @@ class PandasGroupBy(PandasFrame):
         return super()._series(reference)
 
     def _rows(self) -> Input:
-        rows, given = super()._rows(), self._grouped.keys
+        rows, grouper = super()._rows(), self._grouped.keys
         # A lone grouper's `dropna` overrules the group-by's.
-        dropna = (given if type(given) is pd.Grouper else self._grouped).dropna
-        own = [key.id for key in self._coded if key not in self._keys.values()]
-        return Input(rows.frame().drop_nulls(own).to_dict(), rows.keys) if dropna else rows
+        dropna = (grouper if type(grouper) is pd.Grouper else self._grouped).dropna
+        group_keys = [key.id for key in self._coded if key not in self._keys.values()]
+        return Input(rows.frame().drop_nulls(group_keys).to_dict(), rows.keys) if dropna else rows
 
 
 @lru_cache(maxsize=256, typed=True)  # making it takes a tenth of a call on a small frame
@@ -235,13 +235,13 @@ def _sorter_of(grouped: Any) -> Any:
 
     pandas has no public way to ask, and the answer may be `_LOST`.
     """
-    given = grouped.keys
-    if not isinstance(given, pd.Grouper):
+    grouper = grouped.keys
+    if not isinstance(grouper, pd.Grouper):
         return None
-    if type(given) is not pd.Grouper:
+    if type(grouper) is not pd.Grouper:
         return grouped._grouper.indexer
     # A grouper remembers the last order that it made, and the one that it had before its last use.
-    last, before = vars(given)["_indexer_deprecated"], vars(given)["_indexer"]
+    last, before = vars(grouper)["_indexer_deprecated"], vars(grouper)["_indexer"]
     if last is before:
         return None
     # The sort is stable, so this frame's own order rises within each of its groups.
@@ -260,10 +260,10 @@ def _keys_of(grouped: Any) -> "list[pd.Series[Any]]":
     keys = grouped.keys if isinstance(grouped.keys, list) else [grouped.keys]
     if grouped.level is not None:
         levels = grouped.level if is_list_like(grouped.level) else [grouped.level]
-        found = [_level(index, level) for level in levels]
+        indexes = [_level(index, level) for level in levels]
         if grouped.keys is not None and index.nlevels > 1:  # they map the levels' values
-            found = [level.map(key) for level, key in zip(cycle(found), keys, strict=False)]
-        return list(map(_as_series, found))
+            indexes = [level.map(key) for level, key in zip(cycle(indexes), keys, strict=False)]
+        return list(map(_as_series, indexes))
 
     def values_of(key: Any) -> Any:
         if isinstance(key, pd.Grouper) or callable(key):

@@ -112,8 +112,8 @@ def zone_name(times: Any) -> str | None:
 
     Polars knows zones by name only. A fixed offset, or a zone of dateutil's, has none of its own.
     """
-    if own := getattr(times.tz, "key", None) or getattr(times.tz, "zone", None):
-        return str(own)
+    if name := getattr(times.tz, "key", None) or getattr(times.tz, "zone", None):
+        return str(name)
     clock = times.tz_localize(None)
     if clock.equals(times.tz_convert(None)):
         return "UTC"
@@ -168,7 +168,7 @@ def _containers(name: str, cells: list[Any]) -> pl.Series:
     sizes = np.array([cell.size if isinstance(cell, np.ndarray) else len(cell) for cell in cells])
     if sizes.min() == sizes.max() > 0:
         return flat.reshape((len(cells), int(sizes[0])))
-    owned = pl.DataFrame({"cell": np.repeat(np.arange(len(cells)), sizes), "item": flat})
-    lists = owned.group_by("cell", maintain_order=True).agg("item")["item"]
+    items = pl.DataFrame({"cell": np.repeat(np.arange(len(cells)), sizes), "item": flat})
+    lists = items.group_by("cell", maintain_order=True).agg("item")["item"]
     with_empty = pl.concat([pl.Series([[]], dtype=lists.dtype), lists])
     return with_empty.gather((sizes > 0).cumsum() * (sizes > 0))

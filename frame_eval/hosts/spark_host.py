@@ -38,13 +38,13 @@ class SparkFrame(SqlSource):
         super().__init__([(field.name, _dtype(field.dataType)) for field in frame.schema])
 
     def columns(self, reference: Any) -> list[Column]:
-        found = super().columns(reference)
+        columns = super().columns(reference)
         if self._frame.schema[reference].dataType.simpleString() == "vector":
             raise EvalError(
                 f"{reference!r} is a Spark ML vector. Select the positive class's score, or a"
                 f" column for each class: pyspark.ml.functions.vector_to_array({reference!r})[1]."
             )
-        return found
+        return columns
 
     def run(self, query: Query) -> Any:
         from pyspark.sql.functions import collate  # whoever holds a frame has PySpark

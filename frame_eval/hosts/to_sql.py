@@ -48,5 +48,5 @@ def to_sql(
     source = SqlSource(None)
     options = {"by": by, "weight": weight, "pos_label": pos_label, "threshold": threshold}
     request = Request.parse(source, label, score, {**options, "missing": missing})
-    chosen = measures.choose(metrics, False, label is not None, missing)
-    return source.write(metrics_table(request, chosen), dialect, parts)
+    resolved = measures.choose(metrics, False, label is not None, missing)
+    return source.write(metrics_table(request, resolved), dialect, parts)

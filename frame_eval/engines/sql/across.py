@@ -21,7 +21,7 @@ from frame_eval.queries import shapes
 from frame_eval.queries.query import Query
 from frame_eval.request.source import Column
 
-_LISTED = 20
+_MAX_LEVELS_SHOWN = 20
 
 
 def level_keys(columns: Sequence[Column]) -> list[str]:
@@ -37,7 +37,7 @@ class SqlLevelTable:
         keys, self._ids = query.request.keys, [column.id for column in self._across.columns]
         # The input's keys that no subtotal leaves out.
         in_every_set = set(keys.columns).intersection(*keys.grouping_sets)
-        self._always = [key.id for key in keys.columns if key in in_every_set]
+        self._common_keys = [key.id for key in keys.columns if key in in_every_set]
         self._raw = list(map(raw, self._across.columns))
         self._names = level_keys(self._across.columns)
         self._slot_keys = frame.keys_of(query.by_class)
@@ -46,109 +46,111 @@ class SqlLevelTable:
     def per_level(self) -> Totals:
         """Its CTE has the levels that are no reference."""
         frame, terms = self._frame, self._terms
-        wanted, shared = operands(terms, "of_reference"), operands(terms, "with_reference")
+        reference_terms, shared = operands(terms, "of_reference"), operands(terms, "with_reference")
         if self._across.reference is not None:
-            frame.admit(self._references_exist())
-        own, translate = self._own()
-        if wanted:
+            frame.filter_input(self._references_exist())
+        level_slots, translate = self._level_values()
+        if reference_terms:
             reference, keys = self._reference()
-            found = reference.values(wanted.values(), self._query.by_class)
-            translate.join(found, keys)
-            translate.known |= {term: n.column(found.columns[v]) for term, v in wanted.items()}
+            totals = reference.values(reference_terms.values(), self._query.by_class)
+            translate.join(totals, keys)
+            translate.known |= {t: totals.nodes()[v] for t, v in reference_terms.items()}
             if shared:
-                self._add_products(translate, shared, own, reference, keys, {})
+                self._add_products(translate, shared, level_slots, reference, keys, {})
         names = {term: self._ctes.new_column("value") for term in terms}
         values = {name: translate.number(term) for term, name in names.items()}
         levels = n.columns(self._names)
-        matches = [self._is(level, levels.values()) for level in self._across.reference or ()]
+        matches = [self._is_level(level, levels.values()) for level in self._across.reference or ()]
         kept = n.negated(n.any_of(*matches)) if matches else n.TRUE
         return Totals(translate.table.select("contrasts", levels | values, kept), names)
 
     def over_pairs(self) -> Totals:
         """A row for each slot. The terms are aggregates over the pairs."""
-        ctes, terms, (own, levels) = self._ctes, self._terms, self._own()
+        ctes, terms, (level_slots, levels) = self._ctes, self._terms, self._level_values()
         levels.known[LEVEL_NAME] = self._name(n.columns(self._names).values())
         firsts, seconds = operands(terms, "first"), operands(terms, "second")
         names = {term: ctes.new_column(term.op) for term in (*firsts, *seconds)}
         values = {name: levels.number(term.args[0]) for term, name in names.items()}
         others = {f"other_{name}": n.column(name) for name in self._names}
-        own_values = {names[term]: values.pop(names[term]) for term in firsts}
-        cte = levels.table.select("firsts", n.columns(self._names) | own_values, self._few_pairs())
+        left = n.columns(self._names) | {names[term]: values.pop(names[term]) for term in firsts}
+        cte = levels.table.select("firsts", left, self._few_pairs())
         table = Table(ctes, cte, self._slot_keys)
         table.join(levels.table.select("seconds", others | values), [*others, *values], table.keys)
         known = {term: n.column(name) for term, name in names.items()}
-        known[ARE_DISTINCT] = n.any_of(*(n.differ(n.column(k), v) for k, v in others.items()))
+        known[ARE_DISTINCT] = n.any_of(*(n.is_distinct(n.column(k), v) for k, v in others.items()))
         pairs = SqlTranslator(table, known)
         if shared := operands(terms, "with_second"):
-            self._add_products(pairs, shared, own, own, self._slot_keys, others)
+            self._add_products(pairs, shared, level_slots, level_slots, self._slot_keys, others)
         totals = pairs.totals("over_pairs", outer_aggregates(terms))
         cte, columns = totals.name, totals.columns.values()
         if self._slot_keys:  # a total has its row even if the frame has none
             slots = Slots(self._frame).values([], self._query.by_class).name
             cte = ctes.add("every_slot", joined(slots, cte, columns, self._slot_keys))
-        slots_found = SqlTranslator(Table(ctes, cte, self._slot_keys), totals.nodes())
+        per_slot = SqlTranslator(Table(ctes, cte, self._slot_keys), totals.nodes())
         names = {term: ctes.new_column("value") for term in terms}
-        values = {name: slots_found.number(term) for term, name in names.items()}
-        return Totals(slots_found.table.select("gaps", values), names)
+        values = {name: per_slot.number(term) for term, name in names.items()}
+        return Totals(per_slot.table.select("gaps", values), names)
 
     def _few_pairs(self) -> Node:
         """For a WHERE. It counts the pairs of the widest groups, from the keys alone."""
-        cte = Table(self._ctes, self._frame.input, self._always).aggregate("levels", {}, self._ids)
+        rows = Table(self._ctes, self._frame.input, self._common_keys)
+        cte = rows.aggregate("levels", {}, self._ids)
         size = {"size": n.as_double(n.count())}
-        cte = Table(self._ctes, cte, self._always).aggregate("sizes", size)
+        cte = Table(self._ctes, cte, self._common_keys).aggregate("sizes", size)
         pairs = n.call("sum", n.mul(n.column("size"), n.column("size")))
-        return self._unless(n.gt(pairs, n.integer(shapes.MAX_PAIRS)), cte, shapes.TOO_MANY_PAIRS)
+        return self._fail_if(n.gt(pairs, n.integer(shapes.MAX_PAIRS)), cte, shapes.TOO_MANY_PAIRS)
 
-    def _own(self) -> tuple[Slots, SqlTranslator]:
-        frame, wanted = self._frame, operands(self._terms, "of_level")
+    def _level_values(self) -> tuple[Slots, SqlTranslator]:
+        frame, level_terms = self._frame, operands(self._terms, "of_level")
         slots = Slots(frame.split(frame.input, dict(zip(self._names, self._raw, strict=True))))
-        found = slots.values(wanted.values(), self._query.by_class)
-        known = {term: n.column(found.columns[operand]) for term, operand in wanted.items()}
-        return slots, SqlTranslator(Table(self._ctes, found.name, self._slot_keys), known)
+        totals = slots.values(level_terms.values(), self._query.by_class)
+        known = {term: n.column(totals.columns[operand]) for term, operand in level_terms.items()}
+        return slots, SqlTranslator(Table(self._ctes, totals.name, self._slot_keys), known)
 
     def _reference(self) -> tuple[Slots, list[str]]:
         """The reference's problems, and the keys in which they agree with their level's."""
-        frame, ctes, always, ids = self._frame, self._ctes, self._always, self._ids
+        frame, ctes, common_keys, ids = self._frame, self._ctes, self._common_keys, self._ids
         if self._across.reference is not None:
-            chosen = n.any_of(*(self._is(level, self._raw) for level in self._across.reference))
-            rows = ctes.filter("reference_rows", frame.input, chosen)
+            matches = [self._is_level(level, self._raw) for level in self._across.reference]
+            rows = ctes.filter("reference_rows", frame.input, n.any_of(*matches))
             return Slots(frame.split(rows, {})), self._slot_keys
         # Each row is written out for every other level of its widest group.
         levels = {f"rest_of_{k}": value for k, value in zip(self._names, self._raw, strict=True)}
         values = {**levels, "size": n.count()}
-        cte = Table(ctes, frame.input, always).aggregate("levels", values, ids)
-        table, size = Table(ctes, cte, always), n.column("size")
-        others = n.sub(table.overall("count", size), n.integer(1))
+        cte = Table(ctes, frame.input, common_keys).aggregate("levels", values, ids)
+        table, size = Table(ctes, cte, common_keys), n.column("size")
+        others = n.sub(table.over_group("count", size), n.integer(1))
         rests, rows_read = n.mul(n.as_double(others), size), n.call("sum", size)
         allowed = n.integer(shapes.MAX_REST_ROWS), n.mul(n.integer(shapes.FEW_LEVELS), rows_read)
         is_too_many = n.gt(n.call("sum", rests), n.call("greatest", *allowed))
-        fits = self._unless(is_too_many, table.settled(), shapes.TOO_MANY_RESTS)
+        fits = self._fail_if(is_too_many, table.flush(), shapes.TOO_MANY_RESTS)
         cte = ctes.filter("few_levels", cte, fits)
-        every = ctes.add("every_level", joined(frame.input, cte, levels, always))
-        is_other = n.any_of(*(n.differ(n.column(k), value) for k, value in levels.items()))
-        rows = ctes.filter("rest_rows", every, is_other)
+        crossed = ctes.add("every_level", joined(frame.input, cte, levels, common_keys))
+        is_other = n.any_of(*(n.is_distinct(n.column(k), value) for k, value in levels.items()))
+        rows = ctes.filter("rest_rows", crossed, is_other)
         named = dict(zip(self._names, map(n.column, levels), strict=True))
         return Slots(frame.split(rows, named)), self.keys
 
     def _add_products(
         self,
         translate: SqlTranslator,
-        wanted: Mapping[Term, Term],
-        own: Slots,
-        other: Slots,
+        terms: Mapping[Term, Term],
+        first: Slots,
+        second: Slots,
         on: Sequence[str],
-        kept: Columns,
+        second_keys: Columns,
     ) -> None:
         """Two sides' units are matched `on` these keys. `kept` are more keys, of the other's."""
-        ctes, unit, by_cte, sides = self._ctes, str(UNIT.value), [], []
-        for slots, more in ((own, n.columns(self._names)), (other, kept or n.columns(on))):
-            units = slots.of_units(list(wanted.values()), self._query.by_class)
-            sides.append({ctes.new_column("moves"): units.number(t) for t in wanted.values()})
-            values = n.columns([*self._slot_keys, unit]) | {**more, **sides[-1]}
-            by_cte.append(ctes.add("moves", n.select(values, units.table.settled())))
-        both = Table(ctes, by_cte[0], [*self.keys, *kept])
-        both.join(by_cte[1], [*kept, *sides[1]], [*on, unit])
-        names = {term: ctes.new_column("shared") for term in wanted}
+        ctes, unit, side_ctes, sides = self._ctes, str(UNIT.value), [], []
+        key_columns = n.columns(self._names), second_keys or n.columns(on)
+        for slots, side_keys in zip((first, second), key_columns, strict=True):
+            units = slots.of_units(list(terms.values()), self._query.by_class)
+            sides.append({ctes.new_column("moves"): units.number(t) for t in terms.values()})
+            values = n.columns([*self._slot_keys, unit]) | {**side_keys, **sides[-1]}
+            side_ctes.append(ctes.add("moves", n.select(values, units.table.flush())))
+        both = Table(ctes, side_ctes[0], [*self.keys, *second_keys])
+        both.join(side_ctes[1], [*second_keys, *sides[1]], [*on, unit])
+        names = {term: ctes.new_column("shared") for term in terms}
         sums = {
             name: n.call("sum", n.mul(n.column(a), n.column(b)))
             for name, a, b in zip(names.values(), *sides, strict=True)
@@ -156,7 +158,7 @@ class SqlLevelTable:
         translate.table.join(both.aggregate("shared", sums), list(sums), both.keys)
         translate.known |= {term: n.or_zero(n.column(name)) for term, name in names.items()}
 
-    def _unless(self, aggregate: Node, cte: str, message: str) -> Node:
+    def _fail_if(self, aggregate: Node, cte: str, message: str) -> Node:
         """For a WHERE: true, or else, where this holds of the whole CTE, the query fails."""
         dialect = self._ctes.dialect
         problem = n.select({"problem": n.when(aggregate, dialect.text(message))}, cte)
@@ -170,42 +172,41 @@ class SqlLevelTable:
         table = Table(ctes, cte, [])
         table.order = table.column_for("name", self._name(self._raw))
         name = n.column(table.order)
-        place = table.running("count", name, falling=False)
-        listed = [
-            n.call("max", n.when(n.eq(place, n.integer(k + 1)), name)) for k in range(_LISTED)
-        ]
-        more = n.when(n.gt(n.count(), n.integer(_LISTED)), text("and more"))
-        known = n.call("concat_ws", text(", "), *listed, more)
+        rank = table.running("count", name, descending=False)
+        ranks = map(n.integer, range(1, _MAX_LEVELS_SHOWN + 1))
+        listed = [n.call("max", n.when(n.eq(rank, k), name)) for k in ranks]
+        more = n.when(n.gt(n.count(), n.integer(_MAX_LEVELS_SHOWN)), text("and more"))
+        level_list = n.call("concat_ws", text(", "), *listed, more)
         branches = []
         for level in reference:
             before, after = self._across.unknown_level(level, "\0").split("\0")
-            is_absent = n.eq(n.count(self._is(level, self._raw)), n.integer(0))
-            branches.append((is_absent, n.call("concat", text(before), known, text(after))))
-        found = table.aggregate("reference_checks", {"problem": n.first_of(branches)})
-        return ctes.dialect.guard(n.column("problem"), found)
+            is_absent = n.eq(n.count(self._is_level(level, self._raw)), n.integer(0))
+            branches.append((is_absent, n.call("concat", text(before), level_list, text(after))))
+        checks = table.aggregate("reference_checks", {"problem": n.case_when(branches)})
+        return ctes.dialect.guard(n.column("problem"), checks)
 
-    def _is(self, level: tuple[Any, ...], values: Any) -> Node:
+    def _is_level(self, level: tuple[Any, ...], values: Any) -> Node:
         parts = zip(self._across.columns, values, level, strict=True)
         return n.all_of(*(self._equals(*part) for part in parts))
 
-    def _equals(self, column: Column, held: Node, value: Any) -> Node:
+    def _equals(self, column: Column, key: Node, value: Any) -> Node:
         """Never null."""
         dialect, dtype = self._ctes.dialect, column.dtype
         if value is None:
-            return n.is_null(held)
-        wanted = dialect.text(str(value))
+            return n.is_null(key)
+        literal = dialect.text(str(value))
         if dtype.is_numeric() and type(value) in (int, float, Decimal):
-            wanted = dialect.literal(value)
-            wanted = typed(wanted, dtype) if dtype.is_float() else wanted
+            literal = dialect.literal(value)
+            literal = typed(literal, dtype) if dtype.is_float() else literal
         elif dtype in (pl.Boolean, pl.Date):
-            wanted = typed(wanted, dtype, n.try_cast)
+            literal = typed(literal, dtype, n.try_cast)
         elif isinstance(value, datetime) and value.tzinfo is not None and not column.is_text:
-            wanted = n.try_cast(wanted, "timestamptz")  # a plain timestamp would lose the offset
+            literal = n.try_cast(literal, "timestamptz")  # a plain timestamp would lose the offset
         elif dtype == pl.Datetime or (isinstance(value, date) and not column.is_text):
-            wanted = n.try_cast(wanted, "timestamp")
+            literal = n.try_cast(literal, "timestamp")
         else:
-            held = n.as_text(held)
-        return n.call("coalesce", n.eq(held, wanted), n.FALSE)
+            key = n.as_text(key)
+        return n.call("coalesce", n.eq(key, literal), n.FALSE)
 
     def _name(self, values: Any) -> Node:
         dialect = self._ctes.dialect

@@ -62,13 +62,13 @@ class SqlTranslator:
 
     def __call__(self, term: Term) -> Node:
         if term not in self.known:
-            self.known[term] = self._unless_large(self._translate(term), _LARGE)
+            self.known[term] = self._column_if_large(self._translate(term), _LARGE)
         elif term not in self._repeated:
             self._repeated.add(term)
-            self.known[term] = self._unless_large(self.known[term], _LARGE_TO_REPEAT)
+            self.known[term] = self._column_if_large(self.known[term], _LARGE_TO_REPEAT)
         return self.known[term]
 
-    def _unless_large(self, value: Node, most_nodes: int) -> Node:
+    def _column_if_large(self, value: Node, most_nodes: int) -> Node:
         is_large = sum(1 for _ in value.walk()) > most_nodes
         return self.table.define("term", value) if is_large else value
 
@@ -96,7 +96,7 @@ class SqlTranslator:
     def join(self, totals: Totals, on: Sequence[str]) -> None:
         self.table.join(totals.name, list(totals.columns.values()), on)
 
-    def _named(self, term: Term) -> Node:
+    def _as_column(self, term: Term) -> Node:
         """For an operand that the SQL must mention more than once."""
         value = self.number(term)
         return value if term.op == "constant" else self.table.define("term", value)
@@ -107,10 +107,10 @@ class SqlTranslator:
             case "constant":
                 return n.double(term.value)
             case op if op in AGGREGATES:
-                return aggregated(term, self.table.overall(op, self.number(args[0])))
+                return aggregated(term, self.table.over_group(op, self.number(args[0])))
             case "cum_sum" | "cum_max":
                 op, reverse = term.op.removeprefix("cum_"), term.value
-                total = self.table.running(op, self.number(args[0]), falling=not reverse)
+                total = self.table.running(op, self.number(args[0]), descending=not reverse)
                 return n.or_zero(total) if op == "sum" else total
             case "greatest" | "least" if len(args) == 1:
                 return self.number(args[0])
@@ -119,8 +119,8 @@ class SqlTranslator:
             case "literal":
                 return self._dialect.literal(term.value[0])
             case "position_of_greatest":
-                top = self._named(apply("greatest", *args))
-                return n.first_of((n.eq(self(s), top), n.integer(k)) for k, s in enumerate(args))
+                top = self._as_column(apply("greatest", *args))
+                return n.case_when((n.eq(self(s), top), n.integer(k)) for k, s in enumerate(args))
             case "second_greatest":
                 first = greatest(*args)
                 below = greatest(*(arg.filter(arg < first) for arg in args))
@@ -130,15 +130,15 @@ class SqlTranslator:
             case "edge_at":
                 return n.pick(n.cast(self(args[0]), "int"), list(map(n.double, term.value)))
             case "t_tail":
-                return distributions.t_tail(self._dialect, *map(self._named, args))
+                return distributions.t_tail(self._dialect, *map(self._as_column, args))
             case "t_quantile":
-                return distributions.t_quantile(args[0].value, self._named(args[1]))
+                return distributions.t_quantile(args[0].value, self._as_column(args[1]))
             case "sign_test":
                 return self(distributions.sign_test(*args))
             case "ways_up_to":
-                return distributions.ways_up_to(self._dialect, *map(self._named, args))
+                return distributions.ways_up_to(self._dialect, *map(self._as_column, args))
             case "eq" if args[0] is args[1]:
-                return n.is_present(self(args[0]))
+                return n.is_not_null(self(args[0]))
             case "and":
                 return n.all_of(*map(self.condition, args))
             case "or":
@@ -153,19 +153,19 @@ class SqlTranslator:
                 otherwise = None if args[2] is NULL else self.number(args[2])
                 return n.when(self.condition(args[0]), self.number(args[1]), otherwise)
             case "mul" if args[0] is args[1]:
-                return self._dialect.square(self._named(args[0]))
+                return self._dialect.square(self._as_column(args[0]))
             case op if op in _ARITHMETIC:
                 return _nan_as_null(term, _ARITHMETIC[op](*map(self.number, args)))
             case "sqrt":
-                value = self._named(args[0])
+                value = self._as_column(args[0])
                 return n.call("sqrt", n.when(n.le(zero, value), value))
             case "log":
-                value = self._named(args[0])
+                value = self._as_column(args[0])
                 return n.call("ln", n.when(n.lt(zero, value), value))
             case "floor":
-                return self._dialect.floor(self._named(args[0]))
+                return self._dialect.floor(self._as_column(args[0]))
             case "pow":
-                return self._power(*map(self._named, args))
+                return self._power(*map(self._as_column, args))
             case "clip":
                 return self._clip(*args)
             case "at_score_precision":
@@ -192,12 +192,12 @@ class SqlTranslator:
         ]
         if not bounds:
             return self.number(term)
-        value = self._named(term)
-        present = [n.is_present(value)]
+        value = self._as_column(term)
+        present = [n.is_not_null(value)]
         for bound, within in bounds:
-            value = n.call(within, value, self._named(bound))
+            value = n.call(within, value, self._as_column(bound))
             if bound.op != "constant":
-                present.append(n.is_present(self._named(bound)))
+                present.append(n.is_not_null(self._as_column(bound)))
         return n.when(n.all_of(*present), value)
 
     def _at_score_precision(self, term: Term) -> Node:
@@ -205,17 +205,17 @@ class SqlTranslator:
             return edge(term.value, self._is_float32)
         if self._is_float32 is n.FALSE:
             return self(term)
-        value, (tiny, huge) = self._named(term), map(n.double, _FLOAT32_LIMITS)
+        value, (tiny, huge) = self._as_column(term), map(n.double, _FLOAT32_LIMITS)
         beyond = [
             (n.le(n.call("abs", value), tiny), n.double(0)),
             (n.le(huge, n.call("abs", value)), n.mul(value, n.double(math.inf))),
         ]
-        rounded = n.first_of(beyond, n.as_double(n.cast(value, "float")))
+        rounded = n.case_when(beyond, n.as_double(n.cast(value, "float")))
         return n.when(self._is_float32, rounded, value)
 
 
 def is_model_among(models: Sequence[int]) -> Node:
-    return n.among(n.column(MODEL), map(n.integer, models))
+    return n.is_in(n.column(MODEL), map(n.integer, models))
 
 
 def edge(value: float, is_float32: Node) -> Node:

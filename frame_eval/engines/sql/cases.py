@@ -62,9 +62,9 @@ class CaseCte:
 class Frame:
     """The CTEs from the input to the cases. Each is written when first needed."""
 
-    def __init__(self, ctes: CteBuilder, query: Query, input_step: str, ids: list[str]) -> None:
+    def __init__(self, ctes: CteBuilder, query: Query, input_cte: str, ids: list[str]) -> None:
         """`ids` are the input's columns."""
-        self.ctes, self.request, self.input = ctes, query.request, input_step
+        self.ctes, self.request, self.input = ctes, query.request, input_cte
         self._query, self._layout, self._ids = query, query.request.layout, ids
         self.parts = dict.fromkeys(walk(query.every_term))
         # What tells the groups apart, in the order that they sort.
@@ -73,13 +73,13 @@ class Frame:
             self.keys.append(GROUPING_SET)
         if self._layout.names_models:
             self.keys.append(MODEL)
-        self._names = dict.fromkeys(example_columns(self.request, self._layout.models[0]))
+        self._columns = dict.fromkeys(example_columns(self.request, self._layout.models[0]))
         if any(term.op == "per_unit" for term in self.parts):
-            self._names[UNIT] = None
+            self._columns[UNIT] = None
         precisions = {flag for m in self._layout.models for flag in self._are_float32(m)}
         self._mixes_precisions = precisions not in ({n.TRUE}, {n.FALSE})
         self._is_float32 = n.column(_IS_FLOAT32) if self._mixes_precisions else precisions.pop()
-        self._definitions: dict[object, str] = {}
+        self._written: dict[object, str] = {}
         self._more_keys: Columns = {}
 
     def reader(self) -> SqlReader:
@@ -92,7 +92,7 @@ class Frame:
             return n.FALSE
         return is_model_among(models) if scoring.is_mixed else n.TRUE
 
-    def admit(self, condition: Node) -> None:
+    def filter_input(self, condition: Node) -> None:
         """The CTEs from here on read the input through this filter."""
         self.input = self.ctes.filter("checked", self.input, condition)
 
@@ -100,7 +100,7 @@ class Frame:
         """The frame on these input rows, with its groups split further. The classes stay."""
         other = copy.copy(self)
         other.input, other.keys = rows, [*self.keys, *more_keys]
-        other._definitions, other._more_keys = {}, more_keys
+        other._written, other._more_keys = {}, more_keys
         if self._layout.kind is not Kind.BINARY:
             other.classes = self.classes
         return other
@@ -110,7 +110,7 @@ class Frame:
         """A row for each class of the whole frame. Unlisted ones also say where they were seen."""
         if self._layout.classes is not None:
             rows = [{CLASS_KEY: n.integer(k)} for k in range(len(self._layout.classes))]
-            return self.ctes.add("classes", n.listed(rows))
+            return self.ctes.add("classes", n.values_table(rows))
         read, sources = self.reader(), list(class_sources(self.request))
         flags = {flag.value: flag for _, _, flag in sources}
         named: list[Columns] = [
@@ -121,27 +121,27 @@ class Frame:
             | {name: n.integer(int(other is flag)) for name, other in flags.items()}
             for column, kept, flag in sources
         ]
-        cte = self.ctes.fan_out("classes_named", read.table.settled(), {}, named)
-        found = {name: n.call("max", n.column(name)) for name in flags}
-        return Table(self.ctes, cte, [CLASS_KEY]).aggregate("classes", found, where=n.column(_KEPT))
+        cte = self.ctes.fan_out("classes_named", read.table.flush(), {}, named)
+        seen = {name: n.call("max", n.column(name)) for name in flags}
+        return Table(self.ctes, cte, [CLASS_KEY]).aggregate("classes", seen, where=n.column(_KEPT))
 
     def by_unit(self) -> "Frame":
         """The same cases, with the unit as one more key."""
-        divided = copy.copy(self)
-        divided.keys = [*self.keys, UNIT.value]
-        return divided
+        other = copy.copy(self)
+        other.keys = [*self.keys, UNIT.value]
+        return other
 
     def totals(self) -> list[Columns]:
         """The keys of the groups that exist even with no row: those that no column divides."""
         if UNIT.value in self.keys or self._more_keys:
             return []
-        found = [
+        rows = [
             {GROUPING_SET: n.integer(number), MODEL: n.integer(model)}
             for number, grouping_set in enumerate(self.request.keys.grouping_sets)
             if not grouping_set
             for model in self._query.models
         ]
-        return [{key: row[key] for key in self.keys if key in row} for row in found]
+        return [{key: row[key] for key in self.keys if key in row} for row in rows]
 
     def keys_of(self, by_class: bool) -> list[str]:
         if by_class and self._layout.kind is not Kind.BINARY:
@@ -149,30 +149,30 @@ class Frame:
         return self.keys
 
     def cases(self, scope: Scope, by_class: bool) -> CaseCte:
-        if scope not in self._definitions:
-            self._definitions[scope] = self._view(scope)
-        names = [LABEL, SCORE, *(term for term in self._names if term in CARRIED)]
+        if scope not in self._written:
+            self._written[scope] = self._binarized(scope)
+        names = [LABEL, SCORE, *(term for term in self._columns if term in CARRIED)]
         if scope.binarization is Binarization.CELLS:
             names += EXAMPLE_CELLS
         columns = {term: n.column(term.value) for term in names}
-        cte, keys = self._definitions[scope], self.keys_of(by_class)
+        cte, keys = self._written[scope], self.keys_of(by_class)
         return CaseCte(self.ctes, cte, keys, columns, self._is_float32)
 
     def outcomes(self) -> str:
         """A row for each single-label example: `actual`, `predicted`, and its weight as `cell`."""
-        example = self._translator(self._view(Scope(Binarization.EXAMPLES)))
-        weight = example(WEIGHT) if WEIGHT in self._names else n.double(1)
+        example = self._translator(self._binarized(Scope(Binarization.EXAMPLES)))
+        weight = example(WEIGHT) if WEIGHT in self._columns else n.double(1)
         values = {"actual": example(ACTUAL), "predicted": example(predicted_class(self._layout))}
         return example.table.select("outcomes", {**values, "cell": weight})
 
     def _examples(self, of_baseline: bool) -> str:
         """A row for each row of the input, model and grouping set."""
-        if of_baseline in self._definitions:
-            return self._definitions[of_baseline]
+        if of_baseline in self._written:
+            return self._written[of_baseline]
         keys, read = self.request.keys, self.reader()
         shared = dict(zip(self.keys, map(raw, keys.columns), strict=False)) | dict(self._more_keys)
         rows = [self._example(number, of_baseline, read) for number in self._query.models]
-        name = self.ctes.fan_out("examples", read.table.settled(), shared, rows)
+        name = self.ctes.fan_out("examples", read.table.flush(), shared, rows)
         if keys.has_subtotals:
             grouping_sets = [
                 {GROUPING_SET: n.integer(number)}
@@ -184,7 +184,7 @@ class Frame:
             ]
             others = n.columns(key for key in (*shared, *rows[0]) if key not in grouping_sets[0])
             name = self.ctes.fan_out("subtotalled", name, others, grouping_sets)
-        return self._definitions.setdefault(of_baseline, name)
+        return self._written.setdefault(of_baseline, name)
 
     def _example(self, number: int, of_baseline: bool, read: SqlReader) -> Columns:
         """The columns of one model, or of the baseline on the rows that it shares with that one."""
@@ -196,7 +196,7 @@ class Frame:
             row[_KEPT] = read(kept)
         for name, term in example_columns(self.request, model, pair).items():
             row[name.value] = read(term) if name.is_flag else read.number(term)
-        if UNIT in self._names and self.request.unit_column is None:
+        if UNIT in self._columns and self.request.unit_column is None:
             # A table has no row numbers, but rows that are alike in every column can share a unit.
             row[UNIT.value] = self.ctes.dialect.fingerprint(list(map(n.column, self._ids)))
         if self._mixes_precisions:
@@ -210,7 +210,7 @@ class Frame:
         is_computed, read = self._layout.takes_softmax(model), self.reader()
         return [n.FALSE if is_computed else read.is_float32(column) for column in model.columns]
 
-    def _view(self, scope: Scope) -> str:
+    def _binarized(self, scope: Scope) -> str:
         name, hint = self._examples(scope.of_baseline), f"{scope.binarization.name.lower()}_cases"
         if self.request.drops_rows:
             kept, is_dropped = n.column(_KEPT), scope.binarization is Binarization.DROPPED
@@ -218,10 +218,10 @@ class Frame:
         layout, baseline, flagged = self._layout, self._query.baseline, self.request.binary.flagged
         if scope.of_baseline and baseline is not None:
             layout, flagged = layout.of_model(layout.models[baseline]), for_model(flagged, baseline)
-        found = recipes(scope.binarization, layout, self._names)
-        if not found[0].columns:
+        case_recipes = recipes(scope.binarization, layout, self._columns)
+        if not case_recipes[0].columns:
             return name
-        classes = self.classes if found[0].for_every_class else None
+        classes = self.classes if case_recipes[0].for_every_class else None
         if scope.binarization is Binarization.DISTANCES:
             classes = grades(self.ctes, self._layout, self.classes, CLASS_KEY)
             name = with_predicted_grade(self._translator(name), self._layout, classes, CLASS_KEY)
@@ -230,11 +230,11 @@ class Frame:
         example = self._translator(name)
         if scope.binarization in (Binarization.CELLS, Binarization.MATCHES):
             example.known |= self._decisions(example, flagged)
-        is_filtered = any(recipe.only_if is not None for recipe in found)
-        rows = [self._case(recipe, example, is_filtered) for recipe in found]
-        carried = [t.value for t in self._names if t in CARRIED and t.value not in rows[0]]
+        is_filtered = any(recipe.only_if is not None for recipe in case_recipes)
+        rows = [self._case(recipe, example, is_filtered) for recipe in case_recipes]
+        carried = [t.value for t in self._columns if t in CARRIED and t.value not in rows[0]]
         shared = n.columns([*self.keys, *carried])
-        name = self.ctes.fan_out(hint, example.table.settled(), shared, rows)
+        name = self.ctes.fan_out(hint, example.table.flush(), shared, rows)
         return self.ctes.filter(hint, name, n.column(_KEPT)) if is_filtered else name
 
     def _case(self, recipe: Recipe, example: SqlTranslator, is_filtered: bool) -> Columns:
@@ -242,33 +242,33 @@ class Frame:
             k.value: example(v) if k.is_flag else example.number(v)
             for k, v in recipe.columns.items()
         }
-        member = recipe.columns.get(CLASS, CLASS)
+        class_value = recipe.columns.get(CLASS, CLASS)
         if recipe.for_every_class:
             row[CLASS_KEY] = example(CLASS)
-        elif member.op == "constant":
-            row[CLASS_KEY] = n.integer(int(member.value))
+        elif class_value.op == "constant":
+            row[CLASS_KEY] = n.integer(int(class_value.value))
         if is_filtered:
             row[_KEPT] = n.TRUE if recipe.only_if is None else example(recipe.only_if)
         if self._mixes_precisions:
-            row[_IS_FLOAT32] = self._is_float32_of(member)
+            row[_IS_FLOAT32] = self._is_float32_of(class_value)
         return row
 
-    def _is_float32_of(self, member: Term) -> Node:
-        is_own = member.op == "constant" and len(self._layout.models[0].columns) > 1
-        if is_own and self._mixes_precisions:
-            return n.column(f"{_IS_FLOAT32}_of_{int(member.value)}")
+    def _is_float32_of(self, class_value: Term) -> Node:
+        has_own_column = class_value.op == "constant" and len(self._layout.models[0].columns) > 1
+        if has_own_column and self._mixes_precisions:
+            return n.column(f"{_IS_FLOAT32}_of_{int(class_value.value)}")
         return self._is_float32
 
     def _decisions(self, example: SqlTranslator, flagged: Term) -> dict[Term, Node]:
         """Whether each class of an example is flagged, at the precision of its own scores."""
-        found = {}
-        for k, recipe in enumerate(recipes(Binarization.ONE_VS_REST, self._layout, self._names)):
-            own = SqlTranslator(example.table, example.known, self._is_float32_of(as_term(k)))
-            found[flagged_of(k)] = own(substitute(flagged, recipe.columns))
-        return found
+        decisions = {}
+        for k, recipe in enumerate(recipes(Binarization.ONE_VS_REST, self._layout, self._columns)):
+            translate = SqlTranslator(example.table, example.known, self._is_float32_of(as_term(k)))
+            decisions[flagged_of(k)] = translate(substitute(flagged, recipe.columns))
+        return decisions
 
     def _translator(self, examples: str) -> SqlTranslator:
-        terms = (*self._names, CLASS, GRADE, PREDICTED_GRADE)
+        terms = (*self._columns, CLASS, GRADE, PREDICTED_GRADE)
         known = {term: n.column(term.value) for term in terms}
         known[OF_CHOSEN_CLASS] = self.reader().is_chosen(known[CLASS])
         return SqlTranslator(Table(self.ctes, examples, self.keys), known)
@@ -276,15 +276,15 @@ class Frame:
 
 def grades(ctes: CteBuilder, layout: Layout, classes: str, key: str) -> str:
     """The CTE of classes, each with its grade."""
-    table, member, dtype = Table(ctes, classes, [], key), n.column(key), layout.labels[0].dtype
+    table, value, dtype = Table(ctes, classes, [], key), n.column(key), layout.labels[0].dtype
     if layout.classes is not None:
-        grade = n.pick(member, list(map(n.double, grades_of(layout, layout.classes.to_list()))))
+        grade = n.pick(value, list(map(n.double, grades_of(layout, layout.classes.to_list()))))
     elif isinstance(dtype, pl.Enum):
         labels = enumerate(map(ctes.dialect.text, dtype.categories))
-        grade = n.first_of((n.eq(n.as_text(member), label), n.double(k)) for k, label in labels)
+        grade = n.case_when((n.eq(n.as_text(value), label), n.double(k)) for k, label in labels)
     else:
-        grade = table.running("sum", n.double(1), falling=False)
-    return table.select("grades", {key: member, GRADE.value: grade})
+        grade = table.running("sum", n.double(1), descending=False)
+    return table.select("grades", {key: value, GRADE.value: grade})
 
 
 def with_predicted_grade(example: SqlTranslator, layout: Layout, grades: str, key: str) -> str:
@@ -293,4 +293,4 @@ def with_predicted_grade(example: SqlTranslator, layout: Layout, grades: str, ke
     renamed = {predicted: n.column(key), PREDICTED_GRADE.value: n.column(GRADE.value)}
     cte = table.ctes.add("predicted_grades", n.select(renamed, grades))
     table.join(cte, [PREDICTED_GRADE.value], [predicted])
-    return table.settled()
+    return table.flush()

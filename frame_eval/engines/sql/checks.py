@@ -18,32 +18,32 @@ from frame_eval.reading.inputs import folded
 
 class Checks:
     def __init__(
-        self, frame: Frame, requirements: InputRequirements, of_lists: Sequence[Rule]
+        self, frame: Frame, requirements: InputRequirements, list_rules: Sequence[Rule]
     ) -> None:
         request, self._ctes = frame.request, frame.ctes
         self._of_rows = [RowRules.of_input(request, m, requirements) for m in request.layout.models]
-        row_rules = [*of_lists, *(rule for one in self._of_rows for rule in one.rules)]
-        self._findings = self._find(row_rules, frame.reader())
-        problem = self._first_broken(row_rules, self._findings)
+        row_rules = [*list_rules, *(rule for model in self._of_rows for rule in model.rules)]
+        self._statistics = self._aggregate(row_rules, frame.reader())
+        problem = self._first_broken(row_rules, self._statistics)
         if class_rules := list(rules.class_rules(request)):
-            found = self._find(class_rules, _classes(frame))
-            later = n.scalar(self._first_broken(class_rules, found), found.table.settled())
-            problem = n.call("coalesce", problem, later)
-        checks = self._findings.table.select("checks", {"problem": problem})
+            of_classes = self._aggregate(class_rules, _classes(frame))
+            broken = self._first_broken(class_rules, of_classes)
+            problem = n.call("coalesce", problem, n.scalar(broken, of_classes.table.flush()))
+        checks = self._statistics.table.select("checks", {"problem": problem})
         # For a WHERE: true, or else the query fails.
         self.passed = self._ctes.dialect.guard(n.column("problem"), checks)
 
     def negative_label(self) -> Node:
         """The label that is not `pos_label`, or null where the rows do not show it."""
-        found = [one.negative_label for one in self._of_rows if one.negative_label is not None]
-        if not found:
+        labels = [m.negative_label for m in self._of_rows if m.negative_label is not None]
+        if not labels:
             return n.NULL
-        label = n.call("coalesce", *map(self._findings, found), n.NULL)
-        return n.scalar(label, self._findings.table.settled())
+        label = n.call("coalesce", *map(self._statistics, labels), n.NULL)
+        return n.scalar(label, self._statistics.table.flush())
 
-    def _find(self, wanted: Sequence[Rule], translate: SqlTranslator) -> SqlTranslator:
+    def _aggregate(self, rule_list: Sequence[Rule], translate: SqlTranslator) -> SqlTranslator:
         """A table of one row, which holds the rules' findings."""
-        terms = outer_aggregates(t for rule in wanted for t in (rule.is_broken, *rule.shown))
+        terms = outer_aggregates(t for rule in rule_list for t in (rule.is_broken, *rule.shown))
         names = {term: self._ctes.new_column(term.op) for term in terms}
         values = {
             name: n.count(translate(t.args[0])) if t.op == "sum" else translate.aggregate(t)
@@ -52,15 +52,15 @@ class Checks:
         cte = translate.table.aggregate("findings", values or {"n": n.count()})
         return SqlTranslator(Table(self._ctes, cte, []), {t: n.column(c) for t, c in names.items()})
 
-    def _first_broken(self, wanted: Sequence[Rule], statistics: SqlTranslator) -> Node:
+    def _first_broken(self, rule_list: Sequence[Rule], statistics: SqlTranslator) -> Node:
         # Several models repeat the label's rules. Each is written once, with its first message.
-        distinct = {rule.is_broken: rule for rule in reversed(wanted)}
-        order = dict.fromkeys(rule.is_broken for rule in wanted)
-        told = [(statistics(t), self._message(distinct[t], statistics)) for t in order]
+        distinct = {rule.is_broken: rule for rule in reversed(rule_list)}
+        order = dict.fromkeys(rule.is_broken for rule in rule_list)
+        branches = [(statistics(t), self._message(distinct[t], statistics)) for t in order]
         # Neighbours that end in the same advice share it. `||` keeps the null of no broken rule.
         problems = [
-            n.followed_by(n.first_of((t, n.concat(*parts[:-1])) for t, parts in alike), advice)
-            for advice, alike in groupby(told, key=lambda one: one[1][-1])
+            n.followed_by(n.case_when((t, n.concat(*parts[:-1])) for t, parts in alike), advice)
+            for advice, alike in groupby(branches, key=lambda one: one[1][-1])
         ]
         return n.call("coalesce", *problems) if problems else n.as_text(n.NULL)
 
@@ -69,17 +69,17 @@ class Checks:
         # NUL marks where each finding goes. Users' text is quoted by repr, so it holds no NUL.
         marked = rule.message(*(f"\0{k}" for k in range(len(rule.statistics))))
         return [
-            self._shown(rule.statistics[int(piece)], statistics) if k % 2 else self._text(piece)
+            self._as_text(rule.statistics[int(piece)], statistics) if k % 2 else self._text(piece)
             for k, piece in enumerate(re.split("\0([0-9])", marked))
         ]
 
-    def _shown(self, finding: Term | Labels, statistics: SqlTranslator) -> Node:
-        if isinstance(finding, Term):
-            return statistics(finding)
-        first, second = statistics(finding.first), statistics(finding.second)
+    def _as_text(self, statistic: Term | Labels, statistics: SqlTranslator) -> Node:
+        if isinstance(statistic, Term):
+            return statistics(statistic)
+        first, second = statistics(statistic.first), statistics(statistic.second)
 
         def spelled(label: Node) -> list[Node]:
-            if finding.are_text:
+            if statistic.are_text:
                 return [self._text("'"), label, self._text("'")]
             # A label of unknown type is read as a float, though it is most likely an integer.
             return [n.call("regexp_replace", n.as_text(label), *map(self._text, ("[.]0$", "")))]

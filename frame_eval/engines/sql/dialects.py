@@ -78,7 +78,7 @@ class Dialect:
         return n.call("isnan", value)
 
     def has_type(self, value: Node, names: Iterable[str]) -> Node:
-        return n.among(n.call("typeof", value), map(self.text, names))
+        return n.is_in(n.call("typeof", value), map(self.text, names))
 
     def as_number(self, value: Node) -> Node:
         """A value of any type as a number. Text that is no number fails the query."""
@@ -102,10 +102,10 @@ class Dialect:
         """The same value, in a form that the optimiser does not copy to where it is used."""
         return value
 
-    def fold(self, by_cte: int, start: Node, cte: Callable[[Node, Node], Node]) -> Node:
+    def fold(self, steps: int, start: Node, step: Callable[[Node, Node], Node]) -> Node:
         """From `start`, the total after `CTE(total, k)` for each k from 1 to `CTEs`."""
-        counter = n.cast(n.call("generate_series", n.integer(1), n.integer(by_cte)), "double[]")
-        return n.call("list_reduce", counter, _function(cte), start)
+        counter = n.cast(n.call("generate_series", n.integer(1), n.integer(steps)), "double[]")
+        return n.call("list_reduce", counter, _function(step), start)
 
     def fingerprint(self, values: Sequence[Node]) -> Node:
         """A 64-bit hash of the values."""
@@ -176,13 +176,13 @@ class Postgres(Dialect):
         return n.count(condition)
 
     def is_nan(self, value: Node) -> Node:
-        return n.same(value, self.text("NaN"))
+        return n.is_not_distinct(value, self.text("NaN"))
 
     def has_type(self, value: Node, names: Iterable[str]) -> Node:
         # As text, the type's name would be looked up again for each row.
         types = (exp.Cast(this=self.text(name), to=_REGTYPE) for name in names)
         # Beside an untyped null, a domain becomes its base type.
-        return n.among(n.call("pg_typeof", n.call("coalesce", value, exp.Null())), types)
+        return n.is_in(n.call("pg_typeof", n.call("coalesce", value, exp.Null())), types)
 
     def number_or_null(self, value: Node) -> Node:
         text = n.as_text(value)
@@ -218,9 +218,9 @@ class Spark(Dialect):
         # This always holds, but Spark counts it as random, and never computes such a thing twice.
         return n.when(n.le(n.integer(0), n.call("spark_partition_id")), value)
 
-    def fold(self, by_cte: int, start: Node, cte: Callable[[Node, Node], Node]) -> Node:
-        counter = n.call("sequence", n.integer(1), n.integer(by_cte))
-        return n.call("aggregate", counter, start, _function(cte))
+    def fold(self, steps: int, start: Node, step: Callable[[Node, Node], Node]) -> Node:
+        counter = n.call("sequence", n.integer(1), n.integer(steps))
+        return n.call("aggregate", counter, start, _function(step))
 
     def fingerprint(self, values: Sequence[Node]) -> Node:
         return n.call("xxhash64", *values)
@@ -244,13 +244,13 @@ class Spark(Dialect):
         number = self.number_or_null(value)
         words = self.text("A column holds text, such as '"), self.text("', not numbers.")
         refusal = n.call("raise_error", n.call("concat", words[0], n.as_text(value), words[1]))
-        return n.when(n.all_of(n.is_null(number), n.is_present(value)), refusal, number)
+        return n.when(n.all_of(n.is_null(number), n.is_not_null(value)), refusal, number)
 
     def time_as_text(self, value: Node) -> Node:
         # Spark writes no UTC offset, so a time that the clock shows twice gets one here.
         text, zero = n.as_text(value), n.integer(0)
         shifts = (n.call("make_dt_interval", zero, zero, n.integer(k)) for k in (-60, -30, 30, 60))
-        repeats = n.among(text, (n.as_text(n.add(value, shift)) for shift in shifts))
+        repeats = n.is_in(text, (n.as_text(n.add(value, shift)) for shift in shifts))
         return n.when(repeats, n.concat(text, n.call("date_format", value, self.text("xxx"))), text)
 
     def floor(self, value: Node) -> Node:

@@ -52,8 +52,8 @@ def t_quantile(probability: float, dof: Node) -> Node:
 def ways_up_to(dialect: Dialect, k: Node, trials: Node) -> Node:
     """The ways to have at most k successes in the trials, for a small k."""
 
-    def add_term(total: Node, cte: Node) -> Node:
-        i = n.sub(n.double(_MOST_SUMMED + 1), cte)
+    def add_term(total: Node, step: Node) -> Node:
+        i = n.sub(n.double(_MOST_SUMMED + 1), step)
         ratio = n.div(n.add(n.sub(trials, i), _ONE), i)
         return n.when(n.le(i, k), n.add(_ONE, n.mul(ratio, total)), _ONE)
 

@@ -30,13 +30,13 @@ def in_lines(statement: exp.Select, dialect: str) -> str:
         breaks = list(_breaks(text, dialect)) if len(indent + text) > _WIDTH else []
         return "\n".join(_wrapped(text, 0, len(text), breaks, indent))
 
-    by_cte = [
+    ctes = [
         f"{cte.alias} AS {'MATERIALIZED ' if cte.args.get('materialized') else ''}"
         f"(\n{lines(cte.this, '  ')}\n)"
         for cte in statement.ctes
     ]
     statement.set("with_", None)
-    return f"WITH {', '.join(by_cte)}\n{lines(statement, '')}"
+    return f"WITH {', '.join(ctes)}\n{lines(statement, '')}"
 
 
 def _breaks(text: str, dialect: str) -> Iterator[_Break]:
@@ -64,7 +64,8 @@ def _wrapped(text: str, start: int, end: int, breaks: Sequence[_Break], indent: 
         if is_open and len(lines[-1]) + last - first <= _WIDTH:
             lines[-1] += text[first:last]
         else:
-            own = _wrapped(text, first, last, breaks[low + 1 : high], deeper if lines else indent)
-            lines += own
-            is_open = len(own) == 1
+            part_indent = deeper if lines else indent
+            part_lines = _wrapped(text, first, last, breaks[low + 1 : high], part_indent)
+            lines += part_lines
+            is_open = len(part_lines) == 1
     return lines

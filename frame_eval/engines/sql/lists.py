@@ -20,7 +20,7 @@ from frame_eval.request.request import Request
 from frame_eval.request.source import Column
 
 
-class Unpacked:
+class UnpackedLists:
     """`request` is the same problem, on the CTE `rows`."""
 
     def __init__(self, table: Table, request: Request) -> None:
@@ -33,7 +33,7 @@ class Unpacked:
             for m in layout.models
         )
         self.request = replace(request, layout=replace(layout, labels=labels, models=models))
-        self.rows = table.settled()
+        self.rows = table.flush()
 
     def _spread(self, columns: tuple[Column, ...], *, holds_scores: bool) -> tuple[Column, ...]:
         if not (columns and columns[0].is_packed):
@@ -44,7 +44,7 @@ class Unpacked:
         else:
             values, dtype = self._by_place(packed), item_dtype(packed)
         ids = (self._table.column_for("of_class", value) for value in values)
-        return tuple(Column(packed.name, own, dtype, not holds_scores) for own in ids)
+        return tuple(Column(packed.name, column_id, dtype, not holds_scores) for column_id in ids)
 
     def _by_place(self, packed: Column) -> list[Node]:
         places, length = self._layout.places, self._number(self._dialect.list_length(raw(packed)))
@@ -62,13 +62,13 @@ class Unpacked:
         names = self._table.define("labels", dialect.list_map(raw(packed), label))
         scores = self._table.define("scores", dialect.list_map(raw(packed), item_field("score")))
         lookups = (n.list_position(names, n.cast(dialect.literal(c), kind)) for c in classes)
-        found = [self._table.define("place", lookup) for lookup in lookups]
-        matched = n.balanced(n.add, [n.one_if(n.is_present(place)) for place in found])
+        places = [self._table.define("place", lookup) for lookup in lookups]
+        matched = n.balanced(n.add, [n.one_if(n.is_not_null(place)) for place in places])
         is_wrong = self._number(matched) != self._number(self._dialect.list_length(raw(packed)))
         rows = self._read(packed, is_wrong).sum()
         message = partial(messages.unmatched_scores, packed.name, known)
         self.rules.append(Rule(rows > 0, message, [rows]))
-        return [self._dialect.list_item(scores, place) for place in found]
+        return [self._dialect.list_item(scores, place) for place in places]
 
     def _number(self, value: Node) -> Term:
         return inputs.exact(Column("", self._table.column_for("count", value), pl.Int64()))

@@ -110,7 +110,7 @@ add, sub, mul, _over, _and, _or = (
     _infix(kind, chains=True) for kind in (exp.Add, exp.Sub, exp.Mul, exp.Div, exp.And, exp.Or)
 )
 lt, le, gt, eq, ne = map(_infix, (exp.LT, exp.LTE, exp.GT, exp.EQ, exp.NEQ))
-same, differ = map(_infix, (exp.NullSafeEQ, exp.NullSafeNEQ))
+is_not_distinct, is_distinct = map(_infix, (exp.NullSafeEQ, exp.NullSafeNEQ))
 
 
 def div(top: Node, bottom: Node) -> Node:
@@ -143,15 +143,15 @@ def is_null(value: Node) -> Node:
     return exp.Is(this=_operand(value, exp.Is), expression=NULL)
 
 
-def is_present(value: Node) -> Node:
+def is_not_null(value: Node) -> Node:
     return negated(is_null(value))
 
 
-def among(value: Node, options: Iterable[Node]) -> Node:
+def is_in(value: Node, options: Iterable[Node]) -> Node:
     return exp.In(this=_operand(value, exp.In), expressions=list(options))
 
 
-def first_of(branches: Iterable[tuple[Node, Node]], otherwise: Node | None = None) -> Node:
+def case_when(branches: Iterable[tuple[Node, Node]], otherwise: Node | None = None) -> Node:
     ifs = [exp.If(this=condition, true=value) for condition, value in branches]
     return exp.Case(ifs=ifs, default=otherwise)
 
@@ -161,7 +161,7 @@ def when(condition: Node, value: Node, otherwise: Node | None = None) -> Node:
         return value
     if condition is FALSE and otherwise is not None:
         return otherwise
-    return first_of([(condition, value)], otherwise)
+    return case_when([(condition, value)], otherwise)
 
 
 def pick(position: Node, values: Sequence[Node]) -> Node:
@@ -196,15 +196,15 @@ def or_zero(value: Node) -> Node:
     return call("coalesce", value, double(0))
 
 
-def ordered(value: Node, *, falling: bool = False, nulls_last: bool = True) -> Node:
+def ordered(value: Node, *, descending: bool = False, nulls_last: bool = True) -> Node:
     """Spelled in full: sqlglot's `Ordered` leaves out defaults, which a setting can change."""
-    spelled = f"{'DESC' if falling else 'ASC'} NULLS {'LAST' if nulls_last else 'FIRST'}"
+    spelled = f"{'DESC' if descending else 'ASC'} NULLS {'LAST' if nulls_last else 'FIRST'}"
     return exp.Opclass(this=value, expression=exp.var(spelled))
 
 
-def ranked(score: Node, *, falling: bool) -> Node:
+def ranked(score: Node, *, descending: bool) -> Node:
     """An order in which null, the score of what was never retrieved, is the lowest."""
-    return ordered(score, falling=falling, nulls_last=falling)
+    return ordered(score, descending=descending, nulls_last=descending)
 
 
 def window(
@@ -250,7 +250,7 @@ def scalar(value: Node, source: str) -> Node:
     return exp.Subquery(this=exp.Select(expressions=[value]).from_(exp.table_(source), copy=False))
 
 
-def listed(rows: Sequence[Columns]) -> exp.Select:
+def values_table(rows: Sequence[Columns]) -> exp.Select:
     """A table of constants."""
     alias = exp.TableAlias(
         this=exp.to_identifier("listed"), columns=list(map(exp.to_identifier, rows[0]))
@@ -264,5 +264,5 @@ def joined(query: exp.Select, table: str, on: Node = TRUE, side: str | None = No
     return query
 
 
-def stacked(queries: Sequence[Node]) -> Node:
+def union_all(queries: Sequence[Node]) -> Node:
     return reduce(lambda a, b: exp.Union(this=a, expression=b, distinct=False), queries)

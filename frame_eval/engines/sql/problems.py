@@ -17,11 +17,12 @@ class ProblemTables:
     """The cases of one binarization, their sweep and their bins."""
 
     def __init__(
-        self, cases: CaseCte, parts: Collection[Term], outside: Callable[[list[Term]], Totals]
+        self, cases: CaseCte, parts: Collection[Term], of_broadcast: Callable[[list[Term]], Totals]
     ) -> None:
         """`parts` are all the query's terms. `outside` computes the operands of `broadcast`."""
-        self._cases, self._ctes, self._parts, self._outside = cases, cases.ctes, parts, outside
-        self._found: dict[Term, tuple[str, str]] = {}
+        self._cases, self._ctes = cases, cases.ctes
+        self._parts, self._of_broadcast = parts, of_broadcast
+        self._computed: dict[Term, tuple[str, str]] = {}
 
     def aggregate(self, terms: Iterable[Term]) -> list[Totals]:
         """The aggregates that these terms are made of, in one CTE for each table.
@@ -29,26 +30,26 @@ class ProblemTables:
         Spark writes a CTE out again wherever it is read. So an aggregate that another one holds
         is taken again beside it, which is free, and its own CTE is read once.
         """
-        wanted = outer_aggregates(terms)
+        outer = outer_aggregates(terms)
         by_table: dict[Rows | Term | None, list[Term]] = defaultdict(list)
-        for term in wanted:
+        for term in outer:
             by_table[term.args[0].rows].append(term)
 
         def needs_others(rows: Rows | Term | None) -> bool:
-            return bool(_foreign((term.args[0] for term in by_table[rows]), rows))
+            return bool(_external((term.args[0] for term in by_table[rows]), rows))
 
         # The tables that need no other come first, since the others are likely to need them.
         for rows in sorted(by_table, key=needs_others):
             aggregates = by_table[rows]
-            if all(term in self._found for term in aggregates):
+            if all(term in self._computed for term in aggregates):
                 continue
             translate = self.table(rows, [term.args[0] for term in aggregates])
             hint = rows.value if isinstance(rows, Rows) else "bins"
             totals = translate.totals(f"{hint}_totals", aggregates)
-            self._found |= {term: (totals.name, name) for term, name in totals.columns.items()}
+            self._computed |= {term: (totals.name, name) for term, name in totals.columns.items()}
         by_cte: dict[str, dict[Term, str]] = defaultdict(dict)
-        for term in wanted:
-            by_cte[self._found[term][0]][term] = self._found[term][1]
+        for term in outer:
+            by_cte[self._computed[term][0]][term] = self._computed[term][1]
         return [Totals(name, columns) for name, columns in by_cte.items()]
 
     def table(self, rows: Rows | Term | None, terms: Sequence[Term]) -> SqlTranslator:
@@ -60,16 +61,16 @@ class ProblemTables:
             translate = over_sweep(self._cases, self._sweep, self._parts)
         else:
             translate = self._cases.translator()
-        foreign = [term for term in _foreign(terms, rows) if term not in translate.known]
+        external = [term for term in _external(terms, rows) if term not in translate.known]
         keys = self._cases.keys
-        for totals in self.aggregate(term for term in foreign if term.op in AGGREGATES):
+        for totals in self.aggregate(term for term in external if term.op in AGGREGATES):
             translate.join(totals, keys)
             translate.known |= totals.aggregates()
-        if given := [term for term in foreign if term.op == "broadcast"]:
-            totals = self._outside([term.args[0] for term in given])
+        if broadcasts := [term for term in external if term.op == "broadcast"]:
+            totals = self._of_broadcast([term.args[0] for term in broadcasts])
             translate.join(totals, keys)
-            translate.known |= {term: n.column(totals.columns[term.args[0]]) for term in given}
-        if at_scores := [term for term in foreign if term.op == "at_own_score"]:
+            translate.known |= {term: n.column(totals.columns[term.args[0]]) for term in broadcasts}
+        if at_scores := [term for term in external if term.op == "at_own_score"]:
             swept = self.table(Rows.SWEEP, [term.args[0] for term in at_scores])
             names = {term: self._ctes.new_column("at_score") for term in at_scores}
             values = {name: swept.number(term.args[0]) for term, name in names.items()}
@@ -83,16 +84,16 @@ class ProblemTables:
         return sweep(self._cases, self._parts)
 
     def _bins(self, index: Term, terms: Sequence[Term]) -> SqlTranslator:
-        wanted = [t for t in _reached(terms, index) if t.op in AGGREGATES and t.rows is index]
-        source = self.table(index.rows, [index, *(term.args[0] for term in wanted)])
+        aggregates = [t for t in _reachable(terms, index) if t.op in AGGREGATES and t.rows is index]
+        source = self.table(index.rows, [index, *(term.args[0] for term in aggregates)])
         position = source.table.column_for("bin", source(index))
         source.known[index] = n.column(position)
-        bins = source.totals("bins", wanted, [position])
+        bins = source.totals("bins", aggregates, [position])
         table = Table(self._ctes, bins.name, self._cases.keys, position)
         return SqlTranslator(table, bins.aggregates())
 
 
-def _reached(terms: Iterable[Term], rows: Rows | Term | None) -> list[Term]:
+def _reachable(terms: Iterable[Term], rows: Rows | Term | None) -> list[Term]:
     """The terms, and those of their parts that this table computes or is handed."""
     seen: dict[Term, None] = {}
 
@@ -100,8 +101,8 @@ def _reached(terms: Iterable[Term], rows: Rows | Term | None) -> list[Term]:
         if term not in seen:
             seen[term] = None
             # A window over all of a group's cases would put them in one task, so those are joined.
-            is_own = term.op not in AGGREGATES or term.args[0].rows is rows is not Rows.CASES
-            if is_own and term.op not in CROSSINGS and term.op != "at_own_score":
+            is_local = term.op not in AGGREGATES or term.args[0].rows is rows is not Rows.CASES
+            if is_local and term.op not in CROSSINGS and term.op != "at_own_score":
                 for arg in term.args:
                     visit(arg)
 
@@ -110,12 +111,12 @@ def _reached(terms: Iterable[Term], rows: Rows | Term | None) -> list[Term]:
     return list(seen)
 
 
-def _foreign(terms: Iterable[Term], rows: Rows | Term | None) -> list[Term]:
+def _external(terms: Iterable[Term], rows: Rows | Term | None) -> list[Term]:
     """The parts of these terms that a table must be handed by another."""
 
-    def is_foreign(term: Term) -> bool:
+    def is_external(term: Term) -> bool:
         if term.op in AGGREGATES and term.rows is None:
             return rows is Rows.CASES or term.args[0].rows is not rows
         return term.op in ("broadcast", "at_own_score")
 
-    return list(filter(is_foreign, _reached(terms, rows)))
+    return list(filter(is_external, _reachable(terms, rows)))

@@ -52,7 +52,7 @@ class Slots:
         return self._units(terms, by_class).table(Rows.CASES, terms)
 
     def every_slot(self) -> str:
-        return self._translator([], by_class=True).table.settled()
+        return self._translator([], by_class=True).table.flush()
 
     def _translator(self, terms: list[Term], by_class: bool) -> SqlTranslator:
         """A row for each slot, where the terms can be translated. A binary group is one slot.
@@ -62,16 +62,16 @@ class Slots:
         frame, is_binary = self._frame, self._kind is Kind.BINARY
         scopes = by_scope(walk([*terms, *self._row_counts()], CROSSINGS))
         group_parts, class_parts = list[_Part](), list[_Part]()
-        found: dict[tuple[Scope, bool], dict[Term, Node]] = {}
-        for (scope, of_class), wanted in scopes.items():
-            operands = [term.args[0] for term in wanted]
+        known_by_scope: dict[tuple[Scope, bool], dict[Term, Node]] = {}
+        for (scope, of_class), scope_terms in scopes.items():
+            operands = [term.args[0] for term in scope_terms]
             if scope.binarization is Binarization.UNITS:
                 tables = self._units(operands, of_class)
             elif scope.binarization is Binarization.PER:
                 tables = self._per(operands, of_class)
             else:
                 tables = self.problems(scope, of_class)
-            known = found[scope, of_class] = {}
+            known = known_by_scope[scope, of_class] = {}
             parts = class_parts if of_class and not is_binary else group_parts
             for totals in tables.aggregate(operands):
                 parts.append((totals.name, list(totals.columns.values())))
@@ -84,14 +84,14 @@ class Slots:
             spread = self._spread(name, shared, every_class=by_class or self._kind is not Kind.LONG)
             name = self._merged("slots", frame.keys_of(by_class=True), [*class_parts, spread])
             if by_class:
-                is_slot = n.all_of(*(n.is_present(n.column(c)) for c in (CLASS_KEY, _IS_LISTED)))
+                is_slot = n.all_of(*(n.is_not_null(n.column(c)) for c in (CLASS_KEY, _IS_LISTED)))
                 name = self._ctes.filter("class_slots", name, is_slot)
 
         table, values = Table(self._ctes, name, frame.keys), dict[Term, Node]()
         values[IS_CHOSEN] = frame.reader().is_chosen(n.column(CLASS_KEY))
-        for key, wanted in scopes.items():
-            in_scope = SqlTranslator(table, found[key])
-            values |= {term: in_scope.number(term.args[0]) for term in wanted}
+        for key, scope_terms in scopes.items():
+            in_scope = SqlTranslator(table, known_by_scope[key])
+            values |= {term: in_scope.number(term.args[0]) for term in scope_terms}
         return SqlTranslator(table, values)
 
     def _tables_of(self, cases: CaseCte, by_class: bool) -> ProblemTables:
@@ -99,25 +99,25 @@ class Slots:
 
     def _units(self, terms: list[Term], by_class: bool) -> ProblemTables:
         """A case for each unit of each group, or of each slot."""
-        keys, by_cte = self._frame.keys_of(by_class), []
-        wanted = {t.args[0]: t for t in walk(terms, CROSSINGS) if t.op == "per_unit"}
-        names = {term: self._ctes.new_column("of_unit") for term in wanted}
-        for (scope, of_class), sums in by_scope(wanted).items():
+        keys, parts = self._frame.keys_of(by_class), []
+        unit_terms = {t.args[0]: t for t in walk(terms, CROSSINGS) if t.op == "per_unit"}
+        names = {term: self._ctes.new_column("of_unit") for term in unit_terms}
+        for (scope, of_class), sums in by_scope(unit_terms).items():
             cases = self.problems(scope, of_class).table(Rows.CASES, [t.args[0] for t in sums])
             values = {names[term]: cases.aggregate(term.args[0].sum()) for term in sums}
-            table = Table(self._ctes, cases.table.settled(), keys)
-            by_cte.append((table.aggregate("unit_sums", values, [UNIT.value]), list(values)))
-        cte = self._merged("units", [*keys, UNIT.value], by_cte)
-        columns = {wanted[term]: n.or_zero(n.column(name)) for term, name in names.items()}
+            table = Table(self._ctes, cases.table.flush(), keys)
+            parts.append((table.aggregate("unit_sums", values, [UNIT.value]), list(values)))
+        cte = self._merged("units", [*keys, UNIT.value], parts)
+        columns = {unit_terms[term]: n.or_zero(n.column(name)) for term, name in names.items()}
         return self._tables_of(CaseCte(self._ctes, cte, keys, columns), by_class)
 
     def _per(self, terms: list[Term], by_class: bool) -> ProblemTables:
         """A row for each value of `per` in each group, or in each slot."""
-        wanted = [term for term in walk(terms, CROSSINGS) if term.op == "per_value"]
-        found = Slots(self._frame.by_unit()).values((term.args[0] for term in wanted), by_class)
-        columns = {term: n.column(found.columns[term.args[0]]) for term in wanted}
+        per_terms = [term for term in walk(terms, CROSSINGS) if term.op == "per_value"]
+        totals = Slots(self._frame.by_unit()).values((term.args[0] for term in per_terms), by_class)
+        columns = {term: n.column(totals.columns[term.args[0]]) for term in per_terms}
         keys = self._frame.keys_of(by_class)
-        return self._tables_of(CaseCte(self._ctes, found.name, keys, columns), by_class)
+        return self._tables_of(CaseCte(self._ctes, totals.name, keys, columns), by_class)
 
     def _row_counts(self) -> list[Term]:
         """Terms that between them see every row, so that every group gets its slots."""
@@ -137,15 +137,17 @@ class Slots:
         return self._ctes.add("spread", query), [*columns, _IS_LISTED]
 
     def _merged(
-        self, hint: str, keys: list[str], by_cte: Sequence[_Part], totals: Sequence[Columns] = ()
+        self, hint: str, keys: list[str], parts: Sequence[_Part], totals: Sequence[Columns] = ()
     ) -> str:
-        if len(by_cte) == 1 and not totals:
-            return by_cte[0][0]
+        if len(parts) == 1 and not totals:
+            return parts[0][0]
         ctes, absent = self._ctes, n.as_double(n.NULL)
-        blank = {column: absent for _, columns in by_cte for column in columns}
-        queries = [n.select(n.columns(keys) | blank | n.columns(own), name) for name, own in by_cte]
+        blank = {column: absent for _, columns in parts for column in columns}
+        shared = n.columns(keys) | blank
+        queries = [n.select(shared | n.columns(filled), name) for name, filled in parts]
         if totals:
-            place = {key: n.column(key) if key in totals[0] else n.NULL for key in keys}
-            queries.append(n.select(place | blank, ctes.add("grand_totals", n.listed(totals))))
-        table = Table(ctes, ctes.add("parts", n.stacked(queries)), keys)
+            key_values = {key: n.column(key) if key in totals[0] else n.NULL for key in keys}
+            grand_totals = ctes.add("grand_totals", n.values_table(totals))
+            queries.append(n.select(key_values | blank, grand_totals))
+        table = Table(ctes, ctes.add("parts", n.union_all(queries)), keys)
         return table.aggregate(hint, {column: n.call("max", n.column(column)) for column in blank})

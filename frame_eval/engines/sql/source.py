@@ -37,12 +37,12 @@ class SqlSource:
         """Without a schema any name is a column, of dtype Null: the engine will know better."""
         self._names = [name for name, _ in schema or ()]
         self._schema = None if schema is None else dict(schema)
-        self._found: dict[tuple[str, ...], Column] = {}
+        self._by_path: dict[tuple[str, ...], Column] = {}
 
     @property
     def paths(self) -> dict[Column, tuple[str, ...]]:
         """Each column in use: its name in the table, and then any struct fields."""
-        return {column: path for path, column in self._found.items()}
+        return {column: path for path, column in self._by_path.items()}
 
     def position(self, name: str) -> int:
         """An engine would look the name up without regard to case, and might find another."""
@@ -101,9 +101,9 @@ class SqlSource:
         return []
 
     def _column(self, path: tuple[str, ...], dtype: Any) -> Column:
-        if path not in self._found:
+        if path not in self._by_path:
             name = ".".join(path)
             # The id recalls the name to a reader of the SQL, and needs no quotes.
             plain = re.sub("[^a-z0-9]+", "_", name.lower())[:30]
-            self._found[path] = Column(name, f"in{len(self._found) + 1}_{plain}", dtype)
-        return self._found[path]
+            self._by_path[path] = Column(name, f"in{len(self._by_path) + 1}_{plain}", dtype)
+        return self._by_path[path]

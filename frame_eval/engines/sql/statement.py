@@ -13,7 +13,7 @@ from frame_eval.engines.sql.as_sql import MODEL
 from frame_eval.engines.sql.cases import CLASS_KEY, GROUPING_SET, Frame
 from frame_eval.engines.sql.checks import Checks
 from frame_eval.engines.sql.dialects import DIALECTS, Dialect
-from frame_eval.engines.sql.lists import Unpacked
+from frame_eval.engines.sql.lists import UnpackedLists
 from frame_eval.engines.sql.nodes import Node
 from frame_eval.engines.sql.table import CteBuilder, Table
 from frame_eval.engines.sql.values import SqlReader, parsed_labels
@@ -43,17 +43,17 @@ def statement(
     if (absent := is_absent(query.request)) is not None:
         present = SqlReader(Table(ctes, rows, []), query.request)(~absent)
         rows = ctes.filter("present_rows", rows, present)
-    lists = Unpacked(Table(ctes, rows, []), query.request)
+    lists = UnpackedLists(Table(ctes, rows, []), query.request)
     query, rows = replace(query, request=lists.request), lists.rows
     frame = Frame(ctes, query, rows, [column.id for column in paths])
     checks = Checks(frame, query.requirements, lists.rules)
     # The checks filter both ends. An optimiser may skip the last filter when no row reaches it,
     # and the first when it can count the result's rows without reading any.
-    frame.admit(checks.passed)
+    frame.filter_input(checks.passed)
     result = shapes.result(query, frame, checks)
 
-    own = [_cast(result.values[name], dtype) for name, dtype, _ in query.outputs]
-    values = zip(names or query.schema, [*_leading(query, frame), *own], strict=True)
+    outputs = [_cast(result.values[name], dtype) for name, dtype, _ in query.outputs]
+    values = zip(names or query.schema, [*_leading(query, frame), *outputs], strict=True)
     where = n.all_of(result.where, shapes.is_chosen(query, frame), checks.passed)
     last = n.select({}, result.name, where=where)
     last.set("expressions", [exp.Alias(this=v, alias=dialect.identifier(k)) for k, v in values])
@@ -109,14 +109,14 @@ def _cast(value: Node, dtype: pl.DataType) -> Node:
 def _order(query: Query, frame: Frame, result: shapes.Result) -> list[Node]:
     order, declared = [], list(map(frame.ctes.dialect.text, query.request.layout.declared_order))
     keys = [*frame.keys_of(query.by_class), *level_keys(query.level_keys)]
-    rising = [(key, False) for key in sorted(keys, key=lambda key: key in (MODEL, CLASS_KEY))]
-    for name, falling in (*rising, *result.order):
+    ascending = [(key, False) for key in sorted(keys, key=lambda key: key in (MODEL, CLASS_KEY))]
+    for name, descending in (*ascending, *result.order):
         # Named with its table, since the result may have a column of the same name.
         column = n.column(name, result.name)
         if name == GROUPING_SET:
             order.append(n.ordered(_grouping_id(query, column)))
         if declared and name in (CLASS_KEY, *shapes.SIDES):
             places = ((n.eq(column, label), n.integer(k)) for k, label in enumerate(declared))
-            order.append(n.ordered(n.first_of(places)))
-        order.append(n.ordered(column, falling=falling))
+            order.append(n.ordered(n.case_when(places)))
+        order.append(n.ordered(column, descending=descending))
     return order

@@ -32,11 +32,11 @@ def range_of(score: Node) -> Node:
     """
     one, rest = n.double(1), n.sub(n.double(1), score)
     above, below = (n.call("ln", n.call("least", x, n.double(1e300))) for x in (score, rest))
-    outside = [
+    tails = [
         (n.le(one, score), n.add(n.double(40), above)),
         (n.le(score, n.double(0)), n.sub(n.double(-750), below)),
     ]
-    stretched = n.first_of(outside, n.call("ln", n.div(score, rest)))
+    stretched = n.case_when(tails, n.call("ln", n.div(score, rest)))
     # A NaN has no range, and is left for the checks to report.
     return n.try_cast(n.mul(stretched, n.double(_RANGES_PER_LOGIT)), "int")
 
@@ -49,27 +49,27 @@ class SplitTable(Table):
         # The columns made from the ranges' totals, each with the CTE to total. None is this table.
         self._across: dict[str, str | None] = {}
 
-    def overall(self, op: str, value: Node) -> Node:
+    def over_group(self, op: str, value: Node) -> Node:
         return self.across(op, n.call(op, value))
 
-    def running(self, op: str, value: Node, *, falling: bool, inclusive: bool = True) -> Node:
-        own = self.within(op, value, falling=falling, inclusive=inclusive)
-        others = self.across(op, n.call(op, value), falling=falling)
+    def running(self, op: str, value: Node, *, descending: bool, inclusive: bool = True) -> Node:
+        in_range = self.within(op, value, descending=descending, inclusive=inclusive)
+        others = self.across(op, n.call(op, value), descending=descending)
         if op == "sum":
-            return n.add(n.or_zero(own), n.or_zero(others))
-        return n.call("greatest", own, others)
+            return n.add(n.or_zero(in_range), n.or_zero(others))
+        return n.call("greatest", in_range, others)
 
-    def within(self, op: str, value: Node, *, falling: bool, inclusive: bool = True) -> Node:
+    def within(self, op: str, value: Node, *, descending: bool, inclusive: bool = True) -> Node:
         """A running total that starts afresh in each range."""
-        order, keys = n.ranked(n.column(self.order), falling=falling), [*self.keys, RANGE]
+        order, keys = n.ranked(n.column(self.order), descending=descending), [*self.keys, RANGE]
         window = n.window(n.call(op, value), keys, order, inclusive=inclusive)
         return self.define(f"{op}_in_range", window)
 
     def across(
-        self, op: str, total: Node, *, falling: bool | None = None, source: str | None = None
+        self, op: str, total: Node, *, descending: bool | None = None, source: str | None = None
     ) -> Node:
         """Merges `total`, an aggregate of each range, over all ranges or those before this one."""
-        order = None if falling is None else n.ranked(n.column(RANGE), falling=falling)
+        order = None if descending is None else n.ranked(n.column(RANGE), descending=descending)
         window = n.window(n.call(op, total), self.keys, order, inclusive=False)
         merged = self.define(f"{op}_of_ranges", window, needs_join=True)
         self._across[merged.name] = source
@@ -93,7 +93,7 @@ def sweep(cases: CaseCte, parts: Collection[Term]) -> str:
     ctes, keys, translate = cases.ctes, cases.keys, cases.translator()
     score, source = translate(SCORE), cases.name
     if cases.is_weighted and not keeps_weightless(parts):
-        has_weight = n.differ(translate(WEIGHT), n.double(0))
+        has_weight = n.is_distinct(translate(WEIGHT), n.double(0))
         source = ctes.filter("weighty", source, has_weight)
     sums, extra = _sums(cases, translate, parts), {}
     if splits := ctes.dialect.splits_sweep:
@@ -119,7 +119,7 @@ def over_sweep(cases: CaseCte, cte: str, parts: Collection[Term]) -> SqlTranslat
 
 
 def sweep_at(
-    cases: CaseCte, parts: Collection[Term], slots: str, falling: Sequence[float], is_lower: Node
+    cases: CaseCte, parts: Collection[Term], slots: str, thresholds: Sequence[float], is_lower: Node
 ) -> SqlTranslator:
     """A row for each slot and given threshold. Counting into their gaps needs no sort."""
     ctes, keys, translate = cases.ctes, cases.keys, cases.translator()
@@ -127,32 +127,32 @@ def sweep_at(
     def gap_among(cuts: Sequence[float]) -> Node:
         return n.leading_true([n.lt(translate(SCORE), edge(t, cases.is_float32)) for t in cuts])
 
-    lowered = mirrored(falling)
-    passed = n.when(is_lower, gap_among(lowered), gap_among(falling))
+    lowered = mirrored(thresholds)
+    passed = n.when(is_lower, gap_among(lowered), gap_among(thresholds))
     # What was never retrieved lies below every threshold.
-    passed = n.when(n.is_null(translate(SCORE)), n.integer(len(falling)), passed)
+    passed = n.when(n.is_null(translate(SCORE)), n.integer(len(thresholds)), passed)
     gap = translate.table.column_for("gap", passed)
     sums = _sums(cases, translate, parts)
     counted = translate.table.aggregate("gaps", sums, [gap])
     rows = [
         {gap: n.integer(k), "threshold": n.double(t), "lowered": n.double(lowered[k])}
-        for k, t in enumerate(falling)
+        for k, t in enumerate(thresholds)
     ]
-    given = ctes.add("thresholds", n.listed(rows))
+    listed = ctes.add("thresholds", n.values_table(rows))
 
-    place, zero, threshold = n.columns([*keys, gap]), n.double(0), n.column("threshold")
-    found = n.select({**place, "threshold": n.NULL, **n.columns(sums)}, counted)
-    own = n.when(is_lower, n.column("lowered"), threshold)
-    empty = n.select(place | {"threshold": own} | dict.fromkeys(sums, zero), slots)
-    both = Table(ctes, ctes.add("every_gap", n.stacked([found, n.joined(empty, given)])), keys)
+    gap_keys, zero, threshold = n.columns([*keys, gap]), n.double(0), n.column("threshold")
+    observed = n.select({**gap_keys, "threshold": n.NULL, **n.columns(sums)}, counted)
+    signed = n.when(is_lower, n.column("lowered"), threshold)
+    empty = n.select(gap_keys | {"threshold": signed} | dict.fromkeys(sums, zero), slots)
+    every_gap = ctes.add("every_gap", n.union_all([observed, n.joined(empty, listed)]))
     merged = {name: n.call("max", n.column(name)) for name in ("threshold", *sums)}
-    gaps = both.aggregate("merged_gaps", merged, [gap])
+    gaps = Table(ctes, every_gap, keys).aggregate("merged_gaps", merged, [gap])
 
     # The last gap holds the scores below every threshold: it counts, but is no row.
     ranked = n.select({"score": n.sub(zero, n.column(gap))}, gaps, star=True)
     table = Table(ctes, ctes.add("ranked_gaps", ranked), keys)
     values = n.columns(["score", *merged]) | _cells(table, sums, cases.is_weighted)
-    name = table.select("sweep", values, n.is_present(threshold))
+    name = table.select("sweep", values, n.is_not_null(threshold))
     return SqlTranslator(Table(ctes, name, keys), _columns(parts))
 
 
@@ -176,36 +176,38 @@ def _sums(cases: CaseCte, translate: SqlTranslator, parts: Collection[Term]) -> 
     return sums
 
 
-def _running(at: str) -> list[str]:
-    return [cell + at[3:] for cell in _RUNNING[at[:3]]]
+def _running(sum_name: str) -> list[str]:
+    return [cell + sum_name[3:] for cell in _RUNNING[sum_name[:3]]]
 
 
 def _cells(table: Table, sums: dict[str, Node], is_weighted: bool) -> dict[str, Node]:
     cells = {}
-    for at in sums:
-        (above, below), weight = _running(at), n.column(at)
-        cells[above] = table.running("sum", weight, falling=True)
+    for sum_name in sums:
+        (above, below), weight = _running(sum_name), n.column(sum_name)
+        cells[above] = table.running("sum", weight, descending=True)
         if is_weighted:  # summed from the bottom, since a total less the top would lose digits
-            cells[below] = n.or_zero(table.running("sum", weight, falling=False, inclusive=False))
+            lower = table.running("sum", weight, descending=False, inclusive=False)
+            cells[below] = n.or_zero(lower)
         else:
-            cells[below] = n.sub(table.overall("sum", weight), cells[above])
+            cells[below] = n.sub(table.over_group("sum", weight), cells[above])
     return cells
 
 
 def _split_cells(
     table: SplitTable, ranged: str, sums: dict[str, Node], is_weighted: bool
 ) -> dict[str, Node]:
-    def from_end(at: str, *, falling: bool) -> Node:
-        own = table.within("sum", n.column(at), falling=falling, inclusive=falling)
-        others = table.across("sum", sums[at], falling=falling, source=ranged)
-        return n.add(n.or_zero(others), n.or_zero(own))
+    def from_end(sum_name: str, *, descending: bool) -> Node:
+        weight = n.column(sum_name)
+        in_range = table.within("sum", weight, descending=descending, inclusive=descending)
+        others = table.across("sum", sums[sum_name], descending=descending, source=ranged)
+        return n.add(n.or_zero(others), n.or_zero(in_range))
 
     cells = {}
-    for at in sums:
-        above, below = _running(at)
-        cells[above] = from_end(at, falling=True)
+    for sum_name in sums:
+        above, below = _running(sum_name)
+        cells[above] = from_end(sum_name, descending=True)
         if is_weighted:
-            cells[below] = from_end(at, falling=False)
+            cells[below] = from_end(sum_name, descending=False)
         else:
-            cells[below] = n.sub(table.across("sum", sums[at], source=ranged), cells[above])
+            cells[below] = n.sub(table.across("sum", sums[sum_name], source=ranged), cells[above])
     return cells

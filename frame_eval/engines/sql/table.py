@@ -58,7 +58,7 @@ class _Layer(NamedTuple):
     """The CTE that a new column goes in: after this many joins, and this many CTEs since."""
 
     joins: int = 0
-    by_cte: int = 0
+    depth: int = 0
 
 
 class Table:
@@ -70,7 +70,7 @@ class Table:
         """`order` is the column that running totals follow."""
         self.ctes, self.keys, self.order = ctes, list(keys), order
         self._hint = self._name = name
-        self._waiting: dict[str, tuple[_Layer, Node]] = {}
+        self._pending: dict[str, tuple[_Layer, Node]] = {}
 
     def define(self, hint: str, value: Node, *, needs_join: bool = False) -> Node:
         """The value as a column, to be written once however often it is used.
@@ -79,14 +79,14 @@ class Table:
         """
         if isinstance(value, exp.Column | exp.Literal):
             return value
-        for name, (_, earlier) in self._waiting.items():
+        for name, (_, earlier) in self._pending.items():
             if earlier == value:
                 return n.column(name)
-        used = (c.name for c in value.find_all(exp.Column) if c.name in self._waiting)
-        last = max((self._waiting[name][0] for name in used), default=_Layer())
-        layer = _Layer(last.joins + 1) if needs_join else _Layer(last.joins, last.by_cte + 1)
+        used = (c.name for c in value.find_all(exp.Column) if c.name in self._pending)
+        last = max((self._pending[name][0] for name in used), default=_Layer())
+        layer = _Layer(last.joins + 1) if needs_join else _Layer(last.joins, last.depth + 1)
         name = self.ctes.new_column(hint)
-        self._waiting[name] = layer, value
+        self._pending[name] = layer, value
         return n.column(name)
 
     def column_for(self, hint: str, value: Node) -> str:
@@ -94,12 +94,12 @@ class Table:
         value = n.as_double(value) if isinstance(value, exp.Literal) else value
         return self.define(hint, value).name
 
-    def overall(self, op: str, value: Node) -> Node:
+    def over_group(self, op: str, value: Node) -> Node:
         """On each row, the sum, max or min of its group."""
         return self.define(f"group_{op}", n.window(n.call(op, value), self.keys))
 
-    def running(self, op: str, value: Node, *, falling: bool, inclusive: bool = True) -> Node:
-        order = n.ranked(n.column(self.order), falling=falling)
+    def running(self, op: str, value: Node, *, descending: bool, inclusive: bool = True) -> Node:
+        order = n.ranked(n.column(self.order), descending=descending)
         total = n.window(n.call(op, value), self.keys, order, inclusive=inclusive)
         return self.define(f"running_{op}", total)
 
@@ -112,14 +112,14 @@ class Table:
 
     def join(self, cte: str, columns: Sequence[str], on: Sequence[str]) -> None:
         """Gain these columns of another CTE, from its row that agrees in the columns `on`."""
-        self._name = self.ctes.add(f"{self._hint}_with", joined(self.settled(), cte, columns, on))
+        self._name = self.ctes.add(f"{self._hint}_with", joined(self.flush(), cte, columns, on))
 
-    def settled(self) -> str:
+    def flush(self) -> str:
         """The name of a CTE that has every column defined so far."""
         layers: dict[_Layer, dict[str, Node]] = defaultdict(dict)
-        for name, (layer, value) in self._waiting.items():
+        for name, (layer, value) in self._pending.items():
             layers[layer][name] = value
-        self._waiting = {}
+        self._pending = {}
         # An optimiser may write a chain of CTEs out as one formula, which doubles in size with
         # each CTE. So a long chain is broken by CTEs that it cannot see through.
         for depth, layer in enumerate(sorted(layers), 1):
@@ -137,14 +137,14 @@ class Table:
 
     def select(self, hint: str, values: Columns, where: Node = n.TRUE) -> str:
         """A CTE of the keys and these values."""
-        query = n.select({**n.columns(self.keys), **values}, self.settled(), where=where)
+        query = n.select({**n.columns(self.keys), **values}, self.flush(), where=where)
         return self.ctes.add(hint, query)
 
     def aggregate(
         self, hint: str, values: Columns, also_by: Sequence[str] = (), where: Node = n.TRUE
     ) -> str:
         keys = [*self.keys, *also_by]
-        query = n.select({**n.columns(keys), **values}, self.settled(), where=where, group_by=keys)
+        query = n.select({**n.columns(keys), **values}, self.flush(), where=where, group_by=keys)
         return self.ctes.add(hint, query)
 
     def _widened(self, values: Columns) -> Node:
@@ -154,7 +154,7 @@ class Table:
 def joined(rows: str, other: str, columns: Iterable[str], on: Sequence[str]) -> Node:
     query = n.select({}, rows)
     query.set("expressions", [exp.column(exp.Star(), rows), *(n.column(c, other) for c in columns)])
-    matches = (n.same(n.column(key, rows), n.column(key, other)) for key in on)
+    matches = (n.is_not_distinct(n.column(key, rows), n.column(key, other)) for key in on)
     return n.joined(query, other, n.all_of(*matches), side="LEFT")
 
 
@@ -166,11 +166,11 @@ def _narrowed(cte: Node, read: set[str]) -> Node:
     # The arms of a union match by position.
     if not isinstance(cte, exp.Select):
         return cte
-    wanted = [value for value in cte.expressions if _is_wanted(value, read)]
-    return exp.Select(**{**cte.args, "expressions": wanted or cte.expressions})
+    kept = [value for value in cte.expressions if _is_needed(value, read)]
+    return exp.Select(**{**cte.args, "expressions": kept or cte.expressions})
 
 
-def _is_wanted(value: Node, read: set[str]) -> bool:
+def _is_needed(value: Node, read: set[str]) -> bool:
     is_named = isinstance(value, exp.Alias | exp.Column) and not value.is_star
     if not is_named or value.alias_or_name in read:
         return True

@@ -24,7 +24,7 @@ _TYPES = {dtype: exp.DataType.build(name, dialect="duckdb") for name, dtype in S
 def typed(value: Node, dtype: Any, cast: Callable[[Node, Any], Node] = n.cast) -> Node:
     """The value in the engine's type for a Polars dtype. Rarer types are left as they come."""
     if isinstance(dtype, pl.Enum):
-        members = [exp.Literal.string(member) for member in dtype.categories]
+        members = [exp.Literal.string(name) for name in dtype.categories]
         return cast(value, exp.DataType(this=exp.DataType.Type.ENUM, expressions=members))
     if isinstance(dtype, pl.Decimal):
         return cast(value, f"decimal({dtype.precision}, {dtype.scale})")
@@ -49,7 +49,7 @@ def parsed_labels(request: Request) -> dict[Column, str]:
 class SqlReader(SqlTranslator):
     def __init__(self, table: Table, request: Request) -> None:
         super().__init__(table, {})
-        self._request, self._input = request, table.settled()
+        self._request, self._input = request, table.flush()
         self._parsed = parsed_labels(request)
 
     def is_float32(self, score: Column) -> Node:
@@ -57,17 +57,17 @@ class SqlReader(SqlTranslator):
             return self._dialect.has_type(raw(score), self._dialect.float_types[:1])
         return n.TRUE if score.dtype == pl.Float32 else n.FALSE
 
-    def class_label(self, member: Node) -> Node:
+    def class_label(self, class_value: Node) -> Node:
         """The class that a value of `class_of` stands for."""
         classes = self._request.layout.class_names
         if classes is None:
-            return member
-        return typed(n.pick(member, list(map(self._dialect.literal, classes))), classes.dtype)
+            return class_value
+        return typed(n.pick(class_value, list(map(self._dialect.literal, classes))), classes.dtype)
 
-    def is_chosen(self, member: Node) -> Node:
+    def is_chosen(self, class_value: Node) -> Node:
         """Whether `only` chooses the class that a value of `class_of` stands for."""
         only = self._request.layout.only
-        return n.TRUE if only is None else n.among(member, map(self._dialect.literal, only))
+        return n.TRUE if only is None else n.is_in(class_value, map(self._dialect.literal, only))
 
     def _translate(self, term: Term) -> Node:
         column = term.value
@@ -101,7 +101,7 @@ class SqlReader(SqlTranslator):
             case "class_of":
                 return self._class_of(column)
             case "is_a_class":
-                return n.is_present(self._class_of(column))
+                return n.is_not_null(self._class_of(column))
             case "rounded_as":
                 return edge(term.value, self.is_float32(term.args[0].value))
         return super()._translate(term)
@@ -137,7 +137,7 @@ class SqlReader(SqlTranslator):
         elif classes.dtype == pl.Float64 or column.dtype == pl.Boolean != classes.dtype:
             value = self(inputs.number(column))
         literals = map(self._dialect.literal, classes)
-        return n.first_of((n.eq(value, label), n.integer(k)) for k, label in enumerate(literals))
+        return n.case_when((n.eq(value, label), n.integer(k)) for k, label in enumerate(literals))
 
     def _may_be_no_class(self, column: Column) -> bool:
         """Whether it holds predictions whose classes are those that the labels hold."""
@@ -147,19 +147,19 @@ class SqlReader(SqlTranslator):
 
     def _is_among_labels(self, column: Column) -> Node:
         key = self.table.column_for("answer", self._class_of(column))
-        read, flag = self._again(), self.table.ctes.new_column("is_a_class")
+        read, flag = self._new_reader(), self.table.ctes.new_column("is_a_class")
         kept = is_kept(self._request, [])
         label = read(inputs.class_of(self._request.layout.labels[0]))
         labels = read.table.select("labels", {key: label}, n.TRUE if kept is None else read(kept))
         distinct = Table(self.table.ctes, labels, [key]).aggregate("seen", {flag: n.count()})
         self.table.join(distinct, [flag], [key])
-        return n.is_present(n.column(flag))
+        return n.is_not_null(n.column(flag))
 
     def _over_all_rows(self, aggregate: Term) -> Node:
         """A join, since a window over the whole input would put it in one task."""
-        totals = self._again().totals("overall", [aggregate])
+        totals = self._new_reader().totals("overall", [aggregate])
         self.join(totals, [])
         return totals.nodes()[aggregate]
 
-    def _again(self) -> "SqlReader":
+    def _new_reader(self) -> "SqlReader":
         return SqlReader(Table(self.table.ctes, self._input, []), self._request)

@@ -32,8 +32,8 @@ class Curves(Methods[Frame]):
         require_per_class("sweep", options)
         ci = Uncertainty.if_asked(options)
         default = "alert_rate" if label is None else ()
-        chosen = resolve_all(default if metrics is None else metrics)
-        return self._run(sweep_curve, label, score, options, chosen, thresholds, max_points, ci)
+        named = resolve_all(default if metrics is None else metrics)
+        return self._run(sweep_curve, label, score, options, named, thresholds, max_points, ci)
 
     @takes_options
     def roc(

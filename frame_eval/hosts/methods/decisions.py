@@ -39,11 +39,11 @@ class Decisions(Methods[Frame]):
         >>> result.select("model", "diff", pl.col("p_value").round(2), "method").row(0)
         ('new', 0.25, 0.48, 'delong')
         """
-        given = {**options, "correct": correct}
-        chosen = measures.of_call(metrics, label, given)
-        arguments = chosen, baseline, adjust, Uncertainty.parse(options, ci)
-        any_classes = measures.take_any_classes(chosen)
-        return self._run(compare, label, score, given, *arguments, any_classes=any_classes)
+        merged = {**options, "correct": correct}
+        named = measures.of_call(metrics, label, merged)
+        arguments = named, baseline, adjust, Uncertainty.parse(options, ci)
+        any_classes = measures.take_any_classes(named)
+        return self._run(compare, label, score, merged, *arguments, any_classes=any_classes)
 
     @takes_options
     def choose_threshold(
@@ -100,7 +100,7 @@ class Decisions(Methods[Frame]):
         """
         if metric is None:
             metric = "roc_auc" if correct is None else "accuracy"
-        given = {**options, "correct": correct, "over": over}
-        chosen, uncertainty = resolve(metric)[1], Uncertainty.parse(options, 0.95)
-        arguments = chosen, depth, min_class_count, alpha, uncertainty
-        return self._run(slices, label, score, given, *arguments)
+        merged = {**options, "correct": correct, "over": over}
+        resolved, uncertainty = resolve(metric)[1], Uncertainty.parse(options, 0.95)
+        arguments = resolved, depth, min_class_count, alpha, uncertainty
+        return self._run(slices, label, score, merged, *arguments)

@@ -37,16 +37,16 @@ class AcrossGroups(Methods[Frame]):
 
         >>> df = pl.DataFrame({"y": [1] * 40, "p": [0.9] * 28 + [0.1] * 12})
         >>> df = df.with_columns(site=pl.Series(["old"] * 20 + ["new"] * 20))
-        >>> found = df.eval.compare_groups("y", "p", across="site", metrics="recall")
-        >>> found.select("site", "value", "ratio", pl.col("diff_high").round(2)).row(0)
+        >>> result = df.eval.compare_groups("y", "p", across="site", metrics="recall")
+        >>> result.select("site", "value", "ratio", pl.col("diff_high").round(2)).row(0)
         ('new', 0.4, 0.4, -0.33)
         """
-        given = {**options, "correct": correct}
-        chosen = measures.of_call(metrics, label, given)
-        arguments = chosen, adjust, Uncertainty.parse(options, ci)
-        given |= {"across": across, "reference": reference}
-        any_classes = measures.take_any_classes(chosen)
-        return self._run(compare_groups, label, score, given, *arguments, any_classes=any_classes)
+        merged = {**options, "correct": correct}
+        named = measures.of_call(metrics, label, merged)
+        arguments = named, adjust, Uncertainty.parse(options, ci)
+        merged |= {"across": across, "reference": reference}
+        any_classes = measures.take_any_classes(named)
+        return self._run(compare_groups, label, score, merged, *arguments, any_classes=any_classes)
 
     @takes_options
     def gaps(
@@ -68,18 +68,18 @@ class AcrossGroups(Methods[Frame]):
 
         >>> df = pl.DataFrame({"y": [1] * 60, "p": [0.9] * 38 + [0.1] * 14 + [0.9] * 8})
         >>> df = df.with_columns(site=pl.Series(["a"] * 20 + ["b"] * 20 + ["c"] * 20))
-        >>> found = df.eval.gaps("y", "p", across="site", metrics="recall")
-        >>> found.select("lowest", "highest", "gap", pl.col("gap_low").round(2)).row(0)
+        >>> result = df.eval.gaps("y", "p", across="site", metrics="recall")
+        >>> result.select("lowest", "highest", "gap", pl.col("gap_low").round(2)).row(0)
         ('c', 'a', 0.6, 0.26)
         """
-        given = {**options, "correct": correct, "across": across}
+        merged = {**options, "correct": correct, "across": across}
         if metrics is None and correct is not None:
             metrics = "accuracy"
         elif metrics is None:
             metrics = "alert_rate" if label is None else DEFAULT_METRICS
-        chosen, uncertainty = resolve_all(metrics), Uncertainty.parse(options, ci)
-        any_classes = measures.take_any_classes(chosen)
-        return self._run(gaps, label, score, given, chosen, uncertainty, any_classes=any_classes)
+        named, uncertainty = resolve_all(metrics), Uncertainty.parse(options, ci)
+        any_classes = measures.take_any_classes(named)
+        return self._run(gaps, label, score, merged, named, uncertainty, any_classes=any_classes)
 
     @takes_options
     def drift(
@@ -98,10 +98,10 @@ class AcrossGroups(Methods[Frame]):
         reference's quantile bins, or a list of edges. `adjust` corrects the p-values.
 
         >>> df = pl.DataFrame({"p": [1, 2, 3, 4, 3, 4, 5, 6], "month": [1] * 4 + [2] * 4})
-        >>> found = df.eval.drift("p", across="month", reference=1, bins=2)
-        >>> found.select("month", pl.col("psi").round(2), "psi_floor", "ks").row(0)
+        >>> result = df.eval.drift("p", across="month", reference=1, bins=2)
+        >>> result.select("month", pl.col("psi").round(2), "psi_floor", "ks").row(0)
         (2, 0.88, 0.5, 0.5)
         """
         require_per_class("drift", options)
-        given = {**options, "across": across, "reference": reference}
-        return self._run(drift, None, score, given, Binning.of_any_score(bins), adjust)
+        merged = {**options, "across": across, "reference": reference}
+        return self._run(drift, None, score, merged, Binning.of_any_score(bins), adjust)

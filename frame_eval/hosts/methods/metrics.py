@@ -24,10 +24,10 @@ from frame_eval.uncertainty.options import Uncertainty
 def metrics_query(
     source: Source, label: Any, score: Any, options: Mapping[str, Any], metrics: MetricsLike | None
 ) -> Query:
-    chosen, ci = measures.of_call(metrics, label, options), Uncertainty.if_asked(options)
-    any_classes = measures.take_any_classes(chosen)
+    named, ci = measures.of_call(metrics, label, options), Uncertainty.if_asked(options)
+    any_classes = measures.take_any_classes(named)
     request = Request.parse(source, label, score, options, any_classes=any_classes)
-    return metrics_table(request, chosen, ci)
+    return metrics_table(request, named, ci)
 
 
 class MetricTables(Methods[Frame]):
@@ -70,9 +70,9 @@ class MetricTables(Methods[Frame]):
         [('a', None, 2, 0.5), ('b', None, 2, 1.0), (None, 'macro', 4, 0.75)]
         """
         require_per_class("classification_report", options)
-        chosen = resolve_all(DEFAULT_METRICS if metrics is None else metrics)
+        named = resolve_all(DEFAULT_METRICS if metrics is None else metrics)
         ci = Uncertainty.if_asked(options)
-        return self._run(classification_report, label, score, options, chosen, ci, any_classes=True)
+        return self._run(classification_report, label, score, options, named, ci, any_classes=True)
 
     @takes_options
     def confusion(
@@ -118,7 +118,7 @@ class MetricTables(Methods[Frame]):
         >>> df.eval.average_precision("y", "p")["average_precision"].round(3).item()
         0.833
         """
-        name, metric = _ap(interpolated, points)
+        name, metric = _average_precision(interpolated, points)
         return self.metrics(label, score, metrics={name: metric}, **options)
 
     @takes_options
@@ -137,7 +137,7 @@ class MetricTables(Methods[Frame]):
         >>> df.eval.mean_average_precision("y", {"a": "a", "b": "b"}).row(0)[:2]
         (3, 2)
         """
-        name, metric = _ap(interpolated, points)
+        name, metric = _average_precision(interpolated, points)
         return self.metrics(label, score, metrics={f"mean_{name}": metric}, **options)
 
     @takes_options
@@ -242,7 +242,7 @@ class MetricTables(Methods[Frame]):
         return self.metrics(label, score, metrics="f1", **options)
 
 
-def _ap(interpolated: bool, points: int | None) -> tuple[str, Metric]:
+def _average_precision(interpolated: bool, points: int | None) -> tuple[str, Metric]:
     if points is not None and not interpolated:
         raise EvalError("points sets the grid of interpolated AP: pass interpolated=True too.")
     if interpolated:
