@@ -1,1 +1,1 @@
-"""The `.eval` methods, and each library's frames on the way in and out."""
+"""The `.eval` methods, and the hosts that adapt each dataframe library to an engine."""

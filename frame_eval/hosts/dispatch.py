@@ -1,4 +1,4 @@
-"""`.eval`: every family of methods in one namespace, and which host serves which kind of frame."""
+"""The `.eval` namespace, and the choice of a host for each type of frame."""
 
 import functools
 import sys
@@ -32,10 +32,12 @@ class Evaluator(
     AcrossGroups[Frame],
     Presentation,
 ):
-    """Judge the predictions in a frame. Every method returns a frame of the same kind.
+    """Evaluate the predictions in a frame. Every method returns a frame of the same kind.
 
-    `label` is the true label's column. `score` is a column where higher means more positive, a
-    list of them for several models, or a mapping from class to column.
+
+
+    `label` is the true label's column. `score` is a column where higher means more positive, a list
+    of them for several models, or a mapping from class to column.
     """
 
 
@@ -45,7 +47,7 @@ _HOSTS: dict[Any, Any] = {
     pd.DataFrame: PandasFrame,
     DataFrameGroupBy: PandasGroupBy,
 }
-# By module and class name: whoever holds such a frame has imported its library, so we need not.
+# Looked up in sys.modules, so that these optional libraries are never imported here.
 _ENGINE_HOSTS: dict[tuple[str, str], Any] = {
     ("duckdb", "DuckDBPyRelation"): DuckDBRelation,
     ("pyspark.sql", "DataFrame"): SparkFrame,
@@ -70,7 +72,7 @@ def evaluator_for(data: Any) -> Any:
 
 
 def eval_column(grouped: Any) -> Any:
-    """pandas' own `grouped.eval` where a column has that name, carrying our methods."""
+    """The group-by's column named "eval", with the `.eval` methods attached."""
     column, evaluator = grouped["eval"], evaluator_for(grouped)
     for name in set(dir(evaluator)) - set(dir(column)):
         if not name.startswith("_"):
@@ -79,9 +81,11 @@ def eval_column(grouped: Any) -> Any:
 
 
 class PandasEval(functools.partial, Evaluator[pd.DataFrame]):  # type: ignore[type-arg]
-    """pandas' own `df.eval(...)`, carrying our methods.
+    """pandas' own `df.eval(...)`, with the `.eval` methods attached.
 
-    pandas finds `@names` by stack depth, and a partial adds no frame. So: no `__call__` here.
+
+
+    pandas finds `@names` by stack depth. A partial adds no stack frame, but `__call__` would.
     """
 
     def __init__(self, method: Any, frame: pd.DataFrame) -> None:

@@ -53,7 +53,7 @@ class DuckDBRelation(SqlSource):
 
 def _query(rows: Any, table: str, text: str) -> Any:
     """A lazy relation for SQL that reads `rows` as `table`, with no view left in the database."""
-    import duckdb  # whoever holds a relation has it
+    import duckdb  # optional, but installed wherever a relation exists
 
     if int(duckdb.__version__.partition(".")[0]) >= 2:
         return rows.query(table, text)

@@ -1,4 +1,4 @@
-"""What a library's frame must offer for the `.eval` methods to run on it."""
+"""The interface between the `.eval` methods and a dataframe library."""
 
 from typing import Any, Protocol
 
@@ -11,15 +11,15 @@ ALREADY_GROUPED = "A group-by has its keys already. Use by= on the frame itself.
 
 
 class Host(Source, Protocol):
-    """One call's view of a frame. It remembers the columns that the request asks for."""
+    """Wraps a frame for one call, and records the columns that the request uses."""
 
-    # Whether the local engine answers, which meets every need of `queries.local_needs`.
+    # Whether the local engine runs the query. It supports all of `queries.local_needs`.
     is_local: bool
     # Whether the rows come from a lazy plan, which can aggregate them as they stream.
     streams: bool
 
     def compile(self, query: Query) -> Any:
-        """What `run` takes. It holds no data, and serves any frame with the same columns."""
+        """A program for `run`. It holds no data, and fits any frame with the same columns."""
 
     def run(self, program: Any) -> Any:
         """The result, as a frame of the host's kind."""

@@ -1,4 +1,4 @@
-"""pandas frames and group-bys. Keys pass as integer codes, and are put back in pandas."""
+"""pandas frames and group-bys. Keys reach the engine as integer codes, and are decoded after."""
 
 import copy
 import numbers
@@ -190,7 +190,7 @@ class PandasFrame:
 
 class PandasGroupBy(PandasFrame):
     def __init__(self, grouped: Any) -> None:
-        # A lone grouper may sort the rows. Arrays that the user passes follow their first order.
+        # A single pd.Grouper may sort the rows, while users' arrays follow the original order.
         sorter = _sorter_of(grouped)
         self._has_lost_order = sorter is _LOST
         self._first_order = np.argsort(sorter) if isinstance(sorter, np.ndarray) else slice(None)
@@ -212,7 +212,7 @@ class PandasGroupBy(PandasFrame):
 
     def _rows(self) -> Input:
         rows, grouper = super()._rows(), self._grouped.keys
-        # A lone grouper's `dropna` overrules the group-by's.
+        # A single pd.Grouper's `dropna` overrides the group-by's.
         dropna = (grouper if type(grouper) is pd.Grouper else self._grouped).dropna
         group_keys = [key.id for key in self._coded if key not in self._keys.values()]
         return Input(rows.frame().drop_nulls(group_keys).to_dict(), rows.keys) if dropna else rows

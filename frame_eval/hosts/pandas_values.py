@@ -51,7 +51,7 @@ def to_polars(name: str, values: "pd.Series[Any] | pd.Index[Any]") -> pl.Series:
 
 
 def numbered(values: "pd.Series[Any]") -> tuple[Any, "pd.Index[Any]"]:
-    """Each value's position among the distinct ones, or -1 if it is missing, and those in order."""
+    """Factorize: each value's code, or -1 if it is missing, and the sorted distinct values."""
     if isinstance(values.dtype, np.dtype) and values.dtype.kind in "iu":  # these need no hashing
         codes, distinct = encode(_numbers(values))
         return codes, pd.Index(distinct.to_numpy(writable=True))
@@ -66,7 +66,7 @@ def _sortable(values: Any) -> Any:
 
 
 def key_to_polars(name: str, values: "pd.Series[Any] | pd.Index[Any]") -> pl.Series:
-    """As `to_polars`, but values of mixed types become text: keys are only told apart."""
+    """Like `to_polars`, but mixed types become text, since keys only need to be distinct."""
     try:
         return to_polars(name, values)
     except EvalError:
@@ -74,7 +74,7 @@ def key_to_polars(name: str, values: "pd.Series[Any] | pd.Index[Any]") -> pl.Ser
 
 
 def frame_to_polars(frame: pd.DataFrame) -> pl.DataFrame:
-    """A small table. NaN is pandas' null."""
+    """Convert a small table. NaN becomes null, since it is pandas' missing value."""
     frame = frame.reset_index() if any(name is not None for name in frame.index.names) else frame
     columns = {str(name): key_to_polars(str(name), values) for name, values in frame.items()}
     return pl.DataFrame(
@@ -83,7 +83,7 @@ def frame_to_polars(frame: pd.DataFrame) -> pl.DataFrame:
 
 
 def with_nulls(codes: Any) -> pl.Series:
-    """Codes in which -1 stands for null."""
+    """The codes as a Series, with -1 replaced by null."""
     series = pl.Series(codes)
     return series.set(series < 0, None) if len(codes) and codes.min() < 0 else series
 

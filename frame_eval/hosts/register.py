@@ -1,4 +1,4 @@
-"""`evaluate`, and the `.eval` attributes that stand for it. The rest loads at first use."""
+"""`evaluate` and the `.eval` attributes. The rest of the package is imported at first use."""
 
 from __future__ import annotations
 
@@ -17,7 +17,7 @@ if TYPE_CHECKING:
 POLARS_GROUP_BYS = GroupBy, DynamicGroupBy, RollingGroupBy, LazyGroupBy
 
 
-# Type checkers know the engines' frames by a method each, and so need neither installed.
+# These protocols identify DuckDB and Spark frames to a type checker, with neither installed.
 class _DuckDBLike(Protocol):
     def sql_query(self) -> str: ...
 

@@ -30,7 +30,7 @@ _DTYPES: dict[str, Any] = {
 
 
 class SparkFrame(SqlSource):
-    """Columns go in by position, since Spark reads much into a name."""
+    """Columns are selected by position, since Spark interprets some characters in a name."""
 
     def __init__(self, frame: Any) -> None:
         claim_threads()  # classes are parsed, and plots prepared, with Polars
@@ -47,7 +47,7 @@ class SparkFrame(SqlSource):
         return columns
 
     def run(self, query: Query) -> Any:
-        from pyspark.sql.functions import collate  # whoever holds a frame has PySpark
+        from pyspark.sql.functions import collate  # an optional dependency
 
         numbered = self._frame.toDF(*_numbered(len(self._frame.columns)))
         used = []

@@ -31,7 +31,7 @@ def to_sql(
     >>> database.sql(fe.to_sql("scored", "y", "p", metrics=["roc_auc"])).fetchall()
     [(2, 1, 1.0)]
     """
-    # Here, so that importing the package stays quick.
+    # Imported here, so that importing the package stays quick.
     from frame_eval.engines.sql.source import SqlSource
     from frame_eval.queries import measures
     from frame_eval.queries.tables import metrics_table

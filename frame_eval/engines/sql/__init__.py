@@ -1,1 +1,1 @@
-"""A query as one SELECT, for the engines that run it where the data is."""
+"""The SQL engine: it writes a query as one SELECT, to run where the data is."""

@@ -1,4 +1,4 @@
-"""Terms of the levels of `across`, and of their pairs."""
+"""Comparisons across levels: each level against its reference, and all pairs of levels."""
 
 from collections.abc import Mapping, Sequence
 from datetime import date, datetime
@@ -29,13 +29,13 @@ def level_keys(columns: Sequence[Column]) -> list[str]:
 
 
 class SqlLevelTable:
-    """A row for each slot and level."""
+    """Builds the CTEs of a comparison, with a row for each slot and level."""
 
     def __init__(self, query: Query, frame: Frame) -> None:
         self._query, self._frame, self._ctes = query, frame, frame.ctes
         self._across, self._terms = query.request.across, query.every_term
         keys, self._ids = query.request.keys, [column.id for column in self._across.columns]
-        # The input's keys that no subtotal leaves out.
+        # The input's keys that are in every grouping set.
         in_every_set = set(keys.columns).intersection(*keys.grouping_sets)
         self._common_keys = [key.id for key in keys.columns if key in in_every_set]
         self._raw = list(map(raw, self._across.columns))
@@ -44,7 +44,7 @@ class SqlLevelTable:
         self.keys = [*self._slot_keys, *self._names]
 
     def per_level(self) -> Totals:
-        """Its CTE has the levels that are no reference."""
+        """The query's terms for each level, except the reference levels."""
         frame, terms = self._frame, self._terms
         reference_terms, shared = operands(terms, "of_reference"), operands(terms, "with_reference")
         if self._across.reference is not None:
@@ -65,7 +65,7 @@ class SqlLevelTable:
         return Totals(translate.table.select("contrasts", levels | values, kept), names)
 
     def over_pairs(self) -> Totals:
-        """A row for each slot. The terms are aggregates over the pairs."""
+        """The query's terms, which aggregate over pairs of levels, for each slot."""
         ctes, terms, (level_slots, levels) = self._ctes, self._terms, self._level_values()
         levels.known[LEVEL_NAME] = self._name(n.columns(self._names).values())
         firsts, seconds = operands(terms, "first"), operands(terms, "second")
@@ -92,7 +92,7 @@ class SqlLevelTable:
         return Totals(per_slot.table.select("gaps", values), names)
 
     def _few_pairs(self) -> Node:
-        """For a WHERE. It counts the pairs of the widest groups, from the keys alone."""
+        """A guard on the number of pairs. It counts them in the coarsest groups, from the keys."""
         rows = Table(self._ctes, self._frame.input, self._common_keys)
         cte = rows.aggregate("levels", {}, self._ids)
         size = {"size": n.as_double(n.count())}
@@ -108,13 +108,13 @@ class SqlLevelTable:
         return slots, SqlTranslator(Table(self._ctes, totals.name, self._slot_keys), known)
 
     def _reference(self) -> tuple[Slots, list[str]]:
-        """The reference's problems, and the keys in which they agree with their level's."""
+        """The reference's slots, and the keys on which they join to a level's."""
         frame, ctes, common_keys, ids = self._frame, self._ctes, self._common_keys, self._ids
         if self._across.reference is not None:
             matches = [self._is_level(level, self._raw) for level in self._across.reference]
             rows = ctes.filter("reference_rows", frame.input, n.any_of(*matches))
             return Slots(frame.split(rows, {})), self._slot_keys
-        # Each row is written out for every other level of its widest group.
+        # The reference is the rest: copy each row to every other level of its coarsest group.
         levels = {f"rest_of_{k}": value for k, value in zip(self._names, self._raw, strict=True)}
         values = {**levels, "size": n.count()}
         cte = Table(ctes, frame.input, common_keys).aggregate("levels", values, ids)
@@ -140,7 +140,9 @@ class SqlLevelTable:
         on: Sequence[str],
         second_keys: Columns,
     ) -> None:
-        """Two sides' units are matched `on` these keys. `kept` are more keys, of the other's."""
+        """Sum the products of two sides' per-unit values, for a covariance. The sides are joined on
+        the unit and `on`. The result is also grouped by `second_keys`.
+        """
         ctes, unit, side_ctes, sides = self._ctes, str(UNIT.value), [], []
         key_columns = n.columns(self._names), second_keys or n.columns(on)
         for slots, side_keys in zip((first, second), key_columns, strict=True):
@@ -159,13 +161,13 @@ class SqlLevelTable:
         translate.known |= {term: n.or_zero(n.column(name)) for term, name in names.items()}
 
     def _fail_if(self, aggregate: Node, cte: str, message: str) -> Node:
-        """For a WHERE: true, or else, where this holds of the whole CTE, the query fails."""
+        """A WHERE condition that fails the query if `aggregate` is true over the whole CTE."""
         dialect = self._ctes.dialect
         problem = n.select({"problem": n.when(aggregate, dialect.text(message))}, cte)
         return dialect.guard(n.column("problem"), self._ctes.add("limit_check", problem))
 
     def _references_exist(self) -> Node:
-        """For a WHERE: true, or else the query fails with the levels that there are."""
+        """A WHERE condition that fails the query, listing the levels, if a reference is absent."""
         ctes, text, reference = self._ctes, self._ctes.dialect.text, self._across.reference
         assert reference is not None
         cte = Table(ctes, self._frame.input, self._ids).aggregate("levels", {})
@@ -190,7 +192,7 @@ class SqlLevelTable:
         return n.all_of(*(self._equals(*part) for part in parts))
 
     def _equals(self, column: Column, key: Node, value: Any) -> Node:
-        """Never null."""
+        """Whether the key equals a value that the user gave. The result is never null."""
         dialect, dtype = self._ctes.dialect, column.dtype
         if value is None:
             return n.is_null(key)

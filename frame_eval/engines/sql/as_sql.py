@@ -1,4 +1,4 @@
-"""Terms as SQL expressions over one table."""
+"""Translates terms to SQL expressions over one table."""
 
 import math
 from collections.abc import Callable, Iterable, Mapping, Sequence
@@ -16,7 +16,7 @@ from frame_eval.formula.columns import LABEL, ROW_THRESHOLD, THRESHOLD
 from frame_eval.formula.operations import AGGREGATES, FLAGS, round_to
 from frame_eval.formula.term import NULL, ONE, Term, apply, greatest, walk, where
 
-# The key that tells the models of a call apart.
+# The key column that identifies the model.
 MODEL = "model_number"
 _ARITHMETIC = {"add": n.add, "sub": n.sub, "mul": n.mul, "div": n.div}
 _OPERATIONS: dict[str, Callable[..., Node]] = {
@@ -30,9 +30,9 @@ _OPERATIONS: dict[str, Callable[..., Node]] = {
     "fill_null": partial(n.call, "coalesce"),
     **{name: partial(n.call, name) for name in ("greatest", "least", "abs", "exp")},
 }
-# An expression of more nodes becomes a column. It is then written once, however often it is used.
+# An expression with more nodes than this becomes a column, so that it is written only once.
 _LARGE, _LARGE_TO_REPEAT = 120, 16
-# What Float32 rounds to zero, and to infinity. DuckDB and PostgreSQL refuse such a cast.
+# Beyond these, Float32 rounds to zero or infinity. DuckDB and PostgreSQL refuse such a cast.
 _FLOAT32_LIMITS = 2.0**-150, 2.0**128 - 2.0**103
 
 
@@ -51,7 +51,7 @@ class Totals:
 
 
 class SqlTranslator:
-    """Translates terms, given the table's columns and whether its scores came as Float32."""
+    """Translates terms. `known` maps the terms that are available so far to their SQL."""
 
     def __init__(
         self, table: Table, known: Mapping[Term, Node], is_float32: Node = n.FALSE
@@ -97,7 +97,7 @@ class SqlTranslator:
         self.table.join(totals.name, list(totals.columns.values()), on)
 
     def _as_column(self, term: Term) -> Node:
-        """For an operand that the SQL must mention more than once."""
+        """The term as a column, for an operand that the SQL mentions more than once."""
         value = self.number(term)
         return value if term.op == "constant" else self.table.define("term", value)
 
@@ -219,7 +219,7 @@ def is_model_among(models: Sequence[int]) -> Node:
 
 
 def edge(value: float, is_float32: Node) -> Node:
-    """A constant, rounded as the scores were."""
+    """A threshold or bin edge, rounded to Float32 where the scores are Float32."""
     rounded = float(round_to(np.float32, value))
     if rounded == value:
         return n.double(value)
@@ -227,17 +227,17 @@ def edge(value: float, is_float32: Node) -> Node:
 
 
 def aggregated(term: Term, value: Node) -> Node:
-    """An aggregate as formulas mean it, from what SQL found."""
+    """Adapt SQL's aggregate to the formulas' convention: an empty sum is 0, and NaN is null."""
     return _nan_as_null(term, n.or_zero(value)) if term.op == "sum" else value
 
 
 def _nan_as_null(term: Term, value: Node) -> Node:
-    """Arithmetic on infinities can give NaN, which SQL takes for the greatest of numbers."""
+    """Arithmetic on infinities can give NaN, which SQL sorts above every number."""
     return n.call("nullif", value, NAN) if may_be_infinite(term) else value
 
 
 def may_be_infinite(term: Term) -> bool:
-    """Then inf - inf or 0 * inf can give NaN."""
+    """Whether the term can involve an infinity, so that inf - inf or 0 * inf can give NaN."""
     return any(
         part is THRESHOLD
         or part is ROW_THRESHOLD

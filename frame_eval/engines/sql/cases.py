@@ -1,4 +1,4 @@
-"""The input's rows as binary problems. Models, classes and grouping sets are more keys."""
+"""Turns input rows into binary cases. Models, classes and grouping sets become key columns."""
 
 import copy
 from collections.abc import Mapping
@@ -43,7 +43,7 @@ _KEPT, _IS_FLOAT32 = "is_kept", "is_float32"
 
 @dataclass(frozen=True, eq=False)
 class CaseCte:
-    """A CTE with a row for each case, and the keys that tell its problems apart."""
+    """A CTE with a row for each case. `keys` identify the binary problem of each row."""
 
     ctes: CteBuilder
     name: str
@@ -67,7 +67,7 @@ class Frame:
         self.ctes, self.request, self.input = ctes, query.request, input_cte
         self._query, self._layout, self._ids = query, query.request.layout, ids
         self.parts = dict.fromkeys(walk(query.every_term))
-        # What tells the groups apart, in the order that they sort.
+        # The key columns of a group, in sort order.
         self.keys = [f"key_{k + 1}" for k in range(len(self.request.keys.columns))]
         if self.request.keys.has_subtotals:
             self.keys.append(GROUPING_SET)
@@ -93,11 +93,11 @@ class Frame:
         return is_model_among(models) if scoring.is_mixed else n.TRUE
 
     def filter_input(self, condition: Node) -> None:
-        """The CTEs from here on read the input through this filter."""
+        """Make all later CTEs read the input through this filter."""
         self.input = self.ctes.filter("checked", self.input, condition)
 
     def split(self, rows: str, more_keys: Columns) -> "Frame":
-        """The frame on these input rows, with its groups split further. The classes stay."""
+        """A copy that reads the CTE `rows` and also groups by `more_keys`. It keeps the classes."""
         other = copy.copy(self)
         other.input, other.keys = rows, [*self.keys, *more_keys]
         other._written, other._more_keys = {}, more_keys
@@ -107,7 +107,7 @@ class Frame:
 
     @cached_property
     def classes(self) -> str:
-        """A row for each class of the whole frame. Unlisted ones also say where they were seen."""
+        """A CTE of the classes. If they come from the data, it flags the columns that hold each."""
         if self._layout.classes is not None:
             rows = [{CLASS_KEY: n.integer(k)} for k in range(len(self._layout.classes))]
             return self.ctes.add("classes", n.values_table(rows))
@@ -132,7 +132,7 @@ class Frame:
         return other
 
     def totals(self) -> list[Columns]:
-        """The keys of the groups that exist even with no row: those that no column divides."""
+        """The keys of the grand totals, which get a result row even if the input is empty."""
         if UNIT.value in self.keys or self._more_keys:
             return []
         rows = [
@@ -187,7 +187,7 @@ class Frame:
         return self._written.setdefault(of_baseline, name)
 
     def _example(self, number: int, of_baseline: bool, read: SqlReader) -> Columns:
-        """The columns of one model, or of the baseline on the rows that it shares with that one."""
+        """One model's columns, or the baseline's on the rows that it shares with that model."""
         models, baseline = self._layout.models, self._query.baseline
         pair = [models[number]] if baseline is None else [models[number], models[baseline]]
         model = pair[-1] if of_baseline else pair[0]
@@ -197,7 +197,7 @@ class Frame:
         for name, term in example_columns(self.request, model, pair).items():
             row[name.value] = read(term) if name.is_flag else read.number(term)
         if UNIT in self._columns and self.request.unit_column is None:
-            # A table has no row numbers, but rows that are alike in every column can share a unit.
+            # SQL has no row numbers, but identical rows can share a unit.
             row[UNIT.value] = self.ctes.dialect.fingerprint(list(map(n.column, self._ids)))
         if self._mixes_precisions:
             flags = self._are_float32(model)

@@ -1,4 +1,4 @@
-"""Applying the rules: one row of findings, and the message of the first rule that it breaks."""
+"""Validates the data in SQL. The query fails with the message of the first broken rule."""
 
 import re
 from collections.abc import Sequence
@@ -30,7 +30,7 @@ class Checks:
             broken = self._first_broken(class_rules, of_classes)
             problem = n.call("coalesce", problem, n.scalar(broken, of_classes.table.flush()))
         checks = self._statistics.table.select("checks", {"problem": problem})
-        # For a WHERE: true, or else the query fails.
+        # A WHERE condition that is true, or else fails the query.
         self.passed = self._ctes.dialect.guard(n.column("problem"), checks)
 
     def negative_label(self) -> Node:
@@ -42,7 +42,7 @@ class Checks:
         return n.scalar(label, self._statistics.table.flush())
 
     def _aggregate(self, rule_list: Sequence[Rule], translate: SqlTranslator) -> SqlTranslator:
-        """A table of one row, which holds the rules' findings."""
+        """Aggregate the statistics that the rules need into a table of one row."""
         terms = outer_aggregates(t for rule in rule_list for t in (rule.is_broken, *rule.shown))
         names = {term: self._ctes.new_column(term.op) for term in terms}
         values = {
@@ -57,7 +57,7 @@ class Checks:
         distinct = {rule.is_broken: rule for rule in reversed(rule_list)}
         order = dict.fromkeys(rule.is_broken for rule in rule_list)
         branches = [(statistics(t), self._message(distinct[t], statistics)) for t in order]
-        # Neighbours that end in the same advice share it. `||` keeps the null of no broken rule.
+        # Adjacent messages share a common ending. `||` stays null if no rule is broken.
         problems = [
             n.followed_by(n.case_when((t, n.concat(*parts[:-1])) for t, parts in alike), advice)
             for advice, alike in groupby(branches, key=lambda one: one[1][-1])
@@ -65,8 +65,8 @@ class Checks:
         return n.call("coalesce", *problems) if problems else n.as_text(n.NULL)
 
     def _message(self, rule: Rule, statistics: SqlTranslator) -> list[Node]:
-        """In parts, of which the last is plain text."""
-        # NUL marks where each finding goes. Users' text is quoted by repr, so it holds no NUL.
+        """The rule's message in parts, of which the last is a literal."""
+        # NUL marks where each statistic goes. Users' text is quoted by repr, so it holds no NUL.
         marked = rule.message(*(f"\0{k}" for k in range(len(rule.statistics))))
         return [
             self._as_text(rule.statistics[int(piece)], statistics) if k % 2 else self._text(piece)

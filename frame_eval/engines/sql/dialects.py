@@ -1,4 +1,4 @@
-"""What the engines do differently, beyond the spelling that sqlglot knows."""
+"""The differences between SQL engines that sqlglot does not handle."""
 
 import re
 from collections.abc import Callable, Iterable, Sequence
@@ -22,7 +22,7 @@ class Dialect:
     title: str
     # The engine's names for Float32 and Float64.
     float_types: tuple[str, str]
-    # Whether a group's sweep is cut into ranges of scores, to be worked on apart.
+    # Whether a group's sweep is split into score ranges that can run in parallel.
     splits_sweep = True
     # Whether the engine must be told to read the input once. A sample would differ at each read.
     materializes_input = False
@@ -66,15 +66,15 @@ class Dialect:
         return n.when(n.is_null(problem), n.TRUE, n.call(self.error_function, problem))
 
     def guard(self, problem: Node, cte: str) -> Node:
-        """`passes`, for a WHERE anywhere in the statement, of a column in a CTE of one row."""
+        """A WHERE condition that applies `passes` to a column of a one-row CTE."""
         return n.scalar(self.passes(problem), cte)
 
     def count_if(self, condition: Node) -> Node:
-        """Where the condition is null on every row, this may be null and not 0."""
+        """Count the true rows. If the condition is always null, this may be null instead of 0."""
         return n.call("count_if", condition)
 
     def is_nan(self, value: Node) -> Node:
-        """Never null."""
+        """Whether the value is NaN. The result is never null."""
         return n.call("isnan", value)
 
     def has_type(self, value: Node, names: Iterable[str]) -> Node:
@@ -85,11 +85,11 @@ class Dialect:
         return n.as_double(value)
 
     def number_or_null(self, value: Node) -> Node:
-        """A value of any type as a number."""
+        """A value of any type as a number, or null if it is not one."""
         return n.try_cast(value, "double")
 
     def time_as_text(self, value: Node) -> Node:
-        """Different instants give different texts."""
+        """A timestamp as text, which differs for different instants."""
         return n.as_text(value)
 
     def floor(self, value: Node) -> Node:
@@ -103,7 +103,7 @@ class Dialect:
         return value
 
     def fold(self, steps: int, start: Node, step: Callable[[Node, Node], Node]) -> Node:
-        """From `start`, the total after `CTE(total, k)` for each k from 1 to `CTEs`."""
+        """Starting from `start`, apply `total = step(total, k)` for each k from 1 to `steps`."""
         counter = n.cast(n.call("generate_series", n.integer(1), n.integer(steps)), "double[]")
         return n.call("list_reduce", counter, _function(step), start)
 
@@ -124,7 +124,7 @@ class Dialect:
         return exp.Array(expressions=[each])
 
     def fan_out(self, source: str, shared: Columns, rows: Sequence[Columns]) -> exp.Select:
-        """Each row of the source once for each of `rows`, in one pass."""
+        """Repeat each source row once for each of `rows`, in one pass."""
         arrays = {name: exp.Array(expressions=[row[name] for row in rows]) for name in rows[0]}
         return n.select({**shared, **{k: n.call("unnest", a) for k, a in arrays.items()}}, source)
 
@@ -158,7 +158,7 @@ class Postgres(Dialect):
         return super().write(statement)
 
     def require_distinct(self, names: Iterable[str]) -> None:
-        """PostgreSQL minds the case of a quoted name."""
+        """Quoted names are case-sensitive in PostgreSQL."""
 
     def identifier(self, name: str) -> exp.Identifier:
         if len(name.encode()) > self.MAX_NAME_BYTES:
@@ -215,7 +215,7 @@ class Spark(Dialect):
         return pieces[0] if len(pieces) == 1 else n.call("concat", *pieces)
 
     def opaque(self, value: Node) -> Node:
-        # This always holds, but Spark counts it as random, and never computes such a thing twice.
+        # Always true, but Spark treats it as nondeterministic and so never inlines it.
         return n.when(n.le(n.integer(0), n.call("spark_partition_id")), value)
 
     def fold(self, steps: int, start: Node, step: Callable[[Node, Node], Node]) -> Node:

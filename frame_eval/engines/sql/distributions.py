@@ -25,7 +25,9 @@ _ONE = n.double(1)
 def t_tail(dialect: Dialect, t: Node, dof: Node) -> Node:
     """The two-sided tail of Student's t: Craig's integral, by the midpoint rule.
 
-    With c = cosh(x), it is 2 / pi times that of (1 + (t c)^2 / freedom)^(-freedom / 2) / c.
+
+
+    With c = cosh(x), it is 2 / pi times the integral of (1 + (t c)^2 / dof)^(-dof / 2) / c.
     """
 
     def add_point(total: Node, k: Node) -> Node:
@@ -37,7 +39,7 @@ def t_tail(dialect: Dialect, t: Node, dof: Node) -> Node:
 
 
 def t_quantile(probability: float, dof: Node) -> Node:
-    """From one degree of freedom up, its logarithm is all but a polynomial in 1 / freedom."""
+    """A quantile of Student's t. For dof >= 1, a polynomial in 1 / dof fits its logarithm."""
     from scipy.special import stdtrit
 
     def exact(x: Any) -> Any:
@@ -50,7 +52,7 @@ def t_quantile(probability: float, dof: Node) -> Node:
 
 
 def ways_up_to(dialect: Dialect, k: Node, trials: Node) -> Node:
-    """The ways to have at most k successes in the trials, for a small k."""
+    """The sum of the binomial coefficients C(trials, i) for i up to a small k."""
 
     def add_term(total: Node, step: Node) -> Node:
         i = n.sub(n.double(_MOST_SUMMED + 1), step)
@@ -61,7 +63,7 @@ def ways_up_to(dialect: Dialect, k: Node, trials: Node) -> Node:
 
 
 def sign_test(wins: Term, losses: Term) -> Term:
-    """The two-sided binomial tail at one half. Past a few terms it is Peizer and Pratt's."""
+    """The two-sided sign test: exact for small counts, else Peizer and Pratt's approximation."""
     k, trials = least(wins, losses), wins + losses
     summed = 2 * apply("ways_up_to", k, trials) * (-math.log(2) * trials).exp()
     below, above, half = k + 0.5, trials - k - 0.5, trials / 2

@@ -1,4 +1,4 @@
-"""The text of a statement, in lines that a reviewer can read. Only spaces between tokens change."""
+"""Formats a statement in readable lines. Only the whitespace between tokens changes."""
 
 from collections.abc import Iterator, Sequence
 from itertools import pairwise
@@ -23,7 +23,7 @@ class _Break(NamedTuple):
 
 
 def in_lines(statement: exp.Select, dialect: str) -> str:
-    """Takes the statement apart."""
+    """The statement as wrapped text. This removes the WITH clause from `statement`."""
 
     def lines(query: exp.Expr, indent: str) -> str:
         text = query.sql(dialect, copy=False)
@@ -56,7 +56,7 @@ def _wrapped(text: str, start: int, end: int, breaks: Sequence[_Break], indent: 
     lowest = min(breaks).rank
     cuts = [-1, *(k for k, one in enumerate(breaks) if one.rank == lowest), len(breaks)]
     places = [start, *(breaks[k].place for k in cuts[1:-1]), end]
-    # Only the clauses of a CTE stand level with each other.
+    # Only a CTE's top-level clauses are not indented further.
     deeper = indent if lowest == (0, 0) else indent + "  "
     lines: list[str] = []
     is_open = False

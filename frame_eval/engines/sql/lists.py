@@ -1,4 +1,4 @@
-"""List columns as a column per class, and the rules that the lists must meet."""
+"""Unpacks list columns into a column per class, with the rules that validate the lists."""
 
 from dataclasses import replace
 from functools import partial
@@ -21,7 +21,7 @@ from frame_eval.request.source import Column
 
 
 class UnpackedLists:
-    """`request` is the same problem, on the CTE `rows`."""
+    """Exposes the CTE of unpacked `rows`, the `request` rewritten for it, and the `rules`."""
 
     def __init__(self, table: Table, request: Request) -> None:
         self._table, self._dialect, self._layout = table, table.ctes.dialect, request.layout
@@ -74,6 +74,6 @@ class UnpackedLists:
         return inputs.exact(Column("", self._table.column_for("count", value), pl.Int64()))
 
     def _read(self, packed: Column, condition: Term) -> Term:
-        """The condition, in the rows whose lists are read."""
+        """Restrict the condition to rows that have a list and are not ignored."""
         condition &= ~inputs.is_missing(packed)
         return condition if self._ignored is None else condition & ~self._ignored

@@ -28,7 +28,7 @@ _ATOM = len(_PRECEDENCE)
 
 
 def column(name: str, table: str | None = None) -> Node:
-    """A column that we named. Users' names go through `quoted`."""
+    """A column with a generated name. Users' names go through `quoted`."""
     return exp.column(name, table)
 
 
@@ -79,7 +79,7 @@ def _calls(value: Node, *functions: str) -> bool:
 
 
 def concat(*values: Node) -> Node:
-    """The values as one text, in one call however they were put together."""
+    """CONCAT of the values, with nested CONCAT calls flattened."""
     parts = (value.expressions if _calls(value, "CONCAT") else [value] for value in values)
     return call("concat", *chain.from_iterable(parts)) if values else exp.Literal.string("")
 
@@ -94,7 +94,7 @@ def _binding(kind: type[Node]) -> int:
 
 
 def _operand(value: Node, of: type[Node], *, chains: bool = False) -> Node:
-    """Bracketed, unless it binds tighter than its operator or, in a chain, as tightly."""
+    """Add parentheses unless the value binds tighter than `of` or, in a chain, as tightly."""
     inner, outer = _binding(type(value)), _binding(of)
     needs_none = inner >= outer if chains else inner > outer
     return value if needs_none else exp.Paren(this=value)
@@ -176,7 +176,7 @@ def list_position(items: Node, value: Node) -> Node:
 
 
 def leading_true(conditions: Sequence[Node], start: int = 0) -> Node:
-    """How many hold, by binary search, of conditions where those that hold come first."""
+    """Count the true conditions by binary search. The true ones must come first."""
     if not conditions:
         return integer(start)
     half = len(conditions) // 2
@@ -203,14 +203,16 @@ def ordered(value: Node, *, descending: bool = False, nulls_last: bool = True) -
 
 
 def ranked(score: Node, *, descending: bool) -> Node:
-    """An order in which null, the score of what was never retrieved, is the lowest."""
+    """Order by score, with null (an unretrieved case) as the lowest."""
     return ordered(score, descending=descending, nulls_last=descending)
 
 
 def window(
     function: Node, keys: Iterable[str], order: Node | None = None, *, inclusive: bool = True
 ) -> Node:
-    """A function of the group or, given an order, of the rows up to this one.
+    """A window over the group or, given an order, over the rows up to the current one.
+
+
 
     No frame looks forward: Spark and PostgreSQL would sum such a frame afresh for every row.
     """

@@ -1,4 +1,4 @@
-"""Terms of binary problems: the tables that they run over, and their aggregates."""
+"""Aggregates the terms of binary problems over their cases, sweep or bins."""
 
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable, Sequence
@@ -19,16 +19,18 @@ class ProblemTables:
     def __init__(
         self, cases: CaseCte, parts: Collection[Term], of_broadcast: Callable[[list[Term]], Totals]
     ) -> None:
-        """`parts` are all the query's terms. `outside` computes the operands of `broadcast`."""
+        """`parts` are all the query's terms. `of_broadcast` computes what `broadcast` takes."""
         self._cases, self._ctes = cases, cases.ctes
         self._parts, self._of_broadcast = parts, of_broadcast
         self._computed: dict[Term, tuple[str, str]] = {}
 
     def aggregate(self, terms: Iterable[Term]) -> list[Totals]:
-        """The aggregates that these terms are made of, in one CTE for each table.
+        """Compute the outermost aggregates of the terms, in one CTE for each table.
 
-        Spark writes a CTE out again wherever it is read. So an aggregate that another one holds
-        is taken again beside it, which is free, and its own CTE is read once.
+
+
+        Spark inlines a CTE wherever it is read. So an aggregate that is nested in another is
+        computed again beside it, which is free, and each CTE is read only once.
         """
         outer = outer_aggregates(terms)
         by_table: dict[Rows | Term | None, list[Term]] = defaultdict(list)
@@ -53,7 +55,7 @@ class ProblemTables:
         return [Totals(name, columns) for name, columns in by_cte.items()]
 
     def table(self, rows: Rows | Term | None, terms: Sequence[Term]) -> SqlTranslator:
-        """The cases, the sweep, or the bins of an index, with all that these terms need."""
+        """The cases, the sweep or an index's bins, joined to everything that the terms need."""
         if isinstance(rows, Term):
             translate = self._bins(rows, terms)
         elif rows is Rows.SWEEP:
@@ -94,7 +96,7 @@ class ProblemTables:
 
 
 def _reachable(terms: Iterable[Term], rows: Rows | Term | None) -> list[Term]:
-    """The terms, and those of their parts that this table computes or is handed."""
+    """The terms and their subterms, down to those that another table computes."""
     seen: dict[Term, None] = {}
 
     def visit(term: Term) -> None:
@@ -112,7 +114,7 @@ def _reachable(terms: Iterable[Term], rows: Rows | Term | None) -> list[Term]:
 
 
 def _external(terms: Iterable[Term], rows: Rows | Term | None) -> list[Term]:
-    """The parts of these terms that a table must be handed by another."""
+    """The subterms that must be joined in from another table."""
 
     def is_external(term: Term) -> bool:
         if term.op in AGGREGATES and term.rows is None:

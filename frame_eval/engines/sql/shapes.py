@@ -1,4 +1,4 @@
-"""Each shape of result, before its rows are labelled and sorted."""
+"""Builds each shape of result. `statement` then labels and sorts its rows."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -31,11 +31,11 @@ SIDES = ("actual", "predicted")
 
 @dataclass(frozen=True, eq=False)
 class Result:
-    """A CTE with the keys, the query's columns as expressions over it, and a slot's order."""
+    """A CTE with the keys, the output columns over it, and the row order within a slot."""
 
     name: str
     values: Columns
-    order: Sequence[tuple[str, bool]] = ()  # a column, and whether it falls
+    order: Sequence[tuple[str, bool]] = ()  # a column, and whether it is descending
     where: Node = n.TRUE
 
 
@@ -59,7 +59,7 @@ def result(query: Query, frame: Frame, checks: Checks) -> Result:
 
 
 def is_chosen(query: Query, frame: Frame) -> Node:
-    """Whether `only` keeps a row of the result. It keeps any that is of no class."""
+    """Whether `only` keeps a result row. Rows without a class are always kept."""
     if query.request.layout.only is None or not query.has_class_label:
         return n.TRUE
     return _is_listed(frame, n.column(CLASS_KEY))
@@ -71,7 +71,7 @@ def _is_listed(frame: Frame, class_value: Node) -> Node:
 
 
 def _each_row(query: Query, count: int, frame: Frame, totals: Totals) -> Result:
-    """`count` rows for each row of `found`."""
+    """Expand each row of `totals` into `count` result rows."""
     ctes = frame.ctes
     if len(query.terms) == len(query.outputs):
         return Result(totals.name, {k: n.column(totals.columns[t]) for k, t in query.terms.items()})
@@ -109,7 +109,7 @@ def _with_averages(
         labels = _two_labels(query, query.schema["class_label"], shape.labels, frame, checks)
         label = n.case_when((n.eq(place, n.integer(k)), v) for k, v in enumerate(labels.values()))
         return replace(rows, values={**rows.values, "class_label": label})
-    # Every slot has its group's averages, and they are merged as the rows of no class.
+    # Each slot repeats its group's averages. Merge the copies into rows with a null class.
     table = Table(frame.ctes, rows.name, frame.keys)
     class_value = table.column_for("member", n.when(n.eq(place, n.integer(0)), n.column(CLASS_KEY)))
     merged = {value.name: n.call("max", value) for value in rows.values.values()}
@@ -216,7 +216,7 @@ def _square(frame: Frame) -> str:
 
 
 def adjusted(table: Table, p_value: Node, method: str | None) -> Node:
-    """`table` has no keys, so its windows span the whole result."""
+    """Holm or Benjamini-Hochberg p-values. `table` has no keys, so its windows span all rows."""
     if method is None:
         return p_value
     table.order = table.column_for("p", p_value)

@@ -1,4 +1,6 @@
-"""Terms over classes, on a table with a slot for each class of each group.
+"""Computes terms over classes, on a table of slots. A slot is one class of one group.
+
+
 
 CTEs are merged by UNION ALL and GROUP BY, not by joins. That way null keys match, and a CTE may
 lack a group.
@@ -19,7 +21,7 @@ from frame_eval.formula.term import ONE, Rows, Term, walk
 from frame_eval.request.layout import Kind
 
 _IS_LISTED = "is_listed"
-# A CTE, and the columns that it has values in.
+# The name of a CTE, and its value columns.
 _Part = tuple[str, Sequence[str]]
 
 
@@ -120,7 +122,7 @@ class Slots:
         return self._tables_of(CaseCte(self._ctes, totals.name, keys, columns), by_class)
 
     def _row_counts(self) -> list[Term]:
-        """Terms that between them see every row, so that every group gets its slots."""
+        """Row counts that together cover every row, so that every group gets its slots."""
         is_binary, rows = self._kind is Kind.BINARY, ONE.sum()
         counts = [per_class(rows) if is_binary else per_group(rows, Binarization.EXAMPLES)]
         if self._frame.request.drops_rows:
@@ -128,7 +130,7 @@ class Slots:
         return counts
 
     def _spread(self, groups: str, columns: list[str], every_class: bool) -> _Part:
-        """Each group's values, on each of its slots or on one slot of no class."""
+        """Copy each group's values to all its slots, or to one slot with a null class."""
         values = {**n.columns([*self._frame.keys, *columns]), _IS_LISTED: n.double(1)}
         values[CLASS_KEY] = n.column(CLASS_KEY) if every_class else n.NULL
         query = n.select(values, groups)

@@ -1,4 +1,4 @@
-"""The columns of a table that lives in an engine, as a request sees them."""
+"""A database table as a source of columns for a request."""
 
 import importlib.util
 import re
@@ -34,7 +34,7 @@ class SqlSource:
     is_local = streams = False
 
     def __init__(self, schema: Sequence[tuple[str, pl.DataType]] | None) -> None:
-        """Without a schema any name is a column, of dtype Null: the engine will know better."""
+        """Without a schema, any name is accepted and gets the dtype Null, which means unknown."""
         self._names = [name for name, _ in schema or ()]
         self._schema = None if schema is None else dict(schema)
         self._by_path: dict[tuple[str, ...], Column] = {}
@@ -45,7 +45,7 @@ class SqlSource:
         return {column: path for path, column in self._by_path.items()}
 
     def position(self, name: str) -> int:
-        """An engine would look the name up without regard to case, and might find another."""
+        """The column's position. By name, an engine ignores case and might find another column."""
         return self._names.index(name)
 
     def columns(self, reference: Any) -> list[Column]:
@@ -103,7 +103,7 @@ class SqlSource:
     def _column(self, path: tuple[str, ...], dtype: Any) -> Column:
         if path not in self._by_path:
             name = ".".join(path)
-            # The id recalls the name to a reader of the SQL, and needs no quotes.
+            # The id resembles the name, to keep the SQL readable, and needs no quotes.
             plain = re.sub("[^a-z0-9]+", "_", name.lower())[:30]
             self._by_path[path] = Column(name, f"in{len(self._by_path) + 1}_{plain}", dtype)
         return self._by_path[path]

@@ -1,4 +1,4 @@
-"""A query as the text of one SELECT."""
+"""Writes a query as the text of one SELECT. This is the engine's entry point."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
@@ -100,7 +100,7 @@ def _grouping_id(query: Query, set_number: Node) -> Node:
 
 
 def _cast(value: Node, dtype: pl.DataType) -> Node:
-    """Terms are floats, and some columns are counts or flags."""
+    """Terms are floats, so cast the columns that are counts or flags."""
     if dtype == pl.Boolean:
         return n.cast(n.cast(value, "int"), "boolean")
     return n.cast(value, "bigint") if dtype == pl.Int64 else value
@@ -111,7 +111,7 @@ def _order(query: Query, frame: Frame, result: shapes.Result) -> list[Node]:
     keys = [*frame.keys_of(query.by_class), *level_keys(query.level_keys)]
     ascending = [(key, False) for key in sorted(keys, key=lambda key: key in (MODEL, CLASS_KEY))]
     for name, descending in (*ascending, *result.order):
-        # Named with its table, since the result may have a column of the same name.
+        # Qualified, since the result may have a column of the same name.
         column = n.column(name, result.name)
         if name == GROUPING_SET:
             order.append(n.ordered(_grouping_id(query, column)))

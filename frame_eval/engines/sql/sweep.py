@@ -25,10 +25,12 @@ _RANGES_PER_LOGIT = 256
 
 
 def range_of(score: Node) -> Node:
-    """A number that never falls as the score rises.
+    """The number of the score's range, which is monotonic in the score.
 
-    It needs no pass over the data. Probabilities go by their logit, which parts those that crowd
-    at 0 or 1, and lies within (-750, 40). Other scores go by their logarithm, on either side.
+
+
+    It needs no pass over the data. Probabilities are bucketed by their logit, which separates those
+    near 0 or 1 and lies within (-750, 40). Other scores are bucketed by their logarithm.
     """
     one, rest = n.double(1), n.sub(n.double(1), score)
     above, below = (n.call("ln", n.call("least", x, n.double(1e300))) for x in (score, rest))
@@ -46,7 +48,7 @@ class SplitTable(Table):
 
     def __init__(self, ctes: CteBuilder, name: str, keys: Sequence[str]) -> None:
         super().__init__(ctes, name, keys)
-        # The columns made from the ranges' totals, each with the CTE to total. None is this table.
+        # Maps each column of range totals to the CTE that it aggregates. None is this table.
         self._across: dict[str, str | None] = {}
 
     def over_group(self, op: str, value: Node) -> Node:
@@ -113,7 +115,7 @@ def sweep(cases: CaseCte, parts: Collection[Term]) -> str:
 
 
 def over_sweep(cases: CaseCte, cte: str, parts: Collection[Term]) -> SqlTranslator:
-    """For terms of the CTE that `sweep` made."""
+    """A translator over the CTE that `sweep` returned."""
     kind = SplitTable if cases.ctes.dialect.splits_sweep else Table
     return SqlTranslator(kind(cases.ctes, cte, cases.keys), _columns(parts))
 
@@ -121,7 +123,7 @@ def over_sweep(cases: CaseCte, cte: str, parts: Collection[Term]) -> SqlTranslat
 def sweep_at(
     cases: CaseCte, parts: Collection[Term], slots: str, thresholds: Sequence[float], is_lower: Node
 ) -> SqlTranslator:
-    """A row for each slot and given threshold. Counting into their gaps needs no sort."""
+    """The sweep at fixed, descending thresholds. It counts the cases between them, with no sort."""
     ctes, keys, translate = cases.ctes, cases.keys, cases.translator()
 
     def gap_among(cuts: Sequence[float]) -> Node:
@@ -129,7 +131,7 @@ def sweep_at(
 
     lowered = mirrored(thresholds)
     passed = n.when(is_lower, gap_among(lowered), gap_among(thresholds))
-    # What was never retrieved lies below every threshold.
+    # An unretrieved case lies below every threshold.
     passed = n.when(n.is_null(translate(SCORE)), n.integer(len(thresholds)), passed)
     gap = translate.table.column_for("gap", passed)
     sums = _sums(cases, translate, parts)
@@ -148,7 +150,7 @@ def sweep_at(
     merged = {name: n.call("max", n.column(name)) for name in ("threshold", *sums)}
     gaps = Table(ctes, every_gap, keys).aggregate("merged_gaps", merged, [gap])
 
-    # The last gap holds the scores below every threshold: it counts, but is no row.
+    # The last gap holds the scores below every threshold. It is counted, then dropped.
     ranked = n.select({"score": n.sub(zero, n.column(gap))}, gaps, star=True)
     table = Table(ctes, ctes.add("ranked_gaps", ranked), keys)
     values = n.columns(["score", *merged]) | _cells(table, sums, cases.is_weighted)
@@ -157,7 +159,7 @@ def sweep_at(
 
 
 def _suffixes(parts: Collection[Term]) -> dict[Term | None, str]:
-    """What ends the names of each summand's columns. The weight's are plain."""
+    """The suffix of each summand's column names. The weight's columns have none."""
     return {None: "", **{summand: f"_{k}_sum" for k, summand in enumerate(summands(parts), 1)}}
 
 
@@ -185,7 +187,7 @@ def _cells(table: Table, sums: dict[str, Node], is_weighted: bool) -> dict[str, 
     for sum_name in sums:
         (above, below), weight = _running(sum_name), n.column(sum_name)
         cells[above] = table.running("sum", weight, descending=True)
-        if is_weighted:  # summed from the bottom, since a total less the top would lose digits
+        if is_weighted:  # summed from the bottom, since subtracting would lose precision
             lower = table.running("sum", weight, descending=False, inclusive=False)
             cells[below] = n.or_zero(lower)
         else:

@@ -1,4 +1,4 @@
-"""The CTEs of one SELECT: its CTEs, and tables that gain columns a CTE at a time."""
+"""Collects the CTEs of one SELECT, and adds columns to tables one CTE at a time."""
 
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
@@ -16,7 +16,7 @@ _LONGEST_CHAIN = 2
 
 class CteBuilder:
     def __init__(self, dialect: Dialect, reserved: Iterable[str] = ()) -> None:
-        """No CTE takes a reserved name, so none hides the user's table."""
+        """No CTE takes a reserved name, so none shadows the user's table."""
         self.dialect = dialect
         self._definitions: dict[str, exp.CTE] = {}
         self._reserved = {name.lower() for name in reserved}
@@ -55,14 +55,14 @@ class CteBuilder:
 
 
 class _Layer(NamedTuple):
-    """The CTE that a new column goes in: after this many joins, and this many CTEs since."""
+    """Where a pending column goes: after `joins` joins, and `depth` CTEs after the last one."""
 
     joins: int = 0
     depth: int = 0
 
 
 class Table:
-    """Rows in groups. New columns wait, so that those which need no other share a CTE."""
+    """A grouped table. New columns stay pending, so that independent ones share a CTE."""
 
     def __init__(
         self, ctes: CteBuilder, name: str, keys: Sequence[str], order: str = "score"
@@ -111,17 +111,17 @@ class Table:
         return self.define("previous", lag)
 
     def join(self, cte: str, columns: Sequence[str], on: Sequence[str]) -> None:
-        """Gain these columns of another CTE, from its row that agrees in the columns `on`."""
+        """Left-join these columns of another CTE on the keys `on`, with nulls matching."""
         self._name = self.ctes.add(f"{self._hint}_with", joined(self.flush(), cte, columns, on))
 
     def flush(self) -> str:
-        """The name of a CTE that has every column defined so far."""
+        """Write the pending columns, and return the name of the CTE that has them all."""
         layers: dict[_Layer, dict[str, Node]] = defaultdict(dict)
         for name, (layer, value) in self._pending.items():
             layers[layer][name] = value
         self._pending = {}
-        # An optimiser may write a chain of CTEs out as one formula, which doubles in size with
-        # each CTE. So a long chain is broken by CTEs that it cannot see through.
+        # An optimiser may inline a chain of CTEs into one expression, which doubles in size with
+        # each CTE. So a long chain gets optimisation barriers.
         for depth, layer in enumerate(sorted(layers), 1):
             values, dialect, is_last = layers[layer], self.ctes.dialect, depth == len(layers)
             is_barrier = len(layers) > _LONGEST_CHAIN and (is_last or depth % _LONGEST_CHAIN == 0)
@@ -174,5 +174,5 @@ def _is_needed(value: Node, read: set[str]) -> bool:
     is_named = isinstance(value, exp.Alias | exp.Column) and not value.is_star
     if not is_named or value.alias_or_name in read:
         return True
-    # This makes rows as well as a column.
+    # UNNEST adds rows as well as a column, so it must stay.
     return any(call.name == "UNNEST" for call in value.find_all(exp.Anonymous))

@@ -1,4 +1,4 @@
-"""Users' columns as SQL: what `reading.inputs` asks of an engine. A dtype of Null is unknown."""
+"""Translates the terms of `reading.inputs` to SQL. A dtype of Null means an unknown type."""
 
 from collections.abc import Callable
 from typing import Any
@@ -41,7 +41,7 @@ def _is_small_decimal(dtype: Any) -> bool:
 
 
 def parsed_labels(request: Request) -> dict[Column, str]:
-    """Labels of unknown type are read as numbers once, on input. These columns hold those."""
+    """The columns that hold labels of unknown type, parsed as numbers once on input."""
     labels = (c for c in request.layout.labels if c.dtype == pl.Null)
     return {c: f"{c.id}_number" for c in labels if inputs.holds_numbers(c, request.pos_label)}
 
@@ -140,7 +140,7 @@ class SqlReader(SqlTranslator):
         return n.case_when((n.eq(value, label), n.integer(k)) for k, label in enumerate(literals))
 
     def _may_be_no_class(self, column: Column) -> bool:
-        """Whether it holds predictions whose classes are those that the labels hold."""
+        """Whether the column holds predictions, which are invalid unless a label has that value."""
         request, layout = self._request, self._request.layout
         is_prediction = column not in (*layout.labels, layout.class_col)
         return request.counts_invalid and layout.classes is None and is_prediction

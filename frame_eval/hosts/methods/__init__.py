@@ -1,1 +1,1 @@
-"""The methods of `.eval`, by family. Each parses its own arguments, and names its query."""
+"""The methods of `.eval`, by family. Each parses its arguments and runs a query."""

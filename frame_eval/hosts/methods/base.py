@@ -1,4 +1,4 @@
-"""What every method does with its query."""
+"""The base class of the methods, which compiles and runs their queries."""
 
 import functools
 from collections.abc import Callable, Mapping
@@ -29,7 +29,9 @@ class Methods(Generic[Frame]):
         *arguments: Any,
         any_classes: bool = False,
     ) -> Frame:
-        """Answer the query `build(request, *arguments)`. `build` must depend on nothing else.
+        """Run the query `build(request, *arguments)`. It is cached, so `build` must be pure.
+
+
 
         With `any_classes`, predicted labels are multiclass unless an option says binary.
         """
@@ -43,7 +45,7 @@ class Methods(Generic[Frame]):
         options: Mapping[str, Any],
         *arguments: Any,
     ) -> Frame:
-        """As `_run`, for a `build` that takes the source and these arguments, and parses them."""
+        """Like `_run`, but `build` takes the source and the raw arguments, and parses them."""
         if isinstance(threshold := options.get("threshold"), pd.DataFrame):
             options = {**options, "threshold": frame_to_polars(threshold)}
         host, program = compiled(self._new_host, build, label, score, options, *arguments)

@@ -1,4 +1,4 @@
-"""Whether scores come true, and making them."""
+"""Calibration and gains tables, and fitting and applying a calibration."""
 
 from collections.abc import Iterable
 from typing import Any, Literal, Unpack

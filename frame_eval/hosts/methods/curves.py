@@ -1,4 +1,4 @@
-"""A row for each threshold."""
+"""Curves, with a row for each threshold."""
 
 from collections.abc import Iterable
 from typing import Any, Unpack

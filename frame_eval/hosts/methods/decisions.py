@@ -1,4 +1,4 @@
-"""From a number to a choice: of a model, of a threshold, or of where to look."""
+"""Comparing models, choosing a threshold, and searching for weak slices."""
 
 from collections.abc import Mapping
 from typing import Any, Literal, Unpack
@@ -30,9 +30,8 @@ class Decisions(Methods[Frame]):
     ) -> Frame:
         """Each model against the baseline (the first, by default), paired on the same rows.
 
-        `ci` is the level of each difference's interval. `adjust` corrects the p-values for their
-        number.
-        `correct`, a column of right and wrong for each model, stands for label and prediction.
+        `ci` is the intervals' confidence. `adjust` corrects the p-values for multiple testing.
+        `correct`, a column of right and wrong for each model, replaces label and prediction.
 
         >>> df = pl.DataFrame({"y": [0, 0, 1, 1], "old": [1, 3, 2, 4], "new": [1, 2, 3, 4]})
         >>> result = df.eval.compare("y", ["old", "new"], metrics="roc_auc")
@@ -91,7 +90,7 @@ class Decisions(Methods[Frame]):
 
         A slice is tested against the remaining rows when both hold `min_class_count` of each
         class. False discoveries are held to `alpha`. `metric` is `roc_auc`, or else `accuracy`:
-        `correct`, a column of right and wrong for each model, stands for label and prediction.
+        `correct`, a column of right and wrong for each model, replaces label and prediction.
 
         >>> df = pl.DataFrame({"y": [0, 1] * 40, "p": [1, 2] * 20 + [2, 1] * 20})
         >>> df = df.with_columns(plan=pl.Series(["paid"] * 40 + ["free"] * 40))

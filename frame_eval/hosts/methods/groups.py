@@ -1,4 +1,4 @@
-"""AcrossGroups and periods, set against each other."""
+"""Comparisons across groups and periods."""
 
 from collections.abc import Iterable
 from typing import Any, Literal, Unpack
@@ -32,8 +32,8 @@ class AcrossGroups(Methods[Frame]):
         """Each level of `across` against a reference, as a difference and a ratio with a test.
 
         `reference` is a level, a list of levels to pool, or None for the group's other rows.
-        `ci` is the level of the intervals. `adjust` corrects the p-values for their number.
-        `correct`, a column of right and wrong for each model, stands for label and prediction.
+        `ci` is the intervals' confidence. `adjust` corrects the p-values for multiple testing.
+        `correct`, a column of right and wrong for each model, replaces label and prediction.
 
         >>> df = pl.DataFrame({"y": [1] * 40, "p": [0.9] * 28 + [0.1] * 12})
         >>> df = df.with_columns(site=pl.Series(["old"] * 20 + ["new"] * 20))
@@ -62,9 +62,9 @@ class AcrossGroups(Methods[Frame]):
     ) -> Frame:
         """Each metric's largest gap among the levels of `across`.
 
-        Noise alone opens a gap, so the interval, at the level `ci`, allows for having picked the
+        Noise alone opens a gap, so the interval, at confidence `ci`, allows for having picked the
         extremes. The default metrics are `alert_rate`, `recall`, `fpr` and `precision`.
-        `correct`, a column of right and wrong for each model, stands for label and prediction.
+        `correct`, a column of right and wrong for each model, replaces label and prediction.
 
         >>> df = pl.DataFrame({"y": [1] * 60, "p": [0.9] * 38 + [0.1] * 14 + [0.9] * 8})
         >>> df = df.with_columns(site=pl.Series(["a"] * 20 + ["b"] * 20 + ["c"] * 20))

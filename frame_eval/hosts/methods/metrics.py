@@ -44,7 +44,7 @@ class MetricTables(Methods[Frame]):
         """A row for each group, with a column for each metric.
 
         `metrics` takes names, metric objects, or a mapping from output column to either.
-        `correct`, a column of right and wrong for each model, stands for label and prediction.
+        `correct`, a column of right and wrong for each model, replaces label and prediction.
 
         >>> df = pl.DataFrame({"y": [0, 0, 1, 1], "p": [0.1, 0.6, 0.4, 0.9]})
         >>> df.eval.metrics("y", "p", metrics=["roc_auc", "recall"], threshold=0.3).to_dicts()
@@ -191,7 +191,7 @@ class MetricTables(Methods[Frame]):
     ) -> Frame:
         """The share of predictions that are right.
 
-        `correct`, a column of right and wrong for each model, stands for label and prediction.
+        `correct`, a column of right and wrong for each model, replaces label and prediction.
 
         >>> df = pl.DataFrame({"y": [0, 0, 1, 1], "p": [0.1, 0.6, 0.4, 0.9]})
         >>> df.eval.accuracy("y", "p")["accuracy"].round(3).item()
@@ -223,7 +223,7 @@ class MetricTables(Methods[Frame]):
     def specificity(
         self, label: Any, score: Any = None, **options: Unpack[MetricsOptions]
     ) -> Frame:
-        """The share of negatives that are passed.
+        """The share of negatives that are not flagged.
 
         >>> df = pl.DataFrame({"y": [0, 0, 1, 1], "p": [0.1, 0.6, 0.4, 0.9]})
         >>> df.eval.specificity("y", "p")["specificity"].round(3).item()
