@@ -2,7 +2,7 @@
 
 import copy
 import numbers
-from collections.abc import Hashable
+from collections.abc import Callable, Hashable
 from functools import lru_cache, partial
 from itertools import cycle
 from typing import Any
@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 import polars as pl
-from pandas.api.types import is_hashable, is_list_like, is_scalar
+from pandas.api.types import is_list_like, is_scalar
 
 from frame_eval.engines.local.compiler.queries import Program, compile_query
 from frame_eval.engines.local.execute import execute
@@ -33,6 +33,8 @@ from frame_eval.threads import claim_threads
 
 _ARRAYS = (np.ndarray, pd.Index, pd.api.extensions.ExtensionArray)
 _LOST = object()
+# Typed as a plain bool, since narrowing to Hashable would not suit the methods that take names.
+_is_hashable: Callable[[Any], bool] = pd.api.types.is_hashable
 
 
 class PandasFrame:
@@ -66,7 +68,7 @@ class PandasFrame:
         return {field.name: self._add(f"{column.name}.{field.name}", field) for field in fields}
 
     def is_name(self, reference: Any) -> bool:
-        return is_hashable(reference) and reference in list(self._frame.columns)
+        return _is_hashable(reference) and reference in list(self._frame.columns)
 
     def sample(self, column: Column) -> list[Any]:
         return telling_values(self._selected[column])
@@ -136,7 +138,7 @@ class PandasFrame:
                     " For several columns, pass a list of their names."
                 )
             return pd.Series(reference, index=frame.index)
-        if is_hashable(reference) and reference in frame.columns:
+        if _is_hashable(reference) and reference in frame.columns:
             column: pd.Series[Any] | pd.DataFrame = frame[reference]
             if isinstance(column, pd.DataFrame):
                 raise EvalError(
@@ -145,14 +147,14 @@ class PandasFrame:
                 )
             return column if type(column.name) is str else column.rename(reference)
         levels = [name for name in frame.index.names if name is not None]
-        if is_hashable(reference) and reference in levels:
+        if _is_hashable(reference) and reference in levels:
             if levels.count(reference) > 1:
                 raise EvalError(f"{reference!r} names several index levels. Rename them.")
             return pd.Series(frame.index.get_level_values(reference), index=frame.index)
         raise unknown("column", reference, [*frame.columns, *levels])
 
     def _key(self, reference: Any) -> Column:
-        identity = reference if is_hashable(reference) else ("object", id(reference))
+        identity = reference if _is_hashable(reference) else ("object", id(reference))
         if identity not in self._keys:
             is_grouper = isinstance(reference, pd.Grouper) or callable(reference)
             values = self._grouped_by(reference) if is_grouper else self._series(reference)
@@ -275,14 +277,14 @@ def _keys_of(grouped: Any) -> "list[pd.Series[Any]]":
         if isinstance(key, list | range):
             are_numbers = all(issubclass(kind, numbers.Real) for kind in set(map(type, key)))
             return np.array(key) if are_numbers else np.fromiter(key, object)
-        if not is_hashable(key):
+        if not _is_hashable(key):
             return key
         if key in grouped.obj.columns:
             return frame._series(key)
         return index.get_level_values(key)
 
     def is_value(key: Any) -> bool:
-        is_name = is_hashable(key) and (key in grouped.obj.columns or key in index.names)
+        is_name = _is_hashable(key) and (key in grouped.obj.columns or key in index.names)
         return not is_name and (is_scalar(key) or isinstance(key, tuple))
 
     # A list may also hold one key's value for each row.

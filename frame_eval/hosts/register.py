@@ -78,5 +78,5 @@ def register() -> None:
     polars_types: list[Any] = [pl.DataFrame, pl.LazyFrame, pl.Expr, *POLARS_GROUP_BYS]
     for kind in polars_types:
         kind.eval = property(evaluate)
-    pd.DataFrame.eval = _PandasEvalAttribute(pd.DataFrame.eval)  # type: ignore[method-assign]
+    pd.DataFrame.eval = _PandasEvalAttribute(pd.DataFrame.eval)  # type: ignore[method-assign, assignment]
     DataFrameGroupBy.eval = property(_pandas_group_by_eval)  # type: ignore[attr-defined]
