@@ -77,6 +77,7 @@ def test_types_of_keys_and_labels(engine):
         ([1.0, 1.0], None),
         (["a", "a"], "a"),
         ([2, 7], 2),
+        *((pl.Series([0, 1], dtype=dtype), None) for dtype in (pl.UInt8, pl.UInt16, pl.UInt64)),
     ],
 )
 def test_labels_of_a_confusion_matrix(duckdb, labels, pos_label):
