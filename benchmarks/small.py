@@ -50,6 +50,10 @@ def scikit_learn(frame: pd.DataFrame, label: str, score: str, by: list[str]) -> 
     return roc_auc_score(frame[label], frame[score])
 
 
+def on_arrays(columns: dict[str, Any], label: str, score: str, by: list[str]) -> float:
+    return fe.score("roc_auc", columns[label], columns[score])
+
+
 def _aggregated(frame: pl.DataFrame, auc: pl.Expr, by: list[str]) -> pl.DataFrame:
     return frame.group_by(by).agg(roc_auc=auc) if by else frame.select(roc_auc=auc)
 
@@ -62,6 +66,7 @@ WORKLOADS = {
     "10,000 rows, 10 groups": (Shape(rows=10_000, groups=10), False, 1),
     "1,000 rows, pandas": (Shape(rows=1000), True, 3),
 }
+ARRAYS = "1,000 rows, `fe.score` on arrays"
 FOOTPRINT = "a repeated `roc_auc(by=)`"
 
 
@@ -72,6 +77,16 @@ def run(only: str) -> None:
     for name, workload in WORKLOADS.items():
         if only in name:
             print_row(name, *_race(*workload))
+    if only in ARRAYS:
+        columns = {column.name: column.to_numpy() for column in Shape(rows=1000).make()}
+        turns = [(columns, "y", "p", [])] * (WARM_UP + REPEATS)
+        timings = _interleaved(
+            {"ours": (on_arrays, turns), "scikit_learn": (scikit_learn, turns)}, []
+        )
+        ours, theirs = timings.pop("ours"), timings["scikit_learn"].seconds
+        times = f"{ours.seconds * 1000:.3g}", "", "scikit_learn", f"{theirs * 1000:.3g}"
+        ratio = theirs / ours.seconds
+        print_row(ARRAYS, *times, f"{ratio:.2f}x", at_least(4, ratio), verdict(ours, timings, 1e-9))
     if only in FOOTPRINT:
         frame = Shape(rows=1000, groups=10).make()
         files, depth = footprint(lambda: frame.eval.roc_auc("y", "p", by="g"))

@@ -3,6 +3,7 @@
 from frame_eval import metrics
 from frame_eval.errors import EvalError, EvalWarning
 from frame_eval.hosts import register as _register
+from frame_eval.hosts.arrays import score, scorer
 from frame_eval.hosts.register import evaluate
 from frame_eval.hosts.to_sql import to_sql
 from frame_eval.metrics.registry import list_metrics
@@ -23,6 +24,8 @@ __all__ = [
     "metrics",
     "models",
     "rollup",
+    "score",
+    "scorer",
     "soft",
     "to_sql",
 ]

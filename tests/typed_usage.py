@@ -18,4 +18,5 @@ assert_type(fe.evaluate(eager.lazy()).roc("y", "p", by=fe.rollup("g")), pl.LazyF
 assert_type(fe.evaluate(eager.group_by("g")).f1("y", "p", threshold=0.3), pl.DataFrame)
 assert_type(fe.evaluate(pandas).roc_auc("y", "p", by="g", ci=0.95), pd.DataFrame)
 assert_type(fe.evaluate(pandas.groupby("g")).calibration("y", "p"), pd.DataFrame)
+assert_type(fe.score("roc_auc", data["y"], data["p"]), float)
 assert_type(fe.evaluate(pl.col("p")).roc_auc("y"), pl.Expr)

@@ -63,11 +63,13 @@ def evaluator_for(data: Any) -> Any:
     for (module, name), host in _ENGINE_HOSTS.items():
         if isinstance(data, getattr(sys.modules.get(module), name, ())):
             return Evaluator(functools.partial(host, data))
+    if hasattr(data, "__arrow_c_stream__") and not isinstance(data, pd.Series | pl.Series):
+        return evaluator_for(pl.DataFrame(data))  # now, since some streams can be read only once
     library = type(data).__module__.partition(".")[0]
     way_out = " Convert it with df.modin.to_pandas()." if library == "modin" else ""
     raise EvalError(
-        "fe.evaluate takes a pandas or Polars frame or group-by, a DuckDB relation or a PySpark"
-        f" DataFrame, not {type(data).__name__} (from {library}).{way_out}"
+        "fe.evaluate takes a pandas or Polars frame or group-by, a DuckDB relation, a PySpark"
+        f" DataFrame or an Arrow table, not {type(data).__name__} (from {library}).{way_out}"
     )
 
 

@@ -26,6 +26,10 @@ class _SparkLike(Protocol):
     def printSchema(self) -> None: ...
 
 
+class _ArrowStream(Protocol):
+    def __arrow_c_stream__(self, requested_schema: Any = None) -> object: ...
+
+
 _EngineFrame = TypeVar("_EngineFrame", bound=_DuckDBLike | _SparkLike)
 
 
@@ -41,10 +45,13 @@ def evaluate(data: pd.DataFrame | DataFrameGroupBy[Any, Any]) -> Evaluator[pd.Da
 def evaluate(data: pl.Expr) -> ExpressionEvaluator: ...
 @overload
 def evaluate(data: _EngineFrame) -> Evaluator[_EngineFrame]: ...
+@overload
+def evaluate(data: _ArrowStream) -> Evaluator[pl.DataFrame]: ...
 def evaluate(data: Any) -> Any:
     """What `data.eval` is, in a form that type checkers and editors can follow.
 
-    It also takes a DuckDB relation or a PySpark DataFrame, and computes in that engine.
+    It also takes a DuckDB relation or a PySpark DataFrame, and computes in that engine. An Arrow
+    table, or anything else with the Arrow C stream interface, is read as a Polars DataFrame.
 
     >>> df = pl.DataFrame({"y": [0, 0, 1, 1], "p": [0.1, 0.6, 0.4, 0.9]})
     >>> fe.evaluate(df).roc_auc("y", "p")["roc_auc"].item()

@@ -56,7 +56,10 @@ class Metric:
 
     def __post_init__(self) -> None:
         # `help` and notebooks then show the formula's own parameters and description.
-        vars(self).update(__signature__=self.parameters, __doc__=self.formula.__doc__)
+        text = inspect.getdoc(self.formula) or ""
+        if self.parameters.parameters and not self.arguments:
+            text = f"fe.metrics.{self.name}{self.parameters}\n\n{text}"
+        vars(self).update(__signature__=self.parameters, __doc__=text)
 
     def __call__(self, *args: Any, **kwargs: Any) -> Metric:
         try:
