@@ -62,7 +62,7 @@ def scorer(metric: MetricLike, **options: Any) -> "Scorer":
     if resolved.higher_is_better is None:
         raise EvalError(f"{resolved.name} has no better or worse, so a search cannot maximise it.")
     for name in ("classes", *_COLUMNS):
-        if np.ndim(getattr(options.get(name), "reference", options.get(name))):
+        if np.ndim(getattr(options.get(name), "reference", options.get(name, 0))):
             raise EvalError(
                 f"A scorer takes no {name}, since it sees each fold alone. It reads the classes"
                 " from the estimator, and takes weights as scikit-learn's sample_weight."
@@ -131,7 +131,7 @@ def _series(name: str, values: Any) -> pl.Series:
     if not isinstance(values, pd.Series | pd.Index | pd.api.extensions.ExtensionArray):
         array = np.asanyarray(values)
         array = array[:, 0] if array.shape[1:] == (1,) else array
-        if array.dtype.kind in "biuf" and type(array) is np.ndarray:
+        if array.dtype.kind in "biuf" and array.dtype.isnative and type(array) is np.ndarray:
             return pl.Series(name, array)
         values = array.tolist() if array.ndim > 1 or not isinstance(values, list) else values
     return to_polars(name, pd.Series(values)).alias(name)
