@@ -14,6 +14,7 @@ SUITES = [
     "classes",
     "calibration",
     "groups",
+    "explaining",
     "retrieval",
     "report",
     "growth",

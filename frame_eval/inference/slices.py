@@ -280,18 +280,18 @@ def _require_testable(request: Request, metric: Metric) -> None:
         raise EvalError("slices needs over=: the columns whose values make the slices.")
     if metric.higher_is_better is None:
         raise EvalError(f"{metric.name} has no better or worse. Pass a metric that has.")
-    if metric.biased or metric.needs_whole_rows or _grows_with_rows(metric, request):
+    if metric.biased or metric.needs_whole_rows or grows_with_rows(metric, request):
         raise EvalError(
             f"{metric.name} changes with the number of rows, so small slices would differ for that"
             " reason alone. Pass a rate, a ranking metric, log_loss or brier."
         )
 
 
-def _grows_with_rows(metric: Metric, request: Request) -> bool:
+def grows_with_rows(metric: Metric, request: Request) -> bool:
     """Whether scaling all weights changes the metric. Probing covers custom metrics too."""
     if metric.takes_classes:
         return False
-    layout = replace(request.layout, kind=Kind.BINARY, only=None)
+    layout = replace(request.layout, kind=Kind.BINARY, only=None, is_soft=False)
     cases = {SCORE: np.linspace(0.05, 0.95, 7), LABEL: np.array([0, 1, 0, 0, 1, 0, 1], bool)}
     values = []
     for copies in (1e-3, 1e9):

@@ -6,11 +6,18 @@ from typing import Any, Literal, Unpack
 from frame_eval.formula.bins import Binning
 from frame_eval.hosts.methods.base import Frame, Methods
 from frame_eval.inference.drift import drift
-from frame_eval.metrics.registry import MetricsLike, resolve_all
+from frame_eval.inference.explain_change import explain_change
+from frame_eval.metrics.registry import MetricLike, MetricsLike, resolve, resolve_all
 from frame_eval.queries import measures
 from frame_eval.queries.groups import DEFAULT_METRICS, compare_groups, gaps
 from frame_eval.queries.query import require_per_class
-from frame_eval.request.options import CompareOptions, Shared, TestOptions, takes_options
+from frame_eval.request.options import (
+    CompareOptions,
+    Predictions,
+    Shared,
+    TestOptions,
+    takes_options,
+)
 from frame_eval.uncertainty.options import Uncertainty
 
 
@@ -105,3 +112,31 @@ class AcrossGroups(Methods[Frame]):
         require_per_class("drift", options)
         merged = {**options, "across": across, "reference": reference}
         return self._run(drift, None, score, merged, Binning.of_any_score(bins), adjust)
+
+    @takes_options
+    def explain_change(
+        self,
+        label: Any,
+        score: Any = None,
+        *,
+        across: Any,
+        reference: Any,
+        over: Any,
+        metric: MetricLike = "roc_auc",
+        **options: Unpack[Predictions],
+    ) -> Frame:
+        """Split each level's change in `metric` since `reference` into three parts that sum to it.
+
+        Segments are the combinations of the `over` columns. `mix` comes from their shares changing,
+        `within` from the model's results in them, and `unmatched` from those that one side lacks.
+
+        >>> df = pl.DataFrame({"y": [1] * 8, "p": [1, 1, 1, 0, 1, 0, 0, 0], "g": list("aaababbb")})
+        >>> df = df.with_columns(month=pl.Series([1] * 4 + [2] * 4))
+        >>> options = {"across": "month", "reference": 1, "over": "g", "metric": "recall"}
+        >>> df.eval.explain_change("y", "p", **options).select("diff", "mix", "within").row(0)
+        (-0.5, -0.5, 0.0)
+        """
+        given = {**options, "across": across, "reference": reference, "over": over}
+        chosen = resolve(metric)[1]
+        any_classes = measures.take_any_classes({"value": chosen})
+        return self._run(explain_change, label, score, given, chosen, any_classes=any_classes)
