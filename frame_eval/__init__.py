@@ -6,6 +6,7 @@ from frame_eval.hosts import register as _register
 from frame_eval.hosts.arrays import score, scorer
 from frame_eval.hosts.register import evaluate
 from frame_eval.hosts.to_sql import to_sql
+from frame_eval.inference.verdicts import GateResult
 from frame_eval.metrics.registry import list_metrics
 from frame_eval.request.keys import cube, grouping_sets, rollup
 from frame_eval.request.layout import models
@@ -14,6 +15,7 @@ from frame_eval.request.wrappers import counts, logits, lower_is_positive, soft
 __all__ = [
     "EvalError",
     "EvalWarning",
+    "GateResult",
     "counts",
     "cube",
     "evaluate",

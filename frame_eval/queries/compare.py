@@ -28,16 +28,11 @@ def compare(
     adjust: str | None,
     options: Uncertainty,
 ) -> Query:
-    names = [model.name for model in request.layout.models]
-    if len(names) < 2 or not metrics:
-        raise EvalError(
-            "compare needs a metric and two or more models: a list of scores, or fe.models. If a"
-            " column names each row's model, first pivot to a score column for each model."
-        )
-    if baseline is not None and str(baseline) not in names:
-        raise unknown("baseline", baseline, names)
+    position = baseline_position("compare needs a metric and", request, baseline)
+    if not metrics:
+        raise EvalError("compare needs a metric and two or more models, and metrics is empty.")
     measures = Measures(request, metrics)
-    rows = [_row(metrics[name], new, request, options) for name, new in measures.terms.items()]
+    rows = [paired_row(metrics[k], new, request, options) for k, new in measures.terms.items()]
     methods = [paired_method(metric, request, options) for metric in metrics.values()]
     n, *dropped = measures.row_counts()
     outputs = [
@@ -56,12 +51,25 @@ def compare(
         by_class=request.average is None,
         # The two models may predict different classes, and must have the same slots.
         every_class=measures.every_class or request.classes.single_label,
-        baseline=0 if baseline is None else names.index(str(baseline)),
+        baseline=position,
         adjust=one_of("adjust", adjust, ["holm", "bh", None]),
     )
 
 
-def _row(metric: Metric, new: Term, request: Request, options: Uncertainty) -> list[Term]:
+def baseline_position(who_needs: str, request: Request, baseline: Any = None) -> int:
+    names = [model.name for model in request.layout.models]
+    if len(names) < 2:
+        raise EvalError(
+            f"{who_needs} two or more models: a list of scores, or fe.models. If a column names"
+            " each row's model, first pivot to a score column for each model."
+        )
+    if baseline is not None and str(baseline) not in names:
+        raise unknown("baseline", baseline, names)
+    return 0 if baseline is None else names.index(str(baseline))
+
+
+def paired_row(metric: Metric, new: Term, request: Request, options: Uncertainty) -> list[Term]:
+    """The terms of `_COLUMNS`, from the term of the challenger's value."""
     if request.per is None:
         old = of_baseline(new)
         return [old, new, new - old, *paired(metric, new - old, request, options)]

@@ -59,8 +59,11 @@ class IntervalMethod(TypedDict, total=False):
     ]
 
 
-class Resampling(IntervalMethod, total=False):
+class Clustered(TypedDict, total=False):
     cluster: Annotated[Any, None, "A column, such as a user, whose rows were sampled together."]
+
+
+class Resampling(IntervalMethod, Clustered, total=False):
     resamples: Annotated[int, 1000, "How many resamples the bootstrap draws."]
     seed: Annotated[int, 0, "The bootstrap's seed."]
     progress: Annotated[bool, True, "Whether a long bootstrap shows a progress bar."]
@@ -91,6 +94,10 @@ class MetricsOptions(SummaryOptions, Per, total=False):
 
 
 class CompareOptions(TestOptions, Per, total=False):
+    pass
+
+
+class GateOptions(Predictions, Clustered, total=False):
     pass
 
 

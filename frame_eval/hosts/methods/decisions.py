@@ -1,16 +1,27 @@
 """Comparing models, choosing a threshold, and searching for weak slices."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any, Literal, Unpack
+
+import pandas as pd
 
 from frame_eval.hosts.methods.base import Frame, Methods
 from frame_eval.inference.slices import slices
+from frame_eval.inference.verdicts import GateResult, judge
 from frame_eval.metrics.registry import MetricLike, MetricsLike, resolve
 from frame_eval.queries import measures
 from frame_eval.queries.choose_threshold import choose_threshold
 from frame_eval.queries.compare import compare
+from frame_eval.queries.gate import EVIDENCE, gate, parse_limits
 from frame_eval.queries.query import require_per_class
-from frame_eval.request.options import CompareOptions, Restated, TestOptions, takes_options
+from frame_eval.request.options import (
+    CompareOptions,
+    GateOptions,
+    Restated,
+    TestOptions,
+    takes_options,
+)
 from frame_eval.uncertainty.options import Uncertainty
 
 
@@ -43,6 +54,42 @@ class Decisions(Methods[Frame]):
         arguments = named, baseline, adjust, Uncertainty.parse(options, ci)
         any_classes = measures.take_any_classes(named)
         return self._run(compare, label, score, merged, *arguments, any_classes=any_classes)
+
+    @takes_options
+    def gate(
+        self,
+        label: Any = None,
+        score: Any = None,
+        *,
+        baseline: Any = None,
+        margin: Mapping[Any, float] | None = None,
+        at_least: Mapping[Any, float] | None = None,
+        at_most: Mapping[Any, float] | None = None,
+        ci: float = 0.95,
+        correct: Any = None,
+        **options: Unpack[GateOptions],
+    ) -> GateResult:
+        """A release check, which runs at once. It returns a `fe.GateResult`.
+
+        `margin` maps metrics to how much worse than the baseline (the first model, by default) a
+        challenger may be. `at_least` and `at_most` bound its own values. The whole frame's
+        intervals at `ci` must lie within these limits, and no segment of `by` may show harm.
+        `correct`, a column of right and wrong for each model, replaces label and prediction.
+
+        >>> df = pl.DataFrame({"y": [0, 0, 1, 1], "old": [1, 3, 2, 4], "new": [1, 2, 3, 4]})
+        >>> pl.concat([df] * 50).eval.gate("y", ["old", "new"], margin={"roc_auc": 0.01}).passed
+        True
+        """
+        limits = parse_limits(margin=margin, at_least=at_least, at_most=at_most)
+        merged, uncertainty = {**options, "correct": correct}, Uncertainty.parse({}, ci)
+        any_classes = measures.take_any_classes({limit.name: limit.metric for limit in limits})
+        arguments = limits, baseline, options.get("by") is not None, uncertainty
+        found = self._run(gate, label, score, merged, *arguments, any_classes=any_classes)
+        result = judge(self._new_host().collect(found), uncertainty.confidence)
+        if not isinstance(found, pd.DataFrame):
+            return result
+        judged = {name: result.table[name].to_numpy() for name in ("low", "high", "verdict")}
+        return replace(result, table=found.drop(columns=EVIDENCE).assign(**judged))
 
     @takes_options
     def choose_threshold(
