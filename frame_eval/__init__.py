@@ -10,7 +10,7 @@ from frame_eval.inference.verdicts import GateResult
 from frame_eval.metrics.registry import list_metrics
 from frame_eval.request.keys import cube, grouping_sets, rollup
 from frame_eval.request.layout import models
-from frame_eval.request.wrappers import counts, logits, lower_is_positive, soft
+from frame_eval.request.wrappers import counts, logits, lower_is_positive, outcomes, soft
 
 __all__ = [
     "EvalError",
@@ -25,6 +25,7 @@ __all__ = [
     "lower_is_positive",
     "metrics",
     "models",
+    "outcomes",
     "rollup",
     "score",
     "scorer",

@@ -98,6 +98,13 @@ def bad_count(column: str, value: str) -> str:
     )
 
 
+def bad_outcome(columns: str, value: str) -> str:
+    return (
+        f"fe.outcomes takes whole numbers of rows from 0 to 2^53, and {columns!r} holds {value}."
+        " Pass the counts of positives and of negatives, not rates or sums of weights."
+    )
+
+
 def extreme_weight(column: str, value: str) -> str:
     low, high = WEIGHT_RANGE
     return (

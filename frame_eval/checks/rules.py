@@ -102,6 +102,8 @@ class RowRules:
         return not self._request.counts_invalid or labels in self._request.layout.labels
 
     def _unmasked(self, values: Term, column: Column) -> Term:
+        if self._request.has_pending_labels and column.dtype.is_float():
+            return values.filter(~inputs.is_missing(column))
         if not self._request.masks_missing:
             return values
         return values.filter(~examples.is_masked(self._request, column))
@@ -177,6 +179,14 @@ class RowRules:
 
     def _weights(self, weight: Column) -> Iterator[Rule]:
         low, high = self._min_max(inputs.number(weight))
+        if self._request.outcomes:
+            counts = inputs.number(weight)
+            is_bad = (counts < 0) | (counts != counts.floor()) | (counts > MAX_EXACT_INTEGER)
+            example, _ = self._min_max(counts.filter(is_bad))
+            yield Rule(
+                self._count(is_bad) > 0, partial(messages.bad_outcome, weight.name), [example]
+            )
+            return
         yield Rule(low < 0, partial(messages.bad_weight, weight.name), [low])
         yield Rule(high == math.inf, partial(messages.bad_weight, weight.name), [high])
         if self._request.has_counts:
@@ -222,6 +232,8 @@ class RowRules:
     def _classes(self, labels: Column) -> Iterator[Rule]:
         classes, label = self._request.layout.classes, inputs.label(labels)
         is_unknown = is_not_null(label) if classes is None else ~inputs.is_a_class(labels)
+        if self._request.has_pending_labels:
+            is_unknown &= ~inputs.is_missing(labels)
         if labels.dtype.is_float() or labels.dtype.is_decimal():
             is_fraction = is_unknown & (inputs.number(labels) != inputs.number(labels).floor())
             offenders = Labels(*self._min_max(label.filter(is_fraction)), False)

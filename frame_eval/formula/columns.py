@@ -18,9 +18,11 @@ SHARE = column("share", Rows.CASES)
 INVALID = column("is_invalid", Rows.CASES, flag=True)
 # An invalid prediction that stands for no class. In a binary problem, each stands for one.
 NO_CLASS = column("is_no_class", Rows.CASES, flag=True)
+# In a summary: whether the label has not arrived yet.
+IS_PENDING = column("is_pending", Rows.CASES, flag=True)
 IS_BINARY = column("is_binary", Rows.CASES, flag=True)
 # The columns that are copied from an example to its cases.
-CARRIED = frozenset({INVALID, LABEL, SCORE, WEIGHT, ROW_THRESHOLD, UNIT, SHARE})
+CARRIED = frozenset({INVALID, IS_PENDING, LABEL, SCORE, WEIGHT, ROW_THRESHOLD, UNIT, SHARE})
 # Classes, as positions in the frame's list of them.
 ACTUAL = column("actual", Rows.CASES)
 PREDICTED = column("predicted", Rows.CASES)
@@ -84,6 +86,10 @@ def label_of(position: int) -> Term:
 def known_of(position: int) -> Term:
     """Whether an example has both a label and a score for one class."""
     return column(f"known_of_{position}", Rows.CASES, flag=True)
+
+
+def pending_of(position: int) -> Term:
+    return column(f"pending_of_{position}", Rows.CASES, flag=True)
 
 
 def threshold_of(position: int) -> Term:

@@ -17,6 +17,7 @@ from frame_eval.hosts.methods.curves import Curves
 from frame_eval.hosts.methods.decisions import Decisions
 from frame_eval.hosts.methods.groups import AcrossGroups
 from frame_eval.hosts.methods.metrics import MetricTables
+from frame_eval.hosts.methods.summaries import Summaries
 from frame_eval.hosts.pandas_host import PandasFrame, PandasGroupBy
 from frame_eval.hosts.polars_host import PolarsFrame, PolarsGroupBy
 from frame_eval.hosts.presentation import Presentation
@@ -30,6 +31,7 @@ class Evaluator(
     Calibration[Frame],
     Decisions[Frame],
     AcrossGroups[Frame],
+    Summaries[Frame],
     Presentation,
 ):
     """Evaluate the predictions in a frame. Every method returns a frame of the same kind.

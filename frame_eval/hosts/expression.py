@@ -40,7 +40,7 @@ from frame_eval.reading import inputs
 from frame_eval.reading.examples import is_absent, is_kept, is_positive
 from frame_eval.request.request import Request
 from frame_eval.request.source import Column, Source, telling_values
-from frame_eval.request.wrappers import Counts, Soft
+from frame_eval.request.wrappers import Counts, Outcomes, Soft
 from frame_eval.threads import claim_threads
 
 _OPTIONS = ("weight", "pos_label", "threshold", "missing")
@@ -51,7 +51,7 @@ class MetricMethod(Protocol):
 
     def __call__(
         self,
-        label: str | pl.Expr | Soft | None,
+        label: str | pl.Expr | Soft | Outcomes | None,
         *,
         weight: str | pl.Expr | None = None,
         pos_label: Any = None,
@@ -75,7 +75,7 @@ class ExpressionEvaluator:
     def metric(
         self,
         metric: MetricLike,
-        label: str | pl.Expr | Soft | None,
+        label: str | pl.Expr | Soft | Outcomes | None,
         *,
         weight: str | pl.Expr | None = None,
         pos_label: Any = None,
@@ -137,6 +137,9 @@ def metric_expression(
         "label": label.reference if is_soft else label,
         "weight": weight.reference if are_counts else weight,
     }
+    if isinstance(label, Outcomes):
+        given |= {"label": None, "positives": label.positives, "negatives": label.negatives}
+        options["label"] = Outcomes("positives", "negatives")
     is_default = threshold is None
     cut = DEFAULT_THRESHOLD if is_default else ROW_THRESHOLD
     if isinstance(threshold, numbers.Number):
@@ -149,7 +152,10 @@ def metric_expression(
     options |= {"weight": Counts("weight")} if are_counts and "weight" in columns else {}
 
     # The formula is made now, since a user's own may read variables that change before it runs.
-    are_rows, weighted = are_counts or weight is None, "weight" in columns or is_soft
+    are_rows, weighted = (
+        are_counts or weight is None,
+        "weight" in columns or is_soft or isinstance(label, Outcomes),
+    )
     problem = Binary(
         weighted, threshold=cut, are_counts=are_rows, soft=is_soft, has_unretrieved=has_unretrieved
     )
@@ -259,7 +265,7 @@ class _GroupLists(PolarsFrame):
 
     def by_negative_label(self, request: Request) -> list[Array]:
         """The groups, in sets that have the same least negative label."""
-        if not request.layout.two_valued():
+        if request.outcomes or not request.layout.two_valued():
             return []
         label = request.layout.labels[0]
         counts = ~is_positive(label, request.pos_label)

@@ -10,7 +10,7 @@ import polars as pl
 from frame_eval.checks.requirements import InputRequirements, needs_every_score, require_met
 from frame_eval.errors import EvalError
 from frame_eval.formula.classes import Binarization, Scope
-from frame_eval.formula.columns import ISOTONIC_BLOCK
+from frame_eval.formula.columns import ISOTONIC_BLOCK, SCORE
 from frame_eval.formula.scoring import for_model
 from frame_eval.formula.term import Term, walk
 from frame_eval.queries import shapes
@@ -112,6 +112,8 @@ class Query:
             values += value if isinstance(value, Sequence) else [value]
         if isinstance(self.shape, shapes.PerThreshold | shapes.PerBin):
             values.append(self.shape.keep)
+        elif isinstance(self.shape, shapes.PerScore):
+            values += [SCORE.min(), SCORE.max()]  # a stream's partial sums need their scores
         elif isinstance(self.shape, shapes.PerCell):
             values += self.shape.cells or []
         return [term for term in values if isinstance(term, Term)]

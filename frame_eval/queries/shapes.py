@@ -80,6 +80,14 @@ class PerBin:
 
 
 @dataclass(frozen=True, eq=False)
+class PerScore:
+    """A row for each value of `rounded`, descending, as `score`. The terms are sums of cases."""
+
+    rounded: Term
+    digits: int | None
+
+
+@dataclass(frozen=True, eq=False)
 class PerCell:
     """A row for each actual and predicted class: `actual`, `predicted`, `count` and `share`."""
 
@@ -124,6 +132,7 @@ Shape = (
     | OverPairs
     | PerThreshold
     | PerBin
+    | PerScore
     | PerCell
     | Procedure
 )

@@ -135,6 +135,8 @@ def _one_vs_rest(k: int, columns: Container[Term]) -> Recipe:
     threshold = {col.ROW_THRESHOLD: col.threshold_of(k)} if col.threshold_of(k) in columns else {}
     known = col.known_of(k) if col.known_of(k) in columns else None
     case = {col.CLASS: as_term(k), col.SCORE: col.score_of(k), col.LABEL: label}
+    if col.pending_of(k) in columns:
+        case[col.IS_PENDING] = col.pending_of(k)
     return Recipe(case | threshold, only_if=known)
 
 

@@ -10,6 +10,7 @@ from frame_eval.formula.scoring import Scale
 from frame_eval.formula.term import UNITY, Rows, Term, any_of, as_term, is_not_null, where
 from frame_eval.reading import inputs
 from frame_eval.request.layout import Kind, Model
+from frame_eval.request.outcomes import OutcomeColumns
 from frame_eval.request.request import Request
 from frame_eval.request.source import Column, is_number
 
@@ -36,6 +37,11 @@ def example_columns(
     if layout.kind is Kind.MULTILABEL:
         for k, column in enumerate(layout.labels):
             columns[col.label_of(k)] = is_positive(column, request.pos_label)
+    if request.has_pending_labels and layout.labels:
+        are_pending = list(map(inputs.is_missing, layout.labels))
+        columns[col.IS_PENDING] = are_pending[0]
+        if layout.kind is Kind.MULTILABEL:
+            columns |= {col.pending_of(k): flag for k, flag in enumerate(are_pending)}
     if not layout.labels and col.LABEL not in columns:
         columns.setdefault(col.ACTUAL, as_term(0))  # any class will do, as no term depends on it
     if col.SCORE not in columns and col.PREDICTED not in columns:
@@ -70,10 +76,19 @@ def class_columns(request: Request, model: Model) -> dict[Term, Column]:
 def required_columns(request: Request, models: Iterable[Model]) -> list[Column]:
     """The columns in which a row must have a value."""
     optional = request.weight, request.layout.class_col, request.unit_column, request.threshold
-    columns = [] if request.masks_missing else list(request.layout.labels)
+    columns = (
+        [] if request.masks_missing or request.has_pending_labels else list(request.layout.labels)
+    )
     if not (request.has_unretrieved or request.counts_invalid or request.masks_missing):
         columns += [column for model in models for column in model.columns]
     return [*columns, *(column for column in optional if isinstance(column, Column))]
+
+
+def outcome_counts(outcomes: OutcomeColumns) -> tuple[Term, Term]:
+    """The counts of a row's positive half and negative half. Either null makes one missing row."""
+    is_missing = any_of(map(inputs.is_missing, outcomes))
+    positives, negatives = map(inputs.number, outcomes)
+    return positives.filter(~is_missing), where(is_missing, 0, negatives)
 
 
 def is_absent(request: Request) -> Term | None:

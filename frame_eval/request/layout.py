@@ -18,8 +18,9 @@ from frame_eval.request.labels import (
     plain,
     shared_dtype,
 )
+from frame_eval.request.outcomes import OUTCOME
 from frame_eval.request.source import Column, Source, one_column, require_numbers, several
-from frame_eval.request.wrappers import Scaled, Soft, unwrapped
+from frame_eval.request.wrappers import Outcomes, Scaled, Soft, unwrapped
 
 
 @dataclass(frozen=True, eq=False)
@@ -260,6 +261,8 @@ def _parse_models(source: Source, argument: str, reference: Any) -> tuple[list[_
 
 
 def _resolve(source: Source, argument: str, reference: Any) -> _Columns:
+    if isinstance(reference, Outcomes) and argument == "label":
+        return OUTCOME
     if isinstance(reference, Mapping):
         return {plain(k): one_column(source, argument, r) for k, r in reference.items()}
     return _unnested(source, one_column(source, argument, reference))

@@ -23,6 +23,7 @@ from frame_eval.request.labels import (
     shared_dtype,
 )
 from frame_eval.request.layout import Kind, Layout, parse_layout
+from frame_eval.request.outcomes import OutcomeColumns
 from frame_eval.request.source import (
     Column,
     Source,
@@ -33,7 +34,7 @@ from frame_eval.request.source import (
     require_numbers,
 )
 from frame_eval.request.threshold import Lookup, Threshold, parse_threshold
-from frame_eval.request.wrappers import Counts, no_intervals
+from frame_eval.request.wrappers import Counts, Outcomes, no_intervals
 
 
 @dataclass(frozen=True, eq=False)
@@ -65,6 +66,10 @@ class Request:
     counts_invalid: bool = False
     # Whether a missing label or score drops only its own class of a multilabel example.
     masks_missing: bool = False
+    # With `fe.outcomes`, the engine splits each row in two, and `weight` holds their counts.
+    outcomes: OutcomeColumns | None = None
+    # Whether a missing label is one that has not arrived yet, as in a summary.
+    has_pending_labels: bool = False
     across: Across = field(default_factory=Across, kw_only=True)
 
     @classmethod
@@ -81,7 +86,11 @@ class Request:
         average = one_of("average", options.get("average", "auto"), averages)
         policies = ["raise", "drop", "mask", "unretrieved"]
         missing = one_of("missing", options.get("missing", "raise"), policies)
+        is_counted = isinstance(label, Outcomes)
+        outcomes = OutcomeColumns.parse(source, label, options) if is_counted else None
         layout = parse_layout(source, label, score, options, any_classes)
+        if outcomes and layout.kind is Kind.SINGLE_LABEL and not layout.predicted:
+            raise EvalError("fe.outcomes takes one score a row. For classes, pass class_col=.")
         _check_options_fit_kind(layout, options)
         _check_options_fit_labels(layout, options)
         only = parse_only(options.get("only"), layout)
@@ -121,7 +130,8 @@ class Request:
         return cls(
             layout=layout,
             keys=keys,
-            weight=weight,
+            weight=outcomes.rows if outcomes else weight,
+            outcomes=outcomes,
             cluster=cluster,
             pos_label=pos_label,
             drops_missing=missing == "drop" or (missing == "mask" and layout.kind is Kind.LONG),
@@ -130,7 +140,7 @@ class Request:
             average=None if is_binary else "macro" if average == "auto" else average,
             declares_classes=not (is_binary or may_be_binary),
             over=distinct_keys([c for item in over for c in source.columns(item)]),
-            has_counts=isinstance(weights, Counts) and weight is not None,
+            has_counts=is_counted or (isinstance(weights, Counts) and weight is not None),
             per=per,
             has_unretrieved=missing == "unretrieved",
             ignored=_parse_ignore(source, layout, options),

@@ -91,3 +91,21 @@ def counts(column: Any) -> Counts:
     [{'n': 60, 'n_pos': 10, 'recall': 0.7}]
     """
     return Counts(column)
+
+
+@dataclass(frozen=True, eq=False)
+class Outcomes:
+    """Two columns that count each row's positive and negative examples. Made by `outcomes`."""
+
+    positives: Any
+    negatives: Any
+
+
+def outcomes(positives: Any, negatives: Any) -> Outcomes:
+    """For `label=`: each row stands for this many positive and this many negative examples.
+
+    >>> df = pl.DataFrame({"p": [0.2, 0.9], "clicks": [3, 7], "views_only": [50, 1]})
+    >>> df.eval.recall(fe.outcomes("clicks", "views_only"), "p").to_dicts()
+    [{'n': 61, 'n_pos': 10, 'recall': 0.7}]
+    """
+    return Outcomes(positives, negatives)

@@ -259,3 +259,11 @@ SLOW_ON_SPARK = {
     "thinned roc",
     "curves per class",
 }
+
+
+def awkward_probabilities():
+    """Both tails down to the last bit, and each power of ten with its neighbours."""
+    powers = np.array([float(f"1e-{k}") for k in range(1, 26)])
+    near = [powers, np.nextafter(powers, 0), np.nextafter(powers, 1)]
+    tails = np.concatenate([*near, 10 ** np.random.default_rng(0).uniform(-25, -0.3, 600)])
+    return [0.0, 5e-324, 0.5, 1.0, *tails.tolist(), *(1 - tails).tolist()]

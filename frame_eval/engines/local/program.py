@@ -187,6 +187,15 @@ class LevelPlan(NamedTuple):
     finish: Block
 
 
+class SummaryPlan(NamedTuple):
+    """The block gives these `names` for each case: its rounded and exact score, and its counts."""
+
+    cases: CasePlan
+    block: Block
+    names: tuple[str, ...]
+    digits: int | None
+
+
 class BinPlan(NamedTuple):
     """A table of bins. For a bootstrap of each bin, the cases and the share of positives."""
 

@@ -15,6 +15,7 @@ from frame_eval.engines.local.program import BinPlan, Plan
 from frame_eval.engines.local.read.classes import are_chosen
 from frame_eval.engines.local.read.data import Data
 from frame_eval.engines.local.read.levels import Levels
+from frame_eval.engines.local.summary import summary_table
 from frame_eval.formula.columns import ACTUAL, IS_BINARY, NO_CLASS, WEIGHT
 from frame_eval.formula.operations import Array
 from frame_eval.formula.steps import Block
@@ -27,6 +28,7 @@ from frame_eval.queries.shapes import (
     PerClassAndAverage,
     PerGroup,
     PerLevel,
+    PerScore,
     PerThreshold,
     Procedure,
 )
@@ -62,6 +64,8 @@ def table(query: Query, plan: Any, problems: Problems, data: Data, bootstrap: Bo
             return slots, dict(zip(query.terms, columns, strict=True))
         case PerBin():
             return _per_bin(query, shape, plan, problems, bootstrap)
+        case PerScore():
+            return summary_table(plan, problems)
         case PerCell():
             return _per_cell(query, shape, plan, problems, data.classes)
     assert isinstance(shape, Procedure)

@@ -11,10 +11,12 @@ from frame_eval.engines.local.read.columns import Input, Reader, statistic
 from frame_eval.engines.local.read.examples import Examples
 from frame_eval.engines.local.read.validate import Checks
 from frame_eval.formula.as_polars import Translator
-from frame_eval.formula.columns import GROUP_THRESHOLD
+from frame_eval.formula.columns import GROUP_THRESHOLD, SCORE
 from frame_eval.formula.operations import AGGREGATES, CROSSINGS
+from frame_eval.formula.steps import DEFAULT_INPUTS, Graph
 from frame_eval.formula.term import ONE, Rows, Term, column, outer_aggregates, walk
 from frame_eval.queries.query import Query, local_needs
+from frame_eval.queries.shapes import PerScore
 from frame_eval.reading.examples import example_columns, is_kept
 from frame_eval.request.layout import Kind, Model
 
@@ -28,6 +30,7 @@ class PartialAggregates:
 
     def __init__(self, query: Query, aggregates: list[Term]) -> None:
         self.request, self.requirements = query.request, query.requirements
+        self.rounded = query.shape.rounded if isinstance(query.shape, PerScore) else None
         indexes = dict.fromkeys(term.args[1] for term in aggregates if len(term.args) == 2)
         self.bin_indexes = list(indexes)
         self.aggregates = [term for term in aggregates if term.args[0] not in indexes]
@@ -74,6 +77,8 @@ class PartialAggregates:
             translate = Translator(columns, dtype if dtype.is_float() else pl.Float64())
             for i, index in enumerate(self.bin_indexes):
                 bins[f"bin_{m}_{i}"] = translate(index).cast(pl.Int32, strict=False)
+            if self.rounded is not None:
+                bins[f"score_{m}"] = _in_numpy(self.rounded, columns[SCORE])
             for i, term in enumerate(self.aggregates):
                 sums[f"sum_{m}_{i}"] = _aggregate(term, translate, kept)
             for i, term in enumerate(self.rules(model)[1]):
@@ -85,7 +90,8 @@ class PartialAggregates:
 
     @property
     def is_stacked(self) -> bool:
-        return bool(self.bin_indexes) and len(self.request.layout.models) > 1
+        has_bins = bool(self.bin_indexes) or self.rounded is not None
+        return has_bins and len(self.request.layout.models) > 1
 
     def as_aggregated(self, model: Model) -> tuple[int, Model]:
         """The number in the names of the model's sums, and the model as those sums read it.
@@ -171,3 +177,13 @@ def _aggregate(term: Term, translate: Translator, kept: pl.Expr | None) -> pl.Ex
     values = translate(operand) if counts else translate.number(operand)
     aggregated: pl.Expr = getattr(values if kept is None else pl.when(kept).then(values), term.op)()
     return aggregated
+
+
+def _in_numpy(term: Term, score: pl.Expr) -> pl.Expr:
+    """A term of the score, batch by batch. Polars has no streaming search among edges."""
+    block = Graph().compile([term])
+
+    def run(batch: pl.Series) -> pl.Series:
+        return pl.Series(block.run({**DEFAULT_INPUTS, SCORE: batch.to_numpy()})[0])
+
+    return score.map_batches(run, pl.Float64, is_elementwise=True)

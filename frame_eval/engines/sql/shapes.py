@@ -54,6 +54,8 @@ def result(query: Query, frame: Frame, checks: Checks) -> Result:
             return _per_threshold(query, shape, frame)
         case shapes.PerBin():
             return _per_bin(query, shape, frame)
+        case shapes.PerScore():
+            return _per_score(query, shape, frame)
     assert isinstance(shape, shapes.PerCell)
     return _per_cell(query, shape, frame, checks)
 
@@ -150,6 +152,14 @@ def _per_bin(query: Query, shape: shapes.PerBin, frame: Frame) -> Result:
     values = {name: translate.number(term) for name, term in query.terms.items()}
     keep, table = translate.condition(shape.keep), translate.table
     return Result(table.flush(), values, [(table.order, shape.falling)], keep)
+
+
+def _per_score(query: Query, shape: shapes.PerScore, frame: Frame) -> Result:
+    translate = frame.cases(_ONE_VS_REST, by_class=True).translator()
+    score = translate.table.column_for("rounded", translate(shape.rounded))
+    sums = {name: n.or_zero(translate.aggregate(term)) for name, term in query.terms.items()}
+    cte = translate.table.aggregate("summary", sums, [score])
+    return Result(cte, {"score": n.column(score), **n.columns(sums)}, [(score, True)])
 
 
 def _per_cell(query: Query, shape: shapes.PerCell, frame: Frame, checks: Checks) -> Result:

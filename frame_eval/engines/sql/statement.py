@@ -19,7 +19,8 @@ from frame_eval.engines.sql.table import CteBuilder, Table
 from frame_eval.engines.sql.values import SqlReader, parsed_labels
 from frame_eval.errors import EvalError
 from frame_eval.queries.query import Query, local_needs
-from frame_eval.reading.examples import is_absent
+from frame_eval.reading.examples import is_absent, outcome_counts
+from frame_eval.request.outcomes import OUTCOME
 from frame_eval.request.source import Column
 
 
@@ -40,6 +41,15 @@ def statement(
     ctes = CteBuilder(dialect, reserved=table)
     used = _input(dialect, table, paths, parsed_labels(query.request))
     rows = ctes.add("input_rows", used, materialized=dialect.materializes_input)
+    if (outcomes := query.request.outcomes) is not None:
+        read = SqlReader(Table(ctes, rows, []), query.request)
+        halves = [
+            {OUTCOME.id: label, outcomes.rows.id: read(count)}
+            for label, count in zip((n.TRUE, n.FALSE), outcome_counts(outcomes), strict=True)
+        ]
+        rows = ctes.fan_out(
+            "outcome_rows", read.table.flush(), n.columns(c.id for c in paths), halves
+        )
     if (absent := is_absent(query.request)) is not None:
         present = SqlReader(Table(ctes, rows, []), query.request)(~absent)
         rows = ctes.filter("present_rows", rows, present)

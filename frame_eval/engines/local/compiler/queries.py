@@ -1,19 +1,19 @@
 """Compiling a query: what to read for each model, and the plan of its shape."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 from frame_eval.engines.local.compiler import plans
-from frame_eval.engines.local.program import BinPlan, ExampleSchema, listing
+from frame_eval.engines.local.program import BinPlan, ExampleSchema, SummaryPlan, listing
 from frame_eval.engines.local.read.data import Preparation
 from frame_eval.engines.local.read.examples import ExampleReader
 from frame_eval.engines.local.streaming import PartialAggregates, PartialReader
 from frame_eval.formula.binary import Binary
-from frame_eval.formula.classes import per_class
-from frame_eval.formula.columns import CARRIED, LABEL
+from frame_eval.formula.classes import Binarization, per_class
+from frame_eval.formula.columns import CARRIED, LABEL, SCORE
 from frame_eval.formula.steps import Graph
-from frame_eval.formula.term import Term
+from frame_eval.formula.term import ONE, UNITY, Term, substitute
 from frame_eval.queries import shapes
 from frame_eval.queries.query import Query
 from frame_eval.reading.binarizations import predicted_class
@@ -87,6 +87,8 @@ def _compile_shape(query: Query, schema: ExampleSchema) -> Any:
             return plans.compile_table(terms, schema, shape.keep, origin, shape.thresholds)
         case shapes.PerBin():
             return _compile_bins(shape, terms, schema)
+        case shapes.PerScore():
+            return _compile_summary(shape, query.terms, schema)
         case shapes.PerCell(cells=None):
             return Graph().compile([predicted_class(schema.layout)])
         case shapes.PerCell():
@@ -104,3 +106,21 @@ def _compile_bins(shape: shapes.PerBin, terms: list[Term], schema: ExampleSchema
     binary = replace(schema, layout=replace(schema.layout, kind=Kind.BINARY), columns=CARRIED)
     observed = per_class(Binary(weighted=True).mean(LABEL))
     return BinPlan(table, cases, plans.compile_plan([observed], binary, resampled=True))
+
+
+def _compile_summary(
+    shape: shapes.PerScore, sums: Mapping[str, Term], schema: ExampleSchema
+) -> SummaryPlan:
+    (rounded,) = schema.specialize([shape.rounded])
+    if partials := schema.partials:
+        # A partial sum holds one rounded score. Its exact score is known if it has only one.
+        low, high = partials[SCORE.min()], partials[SCORE.max()]
+        terms = {"score": substitute(rounded, {SCORE: low}), "exact": low.filter(low == high)}
+        terms |= {name: partials[total] for name, total in sums.items()}
+    else:
+        terms = {"score": rounded, "exact": SCORE}
+        terms |= {name: substitute(total.args[0], {ONE: UNITY}) for name, total in sums.items()}
+    cases = plans.compile_cases(
+        Binarization.ONE_VS_REST, True, {*CARRIED, *partials.values()}, schema
+    )
+    return SummaryPlan(cases, Graph().compile(list(terms.values())), tuple(terms), shape.digits)

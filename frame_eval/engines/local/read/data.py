@@ -19,8 +19,9 @@ from frame_eval.engines.local.read.saved import has_grouping_set, look_up
 from frame_eval.errors import EvalError
 from frame_eval.formula.columns import CLASS, ROW_THRESHOLD, threshold_of
 from frame_eval.formula.operations import Array
-from frame_eval.reading.examples import is_absent
+from frame_eval.reading.examples import is_absent, outcome_counts
 from frame_eval.request.layout import Kind
+from frame_eval.request.outcomes import OUTCOME
 from frame_eval.request.request import Request
 from frame_eval.request.source import ONE_VALUE_A_ROW, Column
 from frame_eval.request.threshold import Lookup
@@ -46,6 +47,18 @@ class Preparation:
         if request.layout.kind is Kind.BINARY:
             self.classes = pl.Series()
         self._absent = None if absent is None else Selection([absent])
+        self._halves = Selection(outcome_counts(request.outcomes) if request.outcomes else ())
+
+    def split_outcomes(self, rows: Input) -> tuple[Input, Array | None]:
+        """With `fe.outcomes`, each row as a positive and a negative one, and where each stood."""
+        if (outcomes := self.request.outcomes) is None:
+            return rows, None
+        halves = self._halves.arrays(rows)
+        counts = np.column_stack([halves[t] for t in outcome_counts(outcomes)]).astype(float)
+        origin = np.arange(rows.height).repeat(2)
+        added = {OUTCOME.id: np.tile([True, False], rows.height), outcomes.rows.id: counts.ravel()}
+        frame = rows.take(origin).frame().with_columns(pl.DataFrame(added))
+        return Input(frame.to_dict(), rows.keys), origin
 
     def counted_rows(self, rows: Input) -> tuple[Input, Array | None]:
         """The rows without those that are counted no times, and where each stood before."""
@@ -76,6 +89,9 @@ class Data:
     def __init__(self, preparation: Preparation, rows: Input, groups: Groups | None = None) -> None:
         """`groups` are those that a host has formed. Otherwise the request's keys make them."""
         self.request = request = preparation.request
+        rows, origin = preparation.split_outcomes(rows)
+        if groups is not None and origin is not None:
+            groups = groups.of_rows(origin)
         rows, origin = preparation.counted_rows(rows)
         if groups is None:
             groups = Groups.of([rows[key] for key in request.keys.columns], rows.height)
