@@ -10,7 +10,7 @@ from frame_eval.inference.verdicts import GateResult
 from frame_eval.metrics.registry import list_metrics
 from frame_eval.request.keys import cube, grouping_sets, rollup
 from frame_eval.request.layout import models
-from frame_eval.request.wrappers import counts, logits, lower_is_positive, outcomes, soft
+from frame_eval.request.wrappers import counts, folds, logits, lower_is_positive, outcomes, soft
 
 __all__ = [
     "EvalError",
@@ -19,6 +19,7 @@ __all__ = [
     "counts",
     "cube",
     "evaluate",
+    "folds",
     "grouping_sets",
     "list_metrics",
     "logits",

@@ -6,7 +6,7 @@ from enum import Enum
 from typing import NamedTuple
 
 from frame_eval.formula.binary import DEFAULT_THRESHOLD, Binary, Cells, unique_or_null
-from frame_eval.formula.columns import EXAMPLE_CELLS, IS_CHOSEN
+from frame_eval.formula.columns import EXAMPLE_CELLS, IS_CHOSEN, REPEAT, UNIT
 from frame_eval.formula.term import NULL, Rows, Term, is_not_null, rewrite
 
 
@@ -28,6 +28,16 @@ class Binarization(Enum):
     DROPPED = "the rows left out for a missing value"
     UNITS = "a case for each unit, whose columns are made by `per_unit`"
     PER = "no cases, but a row for each value of `per`, whose columns are made by `per_value`"
+    FOLDS = "as PER, with a row for each fold of a repeated cross-validation"
+    REPEATS = "as PER, with a row for each repeat"
+
+
+# The columns that tell the rows of these binarizations apart, where the examples have them.
+PER_KEYS = {
+    Binarization.PER: (UNIT, REPEAT),
+    Binarization.FOLDS: (UNIT,),
+    Binarization.REPEATS: (REPEAT,),
+}
 
 
 class Scope(NamedTuple):
@@ -78,7 +88,7 @@ def by_scope(terms: Iterable[Term]) -> dict[tuple[Scope, bool], list[Term]]:
 def of_baseline(term: Term) -> Term:
     """The same term, computed on the baseline model."""
 
-    shared = Binarization.UNITS, Binarization.PER
+    shared = Binarization.UNITS, *PER_KEYS
 
     def change(part: Term) -> Term:
         if part.op == "by_model":

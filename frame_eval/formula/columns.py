@@ -12,6 +12,8 @@ WEIGHT = column("weight", Rows.CASES)
 ROW_THRESHOLD = column("row_threshold", Rows.CASES)
 # The cases of one unit were sampled together: an example's classes, or a cluster's rows.
 UNIT = column("unit", Rows.CASES)
+# In a repeated cross-validation, `UNIT` is the fold, and a unit is a fold of one repeat.
+REPEAT = column("cv_repeat", Rows.CASES)
 # With a soft label: the share of an example that is positive, or of its row that a case holds.
 SHARE = column("share", Rows.CASES)
 # Whether the prediction was null, or no class.
@@ -22,7 +24,7 @@ NO_CLASS = column("is_no_class", Rows.CASES, flag=True)
 IS_PENDING = column("is_pending", Rows.CASES, flag=True)
 IS_BINARY = column("is_binary", Rows.CASES, flag=True)
 # The columns that are copied from an example to its cases.
-CARRIED = frozenset({INVALID, IS_PENDING, LABEL, SCORE, WEIGHT, ROW_THRESHOLD, UNIT, SHARE})
+CARRIED = frozenset({INVALID, IS_PENDING, LABEL, SCORE, WEIGHT, ROW_THRESHOLD, UNIT, REPEAT, SHARE})
 # Classes, as positions in the frame's list of them.
 ACTUAL = column("actual", Rows.CASES)
 PREDICTED = column("predicted", Rows.CASES)

@@ -14,7 +14,7 @@ from frame_eval.queries.query import Output, Query
 from frame_eval.queries.shapes import PerGroup
 from frame_eval.request.request import Request
 from frame_eval.uncertainty.intervals import paired
-from frame_eval.uncertainty.methods import Method, paired_method
+from frame_eval.uncertainty.methods import paired_method
 from frame_eval.uncertainty.options import Uncertainty
 from frame_eval.uncertainty.over_units import OverUnits, t_test
 
@@ -40,7 +40,7 @@ def compare(
         n,
         *(Output(name, pl.Float64, [row[k] for row in rows]) for k, name in enumerate(_COLUMNS)),
         Output("p_adjusted", pl.Float64),
-        Output("method", pl.String, [None if m is Method.NONE else m.value for m in methods]),
+        Output("method", pl.String, [method.shown(request) for method in methods]),
         *dropped,
     ]
     return Query(

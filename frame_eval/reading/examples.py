@@ -13,6 +13,7 @@ from frame_eval.request.layout import Kind, Model
 from frame_eval.request.outcomes import OutcomeColumns
 from frame_eval.request.request import Request
 from frame_eval.request.source import Column, is_number
+from frame_eval.request.threshold import PerModel
 
 
 def example_columns(
@@ -34,6 +35,10 @@ def example_columns(
     columns |= {term: inputs.class_of(c) for term, c in class_columns(request, model).items()}
     if request.unit_column is not None:
         columns[col.UNIT] = inputs.unit_of(request.unit_column)
+    if request.repeat is not None:
+        columns[col.REPEAT] = inputs.unit_of(request.repeat)
+    if isinstance(request.threshold, PerModel):
+        columns[col.ROW_THRESHOLD] = as_term(request.threshold.by_name[model.name])
     if layout.kind is Kind.MULTILABEL:
         for k, column in enumerate(layout.labels):
             columns[col.label_of(k)] = is_positive(column, request.pos_label)
@@ -81,7 +86,7 @@ def required_columns(request: Request, models: Iterable[Model]) -> list[Column]:
     )
     if not (request.has_unretrieved or request.counts_invalid or request.masks_missing):
         columns += [column for model in models for column in model.columns]
-    return [*columns, *(column for column in optional if isinstance(column, Column))]
+    return [*columns, *(c for c in (*optional, request.repeat) if isinstance(c, Column))]
 
 
 def outcome_counts(outcomes: OutcomeColumns) -> tuple[Term, Term]:

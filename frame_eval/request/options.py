@@ -47,7 +47,7 @@ class Predictions(Restated, total=False):
     threshold: Annotated[
         Any,
         None,
-        "A number, a column, a mapping per class or a `choose_threshold` table; else 0.5.",
+        "A number, a column, a mapping per class or model, a `choose_threshold` table; else 0.5.",
     ]
 
 

@@ -33,8 +33,8 @@ from frame_eval.request.source import (
     one_column,
     require_numbers,
 )
-from frame_eval.request.threshold import Lookup, Threshold, parse_threshold
-from frame_eval.request.wrappers import Counts, Outcomes, no_intervals
+from frame_eval.request.threshold import Lookup, PerModel, Threshold, parse_threshold
+from frame_eval.request.wrappers import Counts, Folds, Outcomes, no_intervals
 
 
 @dataclass(frozen=True, eq=False)
@@ -58,6 +58,9 @@ class Request:
     has_counts: bool = False
     # The column over whose values each metric is averaged.
     per: Column | None = None
+    # With `fe.folds`, `per` is the fold, and `repeat` is its other column.
+    folds: Folds | None = None
+    repeat: Column | None = None
     # Whether a missing score is a row that was never retrieved.
     has_unretrieved: bool = False
     # Rows with these labels are dropped. With missing="mask", only that class of the row is.
@@ -110,12 +113,14 @@ class Request:
             check_pos_label(source, column, pos_label)
         keys = Keys.parse(source, options.get("by"))
         weights = options.get("weight")
+        folds = options["per"] if isinstance(options.get("per"), Folds) else None
         references = {
             "weight": weights.reference if isinstance(weights, Counts) else weights,
             "cluster": options.get("cluster"),
-            "per": options.get("per"),
+            "per": folds.fold if folds else options.get("per"),
+            "repeat": folds and folds.repeat,
         }
-        weight, cluster, per = (
+        weight, cluster, per, repeat = (
             None if r is None else one_column(source, k, r) for k, r in references.items()
         )
         if per is not None and cluster is not None:
@@ -142,6 +147,8 @@ class Request:
             over=distinct_keys([c for item in over for c in source.columns(item)]),
             has_counts=is_counted or (isinstance(weights, Counts) and weight is not None),
             per=per,
+            folds=folds,
+            repeat=repeat,
             has_unretrieved=missing == "unretrieved",
             ignored=_parse_ignore(source, layout, options),
             counts_invalid=_counts_invalid(layout, options),
@@ -211,7 +218,7 @@ class Request:
         if isinstance(self.threshold, Lookup):
             # The cases of a subtotal may each have the threshold of their own group.
             return ROW_THRESHOLD if self.keys.has_subtotals else GROUP_THRESHOLD
-        if isinstance(self.threshold, Column):
+        if isinstance(self.threshold, Column | PerModel):
             return ROW_THRESHOLD
         if self.threshold is not None:
             return as_term(self.threshold)

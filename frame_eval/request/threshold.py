@@ -1,4 +1,4 @@
-"""The `threshold` argument: a number, a column, a mapping per class, or a table."""
+"""The `threshold` argument: a number, a column, a mapping per class or model, or a table."""
 
 import numbers
 from collections.abc import Callable, Mapping
@@ -43,7 +43,14 @@ class Lookup:
     read: Callable[[], ThresholdTable]
 
 
-Threshold = float | Column | Lookup | None
+@dataclass(frozen=True, eq=False)
+class PerModel:
+    """A threshold for each binary model. Every engine reads it as a constant column."""
+
+    by_name: Mapping[str, float]
+
+
+Threshold = float | Column | Lookup | PerModel | None
 
 
 def parse_threshold(source: Source, threshold: Any, layout: Layout, keys: Keys) -> Threshold:
@@ -58,7 +65,7 @@ def parse_threshold(source: Source, threshold: Any, layout: Layout, keys: Keys) 
         return number("threshold", threshold)
     if isinstance(threshold, Mapping):
         if layout.kind is Kind.BINARY:
-            raise EvalError("A threshold per class needs classes. Pass one number.")
+            return _per_model(threshold, layout)
         values = pl.Series([number("Each threshold", value) for value in threshold.values()])
         classes = parse_classes(list(threshold))
         return Lookup(lambda: ThresholdTable(values, {}, class_label=classes, is_mapping=True))
@@ -70,6 +77,18 @@ def parse_threshold(source: Source, threshold: Any, layout: Layout, keys: Keys) 
     if isinstance(threshold, list):
         raise EvalError("threshold takes one number. For several, use sweep(thresholds=[...]).")
     return require_numbers(source, "threshold", one_column(source, "threshold", threshold))
+
+
+def _per_model(thresholds: Mapping[Any, Any], layout: Layout) -> PerModel:
+    by_name = {str(name): number("Each threshold", value) for name, value in thresholds.items()}
+    if lacking := [model.name for model in layout.models if model.name not in by_name]:
+        if not layout.names_models:
+            raise EvalError("A threshold per class needs classes. Pass one number.")
+        raise EvalError(
+            f"threshold has no value for the model {listing(lacking)}. It names"
+            f" [{listing(by_name)}]. With binary scores, a mapping needs every model's name."
+        )
+    return PerModel(by_name)
 
 
 def _from_table(table: pl.DataFrame, layout: Layout, keys: Keys) -> ThresholdTable:

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Any
 
-from frame_eval.errors import EvalError
+from frame_eval.errors import EvalError, number
 from frame_eval.formula.scoring import Scale
 
 
@@ -109,3 +109,29 @@ def outcomes(positives: Any, negatives: Any) -> Outcomes:
     [{'n': 61, 'n_pos': 10, 'recall': 0.7}]
     """
     return Outcomes(positives, negatives)
+
+
+@dataclass(frozen=True, eq=False)
+class Folds:
+    """The test sets of a cross-validation. Made by `folds`."""
+
+    fold: Any
+    repeat: Any
+    test_share: float | None
+
+
+def folds(fold: Any, repeat: Any = None, test_share: float | None = None) -> Folds:
+    """For `per=`: the folds of a cross-validation, whose intervals allow for shared training rows.
+
+    `repeat` is the column that numbers the repeats. For random splits in place of folds,
+    `test_share` is the share of the rows in each test set.
+
+    >>> df = pl.DataFrame({"fold": [1, 1, 2, 2], "old": [0, 1, 0, 0], "new": [1, 1, 1, 1]})
+    >>> df.eval.compare(correct=["old", "new"], per=fe.folds("fold"))["diff", "method"].row(0)
+    (0.75, 'corrected t')
+    """
+    if fold is None:
+        raise EvalError("fe.folds needs the column that names each row's fold.")
+    if test_share is not None:
+        test_share = number("test_share", test_share, 0, 1, ends=False)
+    return Folds(fold, repeat, test_share)

@@ -88,7 +88,7 @@ def _welch(metric: Metric, units: OverUnits, confidence: float) -> Contrast:
 
 def contrast_method(metric: Metric, request: Request, options: Uncertainty) -> str | None:
     method = interval_method(metric, request, options)
-    return {Method.NONE: None, Method.BOOTSTRAP: "bootstrap", Method.T: "t"}.get(method, "mover")
+    return method.shown(request) if method in (Method.NONE, Method.BOOTSTRAP, Method.T) else "mover"
 
 
 def correlation(

@@ -32,6 +32,12 @@ class Method(Enum):
     # Over the units of `per`, for both an interval and a test.
     T = "t"
 
+    def shown(self, request: Request) -> str | None:
+        """The name in a result's `method` column."""
+        if self is Method.T and request.folds:
+            return "corrected t"
+        return None if self is Method.NONE else self.value
+
 
 def interval_method(metric: Metric, request: Request, options: Uncertainty) -> Method:
     if request.layout.is_soft:

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Self
 
 from frame_eval.formula.classes import Binarization, of_baseline, per_value
-from frame_eval.formula.term import Term, apply, is_not_null, where
+from frame_eval.formula.term import Operand, Term, apply, is_not_null, where
 from frame_eval.metrics.registry import Metric
 from frame_eval.request.request import Request
 from frame_eval.uncertainty.estimates import Interval, symmetric, with_width
@@ -22,6 +22,7 @@ class OverUnits:
     count: Term
     mean: Term
     variance: Term
+    variance_of_mean: Term
 
     @classmethod
     def of(cls, value: Term, request: Request) -> Self:
@@ -42,14 +43,16 @@ class OverUnits:
         count, mean = is_not_null(values).sum(), values.mean()
         variance = (((values - mean) ** 2).sum() / (count - 1)).filter(count > 1)
         variance = where(variance <= (_ROUNDING * mean) ** 2, 0, variance)
-        return cls(count, mean, variance).map(lambda t: over_classes(request, t, Binarization.PER))
+        count, mean, variance = (
+            over_classes(request, term, Binarization.PER) for term in (count, mean, variance)
+        )
+        if request.folds is None:
+            return cls(count, mean, variance, variance / count)
+        # Folds share training rows, so their values are correlated (Nadeau and Bengio).
+        return cls(count, mean, variance, variance * (1 / count + _test_to_train_ratio(request)))
 
     def map(self, change: Callable[[Term], Term]) -> Self:
-        return type(self)(*map(change, (self.count, self.mean, self.variance)))
-
-    @property
-    def variance_of_mean(self) -> Term:
-        return self.variance / self.count
+        return type(self)(*map(change, vars(self).values()))
 
     def interval(self, metric: Metric, confidence: float) -> Interval:
         low, high = t_ends(self.mean, self.variance_of_mean, self.count - 1, confidence)
@@ -61,8 +64,19 @@ class OverUnits:
         return 1 / (share**2 / (self.count - 1) + (1 - share) ** 2 / (other.count - 1))
 
 
-def count_units(request: Request) -> Term:
-    return over_classes(request, (per_value(request.row_count()) > 0).sum(), Binarization.PER)
+def count_units(request: Request, units: Binarization = Binarization.PER) -> Term:
+    return over_classes(request, (per_value(request.row_count()) > 0).sum(), units)
+
+
+def _test_to_train_ratio(request: Request) -> Operand:
+    if request.folds and (share := request.folds.test_share):
+        return share / (1 - share)
+    folds = units = count_units(request)
+    if request.repeat is not None:
+        folds = count_units(request, Binarization.FOLDS)
+        # If no fold's name recurs, the folds were numbered on through the repeats.
+        folds = where(folds == units, units / count_units(request, Binarization.REPEATS), folds)
+    return 1 / (folds - 1)
 
 
 def _in_each_unit(value: Term, request: Request) -> Term:

@@ -150,7 +150,7 @@ def _rows(scan: Scan, part: Batch, broadcasts: Outer) -> list[list[Array]]:
 
 
 def _over_units(stage: PerStage, problems: Problems) -> list[Array]:
-    units, groups, slots = problems.by_unit()
+    units, groups, slots = problems.by_unit(stage.keys)
     by_class, values = stage.by_class, dict(DEFAULT_INPUTS)
     for term, column in zip(stage.columns, evaluate(stage.plan, units), strict=True):
         values[term] = aligned(units, by_class, term.args[0], column)

@@ -15,7 +15,7 @@ from frame_eval.engines.local.read.classes import are_chosen
 from frame_eval.engines.local.read.examples import Examples
 from frame_eval.errors import EvalError
 from frame_eval.formula.classes import Binarization, Scope
-from frame_eval.formula.columns import ACTUAL, CLASS, GRADE, INVALID, PREDICTED, SCORE, UNIT
+from frame_eval.formula.columns import ACTUAL, CLASS, GRADE, INVALID, PREDICTED, SCORE
 from frame_eval.formula.operations import Array, join
 from frame_eval.formula.steps import DEFAULT_INPUTS, Values
 from frame_eval.formula.term import Term
@@ -112,12 +112,16 @@ class Problems:
             problems.thresholds = self.thresholds[self._parent_slots(problems, parent)]
         return problems
 
-    def by_unit(self) -> tuple["Problems", Array, Array]:
+    def by_unit(self, keys: Sequence[Term]) -> tuple["Problems", Array, Array]:
         """The problems with each value of `per` in a group as a group of its own.
 
         With them come the group that each new group came from, and likewise for the slots.
         """
-        examples, unit = replace(self.examples, rows=None), self.examples.columns[UNIT]
+        examples, unit = replace(self.examples, rows=None), self.examples.columns[keys[0]]
+        for key in keys[1:]:
+            width = int(examples.columns[key].max(initial=0)) + 1
+            pairs = pair_codes(unit, examples.columns[key], width)
+            unit = compact(pairs, (int(unit.max(initial=0)) + 1) * width)[0]
         width = int(unit.max(initial=-1)) + 1
         pairs = pair_codes(self.group, unit, width) if self.groups > 1 else unit
         unit, used = compact(pairs, self.groups * width)
@@ -127,7 +131,7 @@ class Problems:
         units = Problems.of(examples, unit, len(used), self.classes, every_class)
         slots = self._parent_slots(units, parent)
         units.thresholds = None if self.thresholds is None else self.thresholds[slots]
-        units.baseline = self.baseline and self.baseline.by_unit()[0]
+        units.baseline = self.baseline and self.baseline.by_unit(keys)[0]
         return units, parent, slots
 
     def _parent_slots(self, parts: "Problems", parent: Array) -> Array:

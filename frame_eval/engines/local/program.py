@@ -133,6 +133,7 @@ class PerStage(NamedTuple):
 
     terms: tuple[Term, ...]
     by_class: bool
+    keys: list[Term]
     columns: tuple[Term, ...]
     plan: "Plan"
     block: Block

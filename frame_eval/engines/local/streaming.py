@@ -19,6 +19,7 @@ from frame_eval.queries.query import Query, local_needs
 from frame_eval.queries.shapes import PerScore
 from frame_eval.reading.examples import example_columns, is_kept
 from frame_eval.request.layout import Kind, Model
+from frame_eval.request.threshold import PerModel
 
 
 class PartialAggregates:
@@ -48,6 +49,8 @@ class PartialAggregates:
             or layout.is_soft
             or layout.scoring.is_mixed
             or query.baseline is not None
+            # Models with bins are stacked, and would then share one threshold.
+            or (isinstance(request.threshold, PerModel) and any(t.args[1:] for t in aggregates))
             or request.has_counts
             or request.counts_invalid
             or request.cluster is not None

@@ -1,7 +1,7 @@
 """Turns input rows into binary cases. Models, classes and grouping sets become key columns."""
 
 import copy
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -23,6 +23,7 @@ from frame_eval.formula.columns import (
     LABEL,
     OF_CHOSEN_CLASS,
     PREDICTED_GRADE,
+    REPEAT,
     SCORE,
     UNIT,
     WEIGHT,
@@ -125,15 +126,15 @@ class Frame:
         seen = {name: n.call("max", n.column(name)) for name in flags}
         return Table(self.ctes, cte, [CLASS_KEY]).aggregate("classes", seen, where=n.column(_KEPT))
 
-    def by_unit(self) -> "Frame":
+    def by_unit(self, keys: Sequence[Term]) -> "Frame":
         """The same cases, with the unit as one more key."""
         other = copy.copy(self)
-        other.keys = [*self.keys, UNIT.value]
+        other.keys = [*self.keys, *(key.value for key in keys if key in self._columns)]
         return other
 
     def totals(self) -> list[Columns]:
         """The keys of the grand totals, which get a result row even if the input is empty."""
-        if UNIT.value in self.keys or self._more_keys:
+        if UNIT.value in self.keys or REPEAT.value in self.keys or self._more_keys:
             return []
         rows = [
             {GROUPING_SET: n.integer(number), MODEL: n.integer(model)}

@@ -14,7 +14,7 @@ from frame_eval.engines.sql.cases import CLASS_KEY, CaseCte, Frame
 from frame_eval.engines.sql.nodes import Columns, Node
 from frame_eval.engines.sql.problems import ProblemTables
 from frame_eval.engines.sql.table import Table
-from frame_eval.formula.classes import Binarization, Scope, by_scope, per_class, per_group
+from frame_eval.formula.classes import PER_KEYS, Binarization, Scope, by_scope, per_class, per_group
 from frame_eval.formula.columns import IS_CHOSEN, UNIT
 from frame_eval.formula.operations import CROSSINGS
 from frame_eval.formula.term import ONE, Rows, Term, walk
@@ -69,8 +69,8 @@ class Slots:
             operands = [term.args[0] for term in scope_terms]
             if scope.binarization is Binarization.UNITS:
                 tables = self._units(operands, of_class)
-            elif scope.binarization is Binarization.PER:
-                tables = self._per(operands, of_class)
+            elif scope.binarization in PER_KEYS:
+                tables = self._per(operands, of_class, PER_KEYS[scope.binarization])
             else:
                 tables = self.problems(scope, of_class)
             known = known_by_scope[scope, of_class] = {}
@@ -113,10 +113,10 @@ class Slots:
         columns = {unit_terms[term]: n.or_zero(n.column(name)) for term, name in names.items()}
         return self._tables_of(CaseCte(self._ctes, cte, keys, columns), by_class)
 
-    def _per(self, terms: list[Term], by_class: bool) -> ProblemTables:
+    def _per(self, terms: list[Term], by_class: bool, units: Sequence[Term]) -> ProblemTables:
         """A row for each value of `per` in each group, or in each slot."""
         per_terms = [term for term in walk(terms, CROSSINGS) if term.op == "per_value"]
-        totals = Slots(self._frame.by_unit()).values((term.args[0] for term in per_terms), by_class)
+        totals = Slots(self._frame.by_unit(units)).values((t.args[0] for t in per_terms), by_class)
         columns = {term: n.column(totals.columns[term.args[0]]) for term in per_terms}
         keys = self._frame.keys_of(by_class)
         return self._tables_of(CaseCte(self._ctes, totals.name, keys, columns), by_class)

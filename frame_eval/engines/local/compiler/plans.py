@@ -9,7 +9,7 @@ from frame_eval.engines.local.compiler.scans import compile_aggregates, compile_
 from frame_eval.engines.local.kernels import take_rows
 from frame_eval.engines.local.program import CasePlan, CaseStage, ExampleSchema, Plan, Scan
 from frame_eval.formula import columns as c
-from frame_eval.formula.classes import Binarization, Scope, by_scope
+from frame_eval.formula.classes import PER_KEYS, Binarization, Scope, by_scope
 from frame_eval.formula.levels import operands
 from frame_eval.formula.operations import CROSSINGS, Array
 from frame_eval.formula.scoring import Scale, mirrored
@@ -101,10 +101,11 @@ def _stage(
     scope: Scope, by_class: bool, terms: list[Term], schema: ExampleSchema, resampled: bool
 ) -> program.Stage:
     inner = [term.args[0] for term in terms]
-    if scope.binarization is Binarization.PER:
+    if scope.binarization in PER_KEYS:
+        keys = [key for key in PER_KEYS[scope.binarization] if key in schema.columns]
         columns = tuple(term for term in walk(inner, CROSSINGS) if term.op == "per_value")
         plan = compile_plan([term.args[0] for term in columns], schema)
-        return program.PerStage(tuple(terms), by_class, columns, plan, Graph().compile(inner))
+        return program.PerStage(tuple(terms), by_class, keys, columns, plan, Graph().compile(inner))
     scan = compile_aggregates(inner, schema.partials, resampled=resampled)
     if scope.binarization is Binarization.UNITS:
         return _unit_stage(terms, by_class, scan, schema)
