@@ -49,8 +49,7 @@ def compare(
         outputs,
         measures.requirements,
         by_class=request.average is None,
-        # The two models may predict different classes, and must have the same slots.
-        every_class=measures.every_class or request.classes.single_label,
+        every_class=measures.every_paired_class,
         baseline=position,
         adjust=one_of("adjust", adjust, ["holm", "bh", None]),
     )

@@ -87,8 +87,7 @@ def gate(
         Output("has_two_classes", pl.Int64, _has_two_classes(request)),
         Output("verdict", pl.String, [None for _ in limits]),
     ]
-    by_class = request.average is None
-    every_class = measures.every_class or request.classes.single_label
+    by_class, every_class = request.average is None, measures.every_paired_class
     shape = PerGroup(len(limits))
     return Query(request, shape, outputs, measures.requirements, by_class, every_class, position)
 

@@ -141,6 +141,11 @@ class Measures:
         has_grades = any(m.family == "ordinal" for m in self.metrics.values())
         return request.average is None or has_grades or (request.classes.single_label and pools)
 
+    @property
+    def every_paired_class(self) -> bool:
+        """Paired models may predict different classes, and must have the same slots."""
+        return self.every_class or self.request.classes.single_label
+
     def row_counts(self) -> list[Output]:
         """The column `n`, then `n_dropped`, `n_invalid` and `n_unretrieved` where they apply."""
         request = self.request

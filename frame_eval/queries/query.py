@@ -43,6 +43,8 @@ class Query:
     baseline: int | None = None
     # The multiple-testing correction that gives `p_adjusted`, over the whole result.
     adjust: str | None = None
+    # The models that are paired with the baseline, if not all the others.
+    challengers: Sequence[int] | None = None
 
     def __post_init__(self) -> None:
         layout, keys = self.request.layout, self.request.keys
@@ -97,7 +99,8 @@ class Query:
     @cached_property
     def models(self) -> list[int]:
         """The positions of the models that get rows."""
-        return [m for m in range(len(self.request.layout.models)) if m != self.baseline]
+        positions = self.challengers or range(len(self.request.layout.models))
+        return [m for m in positions if m != self.baseline]
 
     @cached_property
     def terms(self) -> dict[str, Term]:
@@ -176,7 +179,7 @@ class LocalNeed(NamedTuple):
 
 def local_needs(query: Query) -> Iterator[LocalNeed]:
     shape, layout = query.shape, query.request.layout
-    if isinstance(shape, shapes.Procedure | shapes.PerRow):
+    if isinstance(shape, shapes.Procedure | shapes.PerRow | shapes.Combined):
         yield LocalNeed(shape.name)
     if isinstance(query.request.threshold, Lookup):
         way_out = "Join the thresholds to the rows, and pass that column as threshold=."

@@ -124,8 +124,19 @@ class PerRow:
     compute: Callable[[Any], Sequence[pl.Series]]
 
 
+@dataclass(frozen=True, eq=False)
+class Combined:
+    """A result that is computed from those of other queries on the same rows. It is local only."""
+
+    name: str
+    queries: Sequence[Any]
+    # From the columns of each query's result: the columns of this one.
+    combine: Callable[[list[list[pl.Series]]], list[pl.Series]]
+
+
 Shape = (
-    PerRow
+    Combined
+    | PerRow
     | PerGroup
     | PerClassAndAverage
     | PerLevel

@@ -101,6 +101,10 @@ class GateOptions(Predictions, Clustered, total=False):
     pass
 
 
+class RankOptions(GateOptions, Per, total=False):
+    pass
+
+
 class CalibrationOptions(Restated, IntervalLevel, Resampling, total=False):
     pass
 

@@ -19,7 +19,7 @@ from frame_eval.engines.local.shapes import IS_AVERAGE, LEVEL
 from frame_eval.engines.local.spellings import check_key_column
 from frame_eval.formula.operations import Array, join
 from frame_eval.queries.query import Query
-from frame_eval.queries.shapes import PerCell, PerThreshold, Procedure
+from frame_eval.queries.shapes import Combined, PerCell, PerThreshold, Procedure
 from frame_eval.request.layout import Kind
 from frame_eval.threads import claim_threads
 
@@ -40,6 +40,8 @@ class PlacedTable(NamedTuple):
 def execute(program: Program, rows: Input, groups: Groups | None = None) -> list[pl.Series]:
     """The columns of the result. `groups` are those that a host has formed itself."""
     query, tables = program.query, []
+    if isinstance(query.shape, Combined):
+        return query.shape.combine([execute(part, rows, groups) for part in program.parts])
     data = Data(program.preparation, rows, groups)
     _require_small_result(query, data)
     with Bootstrap(len(program.models) * len(query.request.keys.grouping_sets)) as bootstrap:

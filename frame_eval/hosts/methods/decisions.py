@@ -15,9 +15,11 @@ from frame_eval.queries.choose_threshold import choose_threshold
 from frame_eval.queries.compare import compare
 from frame_eval.queries.gate import EVIDENCE, gate, parse_limits
 from frame_eval.queries.query import require_per_class
+from frame_eval.queries.rank_models import rank_models
 from frame_eval.request.options import (
     CompareOptions,
     GateOptions,
+    RankOptions,
     Restated,
     TestOptions,
     takes_options,
@@ -54,6 +56,33 @@ class Decisions(Methods[Frame]):
         arguments = named, baseline, adjust, Uncertainty.parse(options, ci)
         any_classes = measures.take_any_classes(named)
         return self._run(compare, label, score, merged, *arguments, any_classes=any_classes)
+
+    @takes_options
+    def rank_models(
+        self,
+        label: Any = None,
+        score: Any = None,
+        *,
+        metric: MetricLike = "roc_auc",
+        ci: float = 0.95,
+        correct: Any = None,
+        **options: Unpack[RankOptions],
+    ) -> Frame:
+        """Each group's models, best first. `maybe_best` is false where another is shown better.
+
+        The truly best model keeps `maybe_best` with probability `ci` or more. With `correct`, a
+        column of right and wrong for each model, accuracy takes the place of `roc_auc`.
+
+        >>> df = pl.DataFrame({"y": [0, 0, 1, 1], "old": [1, 3, 2, 4], "new": [1, 2, 3, 4]})
+        >>> df.eval.rank_models("y", ["old", "new"]).select("model", "diff", "maybe_best").rows()
+        [('new', 0.0, True), ('old', -0.25, True)]
+        """
+        name, chosen = resolve(
+            "accuracy" if correct is not None and metric == "roc_auc" else metric
+        )
+        merged, arguments = {**options, "correct": correct}, (chosen, Uncertainty.parse({}, ci))
+        any_classes = measures.take_any_classes({name: chosen})
+        return self._run(rank_models, label, score, merged, *arguments, any_classes=any_classes)
 
     @takes_options
     def gate(

@@ -36,6 +36,8 @@ class Program:
     models: tuple[ModelProgram, ...]
     # With this, Polars reduces the rows as they stream, and the program runs on its sums.
     partial: PartialAggregates | None
+    # The programs of a `Combined` shape's queries.
+    parts: tuple["Program", ...] = ()
 
     def __str__(self) -> str:
         return "\n".join(self._lines())
@@ -56,6 +58,9 @@ class Program:
 
 def compile_query(query: Query, *, streams: bool = False) -> Program:
     """`streams` says whether the rows will come from a lazy frame."""
+    if isinstance(query.shape, shapes.Combined):
+        parts = tuple(map(compile_query, query.shape.queries))
+        return Program(query, parts[0].preparation, (), None, parts)
     shape, partial = query.shape, PartialAggregates.of(query) if streams else None
     reads_rows = isinstance(shape, shapes.Procedure) and not shape.reads_counts
     repeats_rows = query.request.has_counts and (reads_rows or query.is_resampled)
