@@ -9,6 +9,8 @@ from frame_eval.formula.term import Rows, Term, apply, column, walk, where
 
 # The level as text. It supports comparisons, min and max.
 LEVEL_NAME = column("level_name", Rows.LEVELS)
+# Whether the level is one of the named references.
+IS_REFERENCE = column("is_reference", Rows.LEVELS, flag=True)
 # Whether a pair is of two levels, and not of one with itself.
 ARE_DISTINCT = column("are_distinct", Rows.PAIRS, flag=True)
 
@@ -26,6 +28,11 @@ def of_reference(term: Term) -> Term:
 def with_reference(of_unit: Term) -> Term:
     """The sum, over shared clusters, of the term in the level times the term in the reference."""
     return Term("with_reference", (of_unit,), Rows.LEVELS)
+
+
+def with_levels(of_unit: Term) -> Term:
+    """As `with_reference`, with the term summed over the reference levels other than this one."""
+    return Term("with_levels", (of_unit,), Rows.LEVELS)
 
 
 def first(term: Term) -> Term:
@@ -92,12 +99,12 @@ def _from_sums(term: Term) -> Term:
             return apply(part.op, *(lifted(arg, within) for arg in part.args), value=part.value)
         scoped = part if within is None else Term(within.op, (part,), within.rows, within.value)
         # Anything but a sum, such as the group's threshold, is the same for every level.
-        return _of_others(of_level(scoped)) if part.op == "sum" else of_level(scoped)
+        return of_others(of_level(scoped)) if part.op == "sum" else of_level(scoped)
 
     return lifted(term, None)
 
 
-def _of_others(total: Term) -> Term:
+def of_others(total: Term) -> Term:
     """The sum over the other levels. Subtracting a dominant level would lose precision."""
     is_dominant = total.abs() > 0.75 * total.abs().sum()
     return where(is_dominant, total.filter(~is_dominant).sum(), total.sum() - total)

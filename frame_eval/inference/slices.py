@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from functools import cache, partial
+from functools import cache, cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -14,10 +14,7 @@ from frame_eval.errors import EvalError, number, whole_number
 from frame_eval.formula.binary import Binary
 from frame_eval.formula.classes import per_class
 from frame_eval.formula.columns import LABEL, SCORE, UNIT, WEIGHT
-from frame_eval.formula.levels import operands
 from frame_eval.formula.operations import Array
-from frame_eval.formula.steps import calculate
-from frame_eval.formula.term import Term, column
 from frame_eval.inference.slicing import Slicing, count_slicings, require_few_slices, slicings
 from frame_eval.metrics.averaging import is_whole, trials_of
 from frame_eval.metrics.registry import Metric
@@ -27,17 +24,18 @@ from frame_eval.queries.shapes import Procedure
 from frame_eval.request.layout import Kind
 from frame_eval.request.request import Request
 from frame_eval.request.wrappers import no_intervals
-from frame_eval.uncertainty import mover
-from frame_eval.uncertainty.contrasts import contrast
-from frame_eval.uncertainty.intervals import interval
+from frame_eval.uncertainty.contrasts import (
+    ApproximateComparison,
+    Comparison,
+    Contrast,
+    UnpooledComparison,
+)
 from frame_eval.uncertainty.methods import Method, interval_method
 from frame_eval.uncertainty.options import Uncertainty
 from frame_eval.uncertainty.ranking import AucInterval
 from frame_eval.uncertainty.resampling import resampled, reweighted
 
 _NUMBERS = ["value", "rest_value", "diff", "p_value", "p_adjusted"]
-# Up to this many slices, each complement is evaluated directly if it cannot be derived from sums.
-_FEW_SLICES = 5
 
 
 @dataclass(frozen=True)
@@ -71,7 +69,10 @@ def slices(
     if request.average is None and not request.layout.is_graded:
         outputs.append(Output("n_pos", pl.Int64))
     outputs += [*(Output(name, pl.Float64) for name in _NUMBERS), Output("verdict", pl.String)]
-    shape = Procedure("slices", search.find, search.finish, takes_unretrieved=True)
+    # The bootstrap draws each row on its own, so it needs counted rows written out.
+    shape = Procedure(
+        "slices", search.find, search.finish, not search.resamples, takes_unretrieved=True
+    )
     return Query(request, shape, outputs, search.measures.requirements, request.average is None)
 
 
@@ -91,11 +92,22 @@ class _Search:
         self.method = interval_method(metric, request, options)
         is_exact = self.method is Method.WILSON and options.is_classic
         self.trials = trials_of(metric, request.classes, request.average) if is_exact else None
-        self.contrast = contrast(metric, self.value, request, options)
-        self.is_from_sums = not operands([self.contrast.p_value], "of_reference")
+        has_formula = is_exact or self.method is Method.DELONG
+        self.resamples = self.method is Method.BOOTSTRAP or (options.is_classic and not has_formula)
+
+    @cached_property
+    def _contrast(self) -> Contrast:
+        arguments = self.metric, self.value, self.request, self.options
+        # A pooled ranking metric also gains from the differences between the slices.
+        if self.metric.family == "ranking" or self.metric.registered_as == "roc_auc_ovo":
+            return UnpooledComparison(*arguments).contrast()
+        exact = Comparison(*arguments)
+        return (exact if exact.is_from_sums else ApproximateComparison(*arguments)).contrast()
 
     def find(self, problems: Problems, data: Data, bootstrap: Bootstrap) -> Table:
-        candidates = slicings({c.name: data.rows[c] for c in self.request.over}, self.depth)
+        request, columns = self.request, {c.name: data.rows[c] for c in self.request.over}
+        counts = data.rows[request.weight] if request.weight and request.has_counts else None
+        candidates = slicings(columns, counts, self.depth)
         splits = partial(map, partial(_split, problems), candidates)
         require_few_slices(sum(split.parts.groups for split in splits()))
         share = 1 / (len(candidates) + 1)
@@ -125,25 +137,28 @@ class _Search:
         bootstrap: Bootstrap,
         share: float,
     ) -> pl.DataFrame:
+        from scipy.special import ndtr
+
         group, level = split.group_of_part, split.level_of_part
         inside, total = self._counts(split.parts), self._counts(split.whole)[:, group]
         is_large = self._is_large(inside, total) & self._is_large(total - inside, total)
         sign = 1 if self.metric.higher_is_better else -1
         with np.errstate(invalid="ignore", divide="ignore"):
-            if not self.options.is_classic and (self.is_from_sums or len(names) <= _FEW_SLICES):
-                terms = [self.contrast.value, self.contrast.reference_value, self.contrast.p_value]
-                by_class = self.request.average is None
-                value, rest, p = engine.evaluate_levels(split, terms, by_class, bootstrap, share)
-                p_value = _one_sided(p, sign * (rest - value))
-            else:
+            if self.options.is_classic:
                 (value,), rest = evaluate(split.parts, [self.value]), self._rests(split, len(names))
                 if self.trials is not None:
                     p_value = self._exact_test(split.whole, split.parts, group)
                 else:
                     pooled = inside.sum(0, keepdims=True) / total.sum(0)
                     shares = inside / total if self._needs_each_class else pooled
-                    both = self._variances(split, overall(), shares, is_large, bootstrap, share)
-                    p_value = self._p_value(value, rest, sign * (rest - value), *both)
+                    variance = self._of_diff(split, overall(), shares, is_large, bootstrap, share)
+                    z = sign * (value - rest) / np.sqrt(variance)
+                    p_value = np.where(value == rest, 0.5, ndtr(z))
+            else:
+                terms = self._contrast.value, self._contrast.reference_value, self._contrast.p_value
+                by_class = self.request.average is None
+                value, rest, p = engine.evaluate_levels(split, terms, by_class, bootstrap, share)
+                p_value = np.where(sign * (rest - value) > 0, p / 2, 1 - p / 2)
         p_value = np.where(is_large & ~np.isnan(value - rest), p_value, np.nan)
         (rows,) = evaluate(split.parts, [self.request.row_count()])
         columns: dict[str, Any] = {"group": group, "slice": names.gather(level)}
@@ -188,7 +203,7 @@ class _Search:
         (values,) = evaluate(masked, [self.reweighted], draws=_LeaveOneSliceOut(slices))
         return np.asarray(values[split.level_of_part, split.group_of_part])
 
-    def _variances(
+    def _of_diff(
         self,
         split: Split,
         overall: Array,
@@ -196,42 +211,25 @@ class _Search:
         is_large: Array,
         bootstrap: Bootstrap,
         share: float,
-    ) -> tuple[Array, Array]:
-        """`_variance` of each slice and of its rest. `shares` is the slice's part of each class."""
-        group, level = split.group_of_part, split.level_of_part
-        of_slice = self._variance(split.parts, bootstrap, share)
-        if self.options.is_classic:
-            # Floor a slice's variance at the group's, scaled to the slice's size.
-            of_slice = np.maximum(of_slice, overall[:, group] / np.fmax.reduce(shares))
-        # Approximate the variance of the rest by the group's, scaled to the size of the rest.
-        of_rest = overall[:, group] / (1 - np.fmax.reduce(shares))
-        # That holds while the rest is most of each class. Otherwise it is measured.
-        is_most = (shares > 0.5).any(axis=0)
-        for big in np.unique(level[is_large & is_most]):
-            measured = self._variance(split.pooled(level != big), bootstrap, 0)[:, group]
-            of_rest = np.where((level == big) & is_most, measured, of_rest)
-        return of_slice, of_rest
-
-    def _p_value(
-        self, value: Array, rest: Array, worse: Array, of_slice: Array, of_rest: Array
     ) -> Array:
-        if self.options.is_classic:
-            from scipy.special import ndtr
+        """The classic variance of each difference. `shares` is the slice's part of each class."""
+        group, level, largest = split.group_of_part, split.level_of_part, np.fmax.reduce(shares)
+        # Floor a slice's variance at the group's, scaled to the slice's size.
+        of_slice = self._variance(split.parts, bootstrap, share).clip(overall[group] / largest)
+        # Approximate the variance of the rest by the group's, scaled to the size of the rest.
+        of_rest = overall[group] / (1 - largest)
+        # That holds while the rest is most of each class. Otherwise it is measured.
+        for big in np.unique(level[is_large & (largest > 0.5)]):
+            measured = self._variance(split.pooled(level != big), bootstrap, 0)[group]
+            of_rest = np.where((level == big) & (largest > 0.5), measured, of_rest)
+        return np.asarray(of_slice + of_rest)
 
-            return np.where(worse == 0, 0.5, ndtr(-worse / np.sqrt(of_slice[0] + of_rest[0])))
-        return _one_sided(_two_sided((value, of_slice), (rest, of_rest), self.options.z), worse)
-
-    def _variance(self, problems: Problems, bootstrap: Bootstrap, share: float = 1) -> Array:
-        """The squared half-widths of the interval, below and above; if classic, the variance."""
-        if not self.options.is_classic:
-            terms = [self.value, *interval(self.metric, self.request, self.options)]
-            value, *ends = evaluate(problems, terms, bootstrap, share)
-            return np.square([end - value for end in ends])
+    def _variance(self, problems: Problems, bootstrap: Bootstrap, share: float) -> Array:
         if self.method is Method.DELONG:
             auc = AucInterval(self.metric, self.request, self.options)
-            return np.array(evaluate(problems, [auc.variance_and_quantile()[0]]))
+            return evaluate(problems, [auc.variance_and_quantile()[0]])[0]
         variance = resampled(self.reweighted, self.options).variance
-        return np.array(evaluate(problems, [variance], bootstrap, share))
+        return evaluate(problems, [variance], bootstrap, share)[0]
 
     def _exact_test(self, whole: Problems, sliced: Problems, group: Array) -> Array:
         """The p-value of Fisher's exact test, one-sided."""
@@ -243,19 +241,6 @@ class _Search:
         good, trials = evaluate(sliced, terms)
         all_good, all_trials = (values[group] for values in evaluate(whole, terms))
         return np.asarray(hypergeom.cdf(good, all_trials, all_good, trials))
-
-
-def _two_sided(of_slice: tuple[Array, Array], rest: tuple[Array, Array], z: float) -> Array:
-    inputs, sides = dict[Term, Array](), []
-    for name, (value, (below, above)) in (("own", of_slice), ("rest", rest)):
-        sides.append(mover.Side(*(column(f"{name}_{part}", None) for part in mover.Side._fields)))
-        ends = value - np.sqrt(below), value + np.sqrt(above)
-        inputs.update(zip(sides[-1], (value, *ends), strict=True))
-    return calculate([mover.p_value(sides[0], sides[1], z)], inputs)[0]
-
-
-def _one_sided(two_sided: Array, worse: Array) -> Array:
-    return np.where(worse > 0, two_sided / 2, 1 - two_sided / 2)
 
 
 def _split(problems: Problems, slicing: Slicing) -> Split:

@@ -36,8 +36,9 @@ def count_slicings(columns: int, depth: int) -> int:
     return sum(math.comb(columns, size) for size in range(1, min(depth, columns) + 1))
 
 
-def slicings(columns: dict[str, pl.Series], depth: int) -> list[Slicing]:
-    singles = [_of_column(name, values) for name, values in columns.items()]
+def slicings(columns: dict[str, pl.Series], counts: pl.Series | None, depth: int) -> list[Slicing]:
+    """`counts` says how many identical rows each row stands for."""
+    singles = [_of_column(name, values, counts) for name, values in columns.items()]
     crossings: list[Slicing] = []
     total = 0
     for size in range(1, min(depth, len(singles)) + 1):
@@ -47,13 +48,11 @@ def slicings(columns: dict[str, pl.Series], depth: int) -> list[Slicing]:
     return crossings
 
 
-def _of_column(name: str, values: pl.Series) -> Slicing:
+def _of_column(name: str, values: pl.Series, counts: pl.Series | None) -> Slicing:
     values = values.fill_nan(None) if values.dtype.is_float() else values
     is_ordered = values.dtype.is_numeric() or values.dtype.is_temporal()
     if is_ordered and values.n_unique() > _MOST_VALUES:
-        ordered = values.drop_nulls().sort()
-        quartiles = [math.ceil(len(ordered) * q / 4) - 1 for q in (1, 2, 3)]
-        cuts = ordered.gather(quartiles).unique().sort()
+        cuts = _quartiles(values, counts).unique().sort()
         edges = _format_cuts(cuts.to_list())
         between = [f"{low} < {name} <= {high}" for low, high in pairwise(edges)]
         names = [f"{name} <= {edges[0]}", *between, f"{name} > {edges[-1]}", f"{name} = null"]
@@ -63,6 +62,16 @@ def _of_column(name: str, values: pl.Series) -> Slicing:
     require_few_slices(len(distinct))
     names = [f"{name} = {'null' if value is None else value}" for value in distinct]
     return Slicing(codes, pl.Series(names, dtype=pl.String))
+
+
+def _quartiles(values: pl.Series, counts: pl.Series | None) -> pl.Series:
+    if counts is None:
+        ordered = values.drop_nulls().sort()
+        return ordered.gather([math.ceil(len(ordered) * q / 4) - 1 for q in (1, 2, 3)])
+    order = values.arg_sort(nulls_last=True).head(values.count())
+    # A row with no count is dropped, but like any dropped row it still helps to set the cuts.
+    up_to = counts.cast(pl.Float64).fill_nan(None).fill_null(1).gather(order).to_numpy().cumsum()
+    return values.gather(order.gather(up_to.searchsorted([up_to[-1] * q / 4 for q in (1, 2, 3)])))
 
 
 def _format_cuts(cuts: list[object]) -> list[str]:

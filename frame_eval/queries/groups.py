@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 
+import numpy as np
 import polars as pl
 
 from frame_eval.errors import EvalError, one_of
@@ -18,17 +19,25 @@ from frame_eval.uncertainty.options import Uncertainty
 
 
 def compare_groups(
-    request: Request, metrics: Mapping[str, Metric], adjust: str | None, options: Uncertainty
+    request: Request,
+    metrics: Mapping[str, Metric],
+    adjust: str | None,
+    pooled: bool,
+    options: Uncertainty,
 ) -> Query:
     if not metrics:
         raise EvalError("compare_groups needs a metric. See fe.list_metrics().")
     measures, n = Measures(request, metrics), request.row_count()
-    rows = [contrasts.contrast(m, measures.terms[k], request, options) for k, m in metrics.items()]
+    if not isinstance(pooled, bool | np.bool_):
+        raise EvalError(f"pooled must be True or False, not {pooled!r}.")
+    compared = contrasts.Comparison if pooled else contrasts.UnpooledComparison
+    rows = [compared(m, measures.terms[k], request, options).contrast() for k, m in metrics.items()]
     methods = [contrasts.contrast_method(m, request, options) for m in metrics.values()]
+    reference_n = contrasts.over_reference(request, of_level(n))
     outputs = [
         Output("metric", pl.String, list(metrics)),
         Output("n", pl.Int64, of_level(n)),
-        Output("reference_n", pl.Int64, contrasts.on_reference(request)(n).fill_null(0)),
+        Output("reference_n", pl.Int64, reference_n.fill_null(0)),
         *(Output(k, pl.Float64, [getattr(row, k) for row in rows]) for k in rows[0]._fields),
         Output("p_adjusted", pl.Float64),
         Output("method", pl.String, methods),

@@ -47,7 +47,7 @@ FEW_LEVELS, MAX_REST_ROWS = 20, 100_000_000
 TOO_MANY_RESTS = (
     f"Comparing each level with the rest would read over {MAX_REST_ROWS:,} rows, and each row over"
     f" {FEW_LEVELS} times. Ranking metrics, ece, averages of classes and cluster= read a row once"
-    " for each other level. Name a reference, or merge rare levels."
+    " for each other level. Name a reference, pass pooled=False, or merge rare levels."
 )
 MAX_PAIRS = 10_000_000
 TOO_MANY_PAIRS = (

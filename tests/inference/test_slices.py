@@ -5,7 +5,7 @@ from functools import partial
 import numpy as np
 import polars as pl
 import pytest
-from frames import assert_same, call, predictions
+from frames import assert_same, call, columns_of, predictions
 from generated import shuffled
 from scipy import special, stats
 from sklearn import metrics as sk
@@ -65,7 +65,7 @@ def test_a_slice_that_is_nearly_everything_is_judged_by_its_small_rest():
     sides = frame.eval.roc_auc("y", "p", by="common", ci=0.95)
     errors = (sides["roc_auc"] - sides["roc_auc_low"]) / stats.norm.ppf(0.975)
     expected = stats.norm.cdf(table["diff"].item() / np.hypot(*errors))
-    assert table["p_value"].item() == pytest.approx(expected, abs=0.01)
+    assert table["p_value"].item() == pytest.approx(expected, abs=0.02)
 
 
 def test_row_order_is_irrelevant():
@@ -98,16 +98,68 @@ def test_searches_that_would_mislead_are_refused(options, words):
 
 
 @pytest.mark.parametrize(
-    ("over", "metric", "tolerance"),
-    [("g", "roc_auc", 1e-9), ("k", "f1", 1e-9), ("k", "log_loss", 1e-9), ("k", "roc_auc", 0.01)],
+    ("metric", "options", "tolerance"),
+    [
+        ("roc_auc", {}, 1e-9),
+        ("average_precision", {"cluster": "user"}, 1e-9),
+        ("f1", {}, 1e-9),
+        ("log_loss", {}, 1e-9),
+        ("log_loss", {"cluster": "user"}, 0.02),
+    ],
 )
-def test_the_test_is_one_side_of_compare_groups(over, metric, tolerance):
-    frame = PLANTED.with_columns(k=pl.int_range(pl.len()) % 9)
-    found = frame.eval.slices("y", "p", over=over, metric=metric).sort("slice")
-    both = frame.eval.compare_groups("y", "p", across=over, metrics=metric)
+def test_the_test_is_one_side_of_compare_groups(metric, options, tolerance):
+    frame = PLANTED.with_columns(k=pl.int_range(pl.len()) % 9, user=pl.int_range(pl.len()) // 30)
+    found = frame.eval.slices("y", "p", over="k", metric=metric, **options).sort("slice")
+    pooled = metric in ("f1", "log_loss")
+    both = frame.eval.compare_groups("y", "p", across="k", metrics=metric, pooled=pooled, **options)
     is_worse = (both["diff"] > 0) == (metric == "log_loss")
     expected = np.where(is_worse, both["p_value"] / 2, 1 - both["p_value"] / 2)
     assert found["p_value"].to_numpy() == pytest.approx(expected, abs=tolerance)
+    assert found["rest_value"].to_list() == pytest.approx(both["reference_value"].to_list())
+
+
+def test_slices_that_rank_equally_well_are_not_worse():
+    """The same pattern four times, shifted up as the share of positives grows."""
+    copies = [
+        FRAME.filter(y=label).with_columns(k=k, p=pl.col("p") + k, c=1 + 3 * k * label)
+        for k in range(4)
+        for label in (0, 1)
+    ]
+    found = pl.concat(copies).eval.slices("y", "p", over="k", weight=fe.counts("c"))
+    assert found["rest_value"].to_list() == pytest.approx(found["value"].to_list())
+    assert set(found["verdict"]) == {"no evidence"}
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {},
+        {"metric": "recall"},
+        {"metric": "log_loss", "cluster": "user"},
+        {"interval": "classic"},
+        {"metric": "recall", "interval": "classic"},
+        {"metric": "brier", "resamples": 10},
+    ],
+)
+def test_counts_are_repeated_rows(options):
+    frame = PLANTED.head(600).with_columns(
+        c=(pl.col("q") * 6).cast(int),
+        q=pl.when(pl.col("p") < 0.9).then("q"),
+        user=pl.int_range(600) % 50,
+    )
+    repeated = frame[np.repeat(np.arange(600), frame["c"])]
+    found, expected = (
+        columns_of(rows.eval.slices("y", "p", over=["g", "q"], **given, **options).sort("slice"))
+        for rows, given in ((frame, {"weight": fe.counts("c")}), (repeated, {}))
+    )
+    assert_same(found, expected)
+
+
+def test_counts_are_not_written_out():
+    frame = PLANTED.with_columns(c=10**7)
+    found = frame.eval.slices("y", "p", over=["g", "q"], depth=1, weight=fe.counts("c"))
+    assert found.filter(pl.col("slice").str.contains("q"))["n"].to_list() == [750 * 10**7] * 4
+    assert found.filter(slice="g = south")["verdict"].item() == "worse"
 
 
 def three_classes():

@@ -70,15 +70,86 @@ def test_the_ratios_ends_are_where_the_scaled_difference_reaches_zero():
 
 
 def test_the_test_and_both_intervals_agree():
-    levels = pl.col("user") % 20
-    found = FRAME.eval.compare_groups("y", "p", across=levels, metrics=SEVERAL, ci=0.6, adjust="bh")
-    differs = found["p_value"] < 0.4
+    options = {"across": pl.col("user") % 20, "metrics": SEVERAL, "adjust": "bh"}
+    found = FRAME.eval.compare_groups("y", "p", **options)
+    differs = (found["diff_low"] > 0) | (found["diff_high"] < 0)
     assert 0 < differs.sum() < len(found)
-    assert differs.equals((found["diff_low"] > 0) | (found["diff_high"] < 0))
+    assert (differs == (found["p_value"] < 0.05)).mean() > 0.95
     assert (differs == ((found["ratio_low"] > 1) | (found["ratio_high"] < 1))).all()
     assert found.filter(pl.col("ratio").is_null())["metric"].unique().to_list() == ["mcc"]
     expected = stats.false_discovery_control(found["p_value"])
     assert found["p_adjusted"].to_numpy() == pytest.approx(expected)
+
+
+@pytest.mark.parametrize("options", [{}, {"cluster": "user"}, {"weight": "v", "pooled": False}])
+def test_p_values_do_not_depend_on_ci(options):
+    options = {"across": "g", "metrics": ["recall", "roc_auc", "log_loss", "ks"], **options}
+    low, high = (FRAME.eval.compare_groups("y", "p", ci=ci, **options) for ci in (0.5, 0.999))
+    assert low["p_value"].to_list() == pytest.approx(high["p_value"].to_list())
+
+
+TABLES = [(5, 30, 12, 5970), (1, 30, 12, 5970), (0, 300, 60, 3000), (56, 70, 48, 80)]
+TABLES += [(10, 10, 0, 10), (3, 5, 1, 4), (1, 2, 0, 2), (30, 30, 95, 100), (5100, 10**4, 500, 1000)]
+
+
+@QUICK_ENGINES
+def test_proportions_get_the_mid_p_of_fishers_test(ask):
+    frame = pl.concat(of_rates(*table).with_columns(t=k) for k, table in enumerate(TABLES))
+    options = {"across": "g", "reference": "b", "metrics": "recall", "weight": fe.counts("rows")}
+    found = ask(frame, "compare_groups", "y", "p", by="t", **options)
+    for (k, n, other_k, other_n), p in zip(TABLES, found["p_value"], strict=True):
+        null = stats.hypergeom(n + other_n, k + other_k, n)
+        beyond = null.sf(k) if k / n > other_k / other_n else null.cdf(k - 1)
+        assert p == pytest.approx(2 * beyond + null.pmf(k), rel=0.12)
+
+
+def test_the_classic_p_value_is_read_off_the_interval():
+    options = {"across": "g", "reference": "b", "metrics": "recall", "weight": fe.counts("rows")}
+    found = of_rates(56, 70, 48, 80).eval.compare_groups("y", "p", interval="classic", **options)
+    error = (0.2 - 0.0524) / 1.96  # from Newcombe's lower bound
+    assert found["p_value"].item() == pytest.approx(2 * stats.norm.sf(0.2 / error), rel=0.01)
+
+
+@pytest.mark.parametrize("reference", [None, [0, 1, 2, 40]])
+@pytest.mark.parametrize("weight", [None, "v"])
+def test_unpooled_is_the_weighted_mean_of_the_levels(reference, weight, kind):
+    """Level 40 has one class, and so no AUC."""
+    frame = FRAME.with_columns(g=pl.when(pl.col("p") < 0.2, y=0).then(40).otherwise("k"))
+    frame = frame.with_columns(g=pl.when(pl.col("user") < 9).then(3).otherwise("g"))
+    options = {"across": "g", "reference": reference, "weight": weight, "metrics": "roc_auc"}
+    found = call(frame, kind, "compare_groups", "y", "p", pooled=False, **options)
+    levels = [frame.filter(g=g).with_columns(w=weight or 1) for g in range(4)]
+    values = [sk.roc_auc_score(f["y"], f["p"], sample_weight=f["w"]) for f in levels]
+    weights = np.array([f["w"].sum() for f in levels])
+    expected = [np.average(values, weights=weights * (np.arange(4) != g)) for g in found["g"]]
+    assert found["reference_value"] == pytest.approx(expected)
+
+
+def test_the_unpooled_interval_combines_the_levels_variances():
+    own = FRAME.eval.roc_auc("y", "p", by="g", ci=0.95)
+    found = FRAME.eval.compare_groups("y", "p", across="g", metrics="roc_auc", pooled=False)
+    slopes = np.append(-1, own["n"][1:] / own["n"][1:].sum())
+    expected = np.linalg.norm(slopes * (own["roc_auc"] - own["roc_auc_low"]).to_numpy())
+    assert (found["diff_high"] - found["diff"])[0] == pytest.approx(expected)
+
+
+@pytest.mark.parametrize("options", [{}, {"cluster": "user"}, {"per": "user"}])
+def test_with_one_reference_level_pooling_changes_nothing(options):
+    options = {"across": "g", "reference": "west", "metrics": ["recall", "log_loss"], **options}
+    found = (FRAME.eval.compare_groups("y", "p", pooled=p, **options) for p in (False, True))
+    assert_same(*map(columns_of, found))
+
+
+@pytest.mark.parametrize("pooled", [True, False])
+def test_few_clusters_in_every_level_get_the_paired_t(pooled):
+    scores = 0.5 + RNG.normal(0, 0.01, 8) + RNG.normal([[0.003], [0], [0]], 0.002, (3, 8))
+    frame = pl.DataFrame({"p": scores.ravel(), "day": [*range(8)] * 3, "g": np.arange(24) // 8})
+    options = {"across": "g", "metrics": "mean_score", "cluster": "day", "pooled": pooled}
+    found = frame.eval.compare_groups(None, "p", **options).row(0, named=True)
+    expected = stats.ttest_rel(scores[0], scores[1:].mean(0))
+    ends = expected.confidence_interval()
+    assert (found["diff_low"], found["diff_high"]) == pytest.approx(ends, abs=1e-4)
+    assert found["p_value"] == pytest.approx(expected.pvalue, rel=0.1)
 
 
 @pytest.mark.parametrize(
@@ -127,6 +198,7 @@ def test_counts_and_losses_read_no_row_twice_and_ranking_has_a_limit():
         FRAME.eval.compare_groups("y", "p", metrics=["f1", "mcc", "log_loss"], **options)
         FRAME.eval.compare_groups("k", prediction="guess", across="user", metrics="accuracy")
         FRAME.eval.compare_groups("y", "p", metrics="roc_auc", reference=0, **options)
+        FRAME.eval.compare_groups("y", "p", metrics="roc_auc", cluster="k", pooled=False, **options)
         with pytest.raises(fe.EvalError, match="Name a reference"):
             FRAME.eval.compare_groups("y", "p", metrics="roc_auc", **options)
 
@@ -256,6 +328,9 @@ def test_no_rows_give_no_levels(kind):
         {"score": ["p", "q"], "by": fe.rollup("h"), "weight": "v", "metrics": ["recall", "brier"]},
         {"score": "p", "weight": fe.counts("w"), "metrics": ["roc_auc", "log_loss"]},
         {"score": "p", "cluster": "user", "by": "h", "metrics": "precision"},
+        {"score": "p", "cluster": "user", "by": "h", "metrics": "roc_auc", "pooled": False},
+        {"score": "p", "cluster": "user", "metrics": "fpr", "pooled": False}
+        | {"reference": ["north", "west"]},
         {"label": "k", "prediction": "guess", "metrics": "recall", "average": None}
         | {"reference": ["north"], "cluster": "user"},
     ],
@@ -276,6 +351,7 @@ def test_duckdb_agrees(options, duckdb):
         ({"across": ["g", "h"], "reference": "north"}, "a tuple of 2 values"),
         ({"across": "h", "reference": "one"}, "Unknown reference 'one'"),
         ({"across": "h", "reference": 1.5}, "Unknown reference 1.5"),
+        ({"across": "g", "pooled": "no"}, "pooled must be True or False"),
         ({"across": "g", "metrics": []}, "needs a metric"),
         ({"across": pl.col("g").alias("value")}, "two columns named 'value'"),
     ],

@@ -13,7 +13,7 @@ from frame_eval.engines.local.problems import Problems
 from frame_eval.engines.local.program import LevelPlan, Operands
 from frame_eval.engines.local.read.levels import Split
 from frame_eval.errors import EvalError
-from frame_eval.formula.levels import ARE_DISTINCT, LEVEL_NAME
+from frame_eval.formula.levels import ARE_DISTINCT, IS_REFERENCE, LEVEL_NAME
 from frame_eval.formula.operations import Array
 from frame_eval.formula.steps import DEFAULT_INPUTS, Values
 from frame_eval.formula.term import Rows, Term
@@ -46,27 +46,45 @@ class LevelTable:
         self.slots = split.whole.groups * self._classes
         self._levels = Segments.of(self.slot, self.slots)
 
-    def per_level(self, is_reference: Array | None = None) -> list[Array]:
-        """`is_reference` has a flag for each level. Without it, the reference is the rest."""
-        plan, values = self._plan, self._own_values()
-        values |= {
-            term: np.zeros(len(self.slot)) for term in (*plan.reference.terms, *plan.products)
-        }
-        own_clusters = self._clusters(self._split.parts) if plan.products else None
+    def per_level(self, is_reference: Array | None = None, *, limited: bool = True) -> list[Array]:
+        """`is_reference` has a flag for each level. Without it, the reference is the rest.
+
+        If `limited`, reading the rows of too many rests is refused.
+        """
+        plan, values, size = self._plan, self._own_values(), len(self.slot)
+        values[IS_REFERENCE] = (
+            np.ones(size, bool) if is_reference is None else is_reference[self.level]
+        )
+        values |= {term: np.zeros(size) for term in (*plan.reference.terms, *plan.products)}
+        own_clusters = self._clusters(self._split.parts) if plan.products else pl.DataFrame()
+
+        def add_products(op: str, both: pl.DataFrame) -> None:
+            for k, term in enumerate(plan.products):
+                if term.op == op:
+                    products = (both[str(k)] * both[f"{k}_right"]).fill_nan(0).to_numpy()
+                    values[term] += np.bincount(both["row"].to_numpy(), products, size)
+
+        if any(term.op == "with_levels" for term in plan.products):
+            add_products("with_levels", self._beside_others(own_clusters, values[IS_REFERENCE]))
         for reference, rows, slots, share in (
-            self._references(is_reference) if plan.reference.terms else ()
+            self._references(is_reference, limited) if plan.reference.terms else ()
         ):
             for term, column in self._evaluate(plan.reference, reference, share).items():
                 values[term][rows] = column[slots]
-            if own_clusters is not None:
+            if any(term.op == "with_reference" for term in plan.products):
                 link = pl.DataFrame({"row": rows, "slot": self._place[rows], "other": slots})
                 both = link.join(own_clusters, on="slot").join(
                     self._clusters(reference), left_on=["other", "unit"], right_on=["slot", "unit"]
                 )
-                for k, term in enumerate(plan.products):
-                    products = (both[str(k)] * both[f"{k}_right"]).to_numpy()
-                    values[term] += np.bincount(both["row"].to_numpy(), products, len(self.slot))
-        return [np.broadcast_to(column, len(self.slot)) for column in plan.finish.run(values)]
+                add_products("with_reference", both)
+        return [np.broadcast_to(column, size) for column in plan.finish.run(values)]
+
+    def _beside_others(self, clusters: pl.DataFrame, is_reference: Array) -> pl.DataFrame:
+        """Each level's clusters, with the cluster's totals over the other reference levels."""
+        row = np.argsort(self._place)[clusters["slot"].to_numpy()]
+        clusters = clusters.with_columns(row=row, slot=self.slot[row], counts=is_reference[row])
+        own = pl.col(map(str, range(len(self._plan.products)))).fill_nan(0) * pl.col("counts")
+        return clusters.with_columns((own.sum().over("slot", "unit") - own).name.suffix("_right"))
 
     def over_pairs(self, rank_of_name: Array) -> list[Array]:
         """The terms are aggregates over the pairs, and have a value for each slot."""
@@ -123,7 +141,7 @@ class LevelTable:
         return pl.DataFrame({"slot": slot.astype(np.int64), "unit": unit, **named})
 
     def _references(
-        self, is_reference: Array | None
+        self, is_reference: Array | None, limited: bool
     ) -> Iterator[tuple[Problems, Array, Array, float]]:
         """Problems, the rows whose reference they hold, their slots there, and a share of work."""
         split = self._split
@@ -137,7 +155,7 @@ class LevelTable:
             Segments.of(split.whole.group, split.whole.groups),
         )
         sizes = groups.sizes[group] - parts.sizes
-        if sizes.sum() > max(MAX_REST_ROWS, FEW_LEVELS * len(part)):
+        if limited and sizes.sum() > max(MAX_REST_ROWS, FEW_LEVELS * len(part)):
             raise EvalError(TOO_MANY_RESTS)
         order, row_of = np.argsort(part, kind="stable"), np.argsort(self._place)
         batch_of_part = sizes.cumsum() * split.whole.classes // _ROWS_AT_ONCE

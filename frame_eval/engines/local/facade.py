@@ -97,7 +97,7 @@ def evaluate_levels(
 ) -> list[Array]:
     """The values of terms of the levels, each level against the rest of its group."""
     plan = compile_levels(terms, by_class, split.whole.examples.schema)
-    return LevelTable(plan, split, bootstrap, share).per_level()
+    return LevelTable(plan, split, bootstrap, share).per_level(limited=False)
 
 
 def read_problems(

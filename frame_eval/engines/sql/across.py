@@ -15,7 +15,7 @@ from frame_eval.engines.sql.slots import Slots
 from frame_eval.engines.sql.table import Table, joined
 from frame_eval.engines.sql.values import raw, typed
 from frame_eval.formula.columns import UNIT
-from frame_eval.formula.levels import ARE_DISTINCT, LEVEL_NAME, operands
+from frame_eval.formula.levels import ARE_DISTINCT, IS_REFERENCE, LEVEL_NAME, operands
 from frame_eval.formula.term import Term, outer_aggregates
 from frame_eval.queries import shapes
 from frame_eval.queries.query import Query
@@ -57,11 +57,14 @@ class SqlLevelTable:
             translate.known |= {t: totals.nodes()[v] for t, v in reference_terms.items()}
             if shared:
                 self._add_products(translate, shared, level_slots, reference, keys, {})
-        names = {term: self._ctes.new_column("value") for term in terms}
-        values = {name: translate.number(term) for term, name in names.items()}
         levels = n.columns(self._names)
         matches = [self._is_level(level, levels.values()) for level in self._across.reference or ()]
-        kept = n.negated(n.any_of(*matches)) if matches else n.TRUE
+        translate.known[IS_REFERENCE] = is_reference = n.any_of(*matches) if matches else n.TRUE
+        if shared := operands(terms, "with_levels"):
+            self._add_level_products(translate, shared, level_slots, is_reference)
+        names = {term: self._ctes.new_column("value") for term in terms}
+        values = {name: translate.number(term) for term, name in names.items()}
+        kept = n.negated(is_reference) if matches else n.TRUE
         return Totals(translate.table.select("contrasts", levels | values, kept), names)
 
     def over_pairs(self) -> Totals:
@@ -159,6 +162,22 @@ class SqlLevelTable:
         }
         translate.table.join(both.aggregate("shared", sums), list(sums), both.keys)
         translate.known |= {term: n.or_zero(n.column(name)) for term, name in names.items()}
+
+    def _add_level_products(
+        self, translate: SqlTranslator, terms: Mapping[Term, Term], slots: Slots, is_reference: Node
+    ) -> None:
+        """Like `_add_products`, against each unit's total over the other reference levels."""
+        units, sums = slots.of_units(list(terms.values()), self._query.by_class), {}
+        same_unit = [*self._slot_keys, str(UNIT.value)]
+        for term, operand in terms.items():
+            own = units.table.define("moves", units.number(operand))
+            counted = n.when(is_reference, own, n.double(0))
+            total = units.table.define("total", n.window(n.call("sum", counted), same_unit))
+            name = self._ctes.new_column("shared")
+            sums[name] = n.call("sum", n.mul(own, n.sub(total, counted)))
+            translate.known[term] = n.or_zero(n.column(name))
+        totals = Table(self._ctes, units.table.flush(), self.keys).aggregate("shared", sums)
+        translate.table.join(totals, list(sums), self.keys)
 
     def _fail_if(self, aggregate: Node, cte: str, message: str) -> Node:
         """A WHERE condition that fails the query if `aggregate` is true over the whole CTE."""

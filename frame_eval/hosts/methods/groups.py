@@ -33,12 +33,14 @@ class AcrossGroups(Methods[Frame]):
         metrics: MetricsLike | None = None,
         ci: float = 0.95,
         adjust: Literal["holm", "bh"] | None = "holm",
+        pooled: bool = True,
         correct: Any = None,
         **options: Unpack[CompareOptions],
     ) -> Frame:
         """Each level of `across` against a reference, as a difference and a ratio with a test.
 
         `reference` is a level, a list of levels to pool, or None for the group's other rows.
+        With `pooled=False` its value is the mean of its levels' own values, weighted by their rows.
         `ci` is the intervals' confidence. `adjust` corrects the p-values for multiple testing.
         `correct`, a column of right and wrong for each model, replaces label and prediction.
 
@@ -50,7 +52,7 @@ class AcrossGroups(Methods[Frame]):
         """
         merged = {**options, "correct": correct}
         named = measures.of_call(metrics, label, merged)
-        arguments = named, adjust, Uncertainty.parse(options, ci)
+        arguments = named, adjust, pooled, Uncertainty.parse(options, ci)
         merged |= {"across": across, "reference": reference}
         any_classes = measures.take_any_classes(named)
         return self._run(compare_groups, label, score, merged, *arguments, any_classes=any_classes)

@@ -56,6 +56,7 @@ def compile_levels(
 
     terms = schema.specialize(terms)
     products = operands(terms, "with_reference") | operands(terms, "with_second")
+    products |= operands(terms, "with_levels")
     clusters = _cluster_table(list(products.values()), by_class, schema) if products else None
     finish = _PairGraph().compile(terms)
     own, reference = of_op("of_level"), of_op("of_reference")
