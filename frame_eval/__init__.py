@@ -5,7 +5,7 @@ from frame_eval.errors import EvalError, EvalWarning
 from frame_eval.hosts import register as _register
 from frame_eval.hosts.arrays import score, scorer
 from frame_eval.hosts.register import evaluate
-from frame_eval.hosts.to_sql import to_sql
+from frame_eval.hosts.to_sql import raw_sql, summary_sql, to_sql
 from frame_eval.inference.verdicts import GateResult
 from frame_eval.metrics.registry import list_metrics
 from frame_eval.request.keys import cube, grouping_sets, rollup
@@ -27,10 +27,12 @@ __all__ = [
     "metrics",
     "models",
     "outcomes",
+    "raw_sql",
     "rollup",
     "score",
     "scorer",
     "soft",
+    "summary_sql",
     "to_sql",
 ]
 

@@ -27,7 +27,8 @@ EXTRAS = {
     r"\.plot\b|\.report\(": "altair",
     "duckdb": "duckdb",
     "pyspark": "pyspark",
-    "to_sql": "sqlglot",
+    "to_sql|summary_sql": "sqlglot",
+    "dask": "dask",
 }
 
 

@@ -1,5 +1,6 @@
 """The interface between the `.eval` methods and a dataframe library."""
 
+from collections.abc import Container
 from typing import Any, Protocol
 
 import polars as pl
@@ -17,6 +18,13 @@ class Host(Source, Protocol):
     is_local: bool
     # Whether the rows come from a lazy plan, which can aggregate them as they stream.
     streams: bool
+
+    @property
+    def names(self) -> Container[Any]:
+        """The names of all the frame's columns."""
+
+    def may_vary(self, name: str) -> bool:
+        """Whether a column holds several values. True where that would read a lazy frame."""
 
     def compile(self, query: Query) -> Any:
         """A program for `run`. It holds no data, and fits any frame with the same columns."""

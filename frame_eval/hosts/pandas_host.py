@@ -42,7 +42,7 @@ class PandasFrame:
 
     def __init__(self, frame: pd.DataFrame) -> None:
         claim_threads()
-        self._frame = frame
+        self._frame, self.names = frame, frame.columns
         self._selected: dict[Column, pl.Series] = {}
         # For each key: its name in pandas, and the values that its codes stand for.
         self._coded: dict[Column, tuple[Hashable, pd.Index[Any]]] = {}
@@ -69,6 +69,9 @@ class PandasFrame:
 
     def is_name(self, reference: Any) -> bool:
         return _is_hashable(reference) and reference in list(self._frame.columns)
+
+    def may_vary(self, name: str) -> bool:
+        return self._series(name).nunique(dropna=False) > 1
 
     def sample(self, column: Column) -> list[Any]:
         return telling_values(self._selected[column])

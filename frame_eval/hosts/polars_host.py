@@ -30,7 +30,7 @@ class PolarsFrame:
             claim_threads()
         self._frame, self.streams = frame, isinstance(frame, pl.LazyFrame)
         names = frame.columns if isinstance(frame, pl.DataFrame) else self._schema.names()
-        self._places = dict(zip(names, range(len(names)), strict=True))
+        self.names = self._places = dict(zip(names, range(len(names)), strict=True))
         # Each column in use: its name in the frame, or its expression.
         self._selected: dict[Column, str | pl.Expr] = {}
         self._named: dict[str, Column] = {}
@@ -76,6 +76,9 @@ class PolarsFrame:
 
     def is_name(self, reference: Any) -> bool:
         return False
+
+    def may_vary(self, name: str) -> bool:
+        return isinstance(self._frame, pl.LazyFrame) or self._frame[name].n_unique() > 1
 
     def sample(self, column: Column) -> list[Any]:
         if isinstance(self._frame, pl.LazyFrame):

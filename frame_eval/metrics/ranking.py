@@ -54,6 +54,18 @@ def gini(s: Sweep) -> Term:
     return 2 * roc_auc.on(s) - 1
 
 
+@metric("ranking", higher_is_better=None)
+def tied_pairs(s: Sweep) -> Term:
+    """The share of positive-negative pairs whose scores tie.
+
+    Formula: The sum over scores of positives x negatives, over all such pairs
+    Undefined: One class only.
+    Use: The AUC before the scores were rounded is within half of it.
+    """
+    s = s.ranked
+    return (s.pos * (s.neg / s.scale)).sum() / _pairs(s)
+
+
 @metric("ranking", interval="ks")
 def ks(s: Sweep) -> Term:
     """Kolmogorov-Smirnov: the widest gap between the two classes' score distributions.

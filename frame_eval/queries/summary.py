@@ -11,7 +11,8 @@ from frame_eval.formula.columns import IS_PENDING, LABEL, SCORE, WEIGHT
 from frame_eval.formula.scoring import Scale
 from frame_eval.formula.term import ONE, Operand, Term, apply
 from frame_eval.queries.query import Output, Query
-from frame_eval.queries.shapes import PerScore
+from frame_eval.queries.shapes import PerRow, PerScore
+from frame_eval.request.layout import Kind
 from frame_eval.request.request import Request
 
 # Float64 holds whole numbers of 15 digits exactly, and powers of ten up to 10^22.
@@ -79,3 +80,17 @@ def summarize(request: Request, digits: int | None) -> Query:
     request = replace(request, layout=layout, has_pending_labels=True)
     requirements = InputRequirements(ranges, labels=False)
     return Query(request, PerScore(score, digits), outputs, requirements, every_class=False)
+
+
+def summary_hint(query: Query) -> str:
+    """For an engine's refusal: the advice to summarize, if a summary can answer the query."""
+    request, layout = query.request, query.request.layout
+    is_binary = layout.kind in (Kind.BINARY, Kind.LONG) and not (layout.predicted or layout.is_soft)
+    needs_rows = query.baseline is not None or isinstance(query.shape, PerRow)
+    if not is_binary or needs_rows or request.binary.is_sampled or request.has_unretrieved:
+        return ""
+    counts = 'fe.outcomes("n_pos", "n_neg")' if layout.labels else 'weight=fe.counts("n")'
+    return (
+        " Or call summarize here, with the other columns that you need in by, collect its small"
+        f" result, and run this on that with {counts}."
+    )

@@ -7,7 +7,7 @@ from decimal import ROUND_HALF_UP, Decimal, localcontext
 import numpy as np
 import polars as pl
 import pytest
-from frames import as_kind, call, columns_of, predictions, tiny_chunks
+from frames import ROOT, as_kind, call, columns_of, predictions, tiny_chunks
 from samples import awkward_probabilities
 from scipy.special import expit
 from sklearn.metrics import average_precision_score, log_loss, roc_auc_score
@@ -16,6 +16,14 @@ import frame_eval as fe
 
 OUTCOMES = fe.outcomes("n_pos", "n_neg")
 DATA = predictions().with_columns(y=pl.when(pl.int_range(400) % 7 > 0).then("y"))
+
+FORMAT_1_ROWS = pl.DataFrame(
+    {
+        "day": ["mon"] * 6 + ["tue"] * 4,
+        "y": [1, 1, 0, 1, 0, 0, None, 1, 0, None],
+        "p": [1.0, 0.998731, 0.3125, 0.3125, 0.001274, 0.0, 1 - 1.234e-9, 0.6875, 4.567e-12, 1e-30],
+    }
+)
 
 
 def by_decimals(p, digits=3):
@@ -171,6 +179,60 @@ def test_merged_scores_warn_and_true_ties_do_not(kind):
 def test_refusals(kind, label, score, options, message):
     with pytest.raises(fe.EvalError, match=message):
         call(DATA, kind, "summarize", label, score, **options)
+
+
+def test_a_summary_read_without_its_counts_warns(ask):
+    summary = DATA.eval.summarize("y", "p")
+    for weight in (None, "n"):
+        with pytest.warns(fe.EvalWarning, match="looks like a summary"):
+            ask(summary, "metrics", None, "score", weight=weight)
+
+
+def test_pooling_a_summarys_models_warns(kind):
+    summary = DATA.eval.summarize("y", ["p", "q"])
+    with pytest.warns(fe.EvalWarning, match="once for each 'model'"):
+        call(summary, kind, "roc_auc", OUTCOMES, "score")
+    assert call(summary, kind, "roc_auc", OUTCOMES, "score", by="model")["n"] == [342, 342]
+    if kind != "lazy":
+        assert call(summary.filter(model="p"), kind, "roc_auc", OUTCOMES, "score")["n"] == [342]
+
+
+def test_refusals_name_summarize_only_where_it_helps(duckdb):
+    rows = fe.evaluate(duckdb.load(DATA))
+    with pytest.raises(fe.EvalError, match=r"call summarize.*fe\.outcomes"):
+        rows.fit_calibration("y", "p")
+    with pytest.raises(fe.EvalError, match=r"call summarize.*fe\.counts"):
+        rows.drift("p", across="g", reference="west")
+    with pytest.raises(fe.EvalError, match="does not run on") as refusal:
+        rows.fit_calibration("y", "p", weight="w")
+    assert "summarize" not in str(refusal.value)
+
+
+@pytest.mark.filterwarnings("ignore:Rounding to")
+@pytest.mark.parametrize("read", [pl.read_csv, pl.read_parquet], ids=["csv", "parquet"])
+def test_format_1_is_still_written_and_read(read, request):
+    """The files are what users have stored. Never regenerate them."""
+    stored = read(ROOT / f"tests/data/summary_format_1.{request.node.callspec.id}")
+    assert FORMAT_1_ROWS.eval.summarize("y", "p", by="day").equals(stored)
+    labelled = FORMAT_1_ROWS.drop_nulls()
+    expected = roc_auc_score(labelled["y"], list(map(by_decimals, labelled["p"])))
+    assert stored.eval.roc_auc(OUTCOMES, "score")["roc_auc"].item() == pytest.approx(expected)
+
+
+def test_ten_billion_rows():
+    """Counts are never written out, which would not fit in memory."""
+    small = predictions(4000).eval.summarize("y", "p", by="g", digits=2)
+    large = small.with_columns(pl.col("n", "n_pos", "n_neg") * 2_500_000)
+    ours, theirs = (s.eval.roc_auc(OUTCOMES, "score", ci=0.95).row(0) for s in (large, small))
+    assert ours[0] == 10**10
+    assert ours[2] == pytest.approx(theirs[2])
+    assert (theirs[4] - theirs[3]) / (ours[4] - ours[3]) == pytest.approx(2_500_000**0.5, rel=0.01)
+    for column, run in {
+        "precision": lambda s: s.pr(OUTCOMES, "score", ci=0.95),
+        "threshold": lambda s: s.choose_threshold(OUTCOMES, "score", maximize="f1"),
+        "ks": lambda s: s.drift("score", weight=fe.counts("n"), across="g", reference="west"),
+    }.items():
+        assert run(large.eval)[column].to_list() == pytest.approx(run(small.eval)[column].to_list())
 
 
 @pytest.mark.parametrize("by", [None, "h"])

@@ -138,6 +138,10 @@ def ranking_metrics(rows):
         {
             "roc_auc": auc,
             "gini": lambda: 2 * auc() - 1,
+            "tied_pairs": lambda: (
+                sum(w * v for y, p, w in rows for x, q, v in rows if y and not x and p == q)
+                / (pos * neg)
+            ),
             "ks": lambda: max(abs(y - x) for x, y in roc()),
             "eer": eer,
             "eer_threshold": eer_threshold,

@@ -128,7 +128,8 @@ class SqlTranslator:
             case "by_model":
                 return n.when(is_model_among(term.value.models), *map(self.number, args))
             case "edge_at":
-                return n.pick(n.cast(self(args[0]), "int"), list(map(n.double, term.value)))
+                position = n.cast(self(args[0]), "int")
+                return n.as_double(n.pick(position, list(map(n.double, term.value))))
             case "t_tail":
                 return distributions.t_tail(self._dialect, *map(self._as_column, args))
             case "t_quantile":

@@ -30,12 +30,19 @@ SQL_TYPES: dict[str, Any] = {
 }
 
 
+def require_sqlglot() -> None:
+    if importlib.util.find_spec("sqlglot") is None:
+        raise ModuleNotFoundError(
+            'DuckDB, Spark and to_sql need sqlglot. Install it: pip install "frame_eval[sql]"'
+        )
+
+
 class SqlSource:
     is_local = streams = False
 
     def __init__(self, schema: Sequence[tuple[str, pl.DataType]] | None) -> None:
         """Without a schema, any name is accepted and gets the dtype Null, which means unknown."""
-        self._names = [name for name, _ in schema or ()]
+        self.names = [name for name, _ in schema or ()]
         self._schema = None if schema is None else dict(schema)
         self._by_path: dict[tuple[str, ...], Column] = {}
 
@@ -46,7 +53,7 @@ class SqlSource:
 
     def position(self, name: str) -> int:
         """The column's position. By name, an engine ignores case and might find another column."""
-        return self._names.index(name)
+        return self.names.index(name)
 
     def columns(self, reference: Any) -> list[Column]:
         if not isinstance(reference, str):
@@ -58,7 +65,7 @@ class SqlSource:
             return [self._column((reference,), pl.Null())]
         if reference not in self._schema:
             raise unknown("column", reference, self._schema)
-        if (copies := self._names.count(reference)) > 1:
+        if (copies := self.names.count(reference)) > 1:
             raise EvalError(
                 f"The frame has {copies} columns named {reference!r}, as a join can leave it."
                 " Select the one you mean, or rename the others."
@@ -73,10 +80,7 @@ class SqlSource:
         self, query: Query, dialect: str, table: Sequence[str], names: Sequence[str] | None = None
     ) -> str:
         """The statement's text. With a schema, the host has renamed each column to its id."""
-        if importlib.util.find_spec("sqlglot") is None:
-            raise ModuleNotFoundError(
-                'DuckDB, Spark and to_sql need sqlglot. Install it: pip install "frame_eval[sql]"'
-            )
+        require_sqlglot()
         # Imported here, so that the base install needs no sqlglot.
         from frame_eval.engines.sql.statement import statement
 
@@ -96,6 +100,9 @@ class SqlSource:
 
     def is_name(self, reference: Any) -> bool:
         return False
+
+    def may_vary(self, name: str) -> bool:
+        return True
 
     def sample(self, column: Column) -> list[Any]:
         return []

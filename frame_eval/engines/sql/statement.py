@@ -19,6 +19,7 @@ from frame_eval.engines.sql.table import CteBuilder, Table
 from frame_eval.engines.sql.values import SqlReader, parsed_labels
 from frame_eval.errors import EvalError
 from frame_eval.queries.query import Query, local_needs
+from frame_eval.queries.summary import summary_hint
 from frame_eval.reading.examples import is_absent, outcome_counts
 from frame_eval.request.outcomes import OUTCOME
 from frame_eval.request.source import Column
@@ -36,10 +37,10 @@ def statement(
     dialect.require_distinct(query.schema)
     dialect.require_distinct(path[0] for path in paths.values())
     for what, way_out in local_needs(query):
-        raise EvalError(f"{what} does not run on {dialect.title}. {way_out}")
+        raise EvalError(f"{what} does not run on {dialect.title}. {way_out}{summary_hint(query)}")
 
     ctes = CteBuilder(dialect, reserved=table)
-    used = _input(dialect, table, paths, parsed_labels(query.request))
+    used = input_rows(dialect, table, paths, parsed_labels(query.request))
     rows = ctes.add("input_rows", used, materialized=dialect.materializes_input)
     if (outcomes := query.request.outcomes) is not None:
         read = SqlReader(Table(ctes, rows, []), query.request)
@@ -47,9 +48,8 @@ def statement(
             {OUTCOME.id: label, outcomes.rows.id: read(count)}
             for label, count in zip((n.TRUE, n.FALSE), outcome_counts(outcomes), strict=True)
         ]
-        rows = ctes.fan_out(
-            "outcome_rows", read.table.flush(), n.columns(c.id for c in paths), halves
-        )
+        shared = n.columns(column.id for column in paths)
+        rows = ctes.fan_out("outcome_halves", read.table.flush(), shared, halves)
     if (absent := is_absent(query.request)) is not None:
         present = SqlReader(Table(ctes, rows, []), query.request)(~absent)
         rows = ctes.filter("present_rows", rows, present)
@@ -72,7 +72,7 @@ def statement(
     return ctes.write(last)
 
 
-def _input(
+def input_rows(
     dialect: Dialect,
     table: Sequence[str],
     paths: Mapping[Column, Sequence[str]],

@@ -9,6 +9,7 @@ import pandas as pd
 from frame_eval.hosts.cache import compiled
 from frame_eval.hosts.host import Host
 from frame_eval.hosts.pandas_values import frame_to_polars
+from frame_eval.hosts.summary_warnings import warn_of_misread_summary
 from frame_eval.queries.query import Query
 from frame_eval.request.request import Request
 from frame_eval.request.source import Source
@@ -50,6 +51,7 @@ class Methods(Generic[Frame]):
             options = {**options, "threshold": frame_to_polars(threshold)}
         host, program = compiled(self._new_host, build, label, score, options, *arguments)
         result: Frame = host.run(program)
+        warn_of_misread_summary(host, (program.query if host.is_local else program).request)
         return result
 
 
