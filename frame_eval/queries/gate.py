@@ -8,7 +8,8 @@ import polars as pl
 
 from frame_eval.errors import EvalError, number
 from frame_eval.formula.classes import Binarization, of_baseline
-from frame_eval.formula.term import NULL, UNITY, Term, as_term
+from frame_eval.formula.operations import NORMAL
+from frame_eval.formula.term import NULL, UNITY, Term, apply, as_term, least, where
 from frame_eval.metrics.registry import Metric, resolve
 from frame_eval.queries.compare import baseline_position, paired_row
 from frame_eval.queries.measures import Measures
@@ -16,10 +17,10 @@ from frame_eval.queries.query import Output, Query
 from frame_eval.queries.shapes import PerGroup
 from frame_eval.request.keys import Keys
 from frame_eval.request.request import Request
-from frame_eval.uncertainty import mover
 from frame_eval.uncertainty.influence import over_classes
 from frame_eval.uncertainty.intervals import interval
 from frame_eval.uncertainty.methods import Method, interval_method, paired_method
+from frame_eval.uncertainty.mover import distance
 from frame_eval.uncertainty.options import Uncertainty
 
 # These columns serve to reach the verdict, and are then dropped.
@@ -105,9 +106,13 @@ def _row(limit: Limit, request: Request, options: Uncertainty) -> list[Term]:
         old, _, _, *test = paired_row(metric, value, request, options)
         return [old, value, edge, *test]
     old = of_baseline(value) if len(request.layout.models) > 1 else NULL
-    side = mover.Side(value, *interval(metric, request, options))
-    p_value = mover.p_value(side, mover.Side(edge, edge, edge), options.z)
-    return [old, value, edge, side.low, side.high, p_value]
+    low, high = interval(metric, request, options)
+    # The statistic is the distance to the bound, in units of the distance to the interval's end.
+    # On the plain scale that overstates some tails and on Wilson's others, so the smaller is used.
+    end = where(value > edge, low, high)
+    wilson = distance(metric, value, edge) / distance(metric, value, end)
+    z = options.z * least((value - edge) / (value - end), wilson)
+    return [old, value, edge, low, high, apply("t_tail", z, NORMAL)]
 
 
 def _has_two_classes(request: Request) -> Term:

@@ -19,7 +19,7 @@ def gate_on(request, way):
     return lambda data, *args, **options: fe.evaluate(load(data)).gate(*args, **options)
 
 
-@pytest.fixture(params=[*KINDS, "duckdb"])
+@pytest.fixture(params=["lazy", "pandas", "duckdb"])
 def gate(request):
     return gate_on(request, request.param)
 
@@ -105,6 +105,13 @@ def test_bounds_on_the_only_model(right, verdict):
     assert table.select("model", "baseline_value", "verdict").rows() == [("ok", None, verdict)] * 2
     wilson = stats.binomtest(right, 1000).proportion_ci(method="wilson")
     assert table.select("low", "high").row(0) == pytest.approx(tuple(wilson))
+
+
+@pytest.mark.parametrize(("rows", "floor"), [(1, 0.95), (5, 0.5), (8, 0.5), (12, 0.3), (20, 0.3)])
+def test_a_small_segment_breaks_a_bound_only_where_the_exact_test_agrees(gate, rows, floor):
+    data = answers(big=(2000, 0, 0), small=(0, rows, 0))
+    result = gate(data, correct="new", at_least={"accuracy": floor}, by="g")
+    assert result.passed == (3 * 2 * stats.binom.cdf(0, rows, floor) >= 0.05)
 
 
 @pytest.mark.parametrize(
