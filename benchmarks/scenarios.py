@@ -1,6 +1,7 @@
-"""Synthetic samples for the simulation. Each run is one group of a large frame."""
+"""Synthetic and real samples for the simulation. Each run is one group of a large frame."""
 
 from dataclasses import dataclass, replace
+from pathlib import Path
 from typing import Literal
 
 import numpy as np
@@ -12,6 +13,7 @@ Array = npt.NDArray[np.float64]
 
 # The true value of a metric is its value on this many rows, or on this many scores of classes.
 POPULATION_ROWS, POPULATION_SCORES = 1_000_000, 3_000_000
+FLIGHTS = Path(__file__).parents[1] / "examples" / "flights.parquet"
 
 
 @dataclass(frozen=True)
@@ -25,6 +27,8 @@ class Binary:
     weight_spread: float = 0
     negative_weight: float = 1
     clusters: int = 0
+    # Every row that `p` flags at `threshold` is labelled, and this share of the rest.
+    labelled: float = 1
 
     def __str__(self) -> str:
         parts = [f"{self.positives} positives in {self.rows}", f"AUC {self.auc}"]
@@ -36,11 +40,13 @@ class Binary:
             parts.append(f"negatives weighted {self.negative_weight}")
         if self.clusters:
             parts.append(f"{self.clusters} clusters")
+        if self.labelled < 1:
+            parts.append(f"all alerts and {self.labelled:.0%} of the rest labelled")
         return ", ".join(parts)
 
     @property
     def weight(self) -> str | None:
-        return "w" if self.weight_spread or self.negative_weight != 1 else None
+        return "w" if self.weight_spread or self.negative_weight != 1 or self.labelled < 1 else None
 
     @property
     def cluster(self) -> str | None:
@@ -75,10 +81,14 @@ class Binary:
 
         gap = np.sqrt(2) * ndtri(self.auc)
         weight = rng.lognormal(0, self.weight_spread, size) * np.where(y, 1, self.negative_weight)
-        return pl.DataFrame(
+        frame = pl.DataFrame(
             {"run": np.arange(size) // self.rows, "user": user, "y": y, "w": weight}
             | {"p": model(gap), "twin": model(gap), "weaker": model(0.7 * gap)}
         )
+        if self.labelled == 1:
+            return frame
+        chance = np.where(frame["p"].to_numpy() >= self.threshold, 1, self.labelled)
+        return frame.with_columns(w=weight / chance).filter(rng.random(size) < chance)
 
     def in_levels(self, levels: int, runs: int, rng: np.random.Generator) -> pl.DataFrame:
         """Each run has this many levels of the scenario's size, and its clusters span them all.
@@ -92,7 +102,7 @@ class Binary:
 
     def population(self, rng: np.random.Generator) -> pl.DataFrame:
         # Clusters and random weights leave the true values alone, and would only add noise.
-        plain = replace(self, clusters=0, weight_spread=0)
+        plain = replace(self, clusters=0, weight_spread=0, labelled=1)
         return plain.sample(POPULATION_ROWS // self.rows, rng)
 
     @property
@@ -111,6 +121,38 @@ class Binary:
 
 
 @dataclass(frozen=True)
+class Flights:
+    """Draws, with replacement, of real flights or of whole days. All flights are the population."""
+
+    rows: int = 0
+    days: int = 0
+    weight = None
+    threshold = 0.3
+
+    def __str__(self) -> str:
+        return f"{self.days} real days as clusters" if self.days else f"{self.rows} real flights"
+
+    @property
+    def cluster(self) -> str | None:
+        return "user" if self.days else None
+
+    def population(self, rng: np.random.Generator) -> pl.DataFrame:
+        flights = pl.read_parquet(FLIGHTS)
+        return flights.select(y="late", p="p_weather", day=pl.col("date").rank("dense") - 1)
+
+    def sample(self, runs: int, rng: np.random.Generator) -> pl.DataFrame:
+        flights = self.population(rng)
+        if not self.days:
+            drawn = flights[rng.integers(len(flights), size=runs * self.rows)]
+            return drawn.with_columns(run=np.arange(len(drawn)) // self.rows)
+        user = np.arange(runs * self.days)
+        day = rng.integers(flights["day"].n_unique(), size=len(user), dtype=np.uint32)
+        return pl.DataFrame({"run": user // self.days, "user": user, "day": day}).join(
+            flights, "day"
+        )
+
+
+@dataclass(frozen=True)
 class Classes:
     """`sizes` is each class's mean number of positives in a run."""
 
@@ -120,7 +162,8 @@ class Classes:
 
     def __str__(self) -> str:
         kind = "labels" if self.multilabel else "classes"
-        return f"{len(self.sizes)} {kind} of {min(self.sizes)} to {max(self.sizes)} positives"
+        sizes = " to ".join(map(str, sorted({min(self.sizes), max(self.sizes)})))
+        return f"{len(self.sizes)} {kind} of {sizes} positives, {self.gap} SD apart"
 
     @property
     def scores(self) -> dict[int, str]:
@@ -162,8 +205,12 @@ class Ranked:
     rows: int
     weight_spread: float = 0
 
+    @property
+    def weight(self) -> str | None:
+        return "w" if self.weight_spread else None
+
     def __str__(self) -> str:
-        name = f"{self.rows} rows, positives {self.top:.1%} at the top, {self.middle:.1%} midway"
+        name = f"{self.rows} rows, positives {self.top:.2%} at the top, {self.middle:.2%} midway"
         return f"{name}, lognormal weights ({self.weight_spread})" if self.weight_spread else name
 
     def sample(self, runs: int, rng: np.random.Generator) -> pl.DataFrame:

@@ -1,7 +1,6 @@
 """Do intervals cover, and do tests hold their level? Run `python -m benchmarks.simulation`.
 
-Each run is one group of a large frame, so one call gives thousands of intervals. The methods'
-constants were tuned on other settings than these.
+Each run is one group of a large frame, so one call gives a thousand intervals.
 """
 
 import argparse
@@ -13,12 +12,13 @@ from typing import Any
 import numpy as np
 import polars as pl
 from scipy.special import expit, logit
+from scipy.stats import hypergeom
 
 import frame_eval as fe
 from benchmarks.harness import print_row, print_table_head
-from benchmarks.scenarios import Binary, Classes, Ranked
+from benchmarks.scenarios import Array, Binary, Classes, Flights, Ranked
 
-ALPHA, FLOOR = 0.05, 0.8
+ALPHA = 0.05
 TESTED = ["roc_auc", "average_precision", "f1", "accuracy", "log_loss"]
 COVERED = [*TESTED, "brier", "recall", "precision", "mcc"]
 UNCLUSTERED = ["ks", "eer"]
@@ -48,12 +48,20 @@ CLUSTERED = [
     Binary(50, 0.88, clusters=100),
     Binary(90, 0.85, weight_spread=0.8, clusters=35),
 ]
+AUDITED = [
+    Binary(200, 0.85, rows=3000, labelled=0.1),
+    Binary(200, 0.98, rows=3000, labelled=0.1),
+    Binary(200, 0.98, rows=3000, labelled=0.02),
+]
+REAL = [Flights(rows=1000), Flights(days=10), Flights(days=30)]
 MIXED = [PLAIN[2], PLAIN[4], WEIGHTED[1], CLUSTERED[1]]
 CLASSES = [
     Classes((50, 50, 50), 1.8),
     Classes((160, 50, 20, 9), 2.2),
     Classes(tuple(120 // rank for rank in range(1, 13)), 2.2),
     Classes((90, 45, 45, 12), 2.0, multilabel=True),
+    Classes((40,) * 10, 4.0),
+    Classes((40,) * 10, 5.0),
 ]
 SLICED = [Binary(250, 0.85, rows=10_000), Binary(300, 0.93, rows=2000)]
 LEVELLED = [
@@ -70,12 +78,31 @@ DRIFTING = [
     Binary(30, 0.85, rows=200, shape="tied"),
     Binary(30, 0.85, rows=200, negative_weight=12),
 ]
-RANKED = [
-    Ranked(1.0, 0.4, 400),
-    Ranked(0.92, 0.6, 2000),
-    Ranked(0.795, 0.795, 400),
-    Ranked(0.795, 0.795, 2000),
-    Ranked(1.0, 0.4, 1000, weight_spread=0.8),
+
+
+@dataclass(frozen=True)
+class Floor:
+    case: Ranked | Binary | Flights
+    metric: str
+    floor: float
+
+    def __str__(self) -> str:
+        return f"{self.metric} {self.floor}: {self.case}"
+
+
+FLOORS = [
+    Floor(Ranked(1.0, 0.4, 400), "precision", 0.8),
+    Floor(Ranked(0.92, 0.6, 2000), "precision", 0.8),
+    Floor(Ranked(0.795, 0.795, 2000), "precision", 0.8),
+    Floor(Ranked(0.0998, 0.0998, 400), "precision", 0.1),
+    Floor(Ranked(0.0998, 0.0998, 4000), "precision", 0.1),
+    Floor(Ranked(1.0, 0.4, 1000, weight_spread=0.8), "precision", 0.8),
+    Floor(Flights(rows=5000), "precision", 0.45),
+    Floor(AUDITED[1], "precision", 0.7),
+    Floor(PLAIN[6], "recall", 0.9),
+    Floor(AUDITED[0], "recall", 0.7),
+    Floor(AUDITED[1], "recall", 0.9),
+    Floor(AUDITED[2], "recall", 0.7),
 ]
 
 
@@ -89,46 +116,66 @@ def percent(hits: Any) -> str:
     return f"{100 * pl.Series(hits).fill_null(False).to_numpy().mean():.1f}"
 
 
-def covering(truth: float, low: pl.Series, high: pl.Series) -> str:
-    """Coverage among the intervals given, their mean width, and the share of nulls if any."""
-    given = low.is_not_null() & high.is_not_null()
-    if not given.any():
+def covering(truth: float, found: pl.DataFrame, name: str) -> str:
+    """Coverage among the intervals given, their relative width, and the share of nulls if any.
+
+    The width is the median one, over the range of the middle 95% of the estimates.
+    """
+    given = found.drop_nulls([f"{name}_low", f"{name}_high"])
+    if given.is_empty():
         return "all null"
-    low, high = low.filter(given), high.filter(given)
-    cell = f"{percent((low <= truth) & (high >= truth))} ({(high - low).to_numpy().mean():.2g})"
-    return cell if given.all() else f"{cell}, {percent(~given)} null"
+    value, low, high = (given[name + end].to_numpy() for end in ("", "_low", "_high"))
+    spread = np.ptp(np.quantile(value, [ALPHA / 2, 1 - ALPHA / 2]))
+    width = f"{np.median(high - low) / spread:.2f}" if spread else "no spread"
+    cell, nulls = f"{percent((low <= truth) & (high >= truth))} ({width})", len(found) - len(given)
+    return f"{cell}, {100 * nulls / len(found):.1f} null" if nulls else cell
 
 
 def coverage(
-    case: Binary | Classes,
+    case: Binary | Classes | Flights,
     runs: int,
     metrics: list[str],
-    ci: float,
     cluster: str | None = None,
     **call: Any,
 ) -> Iterator[str]:
     rng = seeded()
     truth = fe.evaluate(case.population(rng)).metrics(metrics=metrics, **call)
     found = fe.evaluate(case.sample(runs, rng)).metrics(
-        metrics=metrics, by="run", ci=ci, cluster=cluster, **call
+        metrics=metrics, by="run", ci=1 - ALPHA, cluster=cluster, **call
     )
     for name in metrics:
-        low, high = found[f"{name}_low"], found[f"{name}_high"]
-        cell = covering(truth[name].item(), low, high)
-        strays = (found[name] < low - 1e-12) | (found[name] > high + 1e-12)
-        yield f"{cell}, {percent(strays)} miss their estimate" if strays.any() else cell
+        yield covering(truth[name].item(), found, name)
 
 
-def binary_coverage(case: Binary, runs: int, metrics: list[str], ci: float = 0.95) -> Iterator[str]:
+def binary_coverage(case: Binary | Flights, runs: int, metrics: list[str]) -> Iterator[str]:
     call: dict[str, Any] = {"label": "y", "score": "p", "weight": case.weight}
     if "f1" in metrics:
         call["threshold"] = case.threshold
-    return coverage(case, runs, metrics, ci, case.cluster, **call)
+    return coverage(case, runs, metrics, case.cluster, **call)
 
 
 def average_coverage(case: Classes, runs: int, average: str) -> Iterator[str]:
     call: dict[str, Any] = {"label": case.label, "score": case.scores, "average": average}
-    return coverage(case, runs, AVERAGED, 0.95, **call)
+    return coverage(case, runs, AVERAGED, **call)
+
+
+def bands(case: Binary, runs: int) -> Iterator[str]:
+    """Bands at a third of the threshold, at it and at twice it, and then three calibration bins."""
+    rng, cut = seeded(), case.threshold
+    population, sample = fe.evaluate(case.population(rng)), fe.evaluate(case.sample(runs, rng))
+    call: dict[str, Any] = {"label": "y", "score": "p", "weight": case.weight}
+    thresholds, metrics = [cut / 3, cut, 2 * cut], ["recall", "precision"]
+    truth = population.sweep(thresholds=thresholds, metrics=metrics, **call)
+    found = sample.sweep(thresholds=thresholds, metrics=metrics, by="run", ci=0.95, **call)
+    for name in metrics:
+        for at in thresholds:
+            yield covering(
+                truth.filter(threshold=at)[name].item(), found.filter(threshold=at), name
+            )
+    edges = [0, cut / 3, 2 * cut, 1]
+    found = sample.calibration(bins=edges, by="run", ci=0.95, **call)
+    for position, observed in population.calibration(bins=edges, **call)["bin", "observed"].rows():
+        yield covering(observed, found.filter(bin=position), "observed")
 
 
 def options(case: Binary) -> dict[str, Any]:
@@ -144,6 +191,26 @@ def compare(case: Binary, runs: int) -> Iterator[str]:
             percent(found.filter(metric=name, model=model)["p_value"] < ALPHA)
             for model in ("twin", "weaker")
         )
+
+
+def against_permutation(case: Binary, runs: int) -> Iterator[str]:
+    """A permutation test swaps the two models' scores at random in each row, 99 times."""
+    rng, metrics = seeded(), ["average_precision", "f1"]
+    frame = case.sample(max(runs // 5, 1), rng)
+    call: dict[str, Any] = {"by": "run", "metrics": metrics, "threshold": case.threshold}
+    p, weaker = frame["p"].to_numpy(), frame["weaker"].to_numpy()
+
+    def distance(swap: Any) -> Array:
+        sides = (frame.with_columns(p=np.where(swap, *s)) for s in ((p, weaker), (weaker, p)))
+        a, b = (fe.evaluate(s).metrics("y", "p", **call)[metrics].to_numpy() for s in sides)
+        return np.asarray(np.abs(a - b))
+
+    seen = distance(False)
+    as_far = np.sum([distance(rng.random(len(p)) < 0.5) >= seen - 1e-12 for _ in range(99)], axis=0)
+    found = fe.evaluate(frame).compare("y", ["p", "weaker"], **call)
+    for k, name in enumerate(metrics):
+        own = percent(found.filter(metric=name)["p_value"] < ALPHA)
+        yield f"{own} / {percent((as_far[:, k] + 1) / 100 <= ALPHA)}"
 
 
 def slices(case: Binary, runs: int) -> Iterator[str]:
@@ -224,26 +291,76 @@ def drift(case: Binary, runs: int) -> Iterator[str]:
     yield percent(found.filter(model="mixed", level=1)["p_value"] < ALPHA)
 
 
-def floors(case: Ranked, runs: int) -> Iterator[str]:
-    sample = fe.evaluate(case.sample(runs, seeded()))
-    call: dict[str, Any] = {"by": "run", "maximize": "recall", "at_least": {"precision": FLOOR}}
-    if case.weight_spread:
-        call["weight"] = "w"
-    confident: dict[str, Any] = {"confidence": 1 - ALPHA}
-    for extra in ({}, confident):
-        threshold = sample.choose_threshold("y", "p", **call, **extra)["threshold"].to_numpy()
-        precision, recall = case.precision_and_recall(np.where(threshold < 1, threshold, np.nan))
-        yield percent(precision < FLOOR)
-        yield f"{percent(~np.isnan(recall))} ({np.nan_to_num(recall).mean():.2f})"
+def rare_errors(rate: float, runs: int) -> Iterator[str]:
+    """Of 200 groups of 30 negatives, the first is flagged at `rate` and the others at 0.002."""
+    groups, rows, runs = 200, 30, max(runs // 2, 1)
+    flagged = seeded().binomial(rows, np.r_[rate, np.full(groups - 1, 0.002)], (runs, groups))
+    run, level = np.divmod(np.arange(flagged.size), groups)
+    frame = pl.concat(
+        pl.DataFrame({"run": run, "level": level, "y": False, "p": p, "rows": counts.ravel()})
+        for p, counts in ((1.0, flagged), (0.0, rows - flagged))
+    )
+    found = fe.evaluate(frame).compare_groups(
+        "y", "p", by="run", across="level", metrics="fpr", weight=fe.counts("rows")
+    )
+    differs = found.filter(pl.col("p_value") < ALPHA / groups)
+    for which in (pl.col("level") > 0, pl.col("level") == 0):
+        yield f"{100 * differs.filter(which)['run'].n_unique() / runs:.1f}"
+    # At these rates, Fisher's two-sided p-value is the upper tail.
+    fisher = hypergeom.sf(flagged[:, 0] - 1, groups * rows, flagged.sum(axis=1), rows)
+    yield percent(fisher < ALPHA / groups)
 
 
-def noise_in_ece(case: Binary, runs: int) -> Iterator[str]:
-    names = ["ece", "ece_floor"]
-    sample = fe.evaluate(case.sample(runs, seeded()))
-    found = sample.metrics("y", "p", metrics=names, by="run", weight=case.weight)
-    yield from (f"{found[name].to_numpy().mean():.3f}" for name in names)
-    found = sample.ece("y", "p", ci=0.95, **options(case))
-    yield covering(0, found["ece_low"], found["ece_high"])
+def sparse_drift(rows: int, runs: int) -> Iterator[str]:
+    """Real scores in ten even bins, of which the top ones are almost empty."""
+    period = np.r_[np.zeros(5000, int), np.repeat(np.arange(1, 101), rows)]
+    runs = max(runs // 5, 1)
+    frame = Flights(len(period)).sample(runs, seeded()).with_columns(level=np.tile(period, runs))
+    edges = [k / 10 for k in range(11)]
+    yield any_by_holm(
+        fe.evaluate(frame).drift("p", by="run", across="level", reference=0, bins=edges)
+    )
+
+
+def true_rates(case: Ranked | Binary | Flights, threshold: Array) -> tuple[Array, Array]:
+    """The population's precision and recall at each threshold. Both are NaN where it is."""
+    if isinstance(case, Ranked):
+        return case.precision_and_recall(threshold)
+    population = case.population(seeded())
+    scores, of_positives = (np.sort(f["p"]) for f in (population, population.filter("y")))
+    flagged, hits = (len(s) - np.searchsorted(s, threshold) for s in (scores, of_positives))
+    hits = np.where(np.isnan(threshold), np.nan, hits)
+    return hits / np.maximum(flagged, 1), hits / len(of_positives)
+
+
+def floors(floor: Floor, runs: int) -> Iterator[str]:
+    """A floor on precision or on recall, with the other as the objective."""
+    sample, names = fe.evaluate(floor.case.sample(runs, seeded())), ("precision", "recall")
+    objective = names[floor.metric == "precision"]
+    call: dict[str, Any] = {"maximize": objective, "at_least": {floor.metric: floor.floor}}
+    for confidence in (None, 1 - ALPHA):
+        table = sample.choose_threshold(
+            "y", "p", by="run", weight=floor.case.weight, confidence=confidence, **call
+        )
+        threshold = table["threshold"].to_numpy()
+        rates = true_rates(floor.case, np.where(threshold <= 1, threshold, np.nan))
+        bounded, gained = rates if floor.metric == "precision" else rates[::-1]
+        yield percent(bounded < floor.floor)
+        yield f"{percent(~np.isnan(gained))} ({np.nan_to_num(gained).mean():.2f})"
+
+
+def ece(case: Binary | Flights, runs: int) -> Iterator[str]:
+    """The scores as they are, and then with their log-odds stretched a little and a lot."""
+    rng = seeded()
+    frames = case.population(rng), case.sample(runs, rng)
+    for stretch in (1, 1.15, 1.5):
+        population, sample = (
+            fe.evaluate(f.with_columns(p=expit(stretch * logit(f["p"].to_numpy())))) for f in frames
+        )
+        truth = population.ece("y", "p", weight=case.weight)["ece"].item()
+        is_calibrated = stretch == 1 and isinstance(case, Binary)
+        found = sample.ece("y", "p", ci=0.95, by="run", weight=case.weight, cluster=case.cluster)
+        yield covering(0 if is_calibrated else truth, found, "ece")
 
 
 @dataclass(frozen=True)
@@ -256,29 +373,35 @@ class Table:
 
 TABLES = [
     Table(
-        "95% intervals: coverage (mean width)",
+        "intervals: coverage (width)",
         COVERED,
-        [*PLAIN, *WEIGHTED, *CLUSTERED],
+        [*PLAIN, *WEIGHTED, *AUDITED, *CLUSTERED, *REAL],
         partial(binary_coverage, metrics=COVERED),
     ),
     Table(
-        "95% intervals of KS and EER: coverage (mean width)",
+        "KS and EER: coverage (width)",
         UNCLUSTERED,
-        [*PLAIN[2::2], *WEIGHTED[1:]],
+        [*PLAIN[2::2], *WEIGHTED[1:], *AUDITED[:2]],
         partial(binary_coverage, metrics=UNCLUSTERED),
     ),
-    *(
-        Table(
-            f"{ci:.0%} intervals: coverage (mean width)",
-            TESTED,
-            MIXED,
-            partial(binary_coverage, metrics=TESTED, ci=ci),
-        )
-        for ci in (0.9, 0.99)
+    Table(
+        "bands and bins: coverage (width)",
+        [
+            *(f"{m} at {at}" for m in ("recall", "precision") for at in ("t / 3", "t", "2 t")),
+            *(f"{which} bin" for which in ("low", "middle", "high")),
+        ],
+        [PLAIN[4], *WEIGHTED[1:], *AUDITED],
+        bands,
+    ),
+    Table(
+        "ECE: coverage (width)",
+        ["scores as they are", "log-odds x 1.15", "log-odds x 1.5"],
+        [PLAIN[4], PLAIN[6], *WEIGHTED[1:], AUDITED[0], Flights(rows=5000)],
+        ece,
     ),
     *(
         Table(
-            f"{average} averages: coverage (mean width)",
+            f"{average} averages: coverage (width)",
             AVERAGED,
             cases,
             partial(average_coverage, average=average),
@@ -288,8 +411,14 @@ TABLES = [
     Table(
         "`compare` rejects: an equal model / a weaker one",
         TESTED,
-        [*MIXED, WEIGHTED[2], CLUSTERED[0]],
+        [*MIXED, PLAIN[1], PLAIN[5], WEIGHTED[2], CLUSTERED[0]],
         compare,
+    ),
+    Table(
+        "finds a weaker model: `compare` / a permutation test",
+        ["average_precision", "f1"],
+        [Binary(12, 0.95, rows=200), Binary(30, 0.85, rows=200), Binary(30, 0.99, rows=200)],
+        against_permutation,
     ),
     Table("`slices` finds: any false slice / a planted one", TESTED, SLICED, slices),
     Table("`compare_groups` covers: the difference / the ratio", ACROSS, LEVELLED, group_coverage),
@@ -307,16 +436,17 @@ TABLES = [
         drift,
     ),
     Table(
-        f"a precision floor of {FLOOR}",
-        ["fails", "found (mean recall)", "fails with `confidence=0.95`", "found (mean recall)"],
-        RANKED,
-        floors,
+        "rare errors in 200 groups: the first group's rate",
+        ["`compare_groups` finds another group", "finds the first", "Fisher's test finds it"],
+        [0.002, 0.1, 0.15],
+        rare_errors,
     ),
+    Table("sparse bins over 100 periods: rows in each", ["`drift` finds any"], [100], sparse_drift),
     Table(
-        "calibrated scores",
-        ["mean `ece`", "mean `ece_floor`", "coverage of 0 (mean width)"],
-        [PLAIN[4], PLAIN[6], *WEIGHTED[1:]],
-        noise_in_ece,
+        "floors",
+        ["fails", "found (objective)", "fails with `confidence=0.95`", "found (objective)"],
+        FLOORS,
+        floors,
     ),
 ]
 
@@ -324,7 +454,7 @@ TABLES = [
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--only", default="", help="the rows whose name or title has this text")
-    parser.add_argument("--runs", type=int, default=2000, help="samples drawn for each row")
+    parser.add_argument("--runs", type=int, default=1000, help="samples drawn for each row")
     arguments = parser.parse_args()
     for table in TABLES:
         cases = [c for c in table.cases if arguments.only.lower() in f"{table.title} {c}".lower()]

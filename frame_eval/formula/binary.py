@@ -132,8 +132,8 @@ class Binary:
     may_lack_threshold: bool = False
     # Whether the weights count identical rows. Otherwise they are sampling weights.
     are_counts: bool = False
-    # Whether totals are of the squared weights.
-    squared: bool = False
+    # Totals are of this power of the sampling weights: 0, 1 or 2.
+    power: int = 1
     # Whether a score may be null, for a case that was never retrieved.
     has_unretrieved: bool = False
     # Whether each row is two cases, a positive and a negative, which share its weight.
@@ -165,7 +165,12 @@ class Binary:
     @property
     def squares(self) -> "Binary":
         """The problem whose totals add up each row's squared weight."""
-        return replace(self.raw, squared=self.is_sampled)
+        return replace(self.raw, power=2 if self.is_sampled else 1)
+
+    @property
+    def observations(self) -> "Binary":
+        """The problem whose totals, and whose sweep, count the rows that have any weight."""
+        return replace(self.raw, power=0 if self.is_sampled else 1)
 
     def row_count(self, within: Term | None = None) -> Term:
         """The number of rows in each group, or in each bin."""
@@ -222,12 +227,12 @@ class Binary:
         return replace(s, tp=tp, fp=fp, fn=fn, tn=tn, complete=s)
 
     def _ranked(self) -> Sweep:
-        tp, fp, fn, tn, pos, neg = accumulate(WEIGHT * WEIGHT if self.squared else None)
-        if self.prevalence is not None and not self.squared:
+        tp, fp, fn, tn, pos, neg = accumulate(None if self.power == 1 else self._powered(WEIGHT))
+        if self.prevalence is not None:
             up, down = _restate(self.prevalence, tp + fn, fp + tn)
             tp, fn, pos = tp * up, fn * up, pos * up
             fp, tn, neg = fp * down, tn * down, neg * down
-        return Sweep(tp, fp, fn, tn, THRESHOLD, self.squared or self.is_sampled, pos, neg)
+        return Sweep(tp, fp, fn, tn, THRESHOLD, self.is_sampled, pos, neg)
 
     def bins(self, binning: Binning, index: Term | None = None) -> Bins:
         """The totals of each bin. `index` overrides the binning's bin index."""
@@ -255,9 +260,13 @@ class Binary:
             term = term * WEIGHT
         elif self.soft:
             term = term * SHARE
-        if self.squared and self.soft:  # the weight holds the share, which is not to be squared
+        if self.power == 2 and self.soft:  # the weight holds the share, which is not to be squared
             term = term / SHARE
-        return aggregate("sum", term * WEIGHT if self.squared else term, within)
+        return aggregate("sum", self._powered(term), within)
+
+    def _powered(self, weighted: Term) -> Term:
+        """Raise the weight, which is a factor of this term, to the problem's power."""
+        return (weighted / WEIGHT.clip(1e-300), weighted, weighted * WEIGHT)[self.power]
 
 
 def effective_size(total: Term, squares: Term) -> Term:

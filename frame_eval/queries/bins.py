@@ -6,25 +6,34 @@ import polars as pl
 
 from frame_eval.checks.requirements import InputRequirements, covered_by_edges, probabilities_for
 from frame_eval.errors import EvalError
-from frame_eval.formula.binary import Binary
+from frame_eval.formula.binary import Binary, effective_size
 from frame_eval.formula.bins import Binning
 from frame_eval.formula.classes import Binarization
 from frame_eval.formula.columns import LABEL, NEG, POS, SCORE, SHARE, accumulate
-from frame_eval.formula.term import ONE, Term, aggregate, apply, cum_sum, in_bin_below, is_not_null
+from frame_eval.formula.term import (
+    NULL,
+    ONE,
+    Term,
+    aggregate,
+    apply,
+    cum_sum,
+    in_bin_below,
+    is_not_null,
+)
 from frame_eval.queries.query import Output, Query, ends_of, positives
 from frame_eval.queries.shapes import PerBin
 from frame_eval.request.request import Request
-from frame_eval.uncertainty.counts import mixed_trials
 from frame_eval.uncertainty.estimates import Interval, wilson
 from frame_eval.uncertainty.methods import Method, bin_method
 from frame_eval.uncertainty.options import Uncertainty
+from frame_eval.uncertainty.weighted import by_label, share_ends
 
 
 class Binned:
     """The per-bin terms that `calibration` and `gains` share."""
 
     def __init__(self, request: Request, binning: Binning, top_label: bool = False) -> None:
-        self._request, self._top_label = request, top_label
+        self._request, self._binning, self._top_label = request, binning, top_label
         binary, s = request.binary, request.binary.sweep()
         self.index = index = binning.index(s)
         has_weight, is_weighted = POS + NEG > 0, binary.is_sampled
@@ -38,7 +47,6 @@ class Binned:
         if binning.edges:
             self.rows = binary.row_count(index)
             self.positive_rows = binary.rows.total(LABEL, index)
-            self.neg = binary.total(~LABEL, index)
             scores = SCORE
             self.least, self.greatest = _min_max(binning.value(scores, s.scoring), index)
             self.lower, self.upper = (_edge(binning, self.position + k) for k in (0, 1))
@@ -48,11 +56,11 @@ class Binned:
             *_, positives, negatives = accumulate(row if is_weighted else None)
             self.rows = binary.whole_rows(aggregate("sum", positives + negatives, index))
             self.positive_rows = aggregate("sum", positives, index)
-            self.neg = aggregate("sum", s.neg, index)
             self.least, self.greatest = _min_max(binning.value(scores, s.scoring), index)
             self.lower = in_bin_below(self.greatest).fill_null(self.least)
             self.upper = self.greatest
             self.mean_score = self.mean_score.clip(self.least, self.greatest)
+        self.neg = self._by_label(binary)[1]
         self._top_score = aggregate("max", scores, index)
         self.is_listed = self.rows > 0 if binning.edges else is_not_null(self.greatest)
 
@@ -84,11 +92,26 @@ class Binned:
         return Query(request, shape, outputs, requirements, by_class, every_class=False)
 
     def observed_ends(self, binary: Binary, z: float) -> Interval:
-        """Wilson's interval for the share of positives, at an effective size with weights."""
-        trials = self.rows
-        if binary.is_sampled:
-            trials = mixed_trials(self.observed, self.sums.weight, *binary.row_weights())
-        return wilson(self.observed, trials, z)
+        """Wilson's interval for the share of positives, with the weights of the bin's own rows."""
+        if not binary.is_sampled:
+            return wilson(self.observed, self.rows, z)
+        sums = [self._by_label(p) for p in (binary.observations, binary, binary.squares)]
+        (m, k), (pos, neg), (_, squares) = sums
+        ratio = _geometric_mean(pos / m / (neg / k), m * k / (m + k))
+        ratio = ratio.fill_null(pos.sum() / m.sum() / (neg.sum() / k.sum())).fill_null(1)
+        effect = _geometric_mean(k / effective_size(neg, squares), neg)
+        return share_ends(*by_label(list(zip(*sums, strict=True)), ratio, effect, (NULL, NULL)), z)
+
+    def _by_label(self, binary: Binary) -> tuple[Term, Term]:
+        """Each bin's totals of positives and of negatives."""
+        if self._binning.edges:
+            return binary.total(LABEL, self.index), binary.total(~LABEL, self.index)
+        s = binary.sweep()
+        return aggregate("sum", s.pos, self.index), aggregate("sum", s.neg, self.index)
+
+
+def _geometric_mean(values: Term, weights: Term) -> Term:
+    return ((weights * values.log()).sum() / weights.sum()).exp()
 
 
 def _min_max(values: Term, index: Term) -> tuple[Term, Term]:

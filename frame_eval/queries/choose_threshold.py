@@ -9,7 +9,8 @@ import polars as pl
 
 from frame_eval.checks.requirements import InputRequirements, probabilities_for
 from frame_eval.errors import EvalError, number
-from frame_eval.formula.binary import CELL_NAMES, Binary, Cells
+from frame_eval.formula.binary import CELL_NAMES, Binary, Cells, Sweep
+from frame_eval.formula.bins import steps_reached
 from frame_eval.formula.classes import per_class
 from frame_eval.formula.term import Term, is_not_null, where
 from frame_eval.metrics.counts import net_benefit
@@ -25,6 +26,9 @@ from frame_eval.uncertainty.counts import CellCounts, CellsOf, roles_of
 from frame_eval.uncertainty.estimates import Interval
 
 Bounds = Mapping[Any, float] | None
+
+# Learn then Test tries √n / 4 thresholds for n rows, and at least this many.
+_LEAST_CUTS = 10
 
 
 def choose_threshold(
@@ -45,7 +49,7 @@ def choose_threshold(
 
     if confidence is not None and request.layout.is_soft:
         raise no_intervals("confidence")
-    z = None if confidence is None else _quantile(confidence, [m for m, _ in (*lower, *upper)])
+    risk = None if confidence is None else _risk(confidence, [m for m, _ in (*lower, *upper)])
 
     def utility(cells_of: CellsOf) -> Term:
         """The objective, signed so that higher is better. It is null where a bound fails."""
@@ -53,9 +57,9 @@ def choose_threshold(
 
         def ends(metric: Metric) -> Interval:
             # Flagging nothing gives a recall or an alert rate of 0 on any data.
-            if z is None or (cells_of is _flag_nothing and roles_of(metric).is_monotone):
+            if risk is None or (cells_of is _flag_nothing and roles_of(metric).is_monotone):
                 return metric.on(cells), metric.on(cells)
-            return CellCounts.on_curve(request.binary, cells_of).one_sided_bounds(metric, z)
+            return _confident_bounds(metric, request.binary, cells_of, risk)
 
         value = objective.on(cells) if minimize is None else -objective.on(cells)
         for metric, floor in lower:
@@ -80,9 +84,30 @@ def _flag_nothing(binary: Binary) -> Cells:
     return replace(s.flagging_nothing(), fn=s.ranked.positives.max(), tn=s.ranked.negatives.max())
 
 
-def _quantile(confidence: float, bounded: list[Metric]) -> float:
+def _confident_bounds(metric: Metric, binary: Binary, cells_of: CellsOf, risk: float) -> Interval:
+    """Bounds that hold at whichever threshold is chosen, by Learn then Test.
+
+    A monotone metric such as recall needs no correction for the search. Any other is tested only
+    at a few cuts, which ignore the labels and share the risk. Elsewhere its bounds are null.
+    """
     from scipy.special import ndtri
 
+    counted = CellCounts.of(binary, cells_of)
+    if roles_of(metric).is_monotone:
+        return counted.one_sided_bounds(metric, -float(ndtri(risk)))
+    rows = cells_of(binary.observations)
+    cuts = (rows.n.sqrt() / 4 + 1e-9).floor().clip(_LEAST_CUTS)
+    # SQL has no normal quantile. Adding 2 log(k) to its square divides the tail by k or more.
+    z = (float(ndtri(risk / _LEAST_CUTS)) ** 2 + 2 * (cuts / _LEAST_CUTS).log()).sqrt()
+    if isinstance(rows, Sweep):
+        # The j-th cut flags a share (j / cuts)² of the rows, so the top scores have the most cuts.
+        before = (rows.flagged - rows.pos - rows.neg).clip(0)
+        reached = [steps_reached(cuts * (k / rows.n).sqrt(), 1) for k in (before, rows.flagged)]
+        z = z.filter(reached[0] < reached[1])
+    return counted.one_sided_bounds(metric, z)
+
+
+def _risk(confidence: float, bounded: list[Metric]) -> float:
     if not bounded:
         raise EvalError("confidence is for the bounds in at_least and at_most. Pass one of those.")
     if others := [metric.name for metric in bounded if metric.trials is None]:
@@ -90,7 +115,7 @@ def _quantile(confidence: float, bounded: list[Metric]) -> float:
             f"confidence holds bounds on proportions, such as precision, recall or fpr, and"
             f" {others[0]} is none. Bound a proportion, or leave confidence out."
         )
-    return float(ndtri(number("confidence", confidence, 0.5, 1, ends=False)))
+    return 1 - number("confidence", confidence, 0.5, 1, ends=False)
 
 
 def _best_cells(binary: Binary, utility: Callable[[CellsOf], Term], rounding: float) -> Cells:

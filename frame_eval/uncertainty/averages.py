@@ -25,7 +25,7 @@ class AverageInterval(Estimate):
         if math.isinf(self.span):
             return symmetric(self.value, quantile * variance.sqrt())
         share, per_row = self.to_unit_range(self.value).clip(0, 1), self._per_row
-        added = (0.25 if self.metric.interval == "auc" else 0.5) * (per_row * per_row).sum()
+        added = 0.5 * (self._shares * per_row * per_row).sum()
         per_trial = share * (1 - share) + 0.5 * (self._shares * per_row).sum()
         trials = per_trial / (variance / self.span**2 + added)
         lowered = lowered_ap(self.metric, self.request) if self.metric.interval == "ap" else share
@@ -44,8 +44,7 @@ class AverageInterval(Estimate):
         rows = self.request.classes.total_of_positives(self.binary.rows)
         rows = rows.filter(is_not_null(self._shares))
         are_common = is_not_null(rows).sum() / (1 / rows).sum() >= LEAST_POSITIVES - 1e-9
-        weight = 0.0625 if self.metric.interval == "auc" else 0.25
-        return (weight * (self._per_row * self._per_row).sum()).filter(are_common)
+        return (0.25 * (self._shares * self._per_row * self._per_row).sum()).filter(are_common)
 
     @cached_property
     def _shares(self) -> Term:

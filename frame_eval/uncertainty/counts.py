@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import NamedTuple, Self
 
-from frame_eval.formula.binary import CELL_NAMES, Binary, Cells, effective_size, row_weights
+from frame_eval.formula.binary import CELL_NAMES, Binary, Cells, effective_size
 from frame_eval.formula.classes import Binarization, per_group
 from frame_eval.formula.derivative import gradient
 from frame_eval.formula.steps import calculate
@@ -27,18 +27,11 @@ from frame_eval.formula.term import (
     zero_like,
 )
 from frame_eval.metrics.registry import Metric
-from frame_eval.uncertainty.estimates import (
-    Estimate,
-    Interval,
-    outer_wilson,
-    symmetric,
-    trials_for,
-    wilson,
-)
+from frame_eval.uncertainty.estimates import Estimate, Interval, symmetric, trials_for, wilson
 from frame_eval.uncertainty.influence import Influence
+from frame_eval.uncertainty.weighted import Count, by_label, lowest_corrected, pooled, share_ends
 
 CellsOf = Callable[[Binary], Cells]
-_POSITIVE_CELLS, _FLAGGED_CELLS = {"tp", "fn"}, {"tp", "fp"}
 
 
 class Roles(NamedTuple):
@@ -56,7 +49,7 @@ class Roles(NamedTuple):
     @property
     def is_monotone(self) -> bool:
         """Whether it moves only one way as the threshold falls, as recall does."""
-        are_flagged = _FLAGGED_CELLS.issuperset
+        are_flagged = {"tp", "fp"}.issuperset
         return self.has_fixed_trials and are_flagged(self.successes) != are_flagged(self.failures)
 
 
@@ -72,27 +65,31 @@ def roles_of(metric: Metric) -> Roles:
 
 @dataclass(frozen=True, eq=False)
 class CellCounts:
-    """The cells before any `prevalence` is applied, with their squared and typical weights."""
+    """The cells before any `prevalence` is applied, with the weights of each cell's rows."""
 
     binary: Binary
     cells: Cells
-    squares: Cells
-    # The assumed weights of one more positive row and of one more negative row.
-    weights: tuple[Term, Term]
+    counts: tuple[Count, ...]
 
     @classmethod
-    def of(cls, binary: Binary, cells_of: CellsOf) -> Self:
-        tables = list(map(cells_of, (binary.rows, binary.raw, binary.squares)))
-        weights = row_weights(*((c.positives, c.negatives) for c in tables))
-        return cls(binary, tables[1], tables[2], weights if binary.is_sampled else (UNITY, UNITY))
-
-    @classmethod
-    def on_curve(cls, binary: Binary, cells_of: CellsOf = Binary.sweep) -> Self:
-        """The sweep does not count a class's rows, so their effective number is used instead."""
-        c, s = cells_of(binary.raw), cells_of(binary.squares)
+    def of(cls, binary: Binary, cells_of: CellsOf = Binary.sweep) -> Self:
+        c, s, n = map(cells_of, (binary.raw, binary.squares, binary.observations))
+        if not binary.is_sampled:
+            return cls(binary, c, tuple(map(Count, c.four)))
         up, down = s.positives / c.positives, s.negatives / c.negatives
-        weights = (up.fill_null(down), down.fill_null(up)) if binary.is_sampled else (UNITY, UNITY)
-        return cls(binary, c, s, weights)
+        of_classes = up.fill_null(down), down.fill_null(up)
+        overall = (c.positives / n.positives / (c.negatives / n.negatives)).fill_null(1)
+        # Each side of the threshold takes the ratio of the labels' mean weights from the other.
+        above = (c.tp / n.tp / (c.fp / n.fp)).fill_null(overall)
+        # Flagged negatives with unusually mixed weights span two sampling rates, which biases the
+        # ratio down, by less than their design effect.
+        effect = n.tn / effective_size(c.tn, s.tn)
+        mixing = n.fp / effective_size(c.fp, s.fp) / effect
+        above = greatest(above, (above * mixing).clip(0, 1))
+        below = (c.fn / n.fn / (c.tn / n.tn)).fill_null(above)
+        sums = list(zip(n.four, c.four, s.four, strict=True))
+        flagged = by_label(sums[:2], below, effect, of_classes)
+        return cls(binary, c, flagged + by_label(sums[2:], above, UNITY, of_classes))
 
     def value(self, metric: Metric, cells: Cells) -> Term:
         """The metric on modified cells, at the original total and the requested prevalence."""
@@ -101,17 +98,11 @@ class CellCounts:
     def is_proportion(self, metric: Metric) -> bool:
         return metric.trials is not None and self.binary.prevalence is None
 
-    def trials(self, metric: Metric) -> Term:
-        """A proportion's effective number of trials."""
-        assert metric.trials is not None
-        total, roles, share = metric.trials(self.cells), roles_of(metric), metric.on(self.cells)
-        if not self.binary.is_sampled:
-            return total
-        if roles.successes <= _POSITIVE_CELLS and not roles.failures & _POSITIVE_CELLS:
-            return mixed_trials(share, total, *self.weights)
-        if roles.failures <= _POSITIVE_CELLS and not roles.successes & _POSITIVE_CELLS:
-            return mixed_trials(1 - share, total, *self.weights)
-        return effective_size(total, metric.trials(self.squares))
+    def outcomes(self, metric: Metric) -> tuple[Count, Count]:
+        """A proportion's successes and its failures."""
+        named = list(zip(CELL_NAMES, self.counts, strict=True))
+        successes, failures = ([c for k, c in named if k in role] for role in roles_of(metric))
+        return pooled(successes), pooled(failures)
 
     def gradient(self, metric: Metric) -> list[Term]:
         """The metric's partial derivative in each cell."""
@@ -122,62 +113,37 @@ class CellCounts:
         actual |= {total: self.cells.n, threshold: self.cells.threshold}
         return [substitute(slopes.get(cell, as_term(0)), actual) for cell in four]
 
-    def variance(self, metric: Metric, squares: tuple[Term, ...] | None = None) -> Term:
-        """The variance of the metric on independent rows, given each cell's squared weights."""
-        parts = zip(self.gradient(metric), squares or self.squares.four, strict=True)
+    def variance(self, metric: Metric, square: Callable[[Count], Term]) -> Term:
+        """The variance of the metric on independent rows, given that of each cell."""
+        parts = zip(self.gradient(metric), map(square, self.counts), strict=True)
         return apply("total", *((slope * slope * square).fill_null(0) for slope, square in parts))
-
-    @property
-    def cell_weights(self) -> tuple[Term, ...]:
-        return self.weights * 2
-
-    def unweighted_variance(self, metric: Metric) -> Term:
-        """The variance for independent rows whose weight is constant within each class."""
-        cells = zip(self.cells.four, self.cell_weights, strict=True)
-        return self.variance(metric, tuple(cell * weight for cell, weight in cells))
 
     def by_moving_cells(self, metric: Metric, quantile: Operand) -> Interval:
         """Move each cell to its Poisson bounds, and add the metric's changes in quadrature."""
         four, value = self.cells.four, metric.on(self.cells.restated(self.binary.prevalence))
-        square = as_term(quantile * quantile)
         falls, rises = [], []
-        for k, (cell, weight) in enumerate(zip(four, self.cell_weights, strict=True)):
-            shift = square * weight / 2
-            half_width = shift * (2 * cell / shift + 1).sqrt()
-            moved = (
-                (*four[:k], (cell + shift + step).clip(0), *four[k + 1 :])
-                for step in (-half_width, half_width)
-            )
-            changes = [self.value(metric, self.cells.with_four(cells)) - value for cells in moved]
-            falls.append(least(*changes, zero_like(shift)))
-            rises.append(greatest(*changes, zero_like(shift)))
+        for k, count in enumerate(self.counts):
+            bounds = count.bounds(quantile)
+            moved = (self.cells.with_four((*four[:k], end, *four[k + 1 :])) for end in bounds)
+            changes = [self.value(metric, cells) - value for cells in moved]
+            falls.append(least(*changes, zero_like(bounds[1])))
+            rises.append(greatest(*changes, zero_like(bounds[1])))
         return value - hypotenuse(*falls), value + hypotenuse(*rises)
 
     def band(self, metric: Metric, z: Operand) -> Interval:
         """The interval for independent rows, such as a curve's pointwise band."""
-        if self.is_proportion(metric):
-            return wilson(metric.on(self.cells), self.trials(metric), z)
-        return self.by_moving_cells(metric, z)
+        if metric.trials is None or not self.is_proportion(metric):
+            return self.by_moving_cells(metric, z)
+        if self.binary.is_sampled:
+            return share_ends(*self.outcomes(metric), z)
+        return wilson(metric.on(self.cells), metric.trials(self.cells), z)
 
-    def one_sided_bounds(self, metric: Metric, z: float) -> Interval:
-        """Bounds that each hold with the one-sided confidence of `z`, at a selected threshold."""
-        quantile = as_term(z)
-        if not roles_of(metric).is_monotone:
-            # Correct for searching over many thresholds. The constants were set by simulation.
-            c, s = self.cells, self.squares
-            positives = effective_size(c.positives, s.positives)
-            rarer = least(positives, effective_size(c.negatives, s.negatives))
-            quantile = (z * z + 1.7 * greatest(rarer.sqrt() / 4, 1).log()).sqrt()
+    def one_sided_bounds(self, metric: Metric, z: Operand) -> Interval:
+        """A proportion's bounds, each of which holds with the one-sided confidence of `z`."""
         if not self.is_proportion(metric):
-            return self.by_moving_cells(metric, quantile)
-        share, trials = metric.on(self.cells), self.trials(metric)
-        lowered, raised = (share - 0.5 / trials).clip(0), (share + 0.5 / trials).clip(0, 1)
-        return outer_wilson(lowered, raised, trials, quantile)
-
-
-def mixed_trials(share: Term, total: Term, of_positive: Term, of_negative: Term) -> Term:
-    """The effective trials behind a share of positives, when the two classes weigh differently."""
-    return total / ((1 - share) * of_positive + share * of_negative)
+            return self.by_moving_cells(metric, z)
+        hits, misses = self.outcomes(metric)
+        return lowest_corrected(hits, misses, z), 1 - lowest_corrected(misses, hits, z)
 
 
 def hypotenuse(*sides: Term) -> Term:
@@ -199,20 +165,14 @@ class CellsInterval(Estimate):
         return CellCounts.of(self.binary, self._cells)
 
     def ends(self) -> Interval:
-        metric, counted, request = self.metric, self.counted, self.request
-        are_independent = request.cluster is None and request.average is None
-        if are_independent and not self.binary.is_sampled:
-            return counted.band(metric, self.options.z)
+        metric, counted, z = self.metric, self.counted, self.options.z
+        if self.request.cluster is None and self.request.average is None:
+            return counted.band(metric, z)
         sandwich = self.sandwich()
-        variance = counted.variance(metric) if are_independent else sandwich.variance
-        if counted.is_proportion(metric):
-            trials = counted.trials(metric)
-            effect = trials / trials_for(self.value, variance, trials, trials)
-        else:
-            effect = variance / counted.unweighted_variance(metric)
-            effect = effect.fill_null(1 + zero_like(variance))
-        # Weights and clusters may widen the interval of independent rows, and never narrow it.
-        return counted.band(metric, (self.quantile(sandwich) * effect.sqrt()).clip(self.options.z))
+        if_independent = counted.variance(metric, lambda cell: cell.total * cell.weight)
+        effect = (sandwich.variance / if_independent).fill_null(1 + zero_like(sandwich.variance))
+        # The design effect may widen the interval of independent rows, and never narrows it.
+        return counted.band(metric, (self.quantile(sandwich) * effect.sqrt()).clip(z))
 
     @property
     def binarization(self) -> Binarization:
@@ -235,10 +195,7 @@ class CellsInterval(Estimate):
         return [self.influence(t if is_pooled else self.of_problem(t)) for t in totals]
 
     def variance_floor(self) -> Term:
-        if self.counted.is_proportion(self.metric):
-            return 0.25 / self.counted.trials(self.metric) ** 2
-        one_row = tuple(weight * weight for weight in self.counted.cell_weights)
-        return 0.25 * self.counted.variance(self.metric, one_row)
+        return 0.25 * self.counted.variance(self.metric, lambda cell: cell.weight * cell.weight)
 
     def _cells(self, binary: Binary) -> Cells:
         classes = replace(self.request.classes, binary=binary)

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from frame_eval.formula.binary import Binary, effective_size
-from frame_eval.formula.classes import Binarization
+from frame_eval.formula.classes import Binarization, of_baseline
 from frame_eval.formula.term import ONE, Operand, Term, as_term, where, zero_like
 from frame_eval.metrics.averaging import averaged
 from frame_eval.metrics.registry import Metric
@@ -74,8 +74,12 @@ class Estimate(ABC):
         return [self.influence(rows)]
 
     def variance_floor(self) -> Term:
-        """What each model adds to a difference's variance, since few rows can agree by chance."""
+        """Each model's part of a difference's least variance, since rows can agree by chance."""
         return as_term(0)
+
+    def paired_variance(self, variance: Term) -> Term:
+        """The variance for a test, given the sandwich variance of the difference."""
+        return variance.clip(self.variance_floor() + of_baseline(self.variance_floor()))
 
     def dof(self, sandwich: SandwichVariance) -> Term:
         """The degrees of freedom of a test."""

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 from frame_eval.formula.classes import of_baseline
 from frame_eval.formula.operations import NORMAL
-from frame_eval.formula.term import NULL, Term, apply, is_not_null, where, zero_like
+from frame_eval.formula.term import NULL, Term, apply, as_term, is_not_null, where, zero_like
 from frame_eval.metrics.averaging import averaged, is_whole, trials_of
 from frame_eval.metrics.registry import Metric
 from frame_eval.request.request import Request
@@ -94,14 +94,15 @@ def paired(
     else:
         estimator = estimate(metric, request, options)
         sandwich = estimator.sandwich(is_paired=True)
-        variance = where(sandwich.variance < 1e-30, 0, sandwich.variance) * range_ratio(metric) ** 2
-        half_width = options.z * variance.sqrt()
+        variance, quantile = (
+            where(sandwich.variance < 1e-30, 0, sandwich.variance),
+            as_term(options.z),
+        )
         if method is Method.DELTA:
-            floor = estimator.variance_floor()
-            variance += (floor + of_baseline(floor)) * range_ratio(metric) ** 2
-            dof = estimator.dof(sandwich)
-            half_width = t_quantile(options.confidence, dof) * variance.sqrt()
-        low, high = symmetric(diff, half_width)
+            variance, dof = estimator.paired_variance(variance), estimator.dof(sandwich)
+            quantile = t_quantile(options.confidence, dof)
+        variance *= range_ratio(metric) ** 2
+        low, high = symmetric(diff, quantile * variance.sqrt())
     if method is Method.DELTA:
         span = metric.upper - metric.lower
         low, high = low.clip(-span), high.clip(upper_bound=span)

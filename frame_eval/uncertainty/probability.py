@@ -46,23 +46,27 @@ class EceInterval(Estimate):
         return Binarization.ONE_VS_REST if self.request.average is None else Binarization.TOP
 
     def ends(self) -> Interval:
-        """Noise biases ECE upward by at most its floor, so the lower bound subtracts the floor."""
+        """Noise biases ECE upward by at most its floor, in the bins whose gap is within noise."""
         p, arguments = self.binary, self.metric.arguments
         binning = Binning.parse(arguments.get("bins", 10), arguments.get("strategy", "uniform"))
         up, down = p.row_weights()
         misses = p.bin_total(binning, lambda label, score: label * (1 - score) * (1 - score))
         alarms = p.bin_total(binning, lambda label, score: (1 - label) * score * score)
         noise = greatest(noise_if_calibrated(p, binning), up * misses + down * alarms).sqrt()
-        total, sandwich = p.bins(binning).weight.sum(), self.sandwich()
-        errors = self.of_problem(noise.sum() / total)
-        variance = self.of_problem((noise * noise).sum() / total / total)
-        if self.request.cluster is not None:
-            # Clusters are taken to widen each bin's noise as much as they do that of all bins.
-            effect = (sandwich.variance / variance).clip(1)
-            errors, variance = errors * effect.sqrt(), variance * effect
+        b, sandwich = p.bins(binning), self.sandwich()
+        total, is_noise = b.weight.sum(), (b.pos - b.score_sum).abs() <= self.options.z * noise
+        floor = self.of_problem(math.sqrt(2 / math.pi) * (noise * is_noise).sum() / total)
+        # Taking the absolute value of a bin's noise removes 2 / π of its variance.
+        variance, folded = (
+            self.of_problem((part * noise * noise).sum() / total / total)
+            for part in (UNITY, 1 - 2 / math.pi * is_noise)
+        )
+        # Clusters are taken to widen each bin's noise as much as they do that of all bins.
+        is_clustered = self.request.cluster is not None
+        scale = (sandwich.variance / variance).clip(1).sqrt() if is_clustered else UNITY
         quantile = self.quantile(sandwich)
-        floor, noise_sd = math.sqrt(2 / math.pi) * errors, ((1 - 2 / math.pi) * variance).sqrt()
-        return self.value - floor - quantile * noise_sd, self.value + quantile * variance.sqrt()
+        below, above = floor + quantile * folded.sqrt(), quantile * variance.sqrt()
+        return self.value - scale * below, self.value + scale * above
 
     def smooth_value(self) -> Term:
         return self.of_problem(self.binary.mean(self.binary.label - self.binary.score))

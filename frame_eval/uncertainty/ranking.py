@@ -3,7 +3,7 @@
 from dataclasses import replace
 
 from frame_eval.formula.binary import Binary, Sweep, effective_size
-from frame_eval.formula.classes import per_class
+from frame_eval.formula.classes import of_baseline, per_class
 from frame_eval.formula.columns import NEG, POS
 from frame_eval.formula.term import Operand, Term, greatest, least, where
 from frame_eval.metrics.averaging import averaged
@@ -19,7 +19,7 @@ from frame_eval.uncertainty.estimates import (
     trials_for,
     wilson,
 )
-from frame_eval.uncertainty.influence import Influence, SandwichVariance, gradient_of
+from frame_eval.uncertainty.influence import Influence, SandwichVariance, gradient_of, t_quantile
 
 # DeLong's interval is used once min(positives, negatives) * min(AUC, 1 - AUC) reaches this.
 _ENOUGH_FOR_DELONG = 5
@@ -43,6 +43,8 @@ class AucInterval(_FromGradient):
     def ends(self) -> Interval:
         variance, quantile = self.variance_and_quantile()
         (m, k), auc = self.class_sizes, self.value.clip(0, 1)
+        if self.binary.is_sampled:  # a few heavy rows may hold most of the variance
+            quantile = t_quantile(self.options.confidence, self.sandwich().satterthwaite_dof)
         ends = wilson(auc, trials_for(auc, variance, m, 2 * m * k / (m + k)), quantile)
         if not self.request.is_plain or self.request.average is not None:
             return ends
@@ -71,11 +73,17 @@ class ApInterval(_FromGradient):
         return self.of_both_classes()[:1]
 
     def variance_floor(self) -> Term:
-        bias = self.value - lowered_ap(self.metric, self.request)
-        return 0.25 / self.class_sizes[0] ** 2 + 0.25 * bias * bias
+        return 0.25 / self.class_sizes[0] ** 2
+
+    def paired_variance(self, variance: Term) -> Term:
+        if self.binary.is_sampled or self.binary.prevalence is not None:
+            # One heavy negative that was not sampled could change either model's AP a lot.
+            allowance = 0.25 * (self.value - lowered_ap(self.metric, self.request)) ** 2
+            variance += allowance + of_baseline(allowance)
+        return super().paired_variance(variance)
 
     def dof(self, sandwich: SandwichVariance) -> Term:
-        return sandwich.satterthwaite_dof
+        return sandwich.dof if self.request.is_plain else sandwich.satterthwaite_dof
 
 
 def lowered_ap(ap: Metric, request: Request) -> Term:

@@ -217,19 +217,8 @@ def test_bands_are_wilsons_at_each_threshold(kind):
         assert band == pytest.approx(wilson(tp, tp + fp))
 
 
-def test_a_band_with_weights_is_at_the_effective_size():
-    found = FRAME.eval.sweep(
-        "y", "p", metrics=["recall", "f1"], thresholds=[0.4], weight="w", ci=0.95
-    )
-    w = FRAME.filter(y=1)["w"]
-    trials, share = w.sum() ** 2 / (w * w).sum(), found["recall"].item()
-    for end in ends(found, "recall"):  # each end is z of its own standard errors away
-        assert abs(end - share) / math.sqrt(end * (1 - end) / trials) == pytest.approx(Z)
-    assert found["f1_low"].item() < found["f1"].item() < found["f1_high"].item()
-
-
 def test_a_floor_with_confidence_holds_on_new_data():
-    frame = samples(400, 400, 0.3, 2.0)
+    frame = samples(200, 2000, 0.3, 2.0)
     new = samples(1, 200_000, 0.3, 2.0, seed=1)
     failures = []
     for confidence in (None, 0.95):
@@ -248,6 +237,61 @@ def test_a_floor_with_confidence_holds_on_new_data():
         failures.append((later["precision"] < 0.8).mean())
     assert failures[0] > 0.3
     assert failures[1] < 0.06
+
+
+def test_a_low_floor_that_no_threshold_meets_is_seldom_found():
+    table = samples(1000, 500, 0.0998, 0).with_columns(p=np.random.default_rng(1).random(500_000))
+    table = table.eval.choose_threshold(
+        "y", "p", by="run", maximize="recall", at_least={"precision": 0.1}, confidence=0.95
+    )
+    assert table["feasible"].mean() <= 0.05
+
+
+@pytest.mark.parametrize(("positives", "floor"), [(60, 0.9), (200, 0.5), (500, 0.95), (300, 0.1)])
+def test_a_recall_floor_is_within_a_row_of_the_exact_binomial_test(positives, floor):
+    frame = pl.DataFrame({"y": True, "p": np.arange(positives) / positives})
+    table = frame.eval.choose_threshold(
+        "y", "p", minimize="alert_rate", at_least={"recall": floor}, confidence=0.95
+    )
+    assert abs(table["tp"].item() - (stats.binom.isf(0.05, positives, floor) + 1)) <= 1
+
+
+def test_a_precision_floor_is_tested_only_at_its_cuts():
+    """1,600 rows have cuts at 16 j² rows, so the pure first 700 give 576, and 784 fails."""
+    frame = pl.DataFrame({"y": np.arange(1600) < 700, "p": 1 - np.arange(1600) / 1600})
+    table = frame.eval.choose_threshold(
+        "y", "p", maximize="recall", at_least={"precision": 0.9}, confidence=0.95
+    )
+    assert table.select("tp", "fp").row(0) == (576, 0)
+
+
+def test_the_test_of_ap_has_power_for_good_models():
+    rng, y = np.random.default_rng(0), np.tile(np.arange(300) < 30, 200)
+    shared, *own = rng.standard_normal((3, len(y)))
+    a, b = (0.84 * shared + 0.55 * x + gap * y for x, gap in zip(own, (3.5, 2.6), strict=True))
+    frame = pl.DataFrame({"run": np.arange(len(y)) // 300, "y": y, "a": a, "b": b})
+    found = frame.eval.compare("y", ["a", "b"], by="run", metrics="ap")
+    assert (found["p_value"] < 0.05).mean() > 0.7
+
+
+def test_models_that_agree_on_every_row_still_get_an_interval():
+    found = FRAME.with_columns(q="p").eval.compare("y", ["p", "q"], metrics=["f1", "ap"])
+    assert (found["diff_low"] < 0).all()
+    assert found["p_value"].to_list() == [1, 1]
+
+
+def test_a_perfect_macro_auc_is_as_sure_as_its_accuracy():
+    y = np.arange(500) % 5
+    frame = pl.DataFrame({"y": y, "p": 0.5 * np.eye(5)[y] + 0.1})
+    found = frame.eval.roc_auc("y", "p", classes=list(range(5)), average="macro", ci=0.95)
+    assert ends(found, "roc_auc") == pytest.approx(wilson(500, 500))
+
+
+def test_the_interval_of_a_large_ece_is_the_normal_one():
+    frame = samples(1, 20_000, 0.3, 1.0).with_columns(p=pl.col("p") / 10)
+    found, errors = frame.eval.ece("y", "p", ci=0.95), (frame["y"] - frame["p"]).to_numpy()
+    half_width = Z * np.sqrt((errors**2).sum()) / len(frame)
+    assert ends(found, "ece") == pytest.approx(errors.mean() + np.array([-1, 1]) * half_width)
 
 
 def test_flagging_nothing_surely_keeps_a_ceiling():
