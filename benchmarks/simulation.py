@@ -1,6 +1,7 @@
 """Do intervals cover, and do tests hold their level? Run `python -m benchmarks.simulation`.
 
-Each run is one group of a large frame, so one call gives a thousand intervals.
+Each run is one group of a large frame, so one call gives a thousand intervals. The tests between
+groups are in `benchmarks.group_tests`.
 """
 
 import argparse
@@ -12,7 +13,6 @@ from typing import Any
 import numpy as np
 import polars as pl
 from scipy.special import expit, logit
-from scipy.stats import hypergeom
 
 import frame_eval as fe
 from benchmarks.harness import print_row, print_table_head
@@ -63,7 +63,6 @@ CLASSES = [
     Classes((40,) * 10, 4.0),
     Classes((40,) * 10, 5.0),
 ]
-SLICED = [Binary(250, 0.85, rows=10_000), Binary(300, 0.93, rows=2000)]
 LEVELLED = [
     Binary(30, 0.8, rows=200),
     Binary(30, 0.92, rows=200),
@@ -71,13 +70,6 @@ LEVELLED = [
     Binary(30, 0.85, rows=200, clusters=40),
 ]
 ACROSS = ["recall", "fpr", "precision", "roc_auc", "average_precision", "log_loss"]
-DRIFTING = [
-    LEVELLED[0],
-    LEVELLED[2],
-    Binary(30, 0.85, rows=60),
-    Binary(30, 0.85, rows=200, shape="tied"),
-    Binary(30, 0.85, rows=200, negative_weight=12),
-]
 
 
 @dataclass(frozen=True)
@@ -213,31 +205,6 @@ def against_permutation(case: Binary, runs: int) -> Iterator[str]:
         yield f"{own} / {percent((as_far[:, k] + 1) / 100 <= ALPHA)}"
 
 
-def slices(case: Binary, runs: int) -> Iterator[str]:
-    """Twenty random levels. In the `planted` model, the log-odds of one are turned to noise."""
-    rng = seeded()
-    # These samples are large, so there are fewer of them.
-    frame = case.sample(max(runs // 10, 1), rng)
-    level, p = rng.integers(20, size=len(frame)), frame["p"].to_numpy()
-    noise = expit(logit(p) + rng.normal(0, 4, len(frame)))
-    frame = frame.with_columns(level=level, planted=np.where(level == 0, noise, p))
-
-    def finds(score: str, metric: str, which: pl.Expr) -> str:
-        call = options(case)
-        if metric in ("f1", "accuracy"):
-            call["threshold"] = case.threshold
-        found = fe.evaluate(frame).slices("y", score, over="level", metric=metric, **call)
-        # The table's own adjustment spans all the runs, so each run is adjusted again, alone.
-        p_value = pl.col("p_value").fill_null(1)
-        passes = p_value <= ALPHA * p_value.rank("max") / pl.len()
-        worse = p_value <= p_value.filter(passes).max()
-        return percent(found.group_by("run").agg(hit=(worse & which).any())["hit"])
-
-    for name in TESTED:
-        planted = pl.col("slice") == "level = 0"
-        yield f"{finds('p', name, pl.lit(True))} / {finds('planted', name, planted)}"
-
-
 def true_values(case: Binary) -> pl.DataFrame:
     """A row for the model `p`, and one for `weaker`."""
     call: dict[str, Any] = {"metrics": ACROSS, "weight": case.weight, "threshold": case.threshold}
@@ -252,25 +219,12 @@ def holding(truth: float, found: pl.DataFrame, name: str) -> str:
     return percent((found[f"{name}_low"] <= truth) & (found[f"{name}_high"] >= truth))
 
 
-def any_by_holm(found: pl.DataFrame) -> str:
-    """The table's own adjustment spans all the runs, so each run is adjusted again, alone."""
-    p_value = pl.col("p_value")
-    return percent(found.group_by("run").agg(hit=p_value.min() * p_value.count() < ALPHA)["hit"])
-
-
 def group_coverage(case: Binary, runs: int) -> Iterator[str]:
     sample, truth = fe.evaluate(case.in_levels(2, runs, seeded())), true_values(case)
     found = sample.compare_groups("y", "mixed", reference=0, **across(case))
     for name in ACROSS:
         (before, after), own = truth[name], found.filter(metric=name)
         yield f"{holding(after - before, own, 'diff')} / {holding(after / before, own, 'ratio')}"
-
-
-def false_differences(case: Binary, runs: int) -> Iterator[str]:
-    sample = fe.evaluate(case.in_levels(5, runs, seeded()))
-    found = [sample.compare_groups("y", "p", reference=r, **across(case)) for r in (0, None)]
-    for name in ACROSS:
-        yield " / ".join(any_by_holm(table.filter(metric=name)) for table in found)
 
 
 def gaps(case: Binary, runs: int) -> Iterator[str]:
@@ -280,46 +234,6 @@ def gaps(case: Binary, runs: int) -> Iterator[str]:
         equal, mixed = (found.filter(metric=name, model=model) for model in ("p", "mixed"))
         gap = abs(truth[name][1] - truth[name][0])
         yield f"{percent(equal['gap_low'] > 0)} / {holding(gap, mixed, 'gap')}"
-
-
-def drift(case: Binary, runs: int) -> Iterator[str]:
-    sample = fe.evaluate(case.in_levels(5, runs, seeded()))
-    found = sample.drift(["p", "mixed"], across="level", reference=0, by="run", weight=case.weight)
-    equal = found.filter(model="p")
-    yield any_by_holm(equal)
-    yield from (f"{equal[name].to_numpy().mean():.3f}" for name in ("psi", "psi_floor"))
-    yield percent(found.filter(model="mixed", level=1)["p_value"] < ALPHA)
-
-
-def rare_errors(rate: float, runs: int) -> Iterator[str]:
-    """Of 200 groups of 30 negatives, the first is flagged at `rate` and the others at 0.002."""
-    groups, rows, runs = 200, 30, max(runs // 2, 1)
-    flagged = seeded().binomial(rows, np.r_[rate, np.full(groups - 1, 0.002)], (runs, groups))
-    run, level = np.divmod(np.arange(flagged.size), groups)
-    frame = pl.concat(
-        pl.DataFrame({"run": run, "level": level, "y": False, "p": p, "rows": counts.ravel()})
-        for p, counts in ((1.0, flagged), (0.0, rows - flagged))
-    )
-    found = fe.evaluate(frame).compare_groups(
-        "y", "p", by="run", across="level", metrics="fpr", weight=fe.counts("rows")
-    )
-    differs = found.filter(pl.col("p_value") < ALPHA / groups)
-    for which in (pl.col("level") > 0, pl.col("level") == 0):
-        yield f"{100 * differs.filter(which)['run'].n_unique() / runs:.1f}"
-    # At these rates, Fisher's two-sided p-value is the upper tail.
-    fisher = hypergeom.sf(flagged[:, 0] - 1, groups * rows, flagged.sum(axis=1), rows)
-    yield percent(fisher < ALPHA / groups)
-
-
-def sparse_drift(rows: int, runs: int) -> Iterator[str]:
-    """Real scores in ten even bins, of which the top ones are almost empty."""
-    period = np.r_[np.zeros(5000, int), np.repeat(np.arange(1, 101), rows)]
-    runs = max(runs // 5, 1)
-    frame = Flights(len(period)).sample(runs, seeded()).with_columns(level=np.tile(period, runs))
-    edges = [k / 10 for k in range(11)]
-    yield any_by_holm(
-        fe.evaluate(frame).drift("p", by="run", across="level", reference=0, bins=edges)
-    )
 
 
 def true_rates(case: Ranked | Binary | Flights, threshold: Array) -> tuple[Array, Array]:
@@ -396,7 +310,7 @@ TABLES = [
     Table(
         "ECE: coverage (width)",
         ["scores as they are", "log-odds x 1.15", "log-odds x 1.5"],
-        [PLAIN[4], PLAIN[6], *WEIGHTED[1:], AUDITED[0], Flights(rows=5000)],
+        [PLAIN[4], PLAIN[6], *WEIGHTED[1:], AUDITED[0], REAL[2], Flights(rows=10_000)],
         ece,
     ),
     *(
@@ -420,28 +334,8 @@ TABLES = [
         [Binary(12, 0.95, rows=200), Binary(30, 0.85, rows=200), Binary(30, 0.99, rows=200)],
         against_permutation,
     ),
-    Table("`slices` finds: any false slice / a planted one", TESTED, SLICED, slices),
     Table("`compare_groups` covers: the difference / the ratio", ACROSS, LEVELLED, group_coverage),
-    Table(
-        "`compare_groups` finds any of 5 equal levels to differ from: one of them / the rest",
-        ACROSS,
-        LEVELLED,
-        false_differences,
-    ),
     Table("`gaps` among 10 levels: finds a false one / covers a true one", ACROSS, LEVELLED, gaps),
-    Table(
-        "`drift` among 5 levels",
-        ["finds any false", "mean `psi`", "mean `psi_floor`", "finds a weaker model"],
-        DRIFTING,
-        drift,
-    ),
-    Table(
-        "rare errors in 200 groups: the first group's rate",
-        ["`compare_groups` finds another group", "finds the first", "Fisher's test finds it"],
-        [0.002, 0.1, 0.15],
-        rare_errors,
-    ),
-    Table("sparse bins over 100 periods: rows in each", ["`drift` finds any"], [100], sparse_drift),
     Table(
         "floors",
         ["fails", "found (objective)", "fails with `confidence=0.95`", "found (objective)"],

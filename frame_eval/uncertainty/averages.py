@@ -25,15 +25,13 @@ class AverageInterval(Estimate):
         if math.isinf(self.span):
             return symmetric(self.value, quantile * variance.sqrt())
         share, per_row = self.to_unit_range(self.value).clip(0, 1), self._per_row
-        added = 0.5 * (self._shares * per_row * per_row).sum()
+        # Counts need half a row in every class. Ranking metrics share one half among the classes.
+        rows = 0.5 if self.metric.family == "count" else 0.5 * self._shares
+        added = (rows * per_row * per_row).sum()
         per_trial = share * (1 - share) + 0.5 * (self._shares * per_row).sum()
         trials = per_trial / (variance / self.span**2 + added)
         lowered = lowered_ap(self.metric, self.request) if self.metric.interval == "ap" else share
-        # Rare classes bias metrics that divide by predictions, such as precision and F1, down.
-        by_predictions = self.metric.trials is None or self.metric.if_undefined is not None
-        is_low = self.metric.family == "count" and by_predictions
-        raised = (share + 0.25 * per_row.sum()).clip(0, 1) if is_low else share
-        return self.from_unit_range(outer_wilson(lowered, raised, trials, quantile))
+        return self.from_unit_range(outer_wilson(lowered, share, trials, quantile))
 
     def denominators(self) -> list[Influence]:
         total = self._base(self.binary)
