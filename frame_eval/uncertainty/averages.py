@@ -25,8 +25,8 @@ class AverageInterval(Estimate):
         if math.isinf(self.span):
             return symmetric(self.value, quantile * variance.sqrt())
         share, per_row = self.to_unit_range(self.value).clip(0, 1), self._per_row
-        # Counts need half a row in every class. Ranking metrics share one half among the classes.
-        rows = 0.5 if self.metric.family == "count" else 0.5 * self._shares
+        # The pseudo-count is half a row in every class, except that AUC's classes share one half.
+        rows = 0.5 * self._shares if self.metric.interval == "auc" else 0.5
         added = (rows * per_row * per_row).sum()
         per_trial = share * (1 - share) + 0.5 * (self._shares * per_row).sum()
         trials = per_trial / (variance / self.span**2 + added)
