@@ -36,7 +36,7 @@ def least_squares(x: Array, y: Array, train: Array) -> Array:
     return np.linalg.solve(weighted @ x, (weighted @ y)[..., None])[..., 0] @ x.T
 
 
-def nearest_neighbours(x: Array, y: Array, train: Array) -> Array:
+def kernel_smoother(x: Array, y: Array, train: Array) -> Array:
     kernel = np.exp(-cdist(x, x, "sqeuclidean"))
     return (train * y) @ kernel / (train @ kernel)
 
@@ -65,7 +65,7 @@ def cross_validate(learner: Callable[..., Array], run: int, rows: int = 200) -> 
 
 def folds(runs: int) -> None:
     print_table_head("learner", "runs", "metric", "`per=` alone", "`fe.folds`")
-    for learner, count in ((least_squares, runs), (nearest_neighbours, runs), (tree, runs // 2)):
+    for learner, count in ((least_squares, runs), (kernel_smoother, runs), (tree, runs // 5)):
         frame = pl.concat(cross_validate(learner, run) for run in range(count))
         for metric in ("roc_auc", "accuracy"):
             options = {"metrics": metric, "by": "run", "threshold": 0.5}
@@ -104,14 +104,14 @@ def ranking(runs: int, rows: int = 400) -> None:
 
     for metric in METRICS:
         shares = kept(equal, metric, runs)["maybe_best"]
-        worse = kept(one_worse, metric, runs // 5).filter(model="worse")["maybe_best"]
+        worse = kept(one_worse, metric, runs // 10).filter(model="worse")["maybe_best"]
         print_row(f"`{metric}`", percent(shares), percent(shares.min()), percent(1 - worse))
 
 
 @cache
 def true_values(metric: str) -> list[float]:
     """Those of models with an AUC of 0.85 and of 0.83."""
-    population = scored(4_000_000, {"old": 0.85, "new": 0.83}, 2**32)
+    population = scored(2_000_000, {"old": 0.85, "new": 0.83}, 2**32)
     return population.eval.metrics("y", ["old", "new"], metrics=metric)[metric].to_list()
 
 
@@ -143,7 +143,7 @@ def gates(runs: int) -> None:
     print_table_head("metric", "rows", *errors, "one segment broken: blocked, and named")
     for metric in METRICS:
         for has_users in (False, True):
-            outcomes = [gate_outcomes(metric, run, has_users) for run in range(runs * 2 // 5)]
+            outcomes = [gate_outcomes(metric, run, has_users) for run in range(runs // 4)]
             rows = "5 a cluster" if has_users else "independent"
             print_row(f"`{metric}`", rows, *map(percent, zip(*outcomes, strict=True)))
 
