@@ -291,7 +291,8 @@ class UnpooledComparison(Comparison):
         parts = weight * weight * level.variance_of_mean.fill_null(stand_in)
         dof = self._sum(parts) ** 2 / self._sum(parts * parts / (level.count - 1).clip(1))
         count = 1 + dof.fill_null(1).filter(self._sum(level.count) > 1)
-        return OverUnits(count, self._on_reference(units.mean), count * self._sum(parts) / total**2)
+        variance = self._sum(parts) / total**2
+        return OverUnits(count, self._on_reference(units.mean), count * variance, variance)
 
 
 class ApproximateComparison(UnpooledComparison):

@@ -92,8 +92,10 @@ def test_one_fold_or_no_row_has_no_interval(ask):
         assert ask(data, "brier", "y", "p", per=FOLDS, ci=0.95)["brier_low"] == [None]
 
 
-def test_compare_groups_corrects_both_sides():
-    found = DATA.eval.compare_groups("y", "p", metrics="auc", across="h", reference=1, per=FOLDS)
+@pytest.mark.parametrize("pooled", [True, False])
+def test_compare_groups_corrects_both_sides(pooled):
+    options = {"metrics": "auc", "across": "h", "reference": 1, "pooled": pooled}
+    found = DATA.eval.compare_groups("y", "p", per=FOLDS, **options)
     sides = [in_units(DATA.filter(h=h), "p") for h in (2, 1)]
     widened = [(v.mean(), v.std(ddof=1) * np.sqrt(1 + 15 / 4), 15) for v in sides]
     welch = stats.ttest_ind_from_stats(*widened[0], *widened[1], equal_var=False)
