@@ -1,33 +1,52 @@
-"""Exact AUC and AP inside DuckDB and Spark, from Parquet. Each is run once."""
+"""Exact AUC and AP inside DuckDB and Spark, from Parquet; and Spark's fixed cost on few rows."""
 
 import math
 import multiprocessing
 import os
+import sys
 import tempfile
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor, wait
 from pathlib import Path
 from typing import Any
 
 import polars as pl
+from polars.testing import assert_frame_equal
 
 import frame_eval as fe
 from benchmarks.data import Shape
-from benchmarks.harness import agree, print_row, print_table_head, seconds
+from benchmarks.harness import agree, at_most, print_row, print_table_head, seconds
 
 METRICS = ["roc_auc", "average_precision"]
 ROWS_PER_FILE = 5_000_000
+MEMORY = {"spark.driver.memory": "6g", "spark.executor.memory": "2g"}
+FLIGHTS = str(Path(__file__).parents[1] / "examples" / "flights.parquet")
+MODELS = ["p_schedule", "p_weather"]
+# Each call, and the most that it may take as a multiple of the first.
+INTERVALS: dict[str, tuple[Callable[[Any], Any], float | None]] = {
+    "`metrics`": (lambda e: e.metrics("late", "p_weather"), None),
+    "`metrics(ci=0.95)`": (lambda e: e.metrics("late", "p_weather", ci=0.95), 3),
+    "`compare`": (lambda e: e.compare("late", MODELS), 8),
+    "`compare_groups`": (lambda e: e.compare_groups("late", "p_weather", across="origin"), 6),
+}
 
 
 def run(only: str) -> None:
-    """`only` picks the cases whose names hold it: "duckdb", "spark" or "cluster"."""
+    """`only` picks the cases whose names hold it: "duckdb", "spark" or "cluster" for large
+    tables, and "intervals" or "outputs" for Spark on the flights.
+    """
+    for name, measure in {"intervals": _intervals, "outputs": _outputs}.items():
+        if only in name:
+            with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
+                pool.submit(_on_flights, measure).result()
     cases = {
         "duckdb": (_duckdb, 200_000_000, 100),
         "spark": (_spark, 20_000_000, 1),
         "cluster": (_cluster, 2_000_000, 1),
     }
-    print_table_head("engine", "rows", "groups", "call", "seconds", "notes")
+    if any(only in name for name in cases):
+        print_table_head("engine", "rows", "groups", "call", "seconds", "notes")
     for name, (measure, rows, groups) in cases.items():
         if only not in name:
             continue
@@ -73,15 +92,14 @@ def _duckdb(data: Path) -> tuple[str, list[Any]]:
     return "DuckDB, 2 GB limit", [("AUC and AP", elapsed, values, notes)]
 
 
-def _session(master: str, data: Path) -> Any:
+def _session(master: str, data: Path, memory: Mapping[str, str] = MEMORY) -> Any:
     from pyspark.sql import SparkSession
 
-    os.environ["SPARK_LOCAL_IP"] = "127.0.0.1"
+    os.environ |= {"SPARK_LOCAL_IP": "127.0.0.1", "PYSPARK_PYTHON": sys.executable}
     settings = {
         "spark.driver.host": "127.0.0.1",
         "spark.driver.bindAddress": "127.0.0.1",
-        "spark.driver.memory": "6g",
-        "spark.executor.memory": "2g",
+        **memory,
         "spark.local.dir": str(data.with_name("spill")),
         "spark.log.level": "ERROR",
         "spark.sql.warehouse.dir": str(data.with_name("warehouse")),
@@ -148,3 +166,48 @@ def _cluster(data: Path) -> tuple[str, list[Any]]:
     with _session("local-cluster[2,1,2048]", data) as session:
         ours = _ours(session, session.read.parquet(str(data)))
     return "Spark `local-cluster`", [ours]
+
+
+def _on_flights(measure: Callable[[Any, Any], None]) -> None:
+    """With Spark's default memory and SQL settings."""
+    with (
+        tempfile.TemporaryDirectory() as folder,
+        _session("local[2]", Path(folder, "data"), {}) as s,
+    ):
+        measure(fe.evaluate(s.read.parquet(FLIGHTS)), fe.evaluate(pl.read_parquet(FLIGHTS)))
+
+
+def _intervals(spark: Any, local: Any) -> None:
+    """Every call runs once to warm the JVM, and is then timed."""
+    for call, _ in INTERVALS.values():
+        call(spark).collect()
+    print_table_head("on Spark, 40,000 flights", "seconds", "times `metrics`", "target")
+    first = None
+    for name, (call, most) in INTERVALS.items():
+        elapsed, rows = _timed(lambda call=call: call(spark).collect())
+        expected = call(local)
+        _assert_same(pl.DataFrame(list(map(tuple, rows)), expected.schema, orient="row"), expected)
+        first = first or elapsed
+        ratio = elapsed / first
+        print_row(name, seconds(elapsed), f"{ratio:.1f}x", at_most(most, ratio) if most else "")
+
+
+def _outputs(spark: Any, local: Any) -> None:
+    """Each is run once, after one query has warmed the JVM."""
+    spark.metrics("late", "p_weather", ci=0.95).collect()
+    print_table_head("on Spark, 40,000 flights", "seconds")
+
+    def gate(frame: Any) -> Any:
+        return frame.gate("late", MODELS, margin={"roc_auc": 0.01}, by="origin").table
+
+    elapsed, table = _timed(lambda: gate(spark))
+    _assert_same(table, gate(local))
+    print_row("`gate` on AUC, by airport", seconds(elapsed))
+    print_row("`plot.roc`", seconds(_timed(lambda: spark.plot.roc("late", MODELS).to_dict())[0]))
+    elapsed, tables = _timed(lambda: spark.report("late", "p_weather").tables)
+    _assert_same(tables["overall"], local.report("late", "p_weather").tables["overall"])
+    print_row("`report`", seconds(elapsed))
+
+
+def _assert_same(found: pl.DataFrame, expected: pl.DataFrame) -> None:
+    assert_frame_equal(found, expected, rel_tol=1e-9, abs_tol=1e-9)

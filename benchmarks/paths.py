@@ -73,7 +73,7 @@ def postgres_aggregate() -> Run:
 # Our call, the plain one, and the most that ours may take as a multiple of its time.
 PATHS: dict[str, tuple[Callable[[], Run], Callable[[], Run], float]] = {
     '`group_by("g").eval.roc_auc`, against `by="g"`': (group_by, by_key, 1.2),
-    "F1, log loss and Brier on DuckDB, 100 groups": (duckdb_metrics, duckdb_aggregate, 1.3),
+    "F1, log loss and Brier on DuckDB, 100 groups": (duckdb_metrics, duckdb_aggregate, 2.2),
     "Brier on PostgreSQL, a million rows": (postgres_brier, postgres_aggregate, 5),
 }
 

@@ -1,14 +1,18 @@
 """PySpark DataFrames."""
 
+import sys
 import uuid
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Iterator, Sequence
+from functools import cache, partial
+from types import FunctionType, SimpleNamespace
 from typing import Any
 
+import numpy as np
 import polars as pl
 
 from frame_eval.engines.sql.source import SqlSource
 from frame_eval.errors import EvalError
+from frame_eval.formula.steps import Block
 from frame_eval.queries.query import Query
 from frame_eval.request.source import Column
 from frame_eval.threads import claim_threads
@@ -62,15 +66,21 @@ class SparkFrame(SqlSource):
         # Renaming the result makes Spark analyse its plan again, so only a name that Spark would
         # read as a variable is put in afterwards.
         stand_ins = _numbered(len(query.schema)) if any("${" in k for k in query.schema) else None
-        text = self.write(query, "spark", [table], stand_ins)
-        # PySpark fills the frame in with str.format, which would read any other brace too.
-        template = text.replace("{", "{{").replace("}", "}}").replace(f"`{table}`", "{rows}")
-        # PySpark then drops its view of the frame, which uncaches any equal plan. An extra column
-        # keeps the user's cache safe.
-        rows = numbered.select(used).selectExpr("*", "0 AS unlike_any_cached_plan")
-        session = self._frame.sparkSession
-        with _deep_plans(session):
-            result = session.sql(template, rows=rows)
+        ctes, last = self.statement(query, "spark", [table], stand_ins)
+        from frame_eval.engines.sql.stages import split  # it needs sqlglot, which is checked by now
+
+        # PySpark drops its view of the frame after use, which uncaches any equal plan. An extra
+        # column keeps the user's cache safe.
+        frames = {table: numbered.select(used).selectExpr("*", "0 AS unlike_any_cached_plan")}
+        for stage in split(ctes, last, f"{table}_stage"):
+            # PySpark fills the frames in with str.format, which would read any other brace too.
+            template = stage.text.replace("{", "{{").replace("}", "}}")
+            for name in frames:
+                template = template.replace(f"`{name}`", f"{{{name}}}")
+            result = self._frame.sparkSession.sql(template, **frames)
+            if stage.block is not None:
+                result = _with_columns(result, stage.columns, stage.block)
+            frames[stage.table] = result
         return result if stand_ins is None else result.toDF(*query.schema)
 
     def collect(self, result: Any) -> pl.DataFrame:
@@ -78,16 +88,45 @@ class SparkFrame(SqlSource):
         return pl.DataFrame(list(map(tuple, result.collect())), schema, orient="row")
 
 
-@contextmanager
-def _deep_plans(session: Any) -> Iterator[None]:
-    """Spark resolves a step in about two passes, and stops at 100. Intervals take more."""
-    setting = "spark.sql.analyzer.maxIterations"
-    before = session.conf.get(setting)
-    session.conf.set(setting, max(int(before), 1000))
-    try:
-        yield
-    finally:
-        session.conf.set(setting, before)
+def _with_columns(frame: Any, names: Sequence[str], block: Block) -> Any:
+    """The frame with the block's outputs as further columns, computed lazily on the executors."""
+    from pyspark.sql.types import DoubleType, StructField, StructType
+
+    # Executors may lack this package, so nothing that they unpickle may refer to it by name.
+    steps = [(by_value(step.function), *step[1:]) for step in block.steps]
+    run = partial(by_value(Block.run), SimpleNamespace(**{**block._asdict(), "steps": steps}))
+    inputs = {key for step in block.steps for key in step.inputs if isinstance(key, str)}
+
+    def extend(batches: Iterator[Any]) -> Iterator[Any]:
+        import pyarrow as pa  # type: ignore[import-untyped]
+
+        for batch in batches:
+            outputs = run({name: batch[name].to_numpy(zero_copy_only=False) for name in inputs})
+            for name, output in zip(names, outputs, strict=True):
+                values = np.full(len(batch), output, float)
+                batch = batch.append_column(name, pa.array(values, mask=np.isnan(values)))
+            yield batch
+
+    schema = StructType([*frame.schema, *(StructField(name, DoubleType()) for name in names)])
+    return frame.mapInArrow(extend, schema)
+
+
+def by_value(value: Any) -> Any:
+    """A function of this package as a copy that is pickled by value. Anything else is unchanged."""
+    if not (isinstance(value, FunctionType) and value.__module__.startswith("frame_eval.")):
+        return value
+    return FunctionType(
+        value.__code__, _globals_by_value(value.__module__), None, value.__defaults__
+    )
+
+
+@cache
+def _globals_by_value(module: str) -> dict[str, Any]:
+    scope = {**vars(sys.modules[module]), "__name__": "__main__"}
+    for name, value in scope.items():
+        if isinstance(value, FunctionType) and value.__module__ == module:
+            scope[name] = FunctionType(value.__code__, scope, name, value.__defaults__)
+    return scope
 
 
 def _numbered(columns: int) -> list[str]:

@@ -124,3 +124,13 @@ def test_refusals(engine, name):
 def test_what_the_schema_shows_is_raised_at_the_call(engine, label, score, phrase):
     with pytest.raises(fe.EvalError, match=phrase):
         fe.evaluate(engine.load(data())).roc_auc(label, score)
+
+
+@pytest.mark.parametrize("condition", ["true", "g = 'a'", "g = 'nowhere'", "f1 > 2"])
+def test_checks_that_share_the_aggregate_cover_all_groups(duckdb, condition):
+    # Each group alone has two labels at most.
+    frame = data(y=[0, 1, -1])
+    result = fe.evaluate(duckdb.load(frame)).f1("y", "p", by="g").filter(condition)
+    with fails_with(message_on_polars(frame, "f1", "y", "p", by="g")):
+        result.count("*").fetchall()
+    assert "input_rows AS MATERIALIZED" not in fe.to_sql("t", "y", "p", metrics="f1", by="g")

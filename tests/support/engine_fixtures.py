@@ -2,6 +2,7 @@
 
 import os
 import shutil
+import sys
 import warnings
 from functools import partial
 
@@ -22,32 +23,40 @@ def duckdb(tmp_path_factory):
         yield DuckDB(connection, tmp_path_factory.mktemp("duckdb"))
 
 
-@pytest.fixture(scope="session")
-def spark(tmp_path_factory):
+SPARK_SETTINGS = {
+    "spark.driver.host": "127.0.0.1",
+    "spark.driver.bindAddress": "127.0.0.1",
+    "spark.connect.grpc.binding.address": "127.0.0.1",
+    "spark.connect.grpc.binding.port": "0",
+    "spark.ui.enabled": "false",
+    "spark.ui.showConsoleProgress": "false",
+    "spark.log.level": "OFF",
+    "spark.sql.shuffle.partitions": "2",
+    # Short queries would spend their time compiling.
+    "spark.sql.codegen.wholeStage": "false",
+    "spark.sql.codegen.factoryMode": "NO_CODEGEN",
+    # Spark describes and keeps each plan for its UI, even with the UI off.
+    "spark.sql.ui.explainMode": "simple",
+    "spark.sql.ui.retainedExecutions": "5",
+    # Most of the time goes on planning, so leave the JVM's optimizing compiler on.
+    "spark.driver.extraJavaOptions": "-XX:+UseSerialGC -Xms1g",
+}
+
+
+def require_spark():
     installed("sqlglot", "frame_eval[spark]")
     with warnings.catch_warnings(action="ignore"):  # PySpark's own, about pandas
         sql = installed("pyspark.sql", "frame_eval[spark]")
     if not (shutil.which("java") or os.environ.get("JAVA_HOME")):
         pytest.skip("Spark needs Java 17 or later")
-    folder = tmp_path_factory.mktemp("spark")
-    os.environ["SPARK_LOCAL_IP"] = "127.0.0.1"
-    settings = {
-        "spark.driver.host": "127.0.0.1",
-        "spark.driver.bindAddress": "127.0.0.1",
-        "spark.ui.enabled": "false",
-        "spark.ui.showConsoleProgress": "false",
-        "spark.log.level": "OFF",
-        "spark.sql.warehouse.dir": str(folder / "warehouse"),
-        "spark.sql.shuffle.partitions": "2",
-        # Short queries would spend their time compiling.
-        "spark.sql.codegen.wholeStage": "false",
-        "spark.sql.codegen.factoryMode": "NO_CODEGEN",
-        # Spark describes and keeps each plan for its UI, even with the UI off.
-        "spark.sql.ui.explainMode": "simple",
-        "spark.sql.ui.retainedExecutions": "5",
-        # Most of the time goes on planning, so leave the JVM's optimizing compiler on.
-        "spark.driver.extraJavaOptions": "-XX:+UseSerialGC -Xms1g",
-    }
+    os.environ |= {"SPARK_LOCAL_IP": "127.0.0.1", "PYSPARK_PYTHON": sys.executable}
+    return sql
+
+
+@pytest.fixture(scope="session")
+def spark(tmp_path_factory):
+    sql, folder = require_spark(), tmp_path_factory.mktemp("spark")
+    settings = SPARK_SETTINGS | {"spark.sql.warehouse.dir": str(folder / "warehouse")}
     session = sql.SparkSession.builder.master("local[2]").config(map=settings).getOrCreate()
     yield Spark(session, folder)
     session.stop()

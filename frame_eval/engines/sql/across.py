@@ -12,6 +12,7 @@ from frame_eval.engines.sql.as_sql import SqlTranslator, Totals
 from frame_eval.engines.sql.cases import Frame
 from frame_eval.engines.sql.nodes import Columns, Node
 from frame_eval.engines.sql.slots import Slots
+from frame_eval.engines.sql.stages import FinishingTranslator, hoisted
 from frame_eval.engines.sql.table import Table, joined
 from frame_eval.engines.sql.values import raw, typed
 from frame_eval.formula.columns import UNIT
@@ -33,7 +34,10 @@ class SqlLevelTable:
 
     def __init__(self, query: Query, frame: Frame) -> None:
         self._query, self._frame, self._ctes = query, frame, frame.ctes
-        self._across, self._terms = query.request.across, query.every_term
+        self._across, uses_numpy = query.request.across, frame.ctes.uses_numpy
+        # The form in which each of the query's terms is computed.
+        self._forms = {term: hoisted(term) if uses_numpy else term for term in query.every_term}
+        self._terms = list(self._forms.values())
         keys, self._ids = query.request.keys, [column.id for column in self._across.columns]
         # The input's keys that are in every grouping set.
         in_every_set = set(keys.columns).intersection(*keys.grouping_sets)
@@ -48,7 +52,7 @@ class SqlLevelTable:
         frame, terms = self._frame, self._terms
         reference_terms, shared = operands(terms, "of_reference"), operands(terms, "with_reference")
         if self._across.reference is not None:
-            frame.filter_input(self._references_exist())
+            frame.require(self._references_exist())
         level_slots, translate = self._level_values()
         if reference_terms:
             reference, keys = self._reference()
@@ -62,8 +66,8 @@ class SqlLevelTable:
         translate.known[IS_REFERENCE] = is_reference = n.any_of(*matches) if matches else n.TRUE
         if shared := operands(terms, "with_levels"):
             self._add_level_products(translate, shared, level_slots, is_reference)
-        names = {term: self._ctes.new_column("value") for term in terms}
-        values = {name: translate.number(term) for term, name in names.items()}
+        names = {term: self._ctes.new_column("value") for term in self._forms}
+        values = {name: translate.number(self._forms[term]) for term, name in names.items()}
         kept = n.negated(is_reference) if matches else n.TRUE
         return Totals(translate.table.select("contrasts", levels | values, kept), names)
 
@@ -81,7 +85,7 @@ class SqlLevelTable:
         table.join(levels.table.select("seconds", others | values), [*others, *values], table.keys)
         known = {term: n.column(name) for term, name in names.items()}
         known[ARE_DISTINCT] = n.any_of(*(n.is_distinct(n.column(k), v) for k, v in others.items()))
-        pairs = SqlTranslator(table, known)
+        pairs = FinishingTranslator(table, known)
         if shared := operands(terms, "with_second"):
             self._add_products(pairs, shared, level_slots, level_slots, self._slot_keys, others)
         totals = pairs.totals("over_pairs", outer_aggregates(terms))
@@ -90,8 +94,8 @@ class SqlLevelTable:
             slots = Slots(self._frame).values([], self._query.by_class).name
             cte = ctes.add("every_slot", joined(slots, cte, columns, self._slot_keys))
         per_slot = SqlTranslator(Table(ctes, cte, self._slot_keys), totals.nodes())
-        names = {term: ctes.new_column("value") for term in terms}
-        values = {name: per_slot.number(term) for term, name in names.items()}
+        names = {term: ctes.new_column("value") for term in self._forms}
+        values = {name: per_slot.number(self._forms[term]) for term, name in names.items()}
         return Totals(per_slot.table.select("gaps", values), names)
 
     def _few_pairs(self) -> Node:
@@ -101,14 +105,16 @@ class SqlLevelTable:
         size = {"size": n.as_double(n.count())}
         cte = Table(self._ctes, cte, self._common_keys).aggregate("sizes", size)
         pairs = n.call("sum", n.mul(n.column("size"), n.column("size")))
-        return self._fail_if(n.gt(pairs, n.integer(shapes.MAX_PAIRS)), cte, shapes.TOO_MANY_PAIRS)
+        dialect, is_too_many = self._ctes.dialect, n.gt(pairs, n.integer(shapes.MAX_PAIRS))
+        check = n.select({"problem": n.when(is_too_many, dialect.text(shapes.TOO_MANY_PAIRS))}, cte)
+        return dialect.guard(n.column("problem"), self._ctes.add("limit_check", check))
 
     def _level_values(self) -> tuple[Slots, SqlTranslator]:
         frame, level_terms = self._frame, operands(self._terms, "of_level")
         slots = Slots(frame.split(frame.input, dict(zip(self._names, self._raw, strict=True))))
         totals = slots.values(level_terms.values(), self._query.by_class)
         known = {term: n.column(totals.columns[operand]) for term, operand in level_terms.items()}
-        return slots, SqlTranslator(Table(self._ctes, totals.name, self._slot_keys), known)
+        return slots, FinishingTranslator(Table(self._ctes, totals.name, self._slot_keys), known)
 
     def _reference(self) -> tuple[Slots, list[str]]:
         """The reference's slots, and the keys on which they join to a level's."""
@@ -123,11 +129,12 @@ class SqlLevelTable:
         cte = Table(ctes, frame.input, common_keys).aggregate("levels", values, ids)
         table, size = Table(ctes, cte, common_keys), n.column("size")
         others = n.sub(table.over_group("count", size), n.integer(1))
-        rests, rows_read = n.mul(n.as_double(others), size), n.call("sum", size)
-        allowed = n.integer(shapes.MAX_REST_ROWS), n.mul(n.integer(shapes.FEW_LEVELS), rows_read)
-        is_too_many = n.gt(n.call("sum", rests), n.call("greatest", *allowed))
-        fits = self._fail_if(is_too_many, table.flush(), shapes.TOO_MANY_RESTS)
-        cte = ctes.filter("few_levels", cte, fits)
+        rests, overall = n.mul(n.as_double(others), size), Table(ctes, table.flush(), [])
+        per_row = n.mul(n.integer(shapes.FEW_LEVELS), overall.over_group("sum", size))
+        allowed = n.call("greatest", n.integer(shapes.MAX_REST_ROWS), per_row)
+        is_too_many = n.gt(overall.over_group("sum", rests), allowed)
+        problem = n.when(is_too_many, ctes.dialect.text(shapes.TOO_MANY_RESTS))
+        cte = ctes.filter("few_levels", overall.flush(), ctes.dialect.passes(problem))
         crossed = ctes.add("every_level", joined(frame.input, cte, levels, common_keys))
         is_other = n.any_of(*(n.is_distinct(n.column(k), value) for k, value in levels.items()))
         rows = ctes.filter("rest_rows", crossed, is_other)
@@ -179,14 +186,8 @@ class SqlLevelTable:
         totals = Table(self._ctes, units.table.flush(), self.keys).aggregate("shared", sums)
         translate.table.join(totals, list(sums), self.keys)
 
-    def _fail_if(self, aggregate: Node, cte: str, message: str) -> Node:
-        """A WHERE condition that fails the query if `aggregate` is true over the whole CTE."""
-        dialect = self._ctes.dialect
-        problem = n.select({"problem": n.when(aggregate, dialect.text(message))}, cte)
-        return dialect.guard(n.column("problem"), self._ctes.add("limit_check", problem))
-
-    def _references_exist(self) -> Node:
-        """A WHERE condition that fails the query, listing the levels, if a reference is absent."""
+    def _references_exist(self) -> str:
+        """A check, for `Frame.require`, whose problem lists the levels if a reference is absent."""
         ctes, text, reference = self._ctes, self._ctes.dialect.text, self._across.reference
         assert reference is not None
         cte = Table(ctes, self._frame.input, self._ids).aggregate("levels", {})
@@ -203,8 +204,7 @@ class SqlLevelTable:
             before, after = self._across.unknown_level(level, "\0").split("\0")
             is_absent = n.eq(n.count(self._is_level(level, self._raw)), n.integer(0))
             branches.append((is_absent, n.call("concat", text(before), level_list, text(after))))
-        checks = table.aggregate("reference_checks", {"problem": n.case_when(branches)})
-        return ctes.dialect.guard(n.column("problem"), checks)
+        return table.aggregate("reference_checks", {"problem": n.case_when(branches)})
 
     def _is_level(self, level: tuple[Any, ...], values: Any) -> Node:
         parts = zip(self._across.columns, values, level, strict=True)

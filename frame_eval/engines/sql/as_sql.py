@@ -4,6 +4,7 @@ import math
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
+from itertools import pairwise
 
 import numpy as np
 
@@ -14,7 +15,7 @@ from frame_eval.engines.sql.nodes import Node
 from frame_eval.engines.sql.table import Table
 from frame_eval.formula.columns import LABEL, ROW_THRESHOLD, THRESHOLD
 from frame_eval.formula.operations import AGGREGATES, FLAGS, round_to
-from frame_eval.formula.term import NULL, ONE, Term, apply, greatest, walk, where
+from frame_eval.formula.term import NULL, ONE, Term, apply, as_term, greatest, walk, where
 
 # The key column that identifies the model.
 MODEL = "model_number"
@@ -73,7 +74,7 @@ class SqlTranslator:
         return self.table.define("term", value) if is_large else value
 
     def number(self, term: Term) -> Node:
-        return n.one_if(self(term)) if term.is_flag else self(term)
+        return self._dialect.one_if(self(term)) if term.is_flag else self(term)
 
     def condition(self, term: Term) -> Node:
         """True where the term holds. Elsewhere it is false or null."""
@@ -149,7 +150,7 @@ class SqlTranslator:
             case "not" if args[0].op == "eq" and args[0].args[0] is args[0].args[1]:
                 return n.is_null(self(args[0].args[0]))
             case "not":
-                return n.negated(n.call("coalesce", self.condition(args[0]), n.FALSE))
+                return n.negated(self._dialect.is_true(self.condition(args[0])))
             case "where":
                 otherwise = None if args[2] is NULL else self.number(args[2])
                 return n.when(self.condition(args[0]), self.number(args[1]), otherwise)
@@ -160,6 +161,8 @@ class SqlTranslator:
             case "sqrt":
                 value = self._as_column(args[0])
                 return n.call("sqrt", n.when(n.le(zero, value), value))
+            case "log" if args[0].op == "clip" and _are_rising(as_term(0), *args[0].args[1:]):
+                return n.call("ln", self(args[0]))
             case "log":
                 value = self._as_column(args[0])
                 return n.call("ln", n.when(n.lt(zero, value), value))
@@ -187,15 +190,22 @@ class SqlTranslator:
     def _clip(self, term: Term, low: Term, high: Term) -> Node:
         # LEAST and GREATEST would skip a null, where a clip must keep it.
         bounds = [
-            (bound, within)
-            for bound, within, open_end in ((low, "greatest", -math.inf), (high, "least", math.inf))
+            (bound, within, is_beyond)
+            for bound, within, is_beyond, open_end in (
+                (low, "greatest", n.lt, -math.inf),
+                (high, "least", n.gt, math.inf),
+            )
             if not (bound.op == "constant" and bound.value == open_end)
         ]
         if not bounds:
             return self.number(term)
         value = self._as_column(term)
+        if _are_rising(low, high):  # comparisons are several times as fast
+            return n.case_when(
+                ((beyond(value, self(b)), self(b)) for b, _, beyond in bounds), value
+            )
         present = [n.is_not_null(value)]
-        for bound, within in bounds:
+        for bound, within, _ in bounds:
             value = n.call(within, value, self._as_column(bound))
             if bound.op != "constant":
                 present.append(n.is_not_null(self._as_column(bound)))
@@ -213,6 +223,12 @@ class SqlTranslator:
         ]
         rounded = n.case_when(beyond, n.as_double(n.cast(value, "float")))
         return n.when(self._is_float32, rounded, value)
+
+
+def _are_rising(*terms: Term) -> bool:
+    """Whether the terms are constants, each greater than the one before."""
+    are_constants = all(term.op == "constant" for term in terms)
+    return are_constants and all(a.value < b.value for a, b in pairwise(terms))
 
 
 def is_model_among(models: Sequence[int]) -> Node:

@@ -82,6 +82,7 @@ class Frame:
         self._is_float32 = n.column(_IS_FLOAT32) if self._mixes_precisions else precisions.pop()
         self._written: dict[object, str] = {}
         self._more_keys: Columns = {}
+        self.checks: list[str] = []
 
     def reader(self) -> SqlReader:
         return SqlReader(Table(self.ctes, self.input, []), self.request)
@@ -93,9 +94,12 @@ class Frame:
             return n.FALSE
         return is_model_among(models) if scoring.is_mixed else n.TRUE
 
-    def filter_input(self, condition: Node) -> None:
-        """Make all later CTEs read the input through this filter."""
-        self.input = self.ctes.filter("checked", self.input, condition)
+    def require(self, check: str) -> None:
+        """Fail the query unless `problem` is null in the one-row CTE `check`."""
+        self.checks.append(check)
+        if self.ctes.dialect.guards_input:
+            passed = self.ctes.dialect.guard(n.column("problem"), check)
+            self.input = self.ctes.filter("checked", self.input, passed)
 
     def split(self, rows: str, more_keys: Columns) -> "Frame":
         """A copy that reads the CTE `rows` and also groups by `more_keys`. It keeps the classes."""

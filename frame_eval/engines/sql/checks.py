@@ -4,6 +4,8 @@ import re
 from collections.abc import Sequence
 from itertools import groupby
 
+from sqlglot import exp
+
 from frame_eval.checks import rules
 from frame_eval.checks.requirements import InputRequirements
 from frame_eval.checks.rules import Labels, RowRules, Rule
@@ -11,7 +13,7 @@ from frame_eval.engines.sql import nodes as n
 from frame_eval.engines.sql.as_sql import SqlTranslator
 from frame_eval.engines.sql.cases import CLASS_KEY, Frame
 from frame_eval.engines.sql.nodes import Node
-from frame_eval.engines.sql.table import Table
+from frame_eval.engines.sql.table import CteBuilder, Table, tables_of
 from frame_eval.formula.term import Term, outer_aggregates
 from frame_eval.reading.inputs import folded
 
@@ -29,9 +31,7 @@ class Checks:
             of_classes = self._aggregate(class_rules, _classes(frame))
             broken = self._first_broken(class_rules, of_classes)
             problem = n.call("coalesce", problem, n.scalar(broken, of_classes.table.flush()))
-        checks = self._statistics.table.select("checks", {"problem": problem})
-        # A WHERE condition that is true, or else fails the query.
-        self.passed = self._ctes.dialect.guard(n.column("problem"), checks)
+        frame.require(self._statistics.table.select("checks", {"problem": problem}))
 
     def negative_label(self) -> Node:
         """The label that is not `pos_label`, or null where the rows do not show it."""
@@ -89,6 +89,62 @@ class Checks:
 
     def _text(self, text: str) -> Node:
         return self._ctes.dialect.text(text)
+
+
+def share_one_pass(ctes: CteBuilder) -> None:
+    """If one GROUP BY alone reads the checked rows, let it also aggregate the checks' statistics.
+
+    The input is then read once without being stored, and the checks filter the groups instead.
+    """
+    queries = {name: cte.this for name, cte in ctes.definitions.items()}
+
+    def readers(source: str) -> list[str]:
+        return [name for name, query in queries.items() if source in tables_of(query)]
+
+    if readers("input_rows") != ["findings", "checked"]:
+        return
+    chain = ["checked"]
+    while chain[-1] != "cases_totals":
+        name, *others = readers(chain[-1]) or [""]
+        if others or not name.startswith(("examples", "cases_totals")):
+            return
+        if queries[name].find(exp.Join, exp.Where, exp.Array):  # these change the number of rows
+            return
+        chain.append(name)
+    queries[chain[1]].append("expressions", exp.Star())  # it carries the input's columns along
+    statistics = queries["findings"].expressions
+    groups = ctes.add("groups", queries["cases_totals"].select(*statistics), materialized=True)
+    merges = {"COUNT": "sum", "MIN": "min", "MAX": "max"}
+    merged = {s.alias: n.call(merges[s.this.name], n.column(s.alias)) for s in statistics}
+    ctes.definitions["findings"].set("this", n.select(merged, groups))
+    ctes.definitions["cases_totals"].set("this", queries["checked"].from_(groups))
+    ctes.definitions["checked"].set("this", n.select({}, "input_rows", star=True))
+    ctes.definitions["input_rows"].set("materialized", None)
+    order = ["input_rows", *chain[:-1], groups, *queries]
+    ctes.definitions = {name: ctes.definitions[name] for name in order}
+
+
+def guarded(last: exp.Select, frame: Frame) -> exp.Select:
+    """The final SELECT, made to run the frame's checks whatever the user does with its result."""
+    ctes, dialect, problem = frame.ctes, frame.ctes.dialect, n.column("problem")
+    if dialect.guards_input:
+        # An optimiser may skip the input's filter when it can count the rows without reading any.
+        return last.where(dialect.guard(problem, frame.checks[0]), copy=False)
+    # Each check is one more branch of a union, and either fails or has no rows. Its shuffle makes
+    # it run among the first stages, and no filter can be pushed past its opaque column.
+    source = last.args["from_"].name
+    parts = last.walk(prune=lambda part: isinstance(part, exp.Subquery))
+    names = dict.fromkeys(part.name for part in parts if isinstance(part, exp.Column))
+    branches = [n.select(n.columns(names), source)]
+    for check in frame.checks:
+        fails = n.negated(dialect.passes(problem))
+        alarm = n.select({"nothing": dialect.opaque(n.NULL)}, check, where=fails)
+        alarm.set("hint", exp.Hint(expressions=[n.call("repartition", n.integer(1))]))
+        nothing = [n.column("nothing")] * len(names)
+        branches.append(exp.select(*nothing).from_(ctes.add("alarm", alarm)))
+    return last.from_(
+        exp.table_(ctes.add("guarded", n.union_all(branches)), alias=source), copy=False
+    )
 
 
 def _classes(frame: Frame) -> SqlTranslator:

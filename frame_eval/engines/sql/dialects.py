@@ -26,6 +26,8 @@ class Dialect:
     splits_sweep = True
     # Whether the engine must be told to read the input once. A sample would differ at each read.
     materializes_input = False
+    # Whether the checks filter the input. Spark would plan them again under each read of it.
+    guards_input = True
     # The collation that compares text byte by byte, where a setting or a column may have another.
     exact_collation: str | None = None
     error_function = "error"
@@ -69,6 +71,13 @@ class Dialect:
         """A WHERE condition that applies `passes` to a column of a one-row CTE."""
         return n.scalar(self.passes(problem), cte)
 
+    def is_true(self, condition: Node) -> Node:
+        """The condition, with false for null."""
+        return n.call("coalesce", condition, n.FALSE)
+
+    def one_if(self, condition: Node) -> Node:
+        return n.as_double(n.when(condition, n.integer(1), n.integer(0)))
+
     def count_if(self, condition: Node) -> Node:
         """Count the true rows. If the condition is always null, this may be null instead of 0."""
         return n.call("count_if", condition)
@@ -105,7 +114,10 @@ class Dialect:
     def fold(self, steps: int, start: Node, step: Callable[[Node, Node], Node]) -> Node:
         """Starting from `start`, apply `total = step(total, k)` for each k from 1 to `steps`."""
         counter = n.cast(n.call("generate_series", n.integer(1), n.integer(steps)), "double[]")
-        return n.call("list_reduce", counter, _function(step), start)
+        names = [exp.to_identifier("so_far"), exp.to_identifier("step_number")]
+        body = step(*(name.copy() for name in names))
+        function = exp.Lambda(this=body, expressions=names, colon=True)
+        return n.call("list_reduce", counter, function, start)
 
     def fingerprint(self, values: Sequence[Node]) -> Node:
         """A 64-bit hash of the values."""
@@ -133,6 +145,13 @@ class DuckDB(Dialect):
     name, title, float_types = "duckdb", "DuckDB", ("FLOAT", "DOUBLE")
     materializes_input = True
     exact_collation = "C"
+
+    def is_true(self, condition: Node) -> Node:
+        # COALESCE and CASE branch on each row, which is slow where the outcome is unpredictable.
+        return exp.Is(this=exp.Paren(this=condition), expression=n.TRUE)
+
+    def one_if(self, condition: Node) -> Node:
+        return n.as_double(self.is_true(condition))
 
     def is_nan(self, value: Node) -> Node:
         # Parquet's statistics skip NaN, and DuckDB would conclude from them that there is none.
@@ -204,6 +223,7 @@ class Spark(Dialect):
 
     name, title, float_types = "spark", "Spark", ("float", "double")
     exact_collation, error_function = "UTF8_BINARY", "raise_error"
+    guards_input = False
 
     def identifier(self, name: str) -> exp.Identifier:
         if "${" in name:
@@ -217,10 +237,6 @@ class Spark(Dialect):
     def opaque(self, value: Node) -> Node:
         # Always true, but Spark treats it as nondeterministic and so never inlines it.
         return n.when(n.le(n.integer(0), n.call("spark_partition_id")), value)
-
-    def fold(self, steps: int, start: Node, step: Callable[[Node, Node], Node]) -> Node:
-        counter = n.call("sequence", n.integer(1), n.integer(steps))
-        return n.call("aggregate", counter, start, _function(step))
 
     def fingerprint(self, values: Sequence[Node]) -> Node:
         return n.call("xxhash64", *values)
@@ -269,11 +285,6 @@ class Spark(Dialect):
 
 def item_field(name: str) -> Node:
     return exp.Dot(this=exp.to_identifier(_ITEM), expression=exp.to_identifier(name))
-
-
-def _function(body: Callable[[Node, Node], Node]) -> Node:
-    names = [exp.to_identifier("so_far"), exp.to_identifier("step_number")]
-    return exp.Lambda(this=body(*(name.copy() for name in names)), expressions=names, colon=True)
 
 
 def _width(query: Node, widths: dict[str, int]) -> int:

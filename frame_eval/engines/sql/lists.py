@@ -63,7 +63,7 @@ class UnpackedLists:
         scores = self._table.define("scores", dialect.list_map(raw(packed), item_field("score")))
         lookups = (n.list_position(names, n.cast(dialect.literal(c), kind)) for c in classes)
         places = [self._table.define("place", lookup) for lookup in lookups]
-        matched = n.balanced(n.add, [n.one_if(n.is_not_null(place)) for place in places])
+        matched = n.balanced(n.add, [dialect.one_if(n.is_not_null(place)) for place in places])
         is_wrong = self._number(matched) != self._number(self._dialect.list_length(raw(packed)))
         rows = self._read(packed, is_wrong).sum()
         message = partial(messages.unmatched_scores, packed.name, known)

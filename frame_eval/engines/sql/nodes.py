@@ -184,10 +184,6 @@ def leading_true(conditions: Sequence[Node], start: int = 0) -> Node:
     return when(conditions[half], more, leading_true(conditions[:half], start))
 
 
-def one_if(condition: Node) -> Node:
-    return as_double(when(condition, integer(1), integer(0)))
-
-
 def count(condition: Node = TRUE) -> Node:
     return call("count", exp.Star() if condition is TRUE else when(condition, integer(1)))
 

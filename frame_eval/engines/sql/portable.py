@@ -70,6 +70,7 @@ def summary_statement(
         for k, name in enumerate(names[: len(keys) + 1])
     ]
     last.set("order", exp.Order(expressions=order))
+    ctes.drop_unused_columns(last)
     return ctes.write(last)
 
 

@@ -7,17 +7,27 @@ lack a group.
 """
 
 from collections.abc import Iterable, Sequence
+from functools import partial
 
 from frame_eval.engines.sql import nodes as n
 from frame_eval.engines.sql.as_sql import SqlTranslator, Totals
 from frame_eval.engines.sql.cases import CLASS_KEY, CaseCte, Frame
 from frame_eval.engines.sql.nodes import Columns, Node
 from frame_eval.engines.sql.problems import ProblemTables
+from frame_eval.engines.sql.stages import FinishingTranslator
 from frame_eval.engines.sql.table import Table
-from frame_eval.formula.classes import PER_KEYS, Binarization, Scope, by_scope, per_class, per_group
+from frame_eval.formula.classes import (
+    PER_KEYS,
+    Binarization,
+    Scope,
+    broadcast,
+    by_scope,
+    per_class,
+    per_group,
+)
 from frame_eval.formula.columns import IS_CHOSEN, UNIT
-from frame_eval.formula.operations import CROSSINGS
-from frame_eval.formula.term import ONE, Rows, Term, walk
+from frame_eval.formula.operations import AGGREGATES, CROSSINGS
+from frame_eval.formula.term import ONE, Rows, Term, aggregate, rewrite, walk
 from frame_eval.request.layout import Kind
 
 _IS_LISTED = "is_listed"
@@ -37,10 +47,15 @@ class Slots:
             self._tables[scope, by_class] = self._tables_of(cases, by_class)
         return self._tables[scope, by_class]
 
-    def values(self, terms: Iterable[Term], by_class: bool) -> Totals:
-        """A row for each slot, or for each group, with a column for each term."""
+    def values(self, terms: Iterable[Term], by_class: bool, *, is_final: bool = True) -> Totals:
+        """A row for each slot, or for each group, with a column for each term.
+
+        The values are final unless they go on to be aggregated, or joined to the cases.
+        """
         names = {term: self._ctes.new_column("value") for term in terms}
         translate = self._translator(list(names), by_class)
+        if is_final:
+            translate = FinishingTranslator(translate.table, translate.known)
         values = {name: translate.number(term) for term, name in names.items()}
         if by_class:
             kept = n.columns(self._frame.keys_of(by_class)[len(self._frame.keys) :])
@@ -65,14 +80,17 @@ class Slots:
         scopes = by_scope(walk([*terms, *self._row_counts()], CROSSINGS))
         group_parts, class_parts = list[_Part](), list[_Part]()
         known_by_scope: dict[tuple[Scope, bool], dict[Term, Node]] = {}
+        operand_of: dict[Term, Term] = {}
         for (scope, of_class), scope_terms in scopes.items():
             operands = [term.args[0] for term in scope_terms]
             if scope.binarization is Binarization.UNITS:
+                operands = [_with_totals_from_cases(operand, of_class) for operand in operands]
                 tables = self._units(operands, of_class)
             elif scope.binarization in PER_KEYS:
                 tables = self._per(operands, of_class, PER_KEYS[scope.binarization])
             else:
                 tables = self.problems(scope, of_class)
+            operand_of |= zip(scope_terms, operands, strict=True)
             known = known_by_scope[scope, of_class] = {}
             parts = class_parts if of_class and not is_binary else group_parts
             for totals in tables.aggregate(operands):
@@ -93,11 +111,12 @@ class Slots:
         values[IS_CHOSEN] = frame.reader().is_chosen(n.column(CLASS_KEY))
         for key, scope_terms in scopes.items():
             in_scope = SqlTranslator(table, known_by_scope[key])
-            values |= {term: in_scope.number(term.args[0]) for term in scope_terms}
+            values |= {term: in_scope.number(operand_of[term]) for term in scope_terms}
         return SqlTranslator(table, values)
 
     def _tables_of(self, cases: CaseCte, by_class: bool) -> ProblemTables:
-        return ProblemTables(cases, self._frame.parts, lambda terms: self.values(terms, by_class))
+        of_broadcast = partial(self.values, by_class=by_class, is_final=False)
+        return ProblemTables(cases, self._frame.parts, of_broadcast)
 
     def _units(self, terms: list[Term], by_class: bool) -> ProblemTables:
         """A case for each unit of each group, or of each slot."""
@@ -116,7 +135,8 @@ class Slots:
     def _per(self, terms: list[Term], by_class: bool, units: Sequence[Term]) -> ProblemTables:
         """A row for each value of `per` in each group, or in each slot."""
         per_terms = [term for term in walk(terms, CROSSINGS) if term.op == "per_value"]
-        totals = Slots(self._frame.by_unit(units)).values((t.args[0] for t in per_terms), by_class)
+        operands = [term.args[0] for term in per_terms]
+        totals = Slots(self._frame.by_unit(units)).values(operands, by_class, is_final=False)
         columns = {term: n.column(totals.columns[term.args[0]]) for term in per_terms}
         keys = self._frame.keys_of(by_class)
         return self._tables_of(CaseCte(self._ctes, totals.name, keys, columns), by_class)
@@ -153,3 +173,30 @@ class Slots:
             queries.append(n.select(key_values | blank, grand_totals))
         table = Table(ctes, ctes.add("parts", n.union_all(queries)), keys)
         return table.aggregate(hint, {column: n.call("max", n.column(column)) for column in blank})
+
+
+def _with_totals_from_cases(term: Term, by_class: bool) -> Term:
+    """A term of the units, in which a nested total of a `per_unit` column is summed from the cases.
+
+    The total is the same, and the units, which are costly to build, are then read only once.
+    """
+
+    def from_cases(part: Term) -> Term:
+        if part.op != "sum":
+            return part
+        summand = part.args[0]
+        # `Units` divides a column by the number of identical rows, and its total multiplies back.
+        if summand.op == "mul" and summand.args[0].op == "div":
+            (column, divisor), factor = summand.args[0].args, summand.args[1]
+            summand = column if divisor is factor else summand
+        if summand.op != "per_unit" or (summand.args[0].op == "per_class") != by_class:
+            return part
+        scoped = summand.args[0]
+        return broadcast(Term(scoped.op, (scoped.args[0].sum(),), scoped.rows, scoped.value))
+
+    def within(part: Term) -> Term:
+        if part.op not in AGGREGATES:
+            return part
+        return aggregate(part.op, rewrite(part.args[0], from_cases, CROSSINGS))
+
+    return rewrite(term, within, AGGREGATES | CROSSINGS)

@@ -3,13 +3,18 @@
 import importlib.util
 import re
 from collections.abc import Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import polars as pl
 
 from frame_eval.errors import EvalError, unknown
 from frame_eval.queries.query import Query
 from frame_eval.request.source import Column
+
+if TYPE_CHECKING:
+    from sqlglot import exp
+
+    from frame_eval.engines.sql.table import CteBuilder
 
 # DuckDB's names for the types that values can be cast to. sqlglot respells them for each dialect.
 SQL_TYPES: dict[str, Any] = {
@@ -76,10 +81,14 @@ class SqlSource:
         """The statement names the frame's own table, so it is written at each run."""
         return query
 
-    def write(
+    def write(self, query: Query, dialect: str, table: Sequence[str]) -> str:
+        ctes, last = self.statement(query, dialect, table)
+        return ctes.write(last)
+
+    def statement(
         self, query: Query, dialect: str, table: Sequence[str], names: Sequence[str] | None = None
-    ) -> str:
-        """The statement's text. With a schema, the host has renamed each column to its id."""
+    ) -> "tuple[CteBuilder, exp.Select]":
+        """With a schema, the host has renamed each column to its id."""
         require_sqlglot()
         # Imported here, so that the base install needs no sqlglot.
         from frame_eval.engines.sql.statement import statement

@@ -1,4 +1,4 @@
-"""Writes a query as the text of one SELECT. This is the engine's entry point."""
+"""Writes a query as one SELECT. This is the engine's entry point."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
@@ -11,7 +11,7 @@ from frame_eval.engines.sql import shapes
 from frame_eval.engines.sql.across import level_keys
 from frame_eval.engines.sql.as_sql import MODEL
 from frame_eval.engines.sql.cases import CLASS_KEY, GROUPING_SET, Frame
-from frame_eval.engines.sql.checks import Checks
+from frame_eval.engines.sql.checks import Checks, guarded, share_one_pass
 from frame_eval.engines.sql.dialects import DIALECTS, Dialect
 from frame_eval.engines.sql.lists import UnpackedLists
 from frame_eval.engines.sql.nodes import Node
@@ -31,8 +31,11 @@ def statement(
     table: Sequence[str],
     paths: Mapping[Column, Sequence[str]],
     names: Sequence[str] | None = None,
-) -> str:
-    """`table` and `paths` are names in parts. `names` replaces those of the result's columns."""
+) -> tuple[CteBuilder, exp.Select]:
+    """The CTEs and the final SELECT.
+
+    `table` and `paths` are names in parts. `names` replaces those of the result's columns.
+    """
     dialect = DIALECTS[dialect_name]
     dialect.require_distinct(query.schema)
     dialect.require_distinct(path[0] for path in paths.values())
@@ -40,6 +43,7 @@ def statement(
         raise EvalError(f"{what} does not run on {dialect.title}. {way_out}{summary_hint(query)}")
 
     ctes = CteBuilder(dialect, reserved=table)
+    ctes.uses_numpy = dialect_name == "spark" and _has_intervals(query)
     used = input_rows(dialect, table, paths, parsed_labels(query.request))
     rows = ctes.add("input_rows", used, materialized=dialect.materializes_input)
     if (outcomes := query.request.outcomes) is not None:
@@ -57,19 +61,25 @@ def statement(
     query, rows = replace(query, request=lists.request), lists.rows
     frame = Frame(ctes, query, rows, [column.id for column in paths])
     checks = Checks(frame, query.requirements, lists.rules)
-    # The checks filter both ends. An optimiser may skip the last filter when no row reaches it,
-    # and the first when it can count the result's rows without reading any.
-    frame.filter_input(checks.passed)
     result = shapes.result(query, frame, checks)
 
     outputs = [_cast(result.values[name], dtype) for name, dtype, _ in query.outputs]
     values = zip(names or query.schema, [*_leading(query, frame), *outputs], strict=True)
-    where = n.all_of(result.where, shapes.is_chosen(query, frame), checks.passed)
+    where = n.all_of(result.where, shapes.is_chosen(query, frame))
     last = n.select({}, result.name, where=where)
     last.set("expressions", [exp.Alias(this=v, alias=dialect.identifier(k)) for k, v in values])
     if order := _order(query, frame, result):
         last.set("order", exp.Order(expressions=order))
-    return ctes.write(last)
+    if dialect.materializes_input:
+        share_one_pass(ctes)
+    last = guarded(last, frame)
+    ctes.drop_unused_columns(last)
+    return ctes, last
+
+
+def _has_intervals(query: Query) -> bool:
+    stems = (name.removesuffix("low") for name in query.schema if name.endswith("low"))
+    return any(f"{stem}high" in query.schema for stem in stems)
 
 
 def input_rows(

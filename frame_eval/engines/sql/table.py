@@ -10,6 +10,7 @@ from sqlglot import exp
 from frame_eval.engines.sql import nodes as n
 from frame_eval.engines.sql.dialects import Dialect
 from frame_eval.engines.sql.nodes import Columns, Node
+from frame_eval.formula.term import Term
 
 _LONGEST_CHAIN = 2
 
@@ -18,16 +19,19 @@ class CteBuilder:
     def __init__(self, dialect: Dialect, reserved: Iterable[str] = ()) -> None:
         """No CTE takes a reserved name, so none shadows the user's table."""
         self.dialect = dialect
-        self._definitions: dict[str, exp.CTE] = {}
+        self.definitions: dict[str, exp.CTE] = {}
         self._reserved = {name.lower() for name in reserved}
         self._numbers = count(1)
+        # Whether NumPy may compute columns; and for each one, its term and its operands' columns.
+        self.uses_numpy = False
+        self.numpy_columns: dict[str, tuple[Term, dict[Term, str]]] = {}
 
     def add(self, hint: str, query: Node, *, materialized: bool = False) -> str:
         names = (hint if k == 1 else f"{hint}_{k}" for k in count(1))
-        name = next(x for x in names if x not in self._definitions and x not in self._reserved)
+        name = next(x for x in names if x not in self.definitions and x not in self._reserved)
         alias = exp.TableAlias(this=exp.to_identifier(name))
         cte = exp.CTE(this=query, alias=alias, materialized=materialized or None)
-        self._definitions[name] = cte
+        self.definitions[name] = cte
         return name
 
     def filter(self, hint: str, source: str, where: Node) -> str:
@@ -44,13 +48,22 @@ class CteBuilder:
             return self.add(hint, n.select({**shared, **alike}, source))
         return self.add(hint, self.dialect.fan_out(source, {**shared, **alike}, varying))
 
-    def write(self, last: exp.Select) -> str:
-        ctes, read = list(self._definitions.values()), _column_names(last)
-        # Each CTE drops the columns whose names never come up after it.
-        for cte in reversed(ctes):
+    def drop_unused_columns(self, last: exp.Select) -> None:
+        """Each CTE drops the columns whose names never come up after it."""
+        read = _column_names(last)
+        for cte in reversed(self.definitions.values()):
             cte.set("this", _narrowed(cte.this, read))
             read |= _column_names(cte.this)
-        last.set("with_", exp.With(expressions=ctes))
+
+    def write(self, last: exp.Select) -> str:
+        """The text of `last`, with the CTEs that it depends on."""
+        read = tables_of(last)
+        for name, cte in reversed(self.definitions.items()):
+            if name in read:
+                read |= tables_of(cte.this)
+        last.set(
+            "with_", exp.With(expressions=[c for k, c in self.definitions.items() if k in read])
+        )
         return self.dialect.write(last)
 
 
@@ -156,6 +169,10 @@ def joined(rows: str, other: str, columns: Iterable[str], on: Sequence[str]) -> 
     query.set("expressions", [exp.column(exp.Star(), rows), *(n.column(c, other) for c in columns)])
     matches = (n.is_not_distinct(n.column(key, rows), n.column(key, other)) for key in on)
     return n.joined(query, other, n.all_of(*matches), side="LEFT")
+
+
+def tables_of(query: Node) -> set[str]:
+    return {table.name for table in query.find_all(exp.Table)}
 
 
 def _column_names(query: Node) -> set[str]:

@@ -38,7 +38,7 @@ def test_the_text_is_linear_in_the_depth(name):
 
 def reads_of_the_input(text):
     """How often the table is read once each step is written out where it is used, as Spark does."""
-    statement, reads = sqlglot.parse_one(text, "spark"), {"checks": 0, "t": 1}
+    statement, reads = sqlglot.parse_one(text, "spark"), {"alarm": 0, "t": 1}
     for step in statement.ctes:
         tables = step.this.find_all(sqlglot.exp.Table)
         reads.setdefault(step.alias, sum(reads[table.name] for table in tables))
