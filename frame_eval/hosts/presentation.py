@@ -1,6 +1,6 @@
 """`plot` and `report`. Altair is imported only once one of them is used."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from functools import partial
 from typing import TYPE_CHECKING, Any, Unpack
@@ -11,6 +11,7 @@ import polars as pl
 from frame_eval.hosts.host import Host
 from frame_eval.hosts.pandas_host import PandasFrame
 from frame_eval.hosts.polars_host import PolarsFrame
+from frame_eval.inference.verdicts import GateResult
 from frame_eval.metrics.registry import MetricsLike
 from frame_eval.plots.periods import PERIODS
 from frame_eval.request.options import SummaryOptions, takes_options
@@ -46,12 +47,17 @@ class Presentation:
         time: Any = None,
         metrics: MetricsLike | None = None,
         title: str | None = None,
+        notes: str | None = None,
+        sections: str | Iterable[str] | None = None,
+        gate: GateResult | None = None,
         **options: Unpack[SummaryOptions],
     ) -> "Report":
         """One page on how good the predictions are. `.save(path)` writes it, to open offline.
 
         `by` adds a table of segments, several models a comparison, and `time` a trend.
         `metrics` are those of its headline, comparison, segments and trend, the main one first.
+        The result of `gate` and your own `notes`, as plain text, lead the page. `sections` picks
+        from findings, headline, comparison, plots, classes, gains, segments and trend.
 
         >>> df = pl.DataFrame({"y": [0, 0, 1, 1], "p": [0.1, 0.6, 0.4, 0.9]})
         >>> df.eval.report("y", "p", threshold=0.3).tables["overall"]["recall"].item()
@@ -59,10 +65,11 @@ class Presentation:
         """
         with _plot_extra():
             from frame_eval.plots.call import Call
-            from frame_eval.report.contents import page_of
+            from frame_eval.report.contents import Contents, page_of
             from frame_eval.report.report import Report
         call = Call.parse(self, self._new_host, label, score, options)
-        page = page_of(call, time, partial(_period_key, self._new_host(), time), metrics, title)
+        contents = Contents(title, notes, sections, gate)
+        page = page_of(call, time, partial(_period_key, self._new_host(), time), metrics, contents)
         tables = {
             name: result if isinstance(result, pd.DataFrame) else collected
             for name, (result, collected) in call.kept.items()

@@ -1,5 +1,6 @@
 """The reliability diagram, above the histogram of scores."""
 
+import math
 from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any, Self
@@ -17,6 +18,8 @@ from frame_eval.plots.panels import Panel, in_colours
 from frame_eval.plots.style import Chart, Figure, axis, chart_data, tip
 
 _HISTOGRAM_BINS = 20
+# If nearly all scores are at most this, the axes end early.
+_LOW_TOP = 0.5
 _EDGE_TIPS = [tip("lower", "Scores above", ".4~g"), tip("upper", "Up to", ".4~g")]
 _BIN_TIPS = [style.SERIES_TIP, *_EDGE_TIPS, tip("n", "Rows", ",")]
 
@@ -25,8 +28,8 @@ _BIN_TIPS = [style.SERIES_TIP, *_EDGE_TIPS, tip("n", "Rows", ",")]
 class _Axes:
     """The range of both axes. They are logarithmic unless `low` is 0."""
 
-    low: float = 0
-    high: float = 1
+    low: float = 0.0
+    high: float = 1.0
 
     @classmethod
     def logarithmic(cls, table: pl.DataFrame, base_rate: float) -> Self:
@@ -35,9 +38,17 @@ class _Axes:
         low = scales.decade_below(max(least / 1.5, base_rate / 1000))
         return cls(low, min(10 * scales.decade_below(1.5 * greatest), 1))
 
+    @classmethod
+    def linear(cls, table: pl.DataFrame, span: tuple[float, float] | None) -> Self:
+        """From 0 to 1 or, where the scores keep to a `span`, as far as the points reach."""
+        _, greatest = min_max(pl.concat([table["mean_score"], table["observed"]]).drop_nulls())
+        return cls(0.0, math.ceil(20 * max(greatest, span[1])) / 20) if span else cls()
+
     @property
     def scale(self) -> alt.Scale:
-        return scales.log_scale(self.low, self.high) if self.low else style.UNIT
+        if self.low:
+            return scales.log_scale(self.low, self.high)
+        return alt.Scale(domain=[0, self.high], nice=False)
 
     def axis(self, title: str | None, **more: Any) -> alt.Axis:
         return axis(title, **more, **scales.ticks(self.low, self.high) if self.low else {})
@@ -70,7 +81,9 @@ def calibration(
         base_rate = scales.median_prevalence(summary["share"])
     is_log = scale == "log" or (scale == "auto" and base_rate < scales.RARE)
     span = _span(binned(bins=_HISTOGRAM_BINS, strategy="quantile"), base_rate) if is_log else None
-    is_respaced = is_log and strategy == "uniform" and not binning.given_edges
+    if scale == "auto" and not is_log and (top := _top_score(table)) <= _LOW_TOP:
+        span = 0, top
+    is_respaced = span is not None and strategy == "uniform" and not binning.given_edges
     drawn_bins = _even_bins(binning.count, span) if is_respaced else bins
 
     def reliability(metrics: object = None, **resampling: Any) -> pl.DataFrame:
@@ -82,7 +95,7 @@ def calibration(
     if with_bars is not None or is_respaced:
         table = reliability() if with_bars is None else with_bars
     table = table.with_columns(**intervals.bounds(table, "observed"))
-    axes = _Axes.logarithmic(table, base_rate) if is_log else _Axes()
+    axes = _Axes.logarithmic(table, base_rate) if is_log else _Axes.linear(table, span)
     # Quantile bins hold equal counts and would draw flat, so the histogram gets even bins instead.
     is_histogram = 0 < len(binning.edges) <= points + 1 and not is_respaced
     if is_histogram:
@@ -90,16 +103,19 @@ def calibration(
     else:
         histogram = binned(bins=_even_bins(_HISTOGRAM_BINS, _histogram_span(axes)))
 
+    tallest = min_max(pl.concat(panel.rows(histogram) for panel in arranged.panels)["n"])[1]
+
     def draw(panel: Panel) -> Chart:
         colour = panel.colour("ECE", "ece")
         stride = (pl.len() + points - 1) // points
         rows = panel.rows(table).filter((pl.int_range(pl.len()) % stride == 0).over("series"))
         diagram = _diagram(panel, rows, colour, axes, top_label)
         bars = _histogram(panel, panel.rows(histogram), colour, axes, top_label)
+        bars.encoding.y["scale"] = alt.Scale(domain=[0, tallest])
         return alt.VConcatChart(vconcat=[diagram, bars], spacing=8)
 
     bars = "" if with_bars is None else f" Bars: {intervals.caption(call)}s."
-    notes = [f"On the dashed line, scores come true.{bars}"]
+    notes = [f"Calibrated scores lie on the dashed line.{bars}"]
     if is_log:
         has_none = (table["observed"] == 0).any()
         notes.append("Logarithmic axes." + (" Hollow: a bin with no positive." if has_none else ""))
@@ -119,15 +135,26 @@ def _span(quantiles: pl.DataFrame, base_rate: float) -> tuple[float, float]:
     return min(max(low, min(base_rate, high) / 20), high / 2), high
 
 
-def _histogram_span(axes: _Axes) -> tuple[float, float] | None:
-    """The upper edges of the histogram's first and last bins, on a logarithmic axis."""
+def _top_score(table: pl.DataFrame) -> float:
+    """The bin edge that 99% of the rows do not exceed."""
+    n = pl.col("n")
+    edges = table.sort("upper").filter(n.cum_sum() >= 0.99 * n.sum())["upper"].drop_nulls()
+    return (edges[0] if len(edges) else 0) or 1.0
+
+
+def _histogram_span(axes: _Axes) -> tuple[float, float]:
+    """The upper edges of the histogram's first and last bins. On a linear axis the first is 0."""
     low, high = axes.low, axes.high
-    return (low * (high / low) ** (1 / _HISTOGRAM_BINS), high) if low else None
+    return low and low * (high / low) ** (1 / _HISTOGRAM_BINS), high
 
 
 def _even_bins(count: int, span: tuple[float, float] | None) -> int | list[float]:
-    """Equal-width bins, or log-spaced ones over `span`, with the outer two extended to 0 and 1."""
-    return count if span is None else [0, *scales.steps(*span, count)[:-1], 1]
+    """Bins over `span`, log-spaced unless it starts at 0. The outer two extend to 0 and 1."""
+    if span is None or span == (0, 1):
+        return count
+    if span[0] == 0:
+        return [*(round(span[1] * k / count, 12) for k in range(count)), 1]
+    return [0, *scales.steps(*span, count)[:-1], 1]
 
 
 def _diagram(

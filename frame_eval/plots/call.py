@@ -9,6 +9,7 @@ import polars as pl
 
 from frame_eval.formula.scoring import Scale
 from frame_eval.metrics.registry import MetricsLike
+from frame_eval.plots import text
 from frame_eval.request.layout import Kind
 from frame_eval.request.options import Predictions, Restated
 from frame_eval.request.request import Request
@@ -30,6 +31,9 @@ _FORWARDED = {
     "sweep": _CURVES,
     "pr": _CURVES,
     "calibration": _CURVES,
+    "choose_threshold": _CURVES,
+    "drift": _CURVES | {"across", "reference", "cluster"},
+    "explain_change": _PREDICTIONS | {"across", "reference"},
 }
 
 
@@ -126,6 +130,10 @@ class Call:
         return not (self.request.layout.predicted or self.request.classes.single_label)
 
     @property
+    def has_threshold(self) -> bool:
+        return self.options.get("threshold") is not None
+
+    @property
     def is_group_by(self) -> bool:
         return bool(self.request.keys.columns) and self.options.get("by") is None
 
@@ -157,7 +165,8 @@ class Call:
     def table(self, method: str, name: str | None = None, /, **arguments: Any) -> pl.DataFrame:
         """Run a public method and collect its result. With a `name`, also store it in `kept`."""
         shared = {k: v for k, v in self.options.items() if k in _FORWARDED[method]}
-        result = getattr(self.methods, method)(self.label, self.score, **shared | arguments)
+        inputs = [self.score] if method == "drift" else [self.label, self.score]
+        result = getattr(self.methods, method)(*inputs, **shared | arguments)
         table = self.new_reader().collect(result)
         if name is not None:
             self.kept[name] = result, table
@@ -166,6 +175,36 @@ class Call:
     def by_class(self, metrics: MetricsLike = ()) -> pl.DataFrame:
         """A summary with a row for each curve."""
         return self.table("metrics", metrics=metrics, average=None)
+
+    def caveats(self) -> list[str]:
+        """What a reader must know first: that values are estimates, or that rows were dropped."""
+        request, notes = self.request, []
+        if request.layout.is_soft:
+            name = text.for_chart(request.layout.labels[0].name)
+            notes.append(f"These are estimates from the soft labels “{name}”, not from outcomes.")
+        if not (request.drops_rows or request.masks_missing):
+            return notes
+        options = {k: v for k, v in self.options.items() if k in _SUMMARIES - {"by", "threshold"}}
+        counts = replace(self, options=options).table("metrics", metrics=(), per=None)
+        if "class_label" in counts and not (request.masks_missing or request.layout.class_col):
+            counts = counts.filter(class_label=pl.first("class_label"))  # each counts every row
+        models = counts["model"] if request.layout.names_models else pl.lit("")
+        counts = counts.group_by(model=models, maintain_order=True).agg(pl.sum("n", "n_dropped"))
+        if counts["n_dropped"].sum():
+            model, kept, dropped = max(counts.rows(), key=lambda row: row[2])
+            whose = f" for “{text.for_chart(model)}”" if counts["n_dropped"].n_unique() > 1 else ""
+            share = f": {text.percent(dropped / (kept + dropped))} of all rows"
+            share = "" if request.masks_missing else share
+            notes.append(f"{dropped:,} {_dropped(request)} left out{whose}{share}.")
+        return notes
+
+
+def _dropped(request: Request) -> str:
+    if request.masks_missing:
+        return "unknown labels or scores"
+    if not request.ignored:
+        return "rows with missing values"
+    return "rows with ignored labels" + (" or missing values" if request.drops_missing else "")
 
 
 def min_max(scores: pl.Series) -> tuple[float, float]:

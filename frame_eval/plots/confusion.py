@@ -87,7 +87,7 @@ def _heat_map(
     tips += [tip("count", "Count", ",.10~r"), tip("share", "Share", ".1%")]
     x, y = x.axis(labelAngle=0 if fits else -40, **bare), y.axis(**bare)
     base = alt.Chart().encode(x, y, tooltip=tips)
-    shade = alt.Scale(domain=[0, 1], range=["#f1f6fc", "#0f569e"], interpolate="rgb")
+    shade = alt.Scale(domain=[0, 1], range=["#f3f5f7", "#323c4a"], interpolate="rgb")
     most = min_max(rows["count"])[1]
     is_roomy = cell >= max(60, 0 if shares else 8.5 * len(f"{int(most):,}"))
     # Weighted counts can be fractional.
@@ -96,7 +96,7 @@ def _heat_map(
     cells = base.mark_rect(stroke="white", strokeWidth=2)
     cells = cells.transform_calculate(shade="datum.share || 0")
     cells = cells.encode(alt.Fill("shade:Q", scale=shade, legend=None))
-    ink = alt.ExprRef(f"datum.share > 0.6 ? 'white' : datum.count ? '{style.INK}' : '#aab2bd'")
+    ink = alt.ExprRef(f"datum.share > 0.55 ? 'white' : datum.count ? '{style.INK}' : '#aab2bd'")
     labels = base.mark_text(fontSize=14 if is_roomy else 10, color=ink)
     labels = labels.transform_filter("isValid(datum.share)" if shares else "isValid(datum.count)")
     labels = labels.encode(figure if shares else alt.Text("count:Q", format=count))

@@ -25,7 +25,8 @@ def _eer_points(panel: Panel, colour: alt.Color, x: pl.Expr, y: pl.Expr) -> alt.
 
 
 def roc(call: Call, max_points: int | None = None) -> Figure:
-    arranged = in_colours(call, call.by_class(["roc_auc", "eer", "eer_threshold"]))
+    marked = ["fpr", "tpr"] if call.has_threshold else []
+    arranged = in_colours(call, call.by_class(["roc_auc", "eer", "eer_threshold", *marked]))
     points = arranged.points(max_points)
     banded = intervals.band_options(call)
     table = call.table("sweep", "roc", metrics=["fpr", "tpr"], max_points=points, **banded)
@@ -45,16 +46,19 @@ def roc(call: Call, max_points: int | None = None) -> Figure:
         layers = [style.guide([0, 1], [0, 1]), *lines, _eer_points(panel, colour, eer, 1 - eer)]
         if ends:
             layers.insert(1, style.band(colour, ("fpr_low", "tpr_high"), ("fpr_high", "tpr_low")))
+        if marked:
+            layers.append(style.operating_points(panel.summary, colour, *marked))
         return panel.layered(rows, layers)
 
     notes = ["Dots mark the equal error rate; the dashed line is chance."]
-    return arranged.figure("ROC curve", notes + _band_note(call), draw, has_own_legends=True)
+    return arranged.figure("ROC curve", notes + _option_notes(call), draw, has_own_legends=True)
 
 
 def pr(call: Call, max_points: int | None = None, interpolated: bool = False) -> Figure:
     ap = {"ap": "interpolated_ap" if interpolated else "average_precision"}
     prefix = "interpolated " if interpolated else ""
-    summary = call.by_class(ap)
+    marked = {"recall": "recall", "precision": "precision"} if call.has_threshold else {}
+    summary = call.by_class(ap | marked)
     arranged, scale, ticks = in_colours(call, summary), style.UNIT, {}
     if scales.has_rare_positives(call) and scales.median_prevalence(summary["ap"]) < _LOW_AP:
         low = scales.decade_below(scales.median_prevalence(call.prevalences) / 2)
@@ -100,6 +104,8 @@ def pr(call: Call, max_points: int | None = None, interpolated: bool = False) ->
         if ends:
             outlines = ("recall_high", "precision_high"), ("recall_low", "precision_low")
             layers.insert(1, style.band(colour, *outlines))
+        if marked:
+            layers.append(style.operating_points(panel.summary, colour, *marked))
         return panel.layered(rows, layers)
 
     notes = ["Dashed: the prevalence, which is the precision of guessing."]
@@ -107,7 +113,7 @@ def pr(call: Call, max_points: int | None = None, interpolated: bool = False) ->
         notes.append("Positives are rare, so the vertical axis is logarithmic.")
     if interpolated:
         notes.append("Bold: the best precision at that recall or more.")
-    notes += [*_band_note(call), *arranged.notes]
+    notes += [*_option_notes(call), *arranged.notes]
     panels = [(title(panel), draw(panel)) for panel in arranged.panels]
     return Figure("Precision and recall", notes, panels, has_own_legends=True)
 
@@ -160,10 +166,14 @@ def _interval_columns(table: pl.DataFrame, *rates: str) -> list[str]:
     return [end for end in ends if end in table.columns]
 
 
-def _band_note(call: Call) -> list[str]:
-    if call.options.get("ci") is None:
-        return []
-    return [f"Bands: the {intervals.caption(call)}s of both rates, at each threshold."]
+def _option_notes(call: Call) -> list[str]:
+    notes, threshold = [], call.options.get("threshold")
+    if call.has_threshold:
+        value = f" of {threshold:.4g}" if isinstance(threshold, float | int) else ""
+        notes.append(f"Diamonds mark the threshold{value}.")
+    if call.options.get("ci") is not None:
+        notes.append(f"Bands: the {intervals.caption(call)}s of both rates, at each threshold.")
+    return notes
 
 
 def _fill(value: int, *columns: str) -> pl.Expr:

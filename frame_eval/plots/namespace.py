@@ -4,8 +4,8 @@ from collections.abc import Callable, Iterable, Mapping
 from typing import Any, Literal, Unpack
 
 from frame_eval.errors import EvalError
-from frame_eval.metrics.registry import Metric, MetricsLike, resolve_all
-from frame_eval.plots import calibration, confusion, curves, segments, trend
+from frame_eval.metrics.registry import Metric, MetricLike, MetricsLike, resolve, resolve_all
+from frame_eval.plots import calibration, changes, confusion, curves, segments, trend
 from frame_eval.plots.call import Call, PlotSource
 from frame_eval.plots.periods import PeriodKey
 from frame_eval.plots.style import Chart
@@ -19,6 +19,7 @@ from frame_eval.request.options import (
     MetricsOptions,
     Predictions,
     Restated,
+    Shared,
     takes_options,
 )
 
@@ -45,17 +46,20 @@ class Plots:
         score: Any,
         *,
         max_points: int | None = None,
+        threshold: Any = None,
         **options: Unpack[CurveOptions],
     ) -> Chart:
         """The ROC, with the chance diagonal, the AUC and the point of equal error rates.
 
-        `ci` adds a pointwise band, here and on `pr` and `thresholds`.
+        Here and on `pr` and `thresholds`, `ci` adds a pointwise band, and `threshold` marks that
+        operating point.
 
         >>> df = pl.DataFrame({"y": [0, 0, 1, 1], "p": [0.1, 0.6, 0.4, 0.9]})
         >>> df.eval.plot.roc("y", "p").data["tpr"].to_list()
         [0.0, 0.5, 0.5, 1.0, 1.0]
         """
-        return curves.roc(self._per_class("roc", label, score, options), max_points).chart()
+        call = self._per_class("roc", label, score, {**options, "threshold": threshold})
+        return curves.roc(call, max_points).chart(call.caveats())
 
     @takes_options
     def pr(
@@ -65,6 +69,7 @@ class Plots:
         *,
         interpolated: bool = False,
         max_points: int | None = None,
+        threshold: Any = None,
         **options: Unpack[CurveOptions],
     ) -> Chart:
         """Precision against recall, with the prevalence and AP. `interpolated` adds the envelope.
@@ -73,8 +78,8 @@ class Plots:
         >>> df.eval.plot.pr("y", "p", interpolated=True).data["recall"].to_list()
         [0.0, 0.5, 0.5, 1.0, 1.0]
         """
-        call = self._per_class("pr", label, score, options)
-        return curves.pr(call, max_points, bool(interpolated)).chart()
+        call = self._per_class("pr", label, score, {**options, "threshold": threshold})
+        return curves.pr(call, max_points, bool(interpolated)).chart(call.caveats())
 
     @takes_options
     def det(
@@ -86,7 +91,8 @@ class Plots:
         >>> df.eval.plot.det("y", "p").data["fnr"].to_list()
         [0.5, 0.5, 0.0, 0.0]
         """
-        return curves.det(self._per_class("det", label, score, options), max_points).chart()
+        call = self._per_class("det", label, score, options)
+        return curves.det(call, max_points).chart(call.caveats())
 
     @takes_options
     def calibration(
@@ -102,7 +108,8 @@ class Plots:
     ) -> Chart:
         """The reliability diagram, with intervals and ECE, above the histogram of scores.
 
-        `scale="auto"` is "log" under 5% positives, where uniform bins are even on that axis.
+        `scale="auto"` is "log" under 5% positives, and otherwise fits the axes to scores that stay
+        low. Uniform bins are then even on that axis.
         With one label among several classes, `top_label` draws the one curve behind `ece`.
 
         >>> df = pl.DataFrame({"y": [0, 0, 1, 1], "p": [0.1, 0.6, 0.4, 0.9]})
@@ -111,7 +118,7 @@ class Plots:
         [0.25, 0.75]
         """
         call = self._per_class("calibration", label, score, options)
-        return calibration.calibration(call, bins, strategy, top_label, scale).chart()
+        return calibration.calibration(call, bins, strategy, top_label, scale).chart(call.caveats())
 
     @takes_options
     def confusion(
@@ -129,7 +136,7 @@ class Plots:
         [1, 1, 0, 2]
         """
         call = self._call(label, score, options, any_classes=True)
-        return confusion.confusion(call, normalize).chart()
+        return confusion.confusion(call, normalize).chart(call.caveats())
 
     @takes_options
     def thresholds(
@@ -140,6 +147,7 @@ class Plots:
         metrics: MetricsLike = TRADE_OFF,
         thresholds: Iterable[float] | None = None,
         max_points: int | None = None,
+        threshold: Any = None,
         **options: Unpack[CurveOptions],
     ) -> Chart:
         """Count metrics against the threshold. `metrics="net_benefit"` is a decision curve.
@@ -149,8 +157,10 @@ class Plots:
         >>> chart.data["value"].to_list()
         [0.5, 1.0]
         """
-        call = self._per_class("thresholds", label, score, options)
-        return by_threshold(call, _resolve_nonempty(metrics), thresholds, max_points).chart()
+        call = self._per_class("thresholds", label, score, {**options, "threshold": threshold})
+        return by_threshold(call, _resolve_nonempty(metrics), thresholds, max_points).chart(
+            call.caveats()
+        )
 
     @takes_options
     def scores(
@@ -169,7 +179,7 @@ class Plots:
         [0.5, 0.5, 0.5, 0.5]
         """
         call = self._per_class("scores", label, score, {**options, "threshold": threshold})
-        return scores(call, bins).chart()
+        return scores(call, bins).chart(call.caveats())
 
     @takes_options
     def gains(
@@ -181,7 +191,8 @@ class Plots:
         >>> df.eval.plot.gains("y", "p").data["lift"].max()
         2.0
         """
-        return curves.gains(self._per_class("gains", label, score, options), max_points).chart()
+        call = self._per_class("gains", label, score, options)
+        return curves.gains(call, max_points).chart(call.caveats())
 
     @takes_options
     def metrics(
@@ -203,7 +214,7 @@ class Plots:
         [('a', 1.0), ('b', 0.0)]
         """
         call, resolved = self._metric_call(label, score, metrics, {**options, "correct": correct})
-        return segments.segments(call, resolved).chart()
+        return segments.segments(call, resolved).chart(call.caveats())
 
     @takes_options
     def trend(
@@ -228,7 +239,7 @@ class Plots:
         """
         call, resolved = self._metric_call(label, score, metrics, {**options, "correct": correct})
         call, period = trend.over_time(call, time, self._period_key_of(time))
-        return trend.trend(call, resolved, reference, period).chart()
+        return trend.trend(call, resolved, reference, period).chart(call.caveats())
 
     @takes_options
     def compare(
@@ -254,7 +265,7 @@ class Plots:
         """
         arguments = {**options, "correct": correct, "ci": ci}
         call, resolved = self._metric_call(label, score, metrics, arguments)
-        return segments.model_differences(call, resolved, baseline, adjust).chart()
+        return segments.model_differences(call, resolved, baseline, adjust).chart(call.caveats())
 
     @takes_options
     def compare_groups(
@@ -282,7 +293,52 @@ class Plots:
         """
         arguments = dict(options, correct=correct, ci=ci, across=across, reference=reference)
         call, resolved = self._metric_call(label, score, metrics, arguments)
-        return segments.group_differences(call, resolved, adjust).chart()
+        return segments.group_differences(call, resolved, adjust).chart(call.caveats())
+
+    @takes_options
+    def drift(
+        self,
+        score: Any,
+        *,
+        across: Any,
+        reference: Any,
+        bins: int | Iterable[float] = 10,
+        adjust: Literal["holm", "bh"] | None = "holm",
+        **options: Unpack[Shared],
+    ) -> Chart:
+        """Each level's PSI against its noise floor. The arguments are those of `drift`.
+
+        >>> df = pl.DataFrame({"p": [1, 2, 3, 4, 3, 4, 5, 6], "month": [1] * 4 + [2] * 4})
+        >>> df.eval.plot.drift("p", across="month", reference=1, bins=2).data["psi_floor"].item()
+        0.5
+        """
+        arguments = dict(options, across=across, reference=reference)
+        call = self._per_class("drift", None, score, arguments)
+        return changes.drift(call, adjust, bins=bins).chart(call.caveats())
+
+    @takes_options
+    def explain_change(
+        self,
+        label: Any,
+        score: Any = None,
+        *,
+        across: Any,
+        reference: Any,
+        over: Any,
+        metric: MetricLike = "roc_auc",
+        **options: Unpack[Predictions],
+    ) -> Chart:
+        """The three parts of each level's change. The arguments are those of `explain_change`.
+
+        >>> df = pl.DataFrame({"y": [1] * 4, "p": [1, 1, 1, 0], "t": [1, 1, 2, 2], "g": ["a"] * 4})
+        >>> options = {"across": "t", "reference": 1, "over": "g", "metric": "recall"}
+        >>> df.eval.plot.explain_change("y", "p", **options).data["change"].to_list()
+        [0.0, -0.5, 0.0]
+        """
+        name, resolved = resolve(metric)
+        arguments = dict(options, across=across, reference=reference)
+        call = self._call(label, score, arguments, take_any_classes({name: resolved}))
+        return changes.explain_change(call, name, resolved, over).chart(call.caveats())
 
     def _metric_call(
         self, label: Any, score: Any, metrics: MetricsLike | None, options: Mapping[str, Any]

@@ -211,7 +211,8 @@ def with_colours(
     """The rows that get a colour, with `series` and `colour`, and a note on those that do not."""
     selected, notes = largest(summary, coloured, len(style.PALETTE))
     legend = with_names(selected, coloured, "series")
-    legend = legend.with_columns(colour=pl.Series(style.PALETTE[: len(legend)], dtype=pl.String))
+    palette = style.OTHER_PALETTE if "class_label" in legend.columns else style.PALETTE
+    legend = legend.with_columns(colour=pl.Series(palette[: len(legend)], dtype=pl.String))
     return matching(summary, legend, columns_of(coloured)), notes
 
 

@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterable
 from typing import Any
 from zoneinfo import ZoneInfo
 
+import numpy as np
 import polars as pl
 
 from frame_eval.errors import EvalError, listing
@@ -48,6 +49,18 @@ def reference_periods(reference: Any, period: str, starts: pl.Series) -> list[An
             f" {text.display(local_starts.min())} to {text.display(local_starts.max())}."
         )
     return matches.to_list()
+
+
+def partial_ends(
+    call: Call, period: str | None, period_key: PeriodKey, rows: pl.Series
+) -> list[int]:
+    """Which of the first period (0) and the last (-1) look incomplete. `rows` are their sizes."""
+    sizes, least = rows, 0.5
+    if period not in (None, "hour", "day"):  # days are steadier than rows, so the bar is higher
+        days = call.with_options(by=period_key("day")).table("metrics", metrics=()).to_series()
+        days = days.drop_nulls().unique().sort().cast(pl.Date)
+        sizes, least = days.dt.truncate(PERIODS[period][0]).unique_counts(), 0.9
+    return [end for end in (0, -1) if len(sizes) > 2 and sizes[end] < least * np.median(sizes)]
 
 
 def _local_time(time: Any, zone: str | None) -> datetime.datetime:

@@ -1,5 +1,6 @@
 """Dot plots with a row for each segment: metrics, and differences between models or groups."""
 
+import json
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Self
@@ -9,7 +10,7 @@ import polars as pl
 
 from frame_eval.metrics.registry import Metric
 from frame_eval.plots import intervals, style, text
-from frame_eval.plots.call import CONFIDENCE, Call
+from frame_eval.plots.call import CONFIDENCE, Call, min_max
 from frame_eval.plots.panels import (
     POINTS,
     Dimension,
@@ -44,6 +45,10 @@ class Dots:
         listed = [d for d in dimensions if d.plural != "models"] or dimensions
         coloured = [d for d in dimensions if d not in listed]
         rows, models_left_out = with_colours(summary, coloured)
+        names = [model.name for model in call.request.layout.models]
+        if coloured and len(names) <= len(style.PALETTE):  # even where the baseline is not drawn
+            colours = dict(zip(names, style.PALETTE, strict=False))
+            rows = rows.with_columns(colour=pl.col("model").replace(colours))
         room = POINTS // (panels * max(rows["series"].n_unique(), 1))
         most = min(MOST_IN_ORDER if is_ordered else MOST_SEGMENTS, max(room, 1))
         segments_kept, left_out = largest(rows, listed, most)
@@ -62,10 +67,11 @@ class Dots:
         return channel if self.coloured else channel.legend(None)
 
     def _order(self, rows: pl.DataFrame, higher_is_better: bool | None) -> list[str]:
-        means = rows.group_by("segment", maintain_order=True).agg(pl.col("value").mean())
+        means = rows.group_by("segment", maintain_order=True).agg(pl.mean("value"), pl.any("small"))
         if not self.is_ordered:
-            falling = higher_is_better is not False
-            means = means.sort("value", descending=falling, nulls_last=True, maintain_order=True)
+            falling = [False, higher_is_better is not False]
+            by = "small", "value"
+            means = means.sort(by, descending=falling, nulls_last=True, maintain_order=True)
         return means["segment"].to_list()
 
     def panel(
@@ -76,9 +82,13 @@ class Dots:
         tips: Sequence[alt.Tooltip],
         guides: Sequence[alt.Chart],
     ) -> Chart:
-        """`rows` hold `segment`, `series`, `value`, `low`, `high` and `hollow`."""
+        """`rows` hold `segment`, `series`, `value`, `low`, `high`, `small` and `hollow`."""
         order, models = self._order(rows, higher_is_better), self.legend["series"]
         bands: dict[str, Any] = {"grid": len(models) > 1, "tickBand": "extent"}
+        if not rows["small"].all():
+            small = json.dumps(rows.filter("small")["segment"].to_list())
+            is_large = f"indexof({small}, datum.value) < 0"
+            bands["labelExpr"] = f"{is_large} ? datum.label : datum.label + ' (small)'"
         y = alt.Y("segment:N", scale=alt.Scale(domain=order))
         y = y.axis(title=None, ticks=False, domain=False, labelLimit=0, labelPadding=8, **bands)
         placed, tooltip = alt.Chart().encode(y), [alt.Tooltip("segment:N", title="Segment")]
@@ -93,11 +103,16 @@ class Dots:
             tooltip += [tip("low", "Low", VALUE_FORMAT), tip("high", "High", VALUE_FORMAT)]
             bars = placed.mark_rule(strokeWidth=2, opacity=0.55)
             layers.append(bars.encode(self.colour, x="low:Q", x2="high:Q"))
-        x = alt.X("value:Q", scale=alt.Scale(zero=False, padding=8, nice=False), axis=axis(title))
+        low, high = _axis_range(rows, guides)
+        scale = alt.Scale(domain=[low, high], padding=8, nice=False, zero=False, clamp=True)
+        x = alt.X("value:Q", scale=scale, axis=axis(title))
         points = placed.encode(x, self.colour, tooltip=[*tooltip, *tips])
-        layers.append(points.transform_filter("!datum.hollow").mark_circle(size=60, opacity=1))
+        beyond = f"datum.value < {low} ? 'triangle-left' : datum.value > {high} ? 'triangle-right'"
+        dot: dict[str, Any] = {"shape": alt.ExprRef(f"{beyond} : 'circle'"), "opacity": 1}
+        filled = points.mark_point(size=60, filled=True, **dot)
+        layers.append(filled.transform_filter("!datum.hollow"))
         if rows["hollow"].any():
-            hollow = points.mark_point(size=45, opacity=1, fill="white", strokeWidth=1.5)
+            hollow = points.mark_point(size=45, fill="white", strokeWidth=1.5, **dot)
             layers.append(hollow.transform_filter("datum.hollow"))
         if rows["value"].has_nulls():
             absent = placed.mark_text(
@@ -108,6 +123,15 @@ class Dots:
         row_height = max(spacing + 8 * len(models), 34 if len(order) <= 6 else 0)
         height = row_height * max(len(order), 1)
         return alt.LayerChart(data=rows, layer=layers, width=320, height=height)
+
+
+def _axis_range(rows: pl.DataFrame, guides: Sequence[alt.Chart]) -> tuple[float, float]:
+    """Small segments and very wide intervals are cut off, as they would flatten the others."""
+    large = rows.filter(~pl.col("small"), pl.col("value").is_not_null())
+    rows, width = large if len(large) else rows, pl.col("high") - pl.col("low")
+    ends = rows.filter(width <= 3 * width.median()).select("low", "high")
+    values = [rows["value"], *ends, *(guide.data["value"] for guide in guides)]
+    return min_max(pl.concat(values).drop_nulls())
 
 
 _SIZES = {"n": "Rows", "n_pos": "Positives", "n_units": "Units"}
@@ -137,12 +161,13 @@ def dots(
 ) -> Figure:
     sizes = [name for name in _SIZES if name in table.columns]
     identity = columns_of(dimensions_of(call, table))
-    summary = table.select(*identity, *sizes, hollow=is_small(table))
+    summary = table.select(*identity, *sizes, small=is_small(table))
     layout = Dots.of(call, summary.with_row_index(), len(metrics))
 
     def draw(name: str) -> Chart:
         values = layout.rows.with_columns(**intervals.bounds(table[layout.rows["index"]], name))
-        rows = chart_data(values, "segment", "series", *sizes, "hollow", "value", "low", "high")
+        columns = "segment", "series", *sizes, "small", "value", "low", "high"
+        rows = chart_data(values, *columns, hollow=pl.col("small"))
         tips = [tip(size, _SIZES[size], ",") for size in sizes]
         guides = [] if overall is None else [_overall_lines(overall, name, layout)]
         title = text.metric_name(name)
@@ -150,10 +175,10 @@ def dots(
 
     legend_notes = []
     if intervals.has_intervals(table, metrics):
-        legend_notes.append(f"Bars: {intervals.caption(call)}s.")
+        legend_notes.append(f"Bars: {intervals.caption(call)}s, cut at the ends of the axis.")
     if overall is not None:
         legend_notes.append("Dashed: overall.")
-    if layout.rows["hollow"].any():
+    if layout.rows["small"].any():
         legend_notes.append("Hollow: a small group.")
     subject = text.metric_name(next(iter(metrics))) if len(metrics) == 1 else "Metrics"
     title = f"{subject} by {title_of(layout.listed)}" if layout.listed else subject
@@ -195,7 +220,12 @@ def evidence(call: Call, adjust: str | None = "holm") -> str:
     return f"p < {1 - confidence:.6g}{_ADJUSTED.get(adjust or '', '')}"
 
 
-def _reference_name(call: Call) -> str:
+def direction(metric: Metric) -> str:
+    higher = metric.higher_is_better
+    return "" if higher is None else f" ({'higher' if higher else 'lower'} is better)"
+
+
+def reference_name(call: Call) -> str:
     levels = call.request.across.reference
     if levels is None:
         return "the other rows"
@@ -209,25 +239,27 @@ def model_differences(
 ) -> Figure:
     table = tested(call, "compare", metrics, baseline=baseline, adjust=adjust)
     other = str(call.request.layout.models[0].name if baseline is None else baseline)
-    table = table.with_columns(other=pl.col("baseline_value"))
-    return _figure(call, metrics, table, f"Difference from {other}", adjust)
+    return differences(call, metrics, table, f"Difference from {other}", adjust)
 
 
 def group_differences(call: Call, metrics: Mapping[str, Metric], adjust: str | None) -> Figure:
     table = tested(call, "compare_groups", metrics, adjust=adjust)
     levels = title_of([d for d in dimensions_of(call, table) if d.plural == "levels"])
-    table = table.with_columns(other=pl.col("reference_value"))
-    title = f"Difference from {_reference_name(call)}, by {levels}"
-    return _figure(call, metrics, table, title, adjust)
+    title = f"Difference from {reference_name(call)}, by {levels}"
+    return differences(call, metrics, table, title, adjust)
 
 
-def _figure(
+def differences(
     call: Call, metrics: Mapping[str, Metric], table: pl.DataFrame, title: str, adjust: str | None
 ) -> Figure:
+    """The figure of a table from `compare` or `compare_groups`."""
     identity = columns_of(dimensions_of(call, table))
+    other = "reference_value" if call.levels else "baseline_value"
     first = table.filter(pl.col("metric") == next(iter(metrics)))
-    dots = Dots.of(call, first.select(*identity, "n"), len(metrics))
-    table = matching(table, dots.rows.select(*identity, "segment", "series"), identity)
+    sizes = first if call.levels else call.table("metrics", metrics=())  # this counts positives too
+    sizes = sizes.select(*identity, small=is_small(sizes))
+    dots = Dots.of(call, matching(first.select(*identity, "n"), sizes, identity), len(metrics))
+    table = matching(table, dots.rows.select(*identity, "segment", "series", "small"), identity)
     tips = [
         tip("own", "Its value", VALUE_FORMAT),
         tip("other", "Set against", VALUE_FORMAT),
@@ -239,20 +271,20 @@ def _figure(
     def draw(name: str) -> Chart:
         rows = chart_data(
             table.filter(pl.col("metric") == name),
-            *("segment", "series", "n", "other", "p_adjusted"),
+            *("segment", "series", "n", "small", "p_adjusted"),
+            other=pl.col(other),
             own=pl.col("value"),
             value=pl.col("diff"),
             low=pl.col("diff_low"),
             high=pl.col("diff_high"),
-            hollow=~pl.col("differs"),
+            hollow=~(pl.col("p_adjusted") < 1 - call.confidence).fill_null(False),
         )
         higher = metrics[name].higher_is_better
-        direction = "" if higher is None else f" ({'higher' if higher else 'lower'} is better)"
-        axis_title = f"{text.metric_name(name)}, difference{direction}"
+        axis_title = f"{text.metric_name(name)}, difference{direction(metrics[name])}"
         return dots.panel(rows, axis_title, higher, tips, [zero.encode(x="value:Q")])
 
     notes = [
-        f"Bars: {intervals.caption(call)}s, each by itself.",
+        f"Bars: {intervals.caption(call)}s, each by itself, cut at the ends of the axis.",
         f"Filled: {evidence(call, adjust)}. Hollow: no evidence.",
     ]
     panels = [("", draw(name)) for name in metrics]

@@ -21,8 +21,15 @@ PALETTE = (
     *("#3f90da", "#ffa90e", "#bd1f01", "#832db6", "#94a4a2"),
     *("#a96b59", "#e76300", "#92dadd", "#b9ac70", "#717581"),
 )
+# Models and groups take those. Classes and metrics take Tol's muted colours, so that a colour has
+# one meaning on a page.
+OTHER_PALETTE = (
+    *("#332288", "#44aa99", "#999933", "#aa4499", "#117733"),
+    *("#ddcc77", "#882255", "#88ccee", "#8a919c", "#cc6677"),
+)
 INK, MUTED = "#22262b", "#6b7280"
 DASHED: dict[str, Any] = {"strokeDash": [4, 4], "strokeWidth": 1}
+_DIAMOND: dict[str, Any] = {"shape": "diamond", "stroke": INK, "strokeWidth": 1}
 UNIT = alt.Scale(domain=[0, 1])
 
 SERIES_TIP = alt.Tooltip("series:N", title="Series")
@@ -93,6 +100,14 @@ def guide(xs: Sequence[float], ys: Sequence[float]) -> alt.Chart:
     return line.encode(x="x:Q", y="y:Q")
 
 
+def operating_points(rows: pl.DataFrame, colour: alt.Color, x: str, y: str) -> alt.Chart:
+    """A diamond for each series, at its metrics `x` and `y`."""
+    data = chart_data(rows, "series", x=pl.col(x), y=pl.col(y))
+    tips = [SERIES_TIP, tip("x", text.metric_name(x)), tip("y", text.metric_name(y))]
+    marks: alt.Chart = alt.Chart(data).mark_point(size=150, filled=True, opacity=1, **_DIAMOND)
+    return marks.encode(x="x:Q", y="y:Q", color=colour, tooltip=tips)
+
+
 def tip(field: str, title: str, spec: str = ".3f") -> alt.Tooltip:
     return alt.Tooltip(f"{field}:Q", title=text.for_chart(title), format=spec)
 
@@ -117,6 +132,7 @@ class Figure:
     most_columns: int = 4
     # Whether the legends quote values, such as an AUC, so that each panel needs its own.
     has_own_legends: bool = False
+    shares_y: bool = False
 
     def titled_panels(self) -> list[Chart]:
         return [
@@ -126,14 +142,16 @@ class Figure:
             for title, chart in self.panels
         ]
 
-    def chart(self) -> Chart:
+    def chart(self, caveats: Sequence[str]) -> Chart:
+        notes = [*caveats, *self.notes]
         if len(self.panels) == 1:
             name, chart = self.panels[0]
-            return chart.properties(title=self._title([*text.lines(name, 70), *self.notes], 70))
+            return chart.properties(title=self._title([*text.lines(name, 70), *notes], 70))
         count = len(self.panels)
         columns = min(count if count <= 3 else math.ceil(math.sqrt(count)), self.most_columns)
         grid = alt.concat(*self.titled_panels(), columns=columns, spacing=28)
-        titled: Chart = grid.properties(title=self._title(self.notes, 50 * max(columns, 2)))
+        grid = grid.resolve_scale(y="shared") if self.shares_y else grid
+        titled: Chart = grid.properties(title=self._title(notes, 50 * max(columns, 2)))
         return titled.resolve_scale(color="independent") if self.has_own_legends else titled
 
     def _title(self, notes: Sequence[str], width: int) -> alt.Title:

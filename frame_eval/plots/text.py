@@ -1,6 +1,7 @@
 """Formatting values and names for display."""
 
 import datetime
+import math
 import re
 import textwrap
 from collections import Counter
@@ -47,6 +48,22 @@ def number(value: float | None) -> str:
         return f"{value:,}"
     # Rare events have tiny losses, which must not all read 0.000.
     return f"{value:.1e}" if 0 < abs(value) < 1e-4 else f"{value:.{3 + (0 < abs(value) < 0.005)}f}"
+
+
+def percent(share: float | None) -> str:
+    """Format a share with enough digits that it never rounds to 0% or 100%."""
+    if share is None:
+        return UNDEFINED
+    nearest_end = min(share, 1 - share)
+    digits = max(1, -math.floor(math.log10(nearest_end)) - 1) if nearest_end > 0 else 0
+    return f"{share:.{digits}%}"
+
+
+def in_sentence(metric: str) -> str:
+    """A metric's name, without the capital that only a heading gives it."""
+    name = metric_name(metric)
+    keeps_capital = name.startswith("Brier") or not name[1:2].islower()
+    return name if keeps_capital else metric[0] + name[1:]
 
 
 def for_chart(text: str, longest: int = LONGEST_NAME) -> str:

@@ -1,7 +1,8 @@
 """Plots along the score axis: count metrics by threshold, and each class's histogram."""
 
 import math
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
 
 import altair as alt
 import polars as pl
@@ -14,7 +15,7 @@ from frame_eval.formula.scoring import Scale
 from frame_eval.metrics import counts
 from frame_eval.metrics.registry import Metric
 from frame_eval.plots import intervals, scales, style, text
-from frame_eval.plots.call import Call
+from frame_eval.plots.call import Call, min_max
 from frame_eval.plots.panels import MOST_PANELS, Panel, in_colours, in_panels
 from frame_eval.plots.style import Chart, Figure, axis, chart_data, curve, curve_rows, tip
 from frame_eval.queries.measures import require_counts
@@ -35,7 +36,7 @@ def by_threshold(
         left_out.append(f"The first {len(style.PALETTE)} of {len(metrics)} metrics.")
     metrics = dict(list(metrics.items())[: len(style.PALETTE)])
     names = text.distinct(text.for_chart(text.metric_name(name)) for name in metrics)
-    summary = call.by_class()
+    summary = call.by_class({"threshold": _THRESHOLD} if call.has_threshold else ())
     is_single = len(metrics) == 1
     arranged = in_colours(call, summary) if is_single else in_panels(call, summary, MOST_PANELS)
     points = arranged.points(max_points, len(metrics))
@@ -50,6 +51,8 @@ def by_threshold(
         span = log_steps[0], log_steps[-1]
         x = x.scale(scales.log_scale(*span)).axis(axis("Threshold", **scales.ticks(*span)))
     strips = _sharing_an_axis(metrics)
+    optima = {name: _optimum(call, m) for name, m in metrics.items() if _is_objective(m)}
+    reach = min_max(table["threshold"].filter(table["threshold"].is_finite()))
 
     def strip(panel: Panel, members: list[str]) -> alt.LayerChart:
         titles = [names[list(metrics).index(member)] for member in members]
@@ -57,7 +60,7 @@ def by_threshold(
         if not is_single:
             parts = [p.with_columns(series=pl.lit(n)) for p, n in zip(parts, titles, strict=True)]
         rows = curve_rows(pl.concat(parts), "value", *ends, x=pl.col("threshold"))
-        palette = style.PALETTE[: len(names)]
+        palette = style.OTHER_PALETTE[: len(names)]
         colour = panel.colour() if is_single else style.colours(names, palette, None)
         scale = alt.Scale()
         guides: list[alt.Chart] = []
@@ -73,6 +76,10 @@ def by_threshold(
             shade = alt.Chart().mark_area(opacity=0.18, clip=True, aria=False)
             guides.append(shade.encode(x, colour, y="low:Q", y2="high:Q"))
         layers = [*guides, *curve(base, tip("value", "Value", ",.4~r"), clip=True)]
+        if call.has_threshold:
+            layers += _threshold_marks(panel, reach)
+        for best in (panel.rows(optima[member]) for member in members if member in optima):
+            layers += _optimum_marks(best, reach)
         height = panel.size * 4 // 5 if len(strips) == 1 else panel.size // 2
         return panel.layered(rows, layers, height=height)
 
@@ -90,6 +97,8 @@ def by_threshold(
         notes.append(scales.NOTE)
     if any(map(_is_net_benefit, metrics.values())):
         notes.append("Dashed: the net benefit of flagging every row, and none.")
+    if optima:
+        notes.append("Ringed: the best value on these rows, as choose_threshold finds it.")
     title = f"{names[0] if is_single else 'Metrics'} by threshold"
     return arranged.figure(title, notes + left_out, draw, has_own_legends=is_single)
 
@@ -97,6 +106,34 @@ def by_threshold(
 def _with_value(table: pl.DataFrame, panel: Panel, metric: str) -> pl.DataFrame:
     values = intervals.bounds(table, metric)
     return table.select(*panel.identity, "threshold", "tp", "fp", "fn", "tn", **values)
+
+
+def _is_objective(metric: Metric) -> bool:
+    """Whether it is a cost, or a custom metric with a direction, such as a profit."""
+    return metric.registered_as in ("cost", None) and metric.higher_is_better is not None
+
+
+def _optimum(call: Call, metric: Metric) -> pl.DataFrame:
+    goal = "maximize" if metric.higher_is_better else "minimize"
+    return call.table("choose_threshold", **{goal: replace(metric, name="value")})
+
+
+def _optimum_marks(best: pl.DataFrame, reach: Sequence[float]) -> list[alt.Chart]:
+    """A labelled ring. A threshold that flags nothing is infinite, and is drawn at the end."""
+    best, threshold = best.drop_nulls(["threshold", "value"]), pl.col("threshold")
+    labels = [f"{value:,.6g} at {at:.3g}" for value, at in best.select("value", threshold).rows()]
+    x = pl.when(threshold.is_finite()).then(threshold).otherwise(threshold.clip(*reach))
+    texts = pl.lit(pl.Series(labels, dtype=pl.String))
+    texts = pl.col("series") + ": " + texts if len(best) > 1 else texts
+    rows = chart_data(
+        best, "value", x=x, label=texts, line=pl.int_range(pl.len()), y=pl.min("value")
+    )
+    base = alt.Chart(rows).encode(x="x:Q", y="value:Q")
+    below = alt.ExprRef("14 + 13 * datum.line")  # optima lie close, so their labels are stacked
+    label = base.mark_text(color=style.INK, align="left", dx=6, dy=below).encode(
+        y="y:Q", text="label:N"
+    )
+    return [base.mark_point(color=style.INK, size=70, opacity=1), label]
 
 
 def _is_net_benefit(metric: Metric) -> bool:
@@ -141,9 +178,7 @@ _THRESHOLD = Metric("threshold", "count", lambda c: c.scoring.own(c.threshold), 
 
 def scores(call: Call, bins: int = 60) -> Figure:
     bins = whole_number("bins", bins, 1, MOST_BINS)
-    has_threshold = call.options.get("threshold") is not None or (
-        call.takes_threshold and call.has_unit_scores
-    )
+    has_threshold = call.has_threshold or (call.takes_threshold and call.has_unit_scores)
     summary = call.by_class({"threshold": _THRESHOLD} if has_threshold else ())
     arranged = in_panels(call, summary)
     most = min(bins, arranged.points(curves_each=2))
@@ -159,29 +194,32 @@ def scores(call: Call, bins: int = 60) -> Figure:
     if log_edges:
         scale, ticks = scales.log_scale(edges[0], edges[-1]), scales.ticks(edges[0], edges[-1])
 
-    def draw(panel: Panel) -> Chart:
+    def bars_of(panel: Panel) -> pl.DataFrame:
         edge = cut.clip(edges[0], edges[-1])
         previous = edge.shift().fill_null(pl.when(is_rising).then(edges[0]).otherwise(edges[-1]))
         rows = panel.rows(table).with_columns(
             lower=pl.min_horizontal(edge, previous), upper=pl.max_horizontal(edge, previous)
         )
-        bars = pl.concat([_bars(rows, "fp", names[0]), _bars(rows, "tp", names[1])])
+        return pl.concat([_bars(rows, "fp", names[0]), _bars(rows, "tp", names[1])])
+
+    tallest = min_max(pl.concat(map(bars_of, arranged.panels))["share"].drop_nulls())[1]
+
+    def draw(panel: Panel) -> Chart:
         x = alt.X("lower:Q", scale=scale, axis=axis("Score", **ticks))
         y = alt.Y("share:Q", axis=axis("Share of the class", format="%", tickCount=4))
+        y = y.scale(domain=[0, tallest], nice=True)
         tips = [
             style.SERIES_TIP,
             tip("lower", "Scores from", ".7~g"),
             tip("upper", "Up to", ".7~g"),
         ]
         tips += [tip("count", "Count", ",.10~r"), tip("share", "Share", ".1%")]
-        rects, colour = (
-            alt.Chart().mark_rect(opacity=0.6),
-            style.colours(names, style.PALETTE[:2], None),
-        )
+        rects = alt.Chart().mark_rect(opacity=0.6)
+        colour = style.colours(names, style.OTHER_PALETTE[-2:], None)
         layers = [rects.encode(x, alt.X2("upper:Q"), y, alt.Y2Datum(0), colour, tooltip=tips)]
         if has_threshold:
-            layers += _threshold_marks(chart_data(panel.summary, "threshold").drop_nulls(), edges)
-        return panel.layered(bars, layers, height=panel.size * 2 // 3)
+            layers += _threshold_marks(panel, edges)
+        return panel.layered(bars_of(panel), layers, height=panel.size * 2 // 3)
 
     notes = ["The less the two overlap, the better the model tells them apart."]
     if log_edges:
@@ -207,8 +245,9 @@ def _bars(rows: pl.DataFrame, cell: str, name: str) -> pl.DataFrame:
     return bars.filter(pl.col("count") > 0)
 
 
-def _threshold_marks(threshold: pl.DataFrame, edges: list[float]) -> list[alt.Chart]:
+def _threshold_marks(panel: Panel, edges: Sequence[float]) -> list[alt.Chart]:
     """A labelled rule at the threshold, clipped to the range of the axis."""
+    threshold = chart_data(panel.summary, "threshold").drop_nulls().unique(maintain_order=True)
     placed = threshold.with_columns(x=pl.col("threshold").clip(edges[0], edges[-1]))
     base = alt.Chart(placed).encode(x="x:Q")
     label = base.transform_calculate(label="'threshold ' + format(datum.threshold, '.4~g')")

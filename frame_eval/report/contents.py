@@ -1,21 +1,30 @@
 """The report's sections, in order."""
 
+from collections.abc import Iterable
 from dataclasses import replace
 from typing import Any
 
 import polars as pl
 
-from frame_eval.errors import EvalError
+from frame_eval.errors import EvalError, one_of
+from frame_eval.inference.verdicts import GateResult
 from frame_eval.metrics.registry import MetricsLike, resolve_all
 from frame_eval.plots import curves, intervals, segments, text
 from frame_eval.plots.calibration import calibration
 from frame_eval.plots.call import Call
 from frame_eval.plots.confusion import confusion
-from frame_eval.plots.periods import PeriodKey, rounded
+from frame_eval.plots.periods import PeriodKey, partial_ends, rounded
 from frame_eval.plots.style import Figure
+from frame_eval.plots.text import percent
 from frame_eval.plots.thresholds import TRADE_OFF, by_threshold, scores
 from frame_eval.plots.trend import trend
-from frame_eval.report.differences import Outcome, comparison, differences, differing
+from frame_eval.report.differences import (
+    Outcome,
+    comparison,
+    differences,
+    differing,
+    segment_comparison,
+)
 from frame_eval.report.headline import Scope, about, headline
 from frame_eval.report.markup import (
     Html,
@@ -24,7 +33,6 @@ from frame_eval.report.markup import (
     joined,
     listing,
     notes,
-    percent,
     section,
     table,
     tag,
@@ -33,14 +41,34 @@ from frame_eval.report.opening import basics, opening
 from frame_eval.report.report import Page, figure
 from frame_eval.request.options import Resampling
 
+SECTIONS = ["findings", "headline", "comparison", "plots", "classes", "gains", "segments", "trend"]
 _INTERVAL_OPTIONS = {"ci", *Resampling.__annotations__}
 
 
+class Contents:
+    """What the author chose to put on the page."""
+
+    def __init__(self, title: Any, remarks: Any, sections: Any, gate: Any) -> None:
+        for name, value in (("title", title), ("notes", remarks)):
+            if not isinstance(value, str | None):
+                raise EvalError(f"{name} must be text, not {type(value).__name__}.")
+        if not isinstance(gate, GateResult | None):
+            raise EvalError(f"gate takes the result of df.eval.gate, not {type(gate).__name__}.")
+        sections = SECTIONS if sections is None else sections
+        is_one = isinstance(sections, str) or not isinstance(sections, Iterable)
+        names = [sections] if is_one else sections
+        self.sections = {one_of("section", name, SECTIONS) for name in names}
+        self.title, self.lead = title, [tag("p", remarks, kind="notes")] if remarks else []
+        if gate is not None:
+            outcome, *lines = str(gate).splitlines()
+            causes = tag("ul", *(tag("li", line) for line in lines))
+            kind = "passed" if gate.passed else "failed"
+            self.lead.insert(0, tag("section", tag("h2", outcome.rstrip(".")), causes, kind=kind))
+
+
 def page_of(
-    call: Call, time: Any, period_key: PeriodKey, metrics: MetricsLike | None, title: str | None
+    call: Call, time: Any, period_key: PeriodKey, metrics: MetricsLike | None, contents: Contents
 ) -> Page:
-    if title is not None and not isinstance(title, str):
-        raise EvalError(f"title must be text, not {type(title).__name__}.")
     if call.is_group_by:
         raise EvalError(
             "A report judges the whole frame beside its segments, and a group-by has only the"
@@ -58,28 +86,33 @@ def page_of(
     overall, left_out = intervals.summary(ungrouped, scope.metrics, "overall")
     if not overall["n"].sum():
         raise EvalError("There are no rows to report on.")
-    models, compared, outcomes = basics(ungrouped, scope, overall), None, []
-    parts = [headline(ungrouped, scope, overall, models, left_out)]
-    if len(call.request.layout.models) > 1:
-        part, compared = comparison(ungrouped, scope.metrics, overall)
-        parts.append(part)
-    parts.append(_plots(ungrouped, scope))
-    if call.has_classes:
-        parts.append(_classes(ungrouped, scope))
-    elif scope.has_scores and not call.request.has_unretrieved:
-        parts.append(gains(ungrouped, overall))
-    if call.keys:
-        part, outcome = _segments(call, scope, overall)
-        parts.append(part)
+    models, outcomes, parts = basics(ungrouped, scope, overall), [], {}
+    compared = by_segment = None
+    needed = contents.sections
+    if "findings" in needed:  # they quote these sections' tests, even if the sections are not shown
+        needed = needed | {"comparison", "segments", "trend"}
+    parts["headline"] = headline(ungrouped, scope, overall, models, left_out)
+    if "comparison" in needed and len(models) > 1:
+        parts["comparison"], compared = comparison(ungrouped, scope.metrics, overall)
+    if "plots" in needed:
+        parts["plots"] = _plots(ungrouped, scope)
+    if "classes" in needed and call.has_classes:
+        parts["classes"] = _classes(ungrouped, scope)
+    has_gains = scope.has_scores and not (call.has_classes or call.request.has_unretrieved)
+    if "gains" in needed and has_gains:
+        parts["gains"] = gains(ungrouped, overall)
+    if "segments" in needed and call.keys:
+        parts["segments"], outcome, by_segment = _segments(call, scope, overall)
         outcomes.append(outcome)
-    if time is not None:
-        part, outcome = _trend(ungrouped, scope, time, period_key)
-        parts.append(part)
+    if "trend" in needed and time is not None:
+        parts["trend"], outcome = _trend(ungrouped, scope, time, period_key)
         outcomes.append(outcome)
-    title = _title(call) if title is None else title
+    parts["findings"] = opening(ungrouped, scope, models, compared, by_segment, outcomes)
+    title = _title(call) if contents.title is None else contents.title
     header = tag("header", tag("h1", title), notes([about(ungrouped, overall)]))
-    findings = opening(ungrouped, scope, models, compared, outcomes)
-    return Page(title, tag("main", header, findings, *parts))
+    caveats = (tag("p", caveat, kind="caveat") for caveat in ungrouped.caveats())
+    shown = (parts[name] for name in SECTIONS if name in contents.sections and name in parts)
+    return Page(title, tag("main", header, *contents.lead, *caveats, *shown))
 
 
 def _title(call: Call) -> str:
@@ -137,23 +170,35 @@ def _classes(call: Call, scope: Scope) -> Html:
     return section("Classes", notes(remarks), listing(call, table, names))
 
 
-def _segments(call: Call, scope: Scope, overall: pl.DataFrame) -> tuple[Html, Outcome]:
+def _segments(
+    call: Call, scope: Scope, overall: pl.DataFrame
+) -> tuple[Html, Outcome, pl.DataFrame | None]:
+    """The section, the segments' tests against each other, and the models' within each."""
     table, left_out = intervals.summary(call, scope.metrics, "segments")
     main = dict(list(scope.metrics.items())[:1])
-    dots = figure(segments.dots(call, main, table, overall))
+    change, compared = segment_comparison(call, scope.requested or main, overall)
+    dots = tag("div", change, figure(segments.dots(call, main, table, overall)), kind="figures")
     outcome = differences(call, scope.metrics, table, "segments", "segment_differences")
-    rows = listing(call, table, list(scope.metrics))
-    return section("Segments", dots, rows, notes(left_out), differing(call, outcome)), outcome
+    rows = listing(call, table, scope.shown(scope.metrics))
+    part = section("Segments", dots, rows, notes(left_out), differing(call, outcome))
+    return part, outcome, compared
 
 
 def _trend(call: Call, scope: Scope, time: Any, period_key: PeriodKey) -> tuple[Html, Outcome]:
     key, period = rounded(call, time, period_key)
     call, metrics = call.with_options(by=key), scope.trend_metrics(call.has_classes)
-    chart = figure(trend(call, metrics, period=period))
-    table = call.kept["trend"][1]
-    table = table.rename({table.columns[0]: call.keys[0]}).drop_nulls(call.keys)
-    outcome = differences(call, metrics, table, f"{period or 'period'}s", "period_differences")
-    return section("Trend", chart, differing(call, outcome)), outcome
+    plot, shown = trend(call, metrics, period=period), scope.shown(metrics)
+    panels = [panel for panel, name in zip(plot.panels, metrics, strict=True) if name in shown]
+    table, start = call.kept["trend"][1], call.keys[0]
+    table = table.rename({table.columns[0]: start}).drop_nulls(start)
+    periods, unit = table.unique(start, keep="first", maintain_order=True), period or "period"
+    ends = partial_ends(call, period, period_key, periods["n"])
+    table = table.join(periods[ends], on=start, how="anti", maintain_order="left")
+    names = (("first", "last")[end] for end in ends)
+    remarks = [f"The {name} {unit} looks incomplete, so it is not judged." for name in names]
+    outcome = differences(call, metrics, table, f"{unit}s", "period_differences")
+    chart = figure(replace(plot, panels=panels))
+    return section("Trend", notes(remarks), chart, differing(call, outcome)), outcome
 
 
 _HEADER = ["Scores", "Rows", "Positives", "Share positive", "Lift", "Rows so far", "Caught so far"]

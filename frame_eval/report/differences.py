@@ -9,15 +9,15 @@ from typing import Any
 import polars as pl
 
 from frame_eval.metrics.registry import Metric
-from frame_eval.plots import intervals, text
+from frame_eval.plots import intervals, segments, text
 from frame_eval.plots.call import Call
 from frame_eval.plots.panels import dimensions_of, matching, names_of, title_of
+from frame_eval.plots.text import in_sentence
 from frame_eval.queries.shapes import FEW_LEVELS, MAX_REST_ROWS
 from frame_eval.report.markup import (
     MOST_LISTED,
     Html,
     Row,
-    in_sentence,
     joined,
     notes,
     p_value,
@@ -26,6 +26,7 @@ from frame_eval.report.markup import (
     table,
     tag,
 )
+from frame_eval.report.report import figure
 from frame_eval.request.keys import Subtotals
 from frame_eval.request.source import as_list
 from frame_eval.uncertainty.contrasts import Contrast
@@ -65,6 +66,27 @@ def comparison(
     return section(_TITLE, *parts, notes([method, *left_out])), compared
 
 
+def segment_comparison(
+    call: Call, metrics: Mapping[str, Metric], overall: pl.DataFrame
+) -> tuple[Html, pl.DataFrame | None]:
+    """Each model against the first within each segment: a chart, and the tests with `level`."""
+    tested = {name: metric for name, metric in metrics.items() if not metric.biased}
+    names = {key.name for key in call.request.keys.columns}
+    if len(overall) < 2 or not tested or names & _COMPARE_COLUMNS:
+        return Html(), None
+    compare = partial(call.table, "compare", "segment_comparison")
+    scores = intervals.score_count(overall)
+    compared, left_out = intervals.with_intervals(call, compare, tested, scores, paired_method)
+    if compared is None:
+        return notes(left_out), None
+    title, main = f"Difference from {overall['model'][0]}", dict(list(tested.items())[:1])
+    chart = figure(segments.differences(call, main, compared, title, "holm"))
+    if call.request.keys.has_subtotals:  # the whole frame is no segment
+        compared = compared.filter(pl.col("grouping_id") < 2 ** len(call.keys) - 1)
+    levels = names_of(dimensions_of(call, compared)[:1], compared, titled=True)
+    return chart, compared.with_columns(level=pl.Series(levels, dtype=pl.String))
+
+
 def verdict(call: Call, row: Row, metric: Metric) -> str:
     if row["p_adjusted"] is None:
         return "not tested"
@@ -90,6 +112,7 @@ def _cells(call: Call, row: Row, metric: Metric) -> list[str]:
 # A test may read every row again for each level. This many scores take about two seconds.
 MOST_REREAD = 20_000_000
 _TEST_COLUMNS = {"metric", "reference_n", *Contrast._fields, "p_adjusted", "method"}
+_COMPARE_COLUMNS = _TEST_COLUMNS | {"baseline", "baseline_value"}
 
 
 @dataclass(frozen=True)
@@ -101,6 +124,7 @@ class Differences:
     tested: pl.DataFrame
     title: str
     untested: int
+    pooled: bool
 
 
 @dataclass(frozen=True)
@@ -116,7 +140,7 @@ Outcome = Differences | Untested | None
 def differences(
     call: Call, metrics: Mapping[str, Metric], summary: pl.DataFrame, plural: str, name: str
 ) -> Outcome:
-    """Test each group against all the other rows, and keep the groups that are in `summary`."""
+    """Test each group against the rest, and keep the groups that are in `summary`."""
     confidence, keys = call.confidence, call.request.keys
     if confidence is None:
         return None
@@ -138,7 +162,9 @@ def differences(
         return Untested(plural, obstacle)
     across, cluster = call.options["by"], call.options.get("cluster")
     test = {"metrics": {metric: metrics[metric]}, "ci": confidence, "cluster": cluster}
-    compared = call.table("compare_groups", name, by=None, across=across, **test)
+    # A pooled ranking also gains from differences between levels, so most would look worse than it.
+    pooled = metrics[metric].family != "ranking"
+    compared = call.table("compare_groups", name, by=None, across=across, pooled=pooled, **test)
     groups = dimensions_of(call, compared)[0]
     tested = matching(compared, summary.select(call.keys).unique(), call.keys)
     tested = tested.drop_nulls("p_adjusted").sort("p_value", maintain_order=True)
@@ -150,7 +176,7 @@ def differences(
         differs=pl.col("p_adjusted") < 1 - confidence,
     )
     untested = levels - tested.select(call.keys).n_unique()
-    return Differences(plural, metric, tested, title_of([groups]), untested)
+    return Differences(plural, metric, tested, title_of([groups]), untested, pooled)
 
 
 def _without_subtotals(call: Call) -> list[Any]:
@@ -170,7 +196,8 @@ def _can_be_tested(call: Call, metric: Metric, confidence: float) -> bool:
 
 def _too_large(call: Call, metric: Metric, levels: int, summary: pl.DataFrame) -> str | None:
     is_from_sums = metric.family in ("count", "probability") and not metric.biased
-    if is_from_sums and not call.has_classes and call.request.cluster is None:
+    is_plain = not call.has_classes and call.request.cluster is None
+    if metric.family == "ranking" or (is_from_sums and is_plain):
         return None
     reread = intervals.score_count(summary) * (levels - 1)
     if reread > MAX_REST_ROWS and levels > FEW_LEVELS:
@@ -196,9 +223,10 @@ def differing(call: Call, outcome: Outcome) -> Html:
         for row in differ.head(MOST_LISTED).to_dicts()
     ]
     metric = text.metric_name(outcome.metric)
-    header = [outcome.title, metric, "Other rows", "Difference", "Adjusted p"]
+    others = "all the other rows" if outcome.pooled else f"the mean of the other {outcome.plural}"
+    header = [outcome.title, metric, "The rest", "Difference", "Adjusted p"]
     remarks = [
-        f"Each is set against all the other rows. The {intervals.caption(call)}s are not adjusted;"
+        f"Each is set against {others}. The {intervals.caption(call)}s are not adjusted;"
         " the p-values are, by Holm's method."
     ]
     if len(differ) > MOST_LISTED:

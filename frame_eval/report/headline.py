@@ -1,7 +1,7 @@
 """What the predictions allow a report to show, and its headline section."""
 
 import numbers
-from collections.abc import Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Self
@@ -17,8 +17,8 @@ from frame_eval.formula.term import ONE, Term
 from frame_eval.metrics.registry import Metric, MetricsLike, resolve_all
 from frame_eval.plots import intervals, text
 from frame_eval.plots.call import Call
-from frame_eval.report.markup import Html, Row, cards, notes, percent, section, tag
-from frame_eval.request.request import Request
+from frame_eval.plots.text import percent
+from frame_eval.report.markup import Html, Row, cards, notes, section, tag
 
 
 @dataclass(frozen=True)
@@ -30,6 +30,8 @@ class Scope:
     is_single_label: bool
     # The metrics that the user asked for, if any.
     requested: dict[str, Metric] | None
+    # For each model, what its threshold or its predictions flag.
+    outcomes: Sequence[Row]
 
     @classmethod
     def of(cls, call: Call, metrics: MetricsLike | None) -> Self:
@@ -39,7 +41,7 @@ class Scope:
         single_label = call.request.classes.single_label
         if call.request.layout.predicted:
             reason: str | None = "the predictions are labels, not scores"
-            return cls(False, True, reason, single_label, requested)
+            return cls(False, True, reason, single_label, requested, _outcomes(call))
         low, high = call.plain_range
         in_range, reason = call.has_unit_scores, None
         if call.has_lower_positive:
@@ -50,8 +52,19 @@ class Scope:
             reason = f"the scores run from {low:.4g} to {high:.4g}, so they are not probabilities"
         elif single_label and not _sum_to_one(call):
             reason = "the scores of a row do not sum to 1, so they are not probabilities"
-        has_decisions = in_range or single_label or call.options.get("threshold") is not None
-        return cls(True, has_decisions, reason, single_label, requested)
+        has_decisions = in_range or single_label or call.has_threshold
+        outcomes = _outcomes(call) if has_decisions else []
+        return cls(True, has_decisions, reason, single_label, requested, outcomes)
+
+    @property
+    def flags_nothing(self) -> bool:
+        """Whether no score of any model reaches its threshold."""
+        return self.has_scores and {row["alert_rate"] for row in self.outcomes} == {0}
+
+    def shown(self, metrics: Iterable[str]) -> list[str]:
+        """The metrics to show. Where nothing is flagged, the default ones at a threshold go."""
+        is_idle = self.flags_nothing and self.requested is None
+        return [name for name in metrics if not (is_idle and name in ("precision", "recall"))]
 
     @cached_property
     def metrics(self) -> dict[str, Metric]:
@@ -74,6 +87,25 @@ class Scope:
         if not has_classes and self.has_decisions:
             names.append("prevalence")
         return resolve_all(names)
+
+
+def _outcomes(call: Call) -> Sequence[Row]:
+    if call.request.classes.single_label:
+        return []
+    pooled = {"average": "micro"} if call.has_classes else {}
+    return call.table("metrics", "outcomes", metrics=_OUTCOMES, **pooled).to_dicts()
+
+
+def nothing_flagged(call: Call) -> str:
+    """Why precision and recall say nothing, and what to pass."""
+    advice = "Pass a threshold= that flags some rows, such as the table from choose_threshold."
+    if not call.has_classes and len(call.request.layout.models) == 1:
+        best = call.table("choose_threshold", maximize="f1")
+        threshold, f1 = best.select("threshold", "f1").row(0)
+        if f1:
+            advice = f"Pass another one: F1 is best on these rows near threshold={threshold:.3g}."
+    which = "the threshold" if call.has_threshold else "the default threshold"
+    return f"No score reaches {which}, so precision is undefined and recall is 0. {advice}"
 
 
 def _sum_to_one(call: Call) -> bool:
@@ -111,21 +143,11 @@ def about(call: Call, overall: pl.DataFrame) -> str:
         facts.append(f"weighted by {request.weight.name}")
     if request.prevalence is not None:
         facts.append(f"restated at a prevalence of {percent(request.prevalence)}")
-    if row.get("n_dropped"):
-        facts.append(f"{row['n_dropped']:,} {_dropped(request)} left out")
     if row.get("n_invalid"):
         facts.append(f"{row['n_invalid']:,} invalid predictions counted as wrong")
     if overall.select(pl.col("^n(_invalid)?$")).n_unique() > 1:
         facts.append(f"counts are those of {row['model']}")
     return " · ".join(facts)
-
-
-def _dropped(request: Request) -> str:
-    if request.masks_missing:
-        return "unknown labels or scores"
-    if not request.ignored:
-        return "rows with missing values"
-    return "rows with ignored labels" + (" or missing values" if request.drops_missing else "")
 
 
 def headline(
@@ -135,7 +157,7 @@ def headline(
     basics: Sequence[Row],
     left_out: list[str],
 ) -> Html:
-    metrics, parts = scope.metrics, []
+    metrics, parts = {name: scope.metrics[name] for name in scope.shown(scope.metrics)}, []
     for row, sentence in zip(overall.to_dicts(), _sentences(call, scope, basics), strict=True):
         parts += [tag("h3", row["model"])] if call.request.layout.names_models else []
         parts += [cards(row, list(metrics)), tag("p", sentence) if sentence else Html()]
@@ -165,16 +187,16 @@ def _sentences(call: Call, scope: Scope, basics: Sequence[Row]) -> list[str]:
     if scope.is_single_label:
         rule = "The class with the top score" if scope.has_scores else "The prediction"
         return [f"{rule} is right for {percent(row['accuracy'])} of rows." for row in basics]
-    pooled = {"average": "micro"} if call.has_classes else {}
-    outcomes = call.table("metrics", "outcomes", metrics=_OUTCOMES, **pooled)
     return [
         _what_is_flagged(call, model.scale, row)
-        for model, row in zip(call.request.layout.models, outcomes.to_dicts(), strict=True)
+        for model, row in zip(call.request.layout.models, scope.outcomes, strict=True)
     ]
 
 
 def _what_is_flagged(call: Call, scale: Scale, row: Row) -> str:
     threshold = call.options.get("threshold")
+    if isinstance(threshold, Mapping) and not call.has_classes:  # a threshold for each model
+        threshold = threshold.get(row.get("model"), threshold)
     if threshold is None:
         threshold = 0 if scale is Scale.LOGITS else DEFAULT_THRESHOLD.value
     if not call.takes_threshold:
@@ -187,7 +209,8 @@ def _what_is_flagged(call: Call, scale: Scale, row: Row) -> str:
     if row["alert_rate"] is None:
         return f"{opening} has no {cases} to judge."
     if row["precision"] is None:
-        return f"{opening} flags no {cases}, and so catches no positives."
+        cause = " Pass a threshold= that its scores reach." if call.takes_threshold else ""
+        return f"{opening} flags no {cases}, and so catches no positives.{cause}"
     sentence = (
         f"{opening} flags {percent(row['alert_rate'])} of {cases}, and"
         f" {percent(row['precision'])} of those flags are right."

@@ -1,7 +1,6 @@
 """HTML elements, in which every plain string is escaped, and numbers as cards and tables."""
 
 import html
-import math
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
 
@@ -59,22 +58,6 @@ def signed(row: Row) -> Html:
 
 def p_value(p: float | None) -> str:
     return "< 0.001" if p is not None and p < 0.001 else text.number(p)
-
-
-def percent(share: float | None) -> str:
-    """Format a share with enough digits that it never rounds to 0% or 100%."""
-    if share is None:
-        return text.UNDEFINED
-    nearest_end = min(share, 1 - share)
-    digits = max(1, -math.floor(math.log10(nearest_end)) - 1) if nearest_end > 0 else 0
-    return f"{share:.{digits}%}"
-
-
-def in_sentence(metric: str) -> str:
-    """A metric's name, without the capital that only a heading gives it."""
-    name = text.metric_name(metric)
-    keeps_capital = name.startswith("Brier") or not name[1:2].islower()
-    return name if keeps_capital else metric[0] + name[1:]
 
 
 def cards(row: Row, metrics: Sequence[str]) -> Html:

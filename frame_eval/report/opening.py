@@ -8,11 +8,12 @@ from frame_eval.formula.scoring import Scale
 from frame_eval.metrics.registry import Metric, resolve_all
 from frame_eval.plots import intervals, text
 from frame_eval.plots.call import Call
+from frame_eval.plots.text import in_sentence
 from frame_eval.report.differences import UNCLEAR, VERDICTS, Differences, Outcome, Untested, verdict
-from frame_eval.report.headline import Scope
-from frame_eval.report.markup import Html, Row, in_sentence, joined, notes, section, tag
+from frame_eval.report.headline import Scope, nothing_flagged
+from frame_eval.report.markup import Html, Row, joined, notes, section, tag
 
-MOST_NAMED = 4
+MOST_NAMED, MOST_WORSE = 4, 8
 _CHANCE_AUC = 0.5
 
 
@@ -45,14 +46,23 @@ def opening(
     scope: Scope,
     models: Sequence[Row],
     compared: pl.DataFrame | None,
+    by_segment: pl.DataFrame | None,
     outcomes: Sequence[Outcome],
 ) -> Html:
     if scope.has_scores:
         sentences = list(_ranking(call, models))
     else:
         sentences = [f"Accuracy is {_values(call, models, 'accuracy')}."]
+    choice: list[str] = []
     if compared is not None:
-        sentences += _comparison(call, scope, models[0]["model"], compared)
+        choice += _comparison(call, scope, models[0]["model"], compared)
+    if by_segment is not None:
+        choice += _worse_segments(call, scope, models[0]["model"], by_segment)
+    # The choice between the models leads, unless their scores are in doubt.
+    is_sound = not scope.has_scores or all(_against_guessing(row) == "better" for row in models)
+    sentences = choice + sentences if is_sound else sentences + choice
+    if scope.flags_nothing:
+        sentences.append(nothing_flagged(call))
     for outcome in outcomes:
         if isinstance(outcome, Untested):
             sentences.append(
@@ -150,6 +160,26 @@ def _comparison(call: Call, scope: Scope, baseline: str, compared: pl.DataFrame)
         yield f"Models that are compared below, but not here: {len(challengers) - MOST_NAMED}."
 
 
+def _worse_segments(call: Call, scope: Scope, baseline: str, tests: pl.DataFrame) -> Iterator[str]:
+    tests = tests.drop_nulls("p_adjusted").sort("p_value", maintain_order=True)
+    have_direction = [name for name, m in scope.metrics.items() if m.higher_is_better is not None]
+    for model in (model.name for model in call.request.layout.models[1:]):
+        own, is_ever_worse = tests.filter(model=model), False
+        directed = [name for name in have_direction if name in own["metric"]]
+        for name in directed:
+            rows = own.filter(metric=name).to_dicts()
+            if worse := [row for row in rows if verdict(call, row, scope.metrics[name]) == "worse"]:
+                is_ever_worse, count = True, f"{len(worse):,} of {len(rows):,} segments"
+                claim = f"“{model}” is worse than “{baseline}” in {in_sentence(name)} for {count}"
+                named = _listed([_level(row, "baseline_value") for row in worse], most=MOST_WORSE)
+                yield joined([tag("b", claim), f": {named}."])
+        if directed and not is_ever_worse:
+            yield (
+                f"There is no evidence that “{model}” is worse than “{baseline}” in"
+                f" {_listed(list(map(in_sentence, directed)), 'or')} for any segment."
+            )
+
+
 def _levels(outcome: Differences, models: Sequence[Row]) -> Html:
     metric, tested = in_sentence(outcome.metric), outcome.tested
     count, differ = tested["level"].n_unique(), tested.filter("differs")
@@ -165,7 +195,7 @@ def _levels(outcome: Differences, models: Sequence[Row]) -> Html:
     parts = differ.partition_by("model", as_dict=True)
     names = [row["model"] for row in models if (row["model"],) in parts][:MOST_NAMED]
     items = (tag("li", f"For “{name}” it is {_lower_and_higher(parts[name,])}.") for name in names)
-    return joined([sentence, tag("ul", *items)])
+    return joined([f"{sentence} This compares each model with itself.", tag("ul", *items)])
 
 
 def _lower_and_higher(differ: pl.DataFrame) -> str:
@@ -178,8 +208,8 @@ def _lower_and_higher(differ: pl.DataFrame) -> str:
     )
 
 
-def _level(row: Row) -> str:
-    value, other = text.number(row["value"]), text.number(row["reference_value"])
+def _level(row: Row, against: str = "reference_value") -> str:
+    value, other = text.number(row["value"]), text.number(row[against])
     return f"{row['level']} ({value} against {other})"
 
 
@@ -194,8 +224,9 @@ def _calibration(call: Call, scope: Scope, models: Sequence[Row]) -> Iterator[st
             claim = f"{subject[0].upper()}{subject[1:]} are miscalibrated beyond noise"
         else:
             claim = f"There is no evidence that {subject} are miscalibrated"
-        floor = text.number(row["ece_floor"])
-        yield f"{claim}: ECE is {_with_range(row, 'ece')}, where noise alone would give {floor}."
+        floor = f", where noise alone would give {text.number(row['ece_floor'])}"
+        floor = floor if call.request.cluster is None else ""  # it assumes independent rows
+        yield f"{claim}: ECE is {_with_range(row, 'ece')}{floor}."
 
 
 def _values(call: Call, rows: Sequence[Row], column: str) -> str:

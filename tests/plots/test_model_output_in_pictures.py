@@ -61,7 +61,8 @@ def test_invalid_answers_and_ignored_rows_are_shown():
     cells = frame.eval.plot.confusion("y", **options).data
     assert np.array_equal(cells.filter(predicted="(invalid)")["count"], [1, 1, 0])
     page = frame.eval.report("y", **options)._html()
-    assert "1 rows with ignored labels left out · 2 invalid predictions" in page
+    assert "1 rows with ignored labels left out: 16.7% of all rows." in page
+    assert "2 invalid predictions" in page
 
 
 def test_a_binary_problem_has_no_column_for_invalid_answers():

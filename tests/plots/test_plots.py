@@ -181,6 +181,54 @@ def test_scores_that_are_no_probabilities_have_no_default_threshold():
     assert "threshold 0.5" in texts(DF.eval.plot.scores("y", "p"))
 
 
+def test_a_threshold_marks_each_models_operating_point():
+    thresholds = {"p": 0.3, "q": 0.6}
+    roc, pr = (plot(DF, n, "y", ["p", "q"], threshold=thresholds).layer[-1].data for n in PLOTS[:2])
+    for k, (model, threshold) in enumerate(thresholds.items()):
+        tn, fp, fn, tp = sk.confusion_matrix(Y, DF[model] >= threshold).ravel()
+        close(roc["x", "y"].row(k), [fp / (fp + tn), tp / (tp + fn)])
+        close(pr["x", "y"].row(k), [tp / (tp + fn), tp / (tp + fp)])
+    assert "threshold 0.3" in texts(DF.eval.plot.thresholds("y", "p", threshold=0.3))
+
+
+def test_a_cost_has_its_exact_optimum_marked():
+    costs = {t: ((t <= P) & (Y == 0)).sum() + 4 * ((t > P) & (Y == 1)).sum() for t in P}
+    chart = DF.eval.plot.thresholds("y", "p", metrics=fe.metrics.cost(1, 4))
+    x, value = layer_with(chart, "label")["x", "value"].row(0)
+    assert value == min(costs.values()) == costs[P[abs(P - x).argmin()]]
+    assert f"{value:g} at {x:.3g}" in texts(chart)
+    useless = pl.DataFrame({"y": [1, 0], "p": [0.2, 0.8]})
+    chart = useless.eval.plot.thresholds("y", "p", metrics=fe.metrics.cost(9, 1))
+    assert layer_with(chart, "label")["x", "label"].row(0) == (0.8, "1 at inf")
+
+
+def test_a_colour_has_one_meaning():
+    def colours(chart):
+        return chart.layer[-1].encoding.color.to_dict(validate=False)["scale"]["range"]
+
+    models = colours(DF.eval.plot.roc("y", ["p", "q"]))
+    assert colours(DF.eval.plot.compare("y", ["p", "q"], by="g")) == models[1:]
+    outcomes = DF.eval.plot.scores("y", "p").layer[0].encoding.color["scale"]["range"]
+    metrics = colours(DF.eval.plot.thresholds("y", "p"))
+    classes = colours(three_classes().eval.plot.roc("y", "p", classes=["cat", "dog", "fox"]))
+    assert len({*models, *outcomes, *metrics}) == 7
+    assert not set(models) & set(classes)
+
+
+def test_histograms_side_by_side_share_their_heights():
+    panels = DF.eval.plot.scores("y", ["p", "q"]).concat
+    tallest = max(panel.data["share"].max() for panel in panels)
+    assert [p.layer[0].encoding.y["scale"]["domain"] for p in panels] == [[0, tallest]] * 2
+
+
+@pytest.mark.parametrize("name", PLOTS)
+def test_a_chart_says_that_rows_were_dropped_or_values_are_estimates(name):
+    holes = DF.with_columns(y=pl.when(pl.int_range(200) < 4).then("y"))
+    said = plot(holes, name, "y", "p", missing="drop").title.subtitle
+    assert "196 rows with missing values left out: 98.0% of all rows." in said
+    assert "estimates from the soft labels" in plot(DF, name, fe.soft("p"), "p").title.subtitle[0]
+
+
 def test_gains_and_lift():
     rows, caught = DF.eval.plot.gains("y", "p").data[1:], Y[np.argsort(-P)].cumsum() / Y.sum()
     flagged = np.arange(1, len(Y) + 1) / len(Y)

@@ -43,6 +43,17 @@ def test_the_reliability_diagram_spreads_the_rows_over_its_bins():
     assert f"ECE {RARE.eval.ece('y', 'p')['ece'].item():.4f}" in chart.to_json(validate=False)
 
 
+def test_low_scores_fill_a_shorter_linear_axis():
+    frame = calibrated(5000, -3).with_columns(p=special.expit(pl.col("z") / 3 - 1.5))
+    frame = frame.with_columns(y=pl.Series(np.random.default_rng(1).random(5000)) < pl.col("p"))
+    chart = frame.eval.plot.calibration("y", "p")
+    diagram, histogram = (part.data for part in chart.vconcat)
+    assert not is_log(chart)
+    assert chart.vconcat[1].encoding.x["scale"]["domain"][1] <= 0.5
+    assert len(diagram) >= 9
+    assert diagram["n"].sum() == histogram["n"].sum() == len(frame)
+
+
 def test_scale_and_given_edges_overrule_the_default():
     linear = RARE.eval.plot.calibration("y", "p", scale="linear")
     assert not is_log(linear)

@@ -87,6 +87,44 @@ def test_compare_groups_draws_each_level_against_the_rest_with_the_tables_interv
     np.testing.assert_allclose(rows.select("low", "high"), table["diff_low", "diff_high"], 1e-6)
 
 
+@pytest.mark.parametrize(("name", "score"), [("metrics", "q"), ("compare", ["p", "q"])])
+def test_a_tiny_segment_comes_last_and_does_not_set_the_axis(name, score):
+    tiny = DF.head(10).with_columns(
+        g=pl.lit("A tiny one"), p=-1.0 * pl.col("y"), q=1.0 * pl.col("y")
+    )
+    chart = getattr(pl.concat([DF, tiny]).eval.plot, name)("y", score, by="g")
+    assert order(chart)[-1] == "A tiny one"
+    low, high = chart.layer[-1].encoding.x["scale"]["domain"]
+    others = chart.data.filter(pl.col("segment") != "A tiny one")
+    assert low <= others["low"].min() < others["high"].max() <= high < chart.data["value"].max()
+
+
+@pytest.mark.parametrize("kind", ["lazy", "pandas"])
+def test_drift_draws_the_tables_psi_and_floor(kind):
+    options = {"across": "week", "reference": [0, 1], "bins": 5}
+    rows = as_kind(DF, kind).eval.plot.drift(["p", "q"], **options).data
+    table = DF.eval.drift(["p", "q"], **options)
+    assert rows["level", "series"].rows() == [(str(w), m) for w, m in table["week", "model"].rows()]
+    np.testing.assert_allclose(rows["psi", "psi_floor"], table["psi", "psi_floor"], 1e-6)
+    assert rows.filter("differs")["level", "series"].rows() == [("11", "q")]
+
+
+def test_dropped_rows_are_counted_once_over_levels_and_for_the_model_that_lost_them():
+    holes = DF.with_columns(q=pl.when(pl.int_range(2400) >= 600).then("q"))
+    chart = holes.eval.plot.drift(["p", "q"], across="week", reference=0, missing="drop")
+    said = " ".join(chart.title.subtitle)
+    assert "600 rows with missing values left out for “q”: 25.0% of all rows." in said
+
+
+def test_the_parts_of_a_change_stack_up_to_it():
+    chart = DF.eval.plot.explain_change("y", ["p", "q"], across="week", reference=0, over="g")
+    panel = chart.concat[1]
+    expected = [auc(DF.filter(week=k)) - auc(DF.filter(week=0)) for k in range(1, 12)]
+    stacked = panel.data.group_by("level", maintain_order=True).agg(pl.sum("change"))
+    np.testing.assert_allclose(stacked["change"], expected, atol=1e-6)
+    np.testing.assert_allclose(panel.layer[1].data["change"], expected, atol=1e-6)
+
+
 def test_right_and_wrong_and_means_over_units_are_drawn():
     frame = DF.with_columns(right=(pl.col("q") > 1) == (pl.col("y") == 1))
     rows = frame.eval.plot.metrics(correct="right", per="g").data

@@ -57,13 +57,66 @@ def planted():
 def test_planted_faults_are_named(planted):
     said = words(planted)
     assert "“p” is better than “broken” in ROC AUC, average precision" in said
-    for name, level in (("c", pl.col("g") == "c"), ("t: 3", pl.col("t") == 3)):
-        values = f"{auc(DF.filter(level))} against {auc(DF.filter(~level))}"
+    for name, key, level in (("c", "g", "c"), ("t: 3", "t", 3)):
+        others = DF.filter(pl.col(key) != level).partition_by(key)
+        aucs = [sk.roc_auc_score(part["y"], part["broken"]) for part in others]
+        mean = np.average(aucs, weights=list(map(len, others)))
+        values = f"{auc(DF.filter(pl.col(key) == level))} against {mean:.3f}"
         assert f"For “broken” it is lower in {name} ({values})" in said
     assert "For “p”" not in said
     assert "The probabilities of “broken” are miscalibrated beyond noise" in said
     assert "no evidence that the probabilities of “p” are miscalibrated" in said
     assert f"c broken {auc(DF.filter(g='c'))}" in words(planted, "Segments").split("that differ")[1]
+
+
+def test_segments_where_a_model_is_worse_than_the_baseline_are_named(planted):
+    assert "no evidence that “p” is worse than “broken” in ROC AUC for any segment" in words(
+        planted
+    )
+    report = DF.eval.report("y", ["p", "broken"], by=fe.rollup("g"), sections="findings")
+    values = f"{auc(DF.filter(g='c'))} against {auc(DF.filter(g='c'), 'p')}"
+    assert words(report).startswith("“broken” is worse than “p” in ROC AUC")
+    assert re.search(rf"ROC AUC for \d of 8 segments : c \({values}\)", words(report))
+    expected = DF.eval.compare("y", ["p", "broken"], by=fe.rollup("g"), metrics="roc_auc")
+    assert_frame_equal(report.tables["segment_comparison"], expected)
+
+
+def test_the_gate_and_the_notes_lead_the_chosen_sections():
+    gate = SMALL.eval.gate("y", "p", at_least={"roc_auc": 0.99})
+    report = SMALL.eval.report("y", "p", gate=gate, notes="<b>Wait", sections=["gains", "headline"])
+    page = report._page.body
+    assert re.findall("<h2>(.*?)</h2>", page) == ["Gate failed", "Headline", "Gains"]
+    assert str(gate).splitlines()[1] in words(report, "Gate failed")
+    assert page.index("&lt;b&gt;Wait") < page.index("Headline")
+    assert "roc" not in report.tables
+
+
+def test_a_threshold_that_no_score_reaches_is_explained():
+    low = SMALL.with_columns(pl.col("p") / 3)
+    report = low.eval.report("y", "p", sections=["findings", "headline"])
+    precision, recall, thresholds = sk.precision_recall_curve(low["y"], low["p"])
+    best = thresholds[np.argmax(precision * recall / (precision + recall + 1e-12))]
+    assert "No score reaches the default threshold" in words(report)
+    assert f"threshold={best:.3g}" in words(report)
+    assert "n/a" not in words(report, "Headline")
+    assert report.tables["overall"]["recall"].item() == 0
+
+
+def test_estimates_are_called_so():
+    report = SMALL.eval.report(fe.soft("p"), "p", sections="headline")
+    assert "estimates from the soft labels “p”" in report._page.body
+
+
+@pytest.mark.parametrize(("first_day", "is_named"), [(0, True), (2, False)])
+def test_a_partial_first_week_is_no_finding(first_day, is_named):
+    day = pl.int_range(pl.len()) % 70
+    frame = DF.with_columns(
+        p=pl.when(day < 7).then(1 - pl.col("p")).otherwise("p"),
+        date=pl.date(2024, 1, 1) + pl.duration(days=day),
+    ).filter(day >= first_day)
+    report = frame.eval.report("y", "p", time="date", sections=["findings", "trend"])
+    assert ("2024-01-01" in words(report)) == is_named
+    assert ("first week looks incomplete" in words(report, "Trend")) != is_named
 
 
 def test_noise_is_not_a_finding():
@@ -126,9 +179,16 @@ def test_metrics_and_title():
 
 
 @pytest.mark.parametrize(
-    ("options", "message"), [({"metrics": []}, "needs a metric"), ({"title": 3}, "must be text")]
+    ("options", "message"),
+    [
+        ({"metrics": []}, "needs a metric"),
+        ({"title": 3}, "must be text"),
+        ({"notes": ["a"]}, "notes must be text"),
+        ({"sections": ["trends"]}, "Did you mean 'trend'"),
+        ({"gate": True}, "result of df.eval.gate"),
+    ],
 )
-def test_bad_metrics_and_titles_are_refused(options, message):
+def test_bad_contents_are_refused(options, message):
     with pytest.raises(fe.EvalError, match=message):
         SMALL.eval.report("y", "p", **options)
 
@@ -178,8 +238,9 @@ def test_segments_that_cannot_be_tested_say_why(options, reason):
 
 def test_slow_tests_wait_to_be_asked_for(monkeypatch):
     monkeypatch.setattr("frame_eval.report.differences.MOST_REREAD", 100)
-    assert "ci=0.95 adds the tests" in words(SMALL.eval.report("y", "z", by="g"))
-    tables = SMALL.eval.report("y", "z", by="g", ci=0.95).tables
+    options = {"by": "g", "metrics": "brier", "cluster": "t"}
+    assert "ci=0.95 adds the tests" in words(SMALL.eval.report("y", "p", **options))
+    tables = SMALL.eval.report("y", "p", ci=0.95, **options).tables
     assert len(tables["segment_differences"]) == 8
     assert "tpr_low" not in tables["roc"].columns
 
@@ -202,3 +263,4 @@ def test_clusters_on_duckdb_keep_the_intervals_that_have_a_formula(duckdb):
     assert report.tables["overall"]["recall_low"].count() == 1
     assert "cannot be computed here" in words(report, "Gains")
     assert "The values of g are taken as independent" in words(report)
+    assert "noise alone" not in words(report)

@@ -186,7 +186,7 @@ def test_the_page_draws_its_charts_offline_and_keeps_markup_as_text(browser, tmp
     page.goto(address)
     page.wait_for_selector("main:not(:has(.chart:not(:has(.role-mark path))))")
 
-    assert page.locator(".chart svg").count() == 14
+    assert page.locator(".chart svg").count() == 15
     assert page.locator("main img, main i, main u").count() == 0
     assert page.title() == "How well 2 models predict “<i>y”"
     assert page.locator("tbody th", has_text=MARKUP).count() == 5
