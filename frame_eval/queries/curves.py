@@ -61,7 +61,7 @@ def sweep_curve(
     for output in at_threshold(request, request.binary.sweep(), metrics):
         outputs.append(output)
         if ci is not None and output.name in metrics:
-            counted = CellCounts.of(request.binary)
+            counted = CellCounts.of(request.binary, is_classic=ci.is_classic)
             outputs += _band(output.name, metrics[output.name], counted, ci)
     requirements = InputRequirements(labels=False)
     return Query(request, shape, outputs, requirements, every_class=thresholds is not None)
@@ -91,7 +91,8 @@ def _rates(
     for name, rate in rates.items():
         outputs.append(Output(name, pl.Float64, rate.on(cells_of(request.binary))))
         if ci is not None:
-            outputs += _band(name, rate, CellCounts.of(request.binary, cells_of), ci)
+            counted = CellCounts.of(request.binary, cells_of, is_classic=ci.is_classic)
+            outputs += _band(name, rate, counted, ci)
     return outputs
 
 

@@ -70,14 +70,20 @@ class CellCounts:
     binary: Binary
     cells: Cells
     counts: tuple[Count, ...]
+    # The classic bands assume that all rows of a class have one distribution of weights.
+    is_classic: bool = False
 
     @classmethod
-    def of(cls, binary: Binary, cells_of: CellsOf = Binary.sweep) -> Self:
+    def of(
+        cls, binary: Binary, cells_of: CellsOf = Binary.sweep, *, is_classic: bool = False
+    ) -> Self:
         c, s, n = map(cells_of, (binary.raw, binary.squares, binary.observations))
         if not binary.is_sampled:
             return cls(binary, c, tuple(map(Count, c.four)))
         up, down = s.positives / c.positives, s.negatives / c.negatives
         of_classes = up.fill_null(down), down.fill_null(up)
+        if is_classic:
+            return cls(binary, c, tuple(map(Count, c.four, of_classes * 2, of_classes * 2)), True)
         overall = (c.positives / n.positives / (c.negatives / n.negatives)).fill_null(1)
         # Each side of the threshold takes the ratio of the labels' mean weights from the other.
         above = (c.tp / n.tp / (c.fp / n.fp)).fill_null(overall)
@@ -134,9 +140,16 @@ class CellCounts:
         """The interval for independent rows, such as a curve's pointwise band."""
         if metric.trials is None or not self.is_proportion(metric):
             return self.by_moving_cells(metric, z)
-        if self.binary.is_sampled:
-            return share_ends(*self.outcomes(metric), z)
-        return wilson(metric.on(self.cells), metric.trials(self.cells), z)
+        share, trials = metric.on(self.cells), metric.trials(self.cells)
+        if not self.binary.is_sampled:
+            return wilson(share, trials, z)
+        hits, misses = self.outcomes(metric)
+        if not self.is_classic:
+            return share_ends(hits, misses, z)
+        # Kish's effective size. In a share of one label, each side's weight counts by the other.
+        successes = roles_of(metric).successes
+        part = 1 - share if successes <= {"tp", "fn"} or successes <= {"fp", "tn"} else share
+        return wilson(share, trials / (part * hits.weight + (1 - part) * misses.weight), z)
 
     def one_sided_bounds(self, metric: Metric, z: Operand) -> Interval:
         """A proportion's bounds, each of which holds with the one-sided confidence of `z`."""

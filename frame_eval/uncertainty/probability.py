@@ -34,10 +34,23 @@ class MeanInterval(Estimate):
     def _rarer_rows(self) -> Term:
         classes = self.request.classes
         if self.request.average is None:
-            return least(*(size.fill_null(0) for size in self.class_sizes))
+            rows = least(*(size.fill_null(0) for size in self.class_sizes))
+            return (
+                least(rows, self.of_problem(self._heavy_misses()))
+                if self.binary.is_sampled
+                else rows
+            )
         support, total = classes.support(), self.request.over_rows(self.binary.total(ONE))
         rarer = total - support.max() if classes.single_label else classes.chosen(support).sum()
         return self.rows * rarer / total
+
+    def _heavy_misses(self) -> Term:
+        """The number of positives, if each weighed what an unsampled one of low score would."""
+        p, rows = self.binary.raw, self.binary.observations
+        # Low scores are mostly negatives. High scores show how the two labels' weights compare.
+        up, down = (p.total(y * p.score) / rows.total(y * p.score) for y in (p.label, ~p.label))
+        of_negatives = p.squares.total(~p.label) / p.total(~p.label)
+        return p.total(p.label) / (of_negatives * (up / down).clip(0, 1))
 
 
 class EceInterval(Estimate):

@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from frame_eval.formula.binary import Binary, Sweep, effective_size
+from frame_eval.formula.binary import Binary, Cells, Sweep, effective_size
 from frame_eval.formula.classes import of_baseline, per_class
 from frame_eval.formula.columns import NEG, POS
 from frame_eval.formula.term import Operand, Term, greatest, least, where
@@ -10,7 +10,7 @@ from frame_eval.metrics.averaging import averaged
 from frame_eval.metrics.counts import fnr, fpr, recall
 from frame_eval.metrics.registry import Metric
 from frame_eval.request.request import Request
-from frame_eval.uncertainty.counts import hypotenuse
+from frame_eval.uncertainty.counts import CellCounts, hypotenuse
 from frame_eval.uncertainty.estimates import (
     Estimate,
     Interval,
@@ -96,23 +96,22 @@ def lowered_ap(ap: Metric, request: Request) -> Term:
     return averaged(replace(ap, formula=formula), request.classes, request.average)
 
 
-def _class_sizes(binary: Binary) -> list[Term]:
-    """The effective numbers of positives and of negatives, within the problem."""
-    return list(map(effective_size, binary.raw.class_totals(), binary.squares.class_totals()))
-
-
 class KsInterval(Estimate):
     def ends(self) -> Interval:
         """Newcombe's interval at the best cut, shifted down because that cut is optimistic."""
-        s, z, (m, k) = self.binary.raw.sweep(), self.options.z, _class_sizes(self.binary)
+        s, z = self.binary.raw.sweep(), self.options.z
         gap = (recall.on(s) - fpr.on(s)).abs()
         cut = s.threshold.filter(gap >= gap.max() - 1e-12).max()
-        rates = recall.on(s), fpr.on(s)
-        hits, alarms = (rate.filter(s.threshold == cut).max().clip(0, 1) for rate in rates)
+
+        def at_cut(binary: Binary) -> Cells:
+            return s.with_four(c.filter(s.threshold == cut).max() for c in binary.sweep().four)
+
+        counted = CellCounts.of(self.binary.raw, at_cut, is_classic=self.options.is_classic)
+        hits, alarms = recall.on(counted.cells), fpr.on(counted.cells)
 
         def half_width(quantile: float, *, widens: bool) -> Term:
-            hits_low, hits_high = wilson(hits, m, quantile)
-            alarms_low, alarms_high = wilson(alarms, k, quantile)
+            hits_low, hits_high = counted.band(recall, quantile)
+            alarms_low, alarms_high = counted.band(fpr, quantile)
             apart = hypotenuse(hits_high - hits, alarms - alarms_low)
             closer = hypotenuse(hits - hits_low, alarms_high - alarms)
             return where(hits >= alarms, *((apart, closer) if widens else (closer, apart)))
@@ -125,8 +124,11 @@ class KsInterval(Estimate):
 class EerInterval(Estimate):
     def ends(self) -> Interval:
         """The bounds are where the confidence bands of the two error rates cross."""
-        s, (m, k) = self.binary.raw.sweep().ranked, _class_sizes(self.binary)
+        counted = CellCounts.of(self.binary.raw, lambda p: p.sweep().ranked)
+        m, k = map(
+            effective_size, self.binary.raw.class_totals(), self.binary.squares.class_totals()
+        )
         z = self.options.z * (1 / m + 1 / k).sqrt() / (1 / m.sqrt() + 1 / k.sqrt())
-        misses, alarms = wilson(fnr.on(s).clip(0, 1), m, z), wilson(fpr.on(s).clip(0, 1), k, z)
+        misses, alarms = counted.band(fnr, z), counted.band(fpr, z)
         low, high = least(misses[0], alarms[0]).max(), greatest(misses[1], alarms[1]).min()
         return per_class(low), per_class(high)

@@ -79,3 +79,31 @@ def test_bands_and_floors_hold_when_all_alerts_and_few_other_rows_are_labelled(r
         "y", "s", maximize="precision", at_least={"recall": 0.75}, confidence=0.95, **options
     )
     assert (special.ndtr(2.5 - chosen["threshold"].to_numpy()) < 0.75).mean() < 0.06
+
+
+def test_a_classic_band_is_at_the_effective_size_of_its_class():
+    frame = cells((40, 1), (30, 1), (3, 50), (60, 50))
+    found = frame.eval.roc("y", "p", weight="w", ci=0.95, interval="classic")
+    trials, share = 190**2 / (40 + 3 * 50**2), 40 / 190
+    for end in ends(found, "tpr", 1):  # each end is z of its own standard errors away
+        distance = abs(end - share) / np.sqrt(end * (1 - end) / trials)
+        assert distance == pytest.approx(stats.norm.ppf(0.975))
+
+
+def test_ks_and_eer_allow_for_heavy_misses_that_were_not_sampled():
+    """One more miss of weight 50 is likely enough here that each interval must reach its value."""
+    names, options = ["ks", "eer"], {"weight": "w"}
+    sampled, with_miss = (cells((200, 1), (30, 1), (k, 50), (60, 50)) for k in (0, 1))
+    found = sampled.eval.metrics("y", "p", metrics=names, ci=0.95, **options)
+    moved = with_miss.eval.metrics("y", "p", metrics=names, **options)
+    for name in names:
+        low, high = ends(found, name)
+        assert low < moved[name].item() < high, name
+
+
+def test_a_loss_allows_for_as_few_positives_as_the_heavy_rows_imply():
+    """200 positives are 4 rows of weight 50, so the upper end is about exp(z √2 / 4) times it."""
+    frame = cells((200, 1), (300, 1), (0, 50), (600, 50))
+    frame = frame.with_columns(pl.col("p").replace(0.1, 1e-6))
+    found = frame.eval.brier("y", "p", weight="w", ci=0.95)
+    assert found["brier_high"].item() / found["brier"].item() == pytest.approx(2.0, rel=0.05)
