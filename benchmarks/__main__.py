@@ -16,6 +16,7 @@ SUITES = [
     "groups",
     "explaining",
     "retrieval",
+    "money",
     "report",
     "growth",
     "expressions",

@@ -103,7 +103,11 @@ def every_metric(*families, whole_rows=False):
     values |= {"precision": 0.6, "recall": 0.5, "p_target": 0.2}
     metrics = {}
     for name, family in fe.list_metrics().select("name", "family").rows():
-        if family in families and (whole_rows or name not in FOR_WHOLE_ROWS):
+        if (
+            family in families
+            and name not in UNFROZEN
+            and (whole_rows or name not in FOR_WHOLE_ROWS)
+        ):
             metric = getattr(fe.metrics, name)
             parameters = inspect.signature(metric).parameters
             metrics[name] = metric(**{p: values[p] for p in parameters if p in values})
@@ -111,6 +115,8 @@ def every_metric(*families, whole_rows=False):
 
 
 DATA = generated()
+# These came after the results were first frozen.
+UNFROZEN = ("amount_recall", "mrr_at_k", "hit_rate_at_k")
 FOR_WHOLE_ROWS = ("reciprocal_rank", "ndcg_at_k", "binomial_p")
 COUNT, RANKING, PROBABILITY = (every_metric(name) for name in ("count", "ranking", "probability"))
 WITH_OPTIONS = {

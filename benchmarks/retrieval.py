@@ -78,14 +78,15 @@ def frame_eval(*shape: bool) -> Callable[[], Any]:
     )
 
 
+def nested(rows: pl.DataFrame, value: str) -> dict[str, dict[str, Any]]:
+    lists = rows.group_by("query").agg("document", value).iter_rows()
+    return {str(query): dict(zip(ids, values, strict=True)) for query, ids, values in lists}
+
+
 def trec_eval(are_named: bool, is_shuffled: bool, has_dictionaries: bool) -> Callable[[], Any]:
     import pytrec_eval
 
     frame = judged_run(are_named, is_shuffled)
-
-    def nested(rows: pl.DataFrame, value: str) -> dict[str, dict[str, Any]]:
-        lists = rows.group_by("query").agg("document", value).iter_rows()
-        return {str(query): dict(zip(ids, values, strict=True)) for query, ids, values in lists}
 
     def dictionaries() -> tuple[Any, Any]:
         # It takes a result that was not judged for a negative, so it needs only the positives.

@@ -10,7 +10,15 @@ from frame_eval.inference.verdicts import GateResult
 from frame_eval.metrics.registry import list_metrics
 from frame_eval.request.keys import cube, grouping_sets, rollup
 from frame_eval.request.layout import models
-from frame_eval.request.wrappers import counts, folds, logits, lower_is_positive, outcomes, soft
+from frame_eval.request.wrappers import (
+    counts,
+    folds,
+    graded,
+    logits,
+    lower_is_positive,
+    outcomes,
+    soft,
+)
 
 __all__ = [
     "EvalError",
@@ -20,6 +28,7 @@ __all__ = [
     "cube",
     "evaluate",
     "folds",
+    "graded",
     "grouping_sets",
     "list_metrics",
     "logits",

@@ -13,7 +13,10 @@ IGNORE = " To leave out the rows with a label, such as padding, pass it as ignor
 INVALID = ' To count such a prediction as an error, pass invalid="wrong".'
 MASK = ' To leave out only that class of each such row, pass missing="mask".'
 TOP_K = " A class that a list lacks is missing too: ask the pipeline for all, with top_k=None."
-GRADES = " For grades, pass a cut as the label, such as grade >= 2."
+GRADES = " For grades, pass fe.graded(column) as the label, or a cut such as grade >= 2."
+BAD_SHARE = "fe.soft takes shares within [0, 1]. Divide votes by their number."
+BAD_AMOUNT = "amounts must be finite, and at most 1e100 in size."
+BAD_GRADE = "fe.graded takes finite grades of 0 or more. Clip them, or pass a code as ignore=."
 MAPPING = " With a mapping as classes, columns hold its keys and results show its values."
 
 

@@ -82,7 +82,11 @@ class RowRules:
         for alike in [[c] for c in two_valued] if layout.kind is Kind.MULTILABEL else [two_valued]:
             yield from self._two_labels(alike)
         if layout.is_soft:
-            yield self._soft_labels(layout.labels[0])
+            yield self._within(layout.labels[0], 0, 1, messages.BAD_SHARE)
+        if layout.relevant is not None:
+            yield self._within(layout.labels[0], 0, WEIGHT_RANGE[1], messages.BAD_GRADE)
+        for amount in request.amounts.values():
+            yield self._within(amount, -WEIGHT_RANGE[1], WEIGHT_RANGE[1], messages.BAD_AMOUNT)
         if request.weight is not None:
             yield from self._weights(request.weight)
         for score in () if layout.predicted else model.columns:
@@ -171,11 +175,11 @@ class RowRules:
                     yield Rule(is_variant, partial(messages.spellings, name), [Labels(a, b, True)])
             yield Rule(is_broken, too_many, [Labels(low, high, is_text)])
 
-    def _soft_labels(self, label: Column) -> Rule:
-        low, high = self._min_max(inputs.number(label))
-        reason = "fe.soft takes shares within [0, 1]. Divide votes by their number."
-        message = partial(messages.out_of_range, label.name, reason)
-        return Rule((low < 0) | (high > 1), message, [low, high])
+    def _within(self, values: Column, least: float, greatest: float, reason: str) -> Rule:
+        read = inputs.exact if values.dtype.is_integer() else inputs.number  # it saves a cast
+        low, high = self._min_max(read(values))
+        message = partial(messages.out_of_range, values.name, reason)
+        return Rule((low < least) | (high > greatest), message, [low, high])
 
     def _weights(self, weight: Column) -> Iterator[Rule]:
         low, high = self._min_max(inputs.number(weight))

@@ -3,16 +3,23 @@
 import math
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field, replace
+from typing import Any, Literal, Self, TypeVar
 
+from frame_eval.errors import EvalError
 from frame_eval.formula.bins import Binning
 from frame_eval.formula.columns import (
+    FN,
+    FP,
     GROUP_THRESHOLD,
     LABEL,
     SCORE,
     SHARE,
     THRESHOLD,
+    TN,
+    TP,
     WEIGHT,
     accumulate,
+    amount_of,
 )
 from frame_eval.formula.scoring import PLAIN, Scoring
 from frame_eval.formula.term import (
@@ -28,6 +35,9 @@ from frame_eval.formula.term import (
 
 CELL_NAMES = ("tp", "fp", "fn", "tn")
 DEFAULT_THRESHOLD = as_term(0.5)
+# With `fe.graded`, the cases whose `RELEVANCE` can be above 0. Positives alone are faster to sweep.
+Grading = Literal["positives", "all"] | None
+AnyCells = TypeVar("AnyCells", bound="Cells")
 
 
 @dataclass(frozen=True, eq=False)
@@ -42,6 +52,21 @@ class Cells:
     threshold: Term
     weighted: bool
     scoring: Scoring = field(default=PLAIN, kw_only=True)
+    # Gives the same cells as sums of a term of the cases. `Binary.with_amounts` sets it.
+    summing: Callable[[Term], Any] | None = field(default=None, kw_only=True, repr=False)
+
+    def amounts(self, column: str) -> Self:
+        """The same cells as sums of a column of the frame, times the weight."""
+        return self.sums_of(amount_of(column))
+
+    def sums_of(self, amount: Term) -> Self:
+        if self.summing is None:
+            raise EvalError(
+                "This method or average takes no metric with amounts. Use metrics, sweep,"
+                " choose_threshold, compare or compare_groups, with another average than samples."
+            )
+        sums: Self = self.summing(amount)
+        return replace(sums, threshold=self.threshold)
 
     @property
     def positives(self) -> Term:
@@ -101,6 +126,7 @@ class Sweep(Cells):
     # Unretrieved cases share a last row. No threshold flags them, so its threshold and its cells
     # are null. This is the sweep in which that row has its cells.
     complete: "Sweep | None" = None
+    graded: Grading = None
 
     @property
     def ranked(self) -> "Sweep":
@@ -139,6 +165,9 @@ class Binary:
     # Whether each row is two cases, a positive and a negative, which share its weight.
     soft: bool = False
     scoring: Scoring = PLAIN
+    graded: Grading = None
+    # A term of the cases that multiplies every total. `prevalence` is still a share of the weight.
+    amount: Term | None = None
 
     label = LABEL
 
@@ -195,6 +224,7 @@ class Binary:
 
     def total(self, term: Term, within: Term | None = None) -> Term:
         """The weighted sum of a term over each group's cases, or over each bin's."""
+        term = term if self.amount is None else term * self.amount
         if self.prevalence is None:
             return self._sum(term, within)
         up, down = _restate(self.prevalence, self._sum(LABEL), self._sum(~LABEL))
@@ -207,7 +237,17 @@ class Binary:
     def flagged(self) -> Term:
         return at_score_precision(self.scoring.own(self.threshold)) <= SCORE
 
+    def with_amounts(self, cells_of: Callable[["Binary"], AnyCells]) -> AnyCells:
+        """`cells_of` this problem. Asked for amounts, they apply it again to sums of those."""
+        return replace(cells_of(self), summing=lambda term: cells_of(replace(self, amount=term)))
+
     def cells(self) -> Cells:
+        return self.with_amounts(Binary._cells)
+
+    def sweep(self) -> Sweep:
+        return self.with_amounts(Binary._sweep)
+
+    def _cells(self) -> Cells:
         cutoff, flagged = self.scoring.own(self.threshold), self.flagged
         outcomes = LABEL & flagged, ~LABEL & flagged, LABEL & ~flagged, ~LABEL & ~flagged
         totals = [self.total(outcome) for outcome in outcomes]
@@ -219,17 +259,20 @@ class Binary:
         threshold = cutoff if cutoff.rows is None else unique_or_null(cutoff)
         return Cells(tp, fp, fn, tn, threshold, self.is_sampled, scoring=self.scoring)
 
-    def sweep(self) -> Sweep:
-        s = replace(self._ranked(), scoring=self.scoring)
+    def _sweep(self) -> Sweep:
+        s = replace(self.with_amounts(Binary._ranked), scoring=self.scoring, graded=self.graded)
         if not self.has_unretrieved:
             return s
         tp, fp, fn, tn = (cell.filter(is_not_null(THRESHOLD)) for cell in s.four)
         return replace(s, tp=tp, fp=fp, fn=fn, tn=tn, complete=s)
 
     def _ranked(self) -> Sweep:
-        tp, fp, fn, tn, pos, neg = accumulate(None if self.power == 1 else self._powered(WEIGHT))
+        summand = None if self.power == 1 else self._powered(WEIGHT)
+        if self.amount is not None:
+            summand = self._powered(WEIGHT) * self.amount if self.weighted else self.amount
+        tp, fp, fn, tn, pos, neg = accumulate(summand)
         if self.prevalence is not None:
-            up, down = _restate(self.prevalence, tp + fn, fp + tn)
+            up, down = _restate(self.prevalence, TP + FN, FP + TN)
             tp, fn, pos = tp * up, fn * up, pos * up
             fp, tn, neg = fp * down, tn * down, neg * down
         return Sweep(tp, fp, fn, tn, THRESHOLD, self.is_sampled, pos, neg)

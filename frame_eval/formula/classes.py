@@ -1,6 +1,6 @@
 """The inputs of multiclass and multilabel formulas, and the terms that link their problems."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
 from enum import Enum
 from typing import NamedTuple
@@ -134,8 +134,12 @@ class Classes:
         c = replace(self.binary, threshold=DEFAULT_THRESHOLD).cells()
         tp, fp, fn = (per_class(cell, Binarization.CHOICES) for cell in (c.tp, c.fp, c.fn))
         # Counting true negatives would take a case for every example and class.
-        tn = ((tp + fn).sum() - (tp + fn) - fp).clip(0)
+        tn = (tp + fn).sum() - (tp + fn) - fp
+        tn = tn.clip(0) if self.binary.amount is None else tn
         return Cells(tp, fp, fn, tn, NULL, c.weighted)
+
+    def with_amounts(self, cells_of: Callable[["Classes"], Cells]) -> Cells:
+        return self.binary.with_amounts(lambda binary: cells_of(replace(self, binary=binary)))
 
     def pooled(self) -> Cells:
         """The cells summed over the chosen classes, as micro averaging needs."""

@@ -1,9 +1,11 @@
 """The columns that an engine supplies. Every formula is made from these and `ONE`."""
 
+import zlib
 from collections.abc import Iterable
 from typing import NamedTuple
 
-from frame_eval.formula.term import Rows, Term, apply, column, vanishes_without
+from frame_eval.errors import EvalError
+from frame_eval.formula.term import Rows, Term, apply, column, vanishes_without, walk
 
 # A case is one row of one binary problem.
 LABEL = column("label", Rows.CASES, flag=True)
@@ -16,6 +18,8 @@ UNIT = column("unit", Rows.CASES)
 REPEAT = column("cv_repeat", Rows.CASES)
 # With a soft label: the share of an example that is positive, or of its row that a case holds.
 SHARE = column("share", Rows.CASES)
+# With a graded label: the grade, from which `LABEL` is cut.
+RELEVANCE = column("relevance", Rows.CASES)
 # Whether the prediction was null, or no class.
 INVALID = column("is_invalid", Rows.CASES, flag=True)
 # An invalid prediction that stands for no class. In a binary problem, each stands for one.
@@ -23,8 +27,10 @@ NO_CLASS = column("is_no_class", Rows.CASES, flag=True)
 # In a summary: whether the label has not arrived yet.
 IS_PENDING = column("is_pending", Rows.CASES, flag=True)
 IS_BINARY = column("is_binary", Rows.CASES, flag=True)
-# The columns that are copied from an example to its cases.
-CARRIED = frozenset({INVALID, IS_PENDING, LABEL, SCORE, WEIGHT, ROW_THRESHOLD, UNIT, REPEAT, SHARE})
+# The columns that are copied from an example to its cases, as amounts are too.
+CARRIED = frozenset(
+    {INVALID, IS_PENDING, LABEL, SCORE, WEIGHT, ROW_THRESHOLD, UNIT, REPEAT, SHARE, RELEVANCE}
+)
 # Classes, as positions in the frame's list of them.
 ACTUAL = column("actual", Rows.CASES)
 PREDICTED = column("predicted", Rows.CASES)
@@ -39,6 +45,29 @@ PREDICTED_GRADE = column("predicted_grade", Rows.CASES)
 EXAMPLE_CELLS = tuple(column(f"example_{cell}", Rows.CASES) for cell in ("tp", "fp", "fn", "tn"))
 
 GROUP_THRESHOLD = column("group_threshold", None)
+
+
+class Amount(NamedTuple):
+    """A column of the cases that a formula names, and the request reads from the user's frame."""
+
+    name: str
+
+    def __str__(self) -> str:
+        """An identifier that is safe in SQL, whatever the name."""
+        return f"amount_{zlib.crc32(ascii(self.name).encode()):08x}"
+
+
+def amount_of(name: object) -> Term:
+    if not isinstance(name, str):
+        raise EvalError(
+            f"An amount is given by its column's name, not as {type(name).__name__}. Add it to the"
+            " frame first."
+        )
+    return Term("column", (), Rows.CASES, Amount(name))
+
+
+def is_carried(term: Term) -> bool:
+    return term in CARRIED or isinstance(term.value, Amount)
 
 
 class Accumulated(NamedTuple):
@@ -63,6 +92,11 @@ def summands(parts: Iterable[Term]) -> list[Term]:
     """What the sweep accumulates for these terms, besides the weight."""
     columns = (term.value for term in parts if isinstance(term.value, Accumulated))
     return list(dict.fromkeys(c.summand for c in columns if c.summand is not None))
+
+
+def amounts_in(term: Term) -> list[Term]:
+    """The amounts that a term reads, directly or through the sweep."""
+    return [p for p in walk([term, *summands(walk([term]))]) if isinstance(p.value, Amount)]
 
 
 def keeps_weightless(parts: Iterable[Term]) -> bool:

@@ -203,6 +203,7 @@ OPERATIONS: dict[str, Operation] = {
     "in_bin_below": Operation(Kind.GROUPWISE),
     "isotonic_block": Operation(Kind.GROUPWISE, local_only="isotonic regression"),
     "logistic_fit": Operation(Kind.GROUPWISE, takes_value=True, local_only="logistic regression"),
+    "ideal_gain": Operation(Kind.GROUPWISE, takes_value=True, local_only="a sort by grade"),
     "coefficient": Operation(Kind.GROUPWISE, takes_value=True),
     "cum_sum": Operation(Kind.WINDOW),
     "cum_max": Operation(Kind.WINDOW),

@@ -6,7 +6,7 @@ An expression is built before any dtype is known, so its columns are read and ch
 import functools
 import numbers
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, Literal, Protocol
 
@@ -40,7 +40,7 @@ from frame_eval.reading import inputs
 from frame_eval.reading.examples import is_absent, is_kept, is_positive
 from frame_eval.request.request import Request
 from frame_eval.request.source import Column, Source, telling_values
-from frame_eval.request.wrappers import Counts, Outcomes, Soft
+from frame_eval.request.wrappers import Counts, Graded, Outcomes, Soft
 from frame_eval.threads import claim_threads
 
 _OPTIONS = ("weight", "pos_label", "threshold", "missing")
@@ -51,7 +51,7 @@ class MetricMethod(Protocol):
 
     def __call__(
         self,
-        label: str | pl.Expr | Soft | Outcomes | None,
+        label: str | pl.Expr | Soft | Graded | Outcomes | None,
         *,
         weight: str | pl.Expr | None = None,
         pos_label: Any = None,
@@ -75,7 +75,7 @@ class ExpressionEvaluator:
     def metric(
         self,
         metric: MetricLike,
-        label: str | pl.Expr | Soft | Outcomes | None,
+        label: str | pl.Expr | Soft | Graded | Outcomes | None,
         *,
         weight: str | pl.Expr | None = None,
         pos_label: Any = None,
@@ -134,7 +134,7 @@ def metric_expression(
     columns, options = {"score": score}, {"pos_label": pos_label, "missing": missing}
     is_soft, are_counts = isinstance(label, Soft), isinstance(weight, Counts)
     given = {
-        "label": label.reference if is_soft else label,
+        "label": label.reference if isinstance(label, Soft | Graded) else label,
         "weight": weight.reference if are_counts else weight,
     }
     if isinstance(label, Outcomes):
@@ -148,7 +148,10 @@ def metric_expression(
         if reference is not None:
             columns[argument] = _as_expression(argument, reference)
             options[argument] = argument
-    options |= {"label": Soft("label")} if is_soft else {}
+    if isinstance(label, Soft | Graded):
+        options["label"] = replace(label, reference="label")
+    options["amounts"] = amounts = {term: f"amount {term.value.name!r}" for term in metric.amounts}
+    columns |= {argument: pl.col(term.value.name) for term, argument in amounts.items()}
     options |= {"weight": Counts("weight")} if are_counts and "weight" in columns else {}
 
     # The formula is made now, since a user's own may read variables that change before it runs.
@@ -159,6 +162,7 @@ def metric_expression(
     problem = Binary(
         weighted, threshold=cut, are_counts=are_rows, soft=is_soft, has_unretrieved=has_unretrieved
     )
+    problem = replace(problem, graded="all") if isinstance(label, Graded) else problem
     formula = metric.in_range(metric.of(problem))
     if metric.takes_classes:
         raise EvalError(
@@ -217,7 +221,7 @@ def _query(
 ) -> Query:
     request = Request.parse(source, options.get("label"), "score", options)
     return Query(
-        request,
+        request.with_amounts(source, options["amounts"]),
         PerGroup(),
         [Output("value", pl.Float64, formula)],
         InputRequirements(tuple(ranges), labels=False),

@@ -26,7 +26,7 @@ from frame_eval.hosts.pandas_values import (
     with_nulls,
     zone_name,
 )
-from frame_eval.queries.query import Query
+from frame_eval.queries.query import Query, require_new_columns
 from frame_eval.queries.shapes import PerRow
 from frame_eval.request.source import Column, telling_values
 from frame_eval.threads import claim_threads
@@ -82,8 +82,12 @@ class PandasFrame:
     def run(self, program: Program) -> pd.DataFrame:
         query = program.query
         if isinstance(query.shape, PerRow):
-            frame = self._frame.assign()  # a copy, which is lazy where pandas allows
-            for new, values in zip(query.outputs, query.shape.compute(self._rows()), strict=True):
+            frame, found = self._frame, query.shape.compute(self._rows())
+            if query.shape.picks_rows:
+                require_new_columns(query, frame.columns)
+                frame, found = frame.take(found[0].to_numpy()), found[1:]
+            frame = frame.assign()  # a copy, which is lazy where pandas allows
+            for new, values in zip(query.outputs, found, strict=True):
                 frame[new.name] = _cells(values)
             return frame
         # Polars would read a Series' name, such as "^x$", as a pattern.

@@ -14,7 +14,7 @@ from frame_eval.engines.local.execute import as_step, execute_lazily, execute_on
 from frame_eval.engines.local.read.columns import Input
 from frame_eval.errors import EvalError, unknown
 from frame_eval.hosts.host import ALREADY_GROUPED
-from frame_eval.queries.query import Query
+from frame_eval.queries.query import Query, require_new_columns
 from frame_eval.queries.shapes import PerRow
 from frame_eval.request.source import ONE_VALUE_A_ROW, Column, telling_values
 from frame_eval.threads import claim_threads
@@ -237,11 +237,15 @@ def _extended(
 ) -> pl.DataFrame | pl.LazyFrame:
     """`rows` has the frame's `own` columns, and then the request's."""
     added = {name: dtype for name, dtype, _ in query.outputs}
+    if shape.picks_rows:
+        require_new_columns(query, own)
 
     def step(frame: pl.DataFrame) -> pl.DataFrame:
         columns = frame.to_dict()
         kept = {name: columns.pop(name) for name in own}
         found = shape.compute(Input(columns))
+        if shape.picks_rows:
+            kept, found = {name: values[found[0]] for name, values in kept.items()}, found[1:]
         return pl.DataFrame(kept | dict(zip(added, found, strict=True)))
 
     return as_step(rows, step, {**own, **added}) if isinstance(rows, pl.LazyFrame) else step(rows)

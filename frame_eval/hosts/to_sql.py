@@ -8,7 +8,7 @@ from typing import Any, Literal
 
 from frame_eval.engines.sql.source import SqlSource, require_sqlglot
 from frame_eval.errors import EvalError, one_of
-from frame_eval.metrics.registry import MetricsLike
+from frame_eval.metrics.registry import MetricsLike, named_amounts
 from frame_eval.queries import measures
 from frame_eval.queries.summary import summarize
 from frame_eval.queries.tables import metrics_table
@@ -70,7 +70,8 @@ def to_sql(
     source = SqlSource(None)
     options = {"by": by, "weight": weight, "pos_label": pos_label, "threshold": threshold}
     request = Request.parse(source, label, score, {**options, "missing": missing})
-    query = metrics_table(request, measures.choose(metrics, False, label is not None, missing))
+    named = measures.choose(metrics, False, label is not None, missing)
+    query = metrics_table(request.with_amounts(source, named_amounts(named)), named)
     return _reading(table, lambda parts: source.write(query, dialect, parts))
 
 
@@ -100,11 +101,11 @@ def summary_sql(
     columns = SqlSource(None)
     request = Request.parse(columns, label, score, {"by": by, "pos_label": pos_label})
     layout = request.layout
-    is_one_problem = layout.kind is Kind.BINARY and not layout.names_models
+    is_one_problem = layout.kind is Kind.BINARY and not (layout.names_models or layout.relevant)
     if not is_one_problem or request.outcomes or request.keys.has_subtotals:
         raise EvalError(
-            "summary_sql takes one label column, one score and plain keys. Write a query for each"
-            " model or class, and ask for subtotals when you read the summary."
+            "summary_sql takes one plain label column, one score and plain keys. Write a query for"
+            " each model or class, and ask for subtotals when you read the summary."
         )
     query = summarize(request, digits)
     return _reading(source, lambda parts: summary_statement(query, dialect, parts, columns.paths))

@@ -278,6 +278,7 @@ def grows_with_rows(metric: Metric, request: Request) -> bool:
         return False
     layout = replace(request.layout, kind=Kind.BINARY, only=None, is_soft=False)
     cases = {SCORE: np.linspace(0.05, 0.95, 7), LABEL: np.array([0, 1, 0, 0, 1, 0, 1], bool)}
+    cases |= dict.fromkeys(metric.amounts, np.arange(1.0, 8))
     values = []
     for copies in (1e-3, 1e9):
         problems = engine.one_problem(layout, {**cases, WEIGHT: np.full(7, copies)})

@@ -27,7 +27,7 @@ def averaged(metric: Metric, classes: Classes, average: str | None) -> Term:
         return replace(metric, formula=metric.whole or metric.formula).on(classes.every)
     if average == "micro" or is_cell(metric):
         if metric.family == "count":
-            return metric.on(classes.pooled())
+            return metric.on(classes.with_amounts(Classes.pooled))
         return per_group(metric.of(classes.binary), Binarization.MICRO)
     if average == "samples":
         p, value = classes.binary, metric.on(classes.example_cells())
@@ -65,7 +65,7 @@ def trials_of(metric: Metric, classes: Classes, average: str | None) -> Term:
 
 def _per_class(metric: Metric, classes: Classes) -> Term:
     if metric.family == "count" and classes.single_label:
-        return metric.on(classes.cells())
+        return metric.on(classes.with_amounts(Classes.cells))
     return per_class(metric.of(classes.binary))
 
 

@@ -342,10 +342,23 @@ def net_benefit(c: Cells) -> Term:
 
 
 @metric("count", upper=math.inf, higher_is_better=False)
-def cost(c: Cells, fp: float, fn: float) -> Term:
-    """The total cost of the errors, at a price for each kind.
+def cost(c: Cells, fp: float | str, fn: float | str) -> Term:
+    """The total cost of the errors. Each price is a number, or the name of a column of amounts.
 
     Formula: fp · FP + fn · FN
     Use: Choosing a threshold when errors have prices.
     """
-    return number("fp", fp, 0, 1e100) * c.fp + number("fn", fn, 0, 1e100) * c.fn
+    of_fp = c.amounts(fp).fp if isinstance(fp, str) else number("fp", fp, 0, 1e100) * c.fp
+    of_fn = c.amounts(fn).fn if isinstance(fn, str) else number("fn", fn, 0, 1e100) * c.fn
+    return of_fp + of_fn
+
+
+@metric("count")
+def amount_recall(c: Cells, column: str) -> Term:
+    """The share of the positives' amount that is flagged.
+
+    Formula: Σ amount over TP / Σ amount over TP and FN
+    Undefined: The positives' amounts sum to 0.
+    Use: The share of the money at risk that is caught.
+    """
+    return recall.on(c.amounts(column))

@@ -30,12 +30,17 @@ def log_loss(p: Binary) -> Term:
     Formula: -mean(ln p(true label)), with p clipped to [2⁻⁵², 1 - 2⁻⁵²] unless given as a logit
     Use: Judging probabilities when confident mistakes are the worst kind.
     """
+    return -p.mean(log_likelihood(p))
+
+
+def log_likelihood(p: Binary) -> Term:
+    """The logarithm of the probability that each case gives its true label."""
     true_probability = (~p.label - SCORE).abs().clip(LEAST_PROBABILITY, 1 - LEAST_PROBABILITY)
     wrong_logit, floor = where(p.label, -SCORE, SCORE), math.log(LEAST_PROBABILITY)
     # This is ln(1 + e^x), written so that the exponential neither overflows nor underflows.
     tail = (1 + (-SCORE.abs()).clip(floor, 0).exp()).log()
     of_logit = where(wrong_logit == math.inf, -floor, wrong_logit.clip(0) + tail)
-    return -p.mean(p.scoring.if_logits(-of_logit, true_probability.log()))
+    return p.scoring.if_logits(-of_logit, true_probability.log())
 
 
 def _whole_brier(k: Classes) -> Term:

@@ -8,6 +8,7 @@ import math
 from frame_eval.errors import number, whole_number
 from frame_eval.formula.binary import Sweep
 from frame_eval.formula.bins import MAX_BINS, steps_reached
+from frame_eval.formula.columns import RELEVANCE, WEIGHT
 from frame_eval.formula.term import Term, apply, cum_max, cum_sum
 from frame_eval.metrics.counts import fnr, fpr, precision, recall
 from frame_eval.metrics.registry import metric
@@ -179,15 +180,17 @@ def recall_at_fpr(s: Sweep, fpr: float) -> Term:
 
 
 @metric("ranking")
-def recall_at_alert_rate(s: Sweep, rate: float) -> Term:
-    """The best recall among thresholds that flag at most this share of the rows.
+def recall_at_alert_rate(s: Sweep, rate: float, amount: str | None = None) -> Term:
+    """The best recall, of rows or of `amount`, among thresholds that flag at most this share.
 
     Formula: max recall where alert rate ≤ rate; 0 if only flagging nothing qualifies
     Undefined: No positives.
     Use: A fixed capacity for reviews, or the capture rate of the top decile.
     """
     allowed = at_most(s.flagged / s.n, number("rate", rate, 0, 1))
-    return (recall.on(s) * allowed).max().fill_null(0).filter(s.pos.sum() > 0)
+    s = s if amount is None else s.amounts(amount)
+    best = (recall.on(s) * allowed).max().fill_null(0).filter(s.pos.sum() != 0)
+    return best if amount is None else best.clip(0)  # flagging nothing beats a negative share
 
 
 @metric("ranking", higher_is_better=False, biased=True)
@@ -275,14 +278,15 @@ def _share_in_top(s: Sweep, k: int) -> Term:
 
 
 @metric("ranking")
-def recall_at_k(s: Sweep, k: int) -> Term:
-    """The share of the positives that are in the top k, a tie at the cut shared pro rata.
+def recall_at_k(s: Sweep, k: int, amount: str | None = None) -> Term:
+    """The share of the positives, or of their `amount`, in the top k, a tie shared pro rata.
 
     Formula: positives in the top k / positives
     Undefined: No positives.
     Use: How much a list of fixed length finds.
     """
-    return (s.pos * _share_in_top(s, k)).sum() / s.pos.sum()
+    found = s.pos if amount is None else s.amounts(amount).pos
+    return (found * _share_in_top(s, k)).sum() / found.sum()
 
 
 @metric("ranking")
@@ -307,18 +311,51 @@ def reciprocal_rank(s: Sweep) -> Term:
     Undefined: No positives.
     Use: One right answer is enough. With `per=` it is MRR.
     """
-    is_first = s.pos * (s.tp == s.pos) / s.pos
-    return (is_first / (s.fp + 1)).sum().filter(s.pos.sum() > 0)
+    return (_is_first_hit(s) / (s.fp + 1)).sum().filter(s.pos.sum() > 0)
+
+
+def _is_first_hit(s: Sweep) -> Term:
+    return s.pos * (s.tp == s.pos) / s.pos
+
+
+@metric("ranking", needs_whole_rows=True, biased=True)
+def mrr_at_k(s: Sweep, k: int) -> Term:
+    """The reciprocal rank, or 0 if the first positive is past rank k.
+
+    Formula: 1 / the first positive's rank, with tied negatives ahead of it, if that is at most k
+    Undefined: No positives.
+    Use: MRR@k, with `per=`.
+    """
+    is_hit = _is_first_hit(s) * (s.fp < whole_number("k", k, 1))
+    return (is_hit / (s.fp + 1)).sum().filter(s.pos.sum() > 0)
+
+
+@metric("ranking", needs_whole_rows=True, biased=True)
+def hit_rate_at_k(s: Sweep, k: int) -> Term:
+    """Whether a positive is in the top k, with tied negatives ahead of it.
+
+    Formula: 1 if the first positive's rank is at most k, and otherwise 0
+    Undefined: No positives.
+    Use: With `per=`, the share of queries or users that get a good result.
+    """
+    reciprocal = mrr_at_k.formula(s, k)
+    return (reciprocal > 0).filter(reciprocal >= 0)
 
 
 @metric("ranking", needs_whole_rows=True)
-def ndcg_at_k(s: Sweep, k: int) -> Term:
-    """Normalised discounted cumulative gain: a positive gains 1, and ties are averaged.
+def ndcg_at_k(s: Sweep, k: int, exponential: bool = False) -> Term:
+    """Normalised discounted cumulative gain, with ties averaged.
 
-    Formula: Σ 1 / log2(rank + 1) over the positives in the top k / the same of the best order
-    Undefined: No positives.
+    A positive gains 1. With `fe.graded`, a row gains its grade, or 2^grade - 1 if `exponential`.
+
+    Formula: Σ gain / log2(rank + 1) over the top k / the same of the best order
+    Undefined: No positives or, with `fe.graded`, no grade above 0.
     Use: A list whose first places matter most.
     """
     k = whole_number("k", k, 1, MAX_DISCOUNTED_RANK)
     of_tie = discounts_up_to(s.flagged, k) - discounts_up_to(_ahead(s), k)
-    return (s.pos * (of_tie / _tied(s))).sum() / discounts_up_to(s.pos.sum(), k)
+    if not s.graded:
+        return (s.pos * (of_tie / _tied(s))).sum() / discounts_up_to(s.pos.sum(), k)
+    gain = 2**RELEVANCE - 1 if exponential else RELEVANCE
+    gained = s.sums_of(gain).pos if s.graded == "positives" else _tied(s.sums_of(gain))
+    return (gained * (of_tie / _tied(s))).sum() / apply("ideal_gain", gain, WEIGHT, value=k).sum()

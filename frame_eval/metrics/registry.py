@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import functools
 import inspect
+import re
 from collections.abc import Callable, Iterable, Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field, is_dataclass, replace
 from typing import Any, Literal, SupportsIndex, TypeAlias
 
 import polars as pl
@@ -13,7 +14,7 @@ import polars as pl
 from frame_eval.errors import EvalError, unknown
 from frame_eval.formula.binary import Binary, Sweep
 from frame_eval.formula.classes import Classes
-from frame_eval.formula.columns import THRESHOLD
+from frame_eval.formula.columns import THRESHOLD, amounts_in
 from frame_eval.formula.term import Term, walk
 
 Family: TypeAlias = Literal[
@@ -117,6 +118,13 @@ class Metric:
     def reads_threshold(self) -> bool:
         return THRESHOLD in set(walk([self.on(Binary().sweep())]))
 
+    @property
+    def amounts(self) -> list[Term]:
+        """The columns of amounts that the formula names."""
+        has_text = any(isinstance(value, str) for value in self.arguments.values())
+        may_name = self.family in ("count", "ranking") and (has_text or not self.registered_as)
+        return amounts_in(self.of(Binary())) if may_name else []
+
     def on(self, inputs: object) -> Term:
         """Apply the formula to its family's input, such as `Cells` or a `Sweep`."""
         return self.formula(inputs, **self.arguments)
@@ -140,7 +148,8 @@ class Metric:
 
     def in_range(self, term: Term) -> Term:
         """Clip a value to the metric's range, which rounding could otherwise exceed."""
-        return term.clip(self.lower, self.upper)
+        # A negative amount, such as a refund, can take a value out of its usual range.
+        return term if self.amounts else term.clip(self.lower, self.upper)
 
 
 MetricLike: TypeAlias = str | Metric
@@ -172,11 +181,33 @@ def resolve(requested: object) -> tuple[str, Metric]:
     """Look up a metric and bind its default arguments. Return its column name and the metric."""
     match = requested
     if isinstance(requested, str):
-        match = REGISTRY.get(requested) or by_name().get(requested)
+        match = REGISTRY.get(requested) or by_name().get(requested) or _at_k(requested)
     if not isinstance(match, Metric):
         raise unknown("metric", requested, by_name())
     ready = match if match.arguments or not match.parameters.parameters else match()
     return requested if isinstance(requested, str) else ready.name, ready
+
+
+def _at_k(text: str) -> Metric | None:
+    """The metric that a string such as "ndcg@10" stands for."""
+    if "@" not in text:
+        return None
+    stem, _, k = text.partition("@")
+    if f"{stem}_at_k" not in REGISTRY or not re.fullmatch("[0-9]+", k):
+        stems = (name.removesuffix("_at_k") for name in REGISTRY if name.endswith("_at_k"))
+        raise unknown("metric", text, (f"{name}@10" for name in stems))
+    return REGISTRY[f"{stem}_at_k"](int(k))
+
+
+def named_amounts(arguments: object) -> dict[Term, str]:
+    """The amounts of every metric among a call's arguments, each with its column's name."""
+    if isinstance(arguments, Metric):
+        return {amount: amount.value.name for amount in arguments.amounts}
+    arguments = vars(arguments) if is_dataclass(arguments) else arguments
+    if isinstance(arguments, Mapping):
+        arguments = list(arguments.items())
+    items = arguments if isinstance(arguments, list | tuple) else ()
+    return {amount: name for item in items for amount, name in named_amounts(item).items()}
 
 
 def resolve_all(requested: MetricsLike) -> dict[str, Metric]:

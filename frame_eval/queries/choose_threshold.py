@@ -53,7 +53,7 @@ def choose_threshold(
 
     def utility(cells_of: CellsOf) -> Term:
         """The objective, signed so that higher is better. It is null where a bound fails."""
-        cells = cells_of(request.binary)
+        cells = request.binary.with_amounts(cells_of)
 
         def ends(metric: Metric) -> Interval:
             # Flagging nothing gives a recall or an alert rate of 0 on any data.
@@ -120,7 +120,7 @@ def _risk(confidence: float, bounded: list[Metric]) -> float:
 
 def _best_cells(binary: Binary, utility: Callable[[CellsOf], Term], rounding: float) -> Cells:
     """The cells of the best threshold, which may be the one that flags nothing."""
-    s, nothing = binary.sweep(), _flag_nothing(binary)
+    s = binary.sweep()
     of_scores = utility(Binary.sweep)
     of_nothing = utility(_flag_nothing).filter(s.threshold.fill_null(0).max() < math.inf)
     best = where(of_nothing > of_scores.max(), of_nothing, of_scores.max().fill_null(of_nothing))
@@ -128,12 +128,15 @@ def _best_cells(binary: Binary, utility: Callable[[CellsOf], Term], rounding: fl
     good_enough = best - 1e-13 * best.abs() - rounding
     best_threshold = s.threshold.filter(of_scores >= good_enough).max()
 
-    def at_best(name: str) -> Term:
-        at_score = getattr(s, name).filter(s.threshold == best_threshold).max()
-        return where(of_nothing >= good_enough, getattr(nothing, name), at_score)
+    def at_best(problem: Binary, name: str) -> Term:
+        at_score = getattr(problem.sweep(), name).filter(s.threshold == best_threshold).max()
+        return where(of_nothing >= good_enough, getattr(_flag_nothing(problem), name), at_score)
 
-    tp, fp, fn, tn, threshold = map(at_best, (*CELL_NAMES, "threshold"))
-    return Cells(tp, fp, fn, tn, threshold, s.weighted, scoring=s.scoring)
+    def cells_of(problem: Binary) -> Cells:
+        tp, fp, fn, tn, threshold = (at_best(problem, k) for k in (*CELL_NAMES, "threshold"))
+        return Cells(tp, fp, fn, tn, threshold, s.weighted, scoring=s.scoring)
+
+    return binary.with_amounts(cells_of)
 
 
 def _bounds(argument: str, bounds: Bounds) -> list[tuple[Metric, float]]:

@@ -16,7 +16,9 @@ from frame_eval.queries.measures import require_counts, require_labels, require_
 from frame_eval.queries.query import Output, Query, cell_dtype, ends_of
 from frame_eval.queries.shapes import PerThreshold
 from frame_eval.request.request import Request
+from frame_eval.uncertainty.amounts import amount_band
 from frame_eval.uncertainty.counts import CellCounts, CellsOf
+from frame_eval.uncertainty.estimates import with_width
 from frame_eval.uncertainty.options import Uncertainty
 
 
@@ -97,6 +99,8 @@ def _rates(
 
 
 def _band(name: str, metric: Metric, counted: CellCounts, ci: Uncertainty) -> list[Output]:
+    if metric.amounts:
+        return ends_of(name, with_width(*amount_band(metric, counted.binary, ci.confidence)))
     low, high = counted.band(metric, ci.z)
     return ends_of(name, (metric.in_range(low), metric.in_range(high)))
 

@@ -1,6 +1,6 @@
 """`Query`: an engine-independent description of a result."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Container, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, NamedTuple
@@ -148,6 +148,12 @@ def _require_no_score_needed(shape: shapes.Shape, layout: Layout) -> None:
         raise needs_every_score("A table of score bins")
     if isinstance(shape, shapes.PerCell) and shape.cells is None:
         raise needs_every_score("A confusion matrix of each example's top class")
+
+
+def require_new_columns(query: Query, existing: Container[Any]) -> None:
+    """Refuse to add a column to the user's rows under a name that they already have."""
+    for name in (output.name for output in query.outputs if output.name in existing):
+        raise EvalError(f"The result adds a column {name!r}, and the frame has one. Rename yours.")
 
 
 def require_per_class(method: str, options: Mapping[str, Any]) -> None:

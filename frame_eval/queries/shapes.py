@@ -122,6 +122,8 @@ class PerRow:
     name: str
     # From the `Input` of the request's columns: a Series for each of the query's.
     compute: Callable[[Any], Sequence[pl.Series]]
+    # Whether the result has only some of the rows, whose positions `compute` then gives first.
+    picks_rows: bool = False
 
 
 @dataclass(frozen=True, eq=False)

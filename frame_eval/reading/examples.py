@@ -24,7 +24,7 @@ def example_columns(
     With a mask, a cell is used only if all the `paired` models have a value in it.
     """
     layout = request.layout
-    optional = {col.WEIGHT: request.weight, col.ROW_THRESHOLD: request.threshold}
+    optional = {col.WEIGHT: request.weight, col.ROW_THRESHOLD: request.threshold, **request.amounts}
     columns = {term: inputs.number(c) for term, c in optional.items() if isinstance(c, Column)}
     if request.weight is not None and request.has_counts and request.drops_rows:
         # A row with a null count adds 1 to the number of dropped rows.
@@ -86,6 +86,7 @@ def required_columns(request: Request, models: Iterable[Model]) -> list[Column]:
     )
     if not (request.has_unretrieved or request.counts_invalid or request.masks_missing):
         columns += [column for model in models for column in model.columns]
+    columns += request.amounts.values()
     return [*columns, *(c for c in (*optional, request.repeat) if isinstance(c, Column))]
 
 
@@ -199,6 +200,10 @@ def _binary_label(request: Request, model: Model, weight: Term) -> dict[Term, Te
     if request.layout.is_soft:
         share = inputs.number(labels[0])
         return {col.LABEL: share > 0, col.SHARE: share, col.WEIGHT: weight}
+    if (relevant := request.layout.relevant) is not None:
+        grade, least = inputs.number(labels[0]), inputs.rounded_as(labels[0], relevant)
+        compared = inputs.exact(labels[0]) if labels[0].dtype.is_integer() else grade  # no cast
+        return {col.LABEL: compared >= least, col.RELEVANCE: grade}
     # With no label, every row is read as a negative.
     return {col.LABEL: is_positive(labels[0], request.pos_label) if labels else UNITY < 0}
 

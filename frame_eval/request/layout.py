@@ -20,7 +20,7 @@ from frame_eval.request.labels import (
 )
 from frame_eval.request.outcomes import OUTCOME
 from frame_eval.request.source import Column, Source, one_column, require_numbers, several
-from frame_eval.request.wrappers import Outcomes, Scaled, Soft, unwrapped
+from frame_eval.request.wrappers import Graded, Outcomes, Scaled, Soft, unwrapped
 
 
 @dataclass(frozen=True, eq=False)
@@ -82,6 +82,8 @@ class Layout:
     is_graded: bool = False
     # The class names that results show, if `classes` holds ids.
     names: pl.Series | None = None
+    # With `fe.graded`: the least grade of a positive.
+    relevant: float | None = None
 
     @property
     def class_names(self) -> pl.Series | None:
@@ -125,7 +127,7 @@ class Layout:
         if self.kind is Kind.SINGLE_LABEL or self.is_graded:
             return []
         models = (self.models if model is None else [model]) if self.predicted else []
-        labels = () if self.is_soft else self.labels
+        labels = () if self.is_soft or self.relevant else self.labels
         columns = [*labels, *(column for m in models for column in m.columns)]
         return [column for column in columns if not column.is_packed]
 
@@ -152,7 +154,7 @@ def parse_layout(
     resolved, names_models = _parse_models(source, argument, references)
     per_model = [columns for _, columns, _ in resolved]
     is_soft = isinstance(label, Soft)
-    reference = label.reference if is_soft else label
+    reference = label.reference if isinstance(label, Soft | Graded) else label
     labels = None if label is None else _resolve(source, "label", reference)
     listed, names = parse_ids(options.get("classes"))
     by_class = [columns for columns in (*per_model, labels) if isinstance(columns, dict)]
@@ -181,6 +183,11 @@ def parse_layout(
             raise EvalError("fe.soft is for a binary problem: one column of shares, and one score.")
         require_numbers(source, "label", label_columns[0])
         return Layout(Kind.BINARY, label_columns, parsed, names_models, predicted, is_soft=True)
+    if isinstance(label, Graded):
+        if multilabel or any(spans) or class_col is not None:
+            raise EvalError("fe.graded takes one column of grades, and one score for each model.")
+        grades = (require_numbers(source, "grade", label_columns[0]),)
+        return Layout(Kind.BINARY, grades, parsed, names_models, predicted, relevant=label.relevant)
     if class_col is not None:
         if multilabel or any(spans):
             raise EvalError("With class_col, each row has one label and one score for its class.")

@@ -13,7 +13,11 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 
 class Shared(TypedDict, total=False):
     by: Annotated[Any, None, "Group keys, or `fe.rollup`, `fe.cube` or `fe.grouping_sets` of them."]
-    weight: Annotated[Any, None, "A column of sampling weights, or `fe.counts` of one."]
+    weight: Annotated[
+        Any,
+        None,
+        "A column of sampling weights, or `fe.counts`. For money, see `fe.metrics.cost`.",
+    ]
     pos_label: Annotated[Any, None, "The positive label. Inferred for Booleans, 0 / 1 and -1 / 1."]
     missing: Annotated[
         Literal["raise", "drop", "mask", "unretrieved"],
@@ -107,6 +111,15 @@ class RankOptions(GateOptions, Per, total=False):
 
 class CalibrationOptions(Restated, IntervalLevel, Resampling, total=False):
     pass
+
+
+class RowOptions(TypedDict, total=False):
+    by: Annotated[Any, None, "Group keys."]
+    pos_label: Annotated[Any, None, "The positive label. Inferred for Booleans, 0 / 1 and -1 / 1."]
+    missing: Annotated[Literal["raise", "drop"], "raise", 'For a null or NaN: "raise", or "drop".']
+    ignore: Annotated[Any, None, "A label, or a list of labels, whose rows are left out."]
+    classes: Annotated[Iterable[Any] | None, None, "The classes in a list column's order."]
+    threshold: Annotated[Any, None, "A number, a column or a `choose_threshold` table; else 0.5."]
 
 
 def takes_options(method: Function) -> Function:

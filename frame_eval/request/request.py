@@ -8,7 +8,7 @@ from typing import Any, Self
 import polars as pl
 
 from frame_eval.errors import EvalError, number, one_of
-from frame_eval.formula.binary import DEFAULT_THRESHOLD, Binary
+from frame_eval.formula.binary import DEFAULT_THRESHOLD, Binary, Grading
 from frame_eval.formula.classes import Binarization, Classes, per_class, per_group
 from frame_eval.formula.columns import GROUP_THRESHOLD, ROW_THRESHOLD
 from frame_eval.formula.term import Term, as_term
@@ -73,6 +73,8 @@ class Request:
     outcomes: OutcomeColumns | None = None
     # Whether a missing label is one that has not arrived yet, as in a summary.
     has_pending_labels: bool = False
+    # The columns that the call's metrics name, by their terms.
+    amounts: Mapping[Term, Column] = field(default_factory=dict, kw_only=True)
     across: Across = field(default_factory=Across, kw_only=True)
 
     @classmethod
@@ -156,6 +158,12 @@ class Request:
             across=Across.parse(source, options, keys),
         )
 
+    def with_amounts(self, source: Source, references: Mapping[Term, Any]) -> Self:
+        """The request, which now also reads and checks these columns, and gives them to cases."""
+        columns = {term: one_column(source, "amount", r) for term, r in references.items()}
+        numeric = {term: require_numbers(source, "amount", c) for term, c in columns.items()}
+        return replace(self, amounts=numeric) if numeric else self
+
     @cached_property
     def binary(self) -> Binary:
         """The binary problem, for formulas."""
@@ -168,6 +176,7 @@ class Request:
             soft=self.layout.is_soft,
             scoring=self.layout.scoring,
             has_unretrieved=self.has_unretrieved,
+            graded=self._grading,
         )
 
     @property
@@ -214,6 +223,12 @@ class Request:
         return per_group(total, Binarization.DROPPED if dropped else Binarization.EXAMPLES)
 
     @property
+    def _grading(self) -> Grading:
+        if (relevant := self.layout.relevant) is None:
+            return None
+        return "positives" if relevant <= 1 and self.layout.labels[0].dtype.is_integer() else "all"
+
+    @property
     def _threshold_term(self) -> Term:
         if isinstance(self.threshold, Lookup):
             # The cases of a subtotal may each have the threshold of their own group.
@@ -251,6 +266,11 @@ def _check_options_fit_kind(layout: Layout, options: Mapping[str, Any]) -> None:
 def _check_options_fit_labels(layout: Layout, options: Mapping[str, Any]) -> None:
     if layout.is_soft and options.get("ci") is not None:
         raise no_intervals("ci")
+    if layout.relevant and (options.get("pos_label") is not None or layout.predicted):
+        raise EvalError(
+            "fe.graded is for scores, and its relevant= says which grades are positive. Leave"
+            " pos_label and prediction out."
+        )
     names_labels = layout.predicted or (layout.labels and not layout.is_soft)
     if not names_labels and options.get("pos_label") is not None:
         raise EvalError("pos_label names one of the labels, and there are none. Leave it out.")

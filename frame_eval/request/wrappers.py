@@ -1,5 +1,6 @@
-"""The wrappers that say what a column means: logits, lower is positive, soft labels and counts."""
+"""The wrappers that say what a column means: a scale of scores, a kind of label, or counts."""
 
+import math
 from dataclasses import dataclass
 from typing import Any
 
@@ -67,6 +68,27 @@ def soft(column: Any) -> Soft:
     [{'n': 4, 'n_pos': 2.0, 'recall': 0.625}]
     """
     return Soft(column)
+
+
+@dataclass(frozen=True, eq=False)
+class Graded:
+    """A column of relevance grades. Made by `graded`."""
+
+    reference: Any
+    relevant: float
+
+
+def graded(column: Any, relevant: float = 1) -> Graded:
+    """For `label=`: relevance grades, 0 or more, which NDCG takes as gains.
+
+    For every other metric, a row is positive if its grade is at least `relevant`.
+
+    >>> df = pl.DataFrame({"grade": [1, 3, 0], "score": [0.9, 0.6, 0.2]})
+    >>> label = fe.graded("grade", relevant=2)
+    >>> df.eval.metrics(label, "score", metrics=["ndcg@1", "mrr"]).row(0)
+    (3, 1, 0.3333333333333333, 0.5)
+    """
+    return Graded(column, number("relevant", relevant, 0, math.inf, ends=False))
 
 
 def no_intervals(what: str) -> EvalError:

@@ -8,6 +8,7 @@ from frame_eval.formula.term import NULL, Term, apply, as_term, is_not_null, whe
 from frame_eval.metrics.averaging import averaged, is_whole, trials_of
 from frame_eval.metrics.registry import Metric
 from frame_eval.request.request import Request
+from frame_eval.uncertainty.amounts import AmountInterval
 from frame_eval.uncertainty.averages import AverageInterval
 from frame_eval.uncertainty.counts import CellsInterval, SamplesInterval, WholeProblemInterval
 from frame_eval.uncertainty.estimates import Estimate, Interval, symmetric, wilson, with_width
@@ -31,6 +32,7 @@ _ESTIMATES: dict[Method, type[Estimate]] = {
     Method.WHOLE: WholeProblemInterval,
     Method.AVERAGE: AverageInterval,
     Method.SAMPLES: SamplesInterval,
+    Method.AMOUNTS: AmountInterval,
 }
 
 

@@ -26,6 +26,7 @@ class Method(Enum):
     WHOLE = "whole"
     AVERAGE = "average"
     SAMPLES = "samples"
+    AMOUNTS = "amounts"
     # These test a difference.
     DELTA = "delta"
     MCNEMAR = "mcnemar"
@@ -50,6 +51,10 @@ def interval_method(metric: Metric, request: Request, options: Uncertainty) -> M
     is_one_problem = average is None or is_whole_problem
     if metric.biased:
         return dedicated if is_one_problem and not options.is_classic else Method.NONE
+    if metric.amounts:
+        has_cells = metric.family == "count" and not request.classes.single_label
+        is_linearised = has_cells and average is None and not options.is_classic
+        return Method.AMOUNTS if is_linearised else Method.BOOTSTRAP
     if request.is_plain and request.prevalence is None:
         if metric.trials is not None and is_one_problem:
             return Method.WILSON

@@ -22,7 +22,7 @@ def assert_documented(owner):
         parameters = inspect.signature(method).parameters
         page = pydoc.render_doc(method, renderer=pydoc.plaintext)
         assert all(p.kind is not p.VAR_KEYWORD for p in parameters.values()), name
-        wanted = ["classes"] if name == "calibrate" else ["by", "weight"]
+        wanted = {"calibrate": ["classes"], "worst_errors": ["by"]}.get(name, ["by", "weight"])
         if name in WITH_CI or "ci" in parameters:
             wanted.append("ci")
         for option in wanted:

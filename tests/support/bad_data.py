@@ -30,7 +30,7 @@ class Bad(NamedTuple):
     is_of_type: bool = False
 
 
-WEIGHTED = {"weight": "w"}
+WEIGHTED, COST = {"weight": "w"}, fe.metrics.cost(1, "w")
 BAD_DATA = {
     "null label": Bad({"y": [0, None, None, 1]}, {}, ["'y' is missing", "2 row", 'missing="drop"']),
     "NaN label": Bad({"y": [0, math.nan, 0, 1]}, {}, ["'y' is missing", "1 row"]),
@@ -42,6 +42,9 @@ BAD_DATA = {
     "negative weight": Bad({"w": [1, -2.5, 1, 1]}, WEIGHTED, ["'w' holds -2.5", "negative"]),
     "infinite weight": Bad({"w": [1, math.inf, 1, 1]}, WEIGHTED, ["'w' holds", "infinite"]),
     "huge weights": Bad({"w": [1e101] * 4}, WEIGHTED, ["'w'", "past the limit", "Rescale"]),
+    "null amount": Bad({"w": [1, None, 1, 1]}, {}, ["'w' is missing", 'missing="drop"'], COST),
+    "infinite amount": Bad({"w": [1, -math.inf, 1, 1]}, {}, ["'w' runs from", "finite"], COST),
+    "text amount": Bad({"w": ["$1"] * 4}, {}, ["amount column 'w'"], COST, is_of_type=True),
     "third label": Bad({"y": [0, 2, 3, 2]}, {"pos_label": 2}, ["0, 3", "besides pos_label=2"]),
     "third text label": Bad({"y": list("abcb")}, {"pos_label": "b"}, ["'a', 'c'", "besides"]),
     "unknown positive": Bad({"y": list("abab")}, {"pos_label": "c"}, ["'a', 'b'", "'c'"]),

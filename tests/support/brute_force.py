@@ -202,6 +202,8 @@ def retrieval_metrics(rows, k=ARGUMENTS["k"]):
     }
     if all(w == int(w) < 1000 for *_, w in rows):
         formulas |= {"reciprocal_rank": reciprocal_rank, "ndcg_at_k": ndcg}
+        formulas["hit_rate_at_k"] = lambda: reciprocal_rank() >= 1 / k
+        formulas["mrr_at_k"] = lambda: reciprocal_rank() * (reciprocal_rank() >= 1 / k)
     return defined(formulas)
 
 

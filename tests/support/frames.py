@@ -36,11 +36,14 @@ ARGUMENTS = {
 
 
 def registered(*families, weighable=True):
-    """Every registered metric of these families that takes weights, or that does not, by name."""
+    """Every registered metric of these families that takes weights, or that does not, by name.
+
+    `amount_recall` is left to the tests of amounts, since it needs a column of its own.
+    """
     return {
         name: m(**{p: ARGUMENTS[p] for p in m.parameters.parameters if p in ARGUMENTS})
         for name, m in REGISTRY.items()
-        if m.family in families and m.needs_whole_rows != weighable
+        if m.family in families and m.needs_whole_rows != weighable and name != "amount_recall"
     }
 
 

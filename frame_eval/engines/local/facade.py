@@ -28,6 +28,7 @@ from frame_eval.engines.local.regression import maximise
 from frame_eval.engines.local.scan import Draws
 from frame_eval.engines.local.shapes import LEVEL, Table
 from frame_eval.engines.local.spellings import warn
+from frame_eval.formula.classes import Binarization
 from frame_eval.formula.columns import SCORE
 from frame_eval.formula.operations import Array
 from frame_eval.formula.term import Term
@@ -86,10 +87,14 @@ def evaluate(
 
 
 def tabulate(
-    problems: Problems, terms: Sequence[Term], keep: Term | None = None
+    problems: Problems,
+    terms: Sequence[Term],
+    keep: Term | None = None,
+    binarization: Binarization = Binarization.ONE_VS_REST,
 ) -> tuple[Array, list[Array]]:
-    """The rows of the sweep or of the bins where `keep` holds: their slots, and the terms."""
-    return executor.tabulate(compile_table(terms, problems.examples.schema, keep), problems)
+    """The cases, or the rows of the sweep or the bins, where `keep` holds: slots, and terms."""
+    stage = compile_table(terms, problems.examples.schema, keep, binarization=binarization)
+    return executor.tabulate(stage, problems)
 
 
 def evaluate_levels(

@@ -7,7 +7,7 @@ import numpy as np
 from frame_eval.engines.local.batch import REDUCERS, GroupIds, Grouping, Segments
 from frame_eval.engines.local.codes import compact, pair_codes
 from frame_eval.engines.local.sweep import Ties
-from frame_eval.formula.operations import Array, fill_null
+from frame_eval.formula.operations import Array, discounts_up_to, fill_null
 
 _BIN_BITS = 32
 
@@ -49,6 +49,19 @@ def in_bin_below(bins: Segments, values: Array) -> Array:
 
 def coefficient(position: int, groups: Segments, fit: Array) -> Array:
     return np.repeat(fit[position], groups.sizes, axis=-1)
+
+
+def ideal_gain(k: int, cases: Segments, gain: Array, copies: Array | None) -> Array:
+    """Each case's discounted gain, were its group ordered by falling gain and cut at rank k."""
+    rows = np.flatnonzero(gain > 0)
+    gaining = cases.among(rows)
+    rows = rows[np.lexsort((-gain[rows], gaining.group))]
+    places = np.ones(len(rows), int) if copies is None else copies[..., rows]
+    last = gaining.cum_sum(places)
+    discounted = np.zeros((*places.shape[:-1], len(gain)))
+    discounts = discounts_up_to(k, last) - discounts_up_to(k, last - places)
+    discounted[..., rows] = gain[rows] * discounts
+    return discounted
 
 
 class Bins:

@@ -16,7 +16,6 @@ from frame_eval.engines.sql.values import SqlReader, raw
 from frame_eval.formula.classes import Binarization, Scope
 from frame_eval.formula.columns import (
     ACTUAL,
-    CARRIED,
     CLASS,
     EXAMPLE_CELLS,
     GRADE,
@@ -28,6 +27,7 @@ from frame_eval.formula.columns import (
     UNIT,
     WEIGHT,
     flagged_of,
+    is_carried,
 )
 from frame_eval.formula.scoring import Scale, for_model
 from frame_eval.formula.term import Term, as_term, substitute, walk
@@ -156,10 +156,10 @@ class Frame:
     def cases(self, scope: Scope, by_class: bool) -> CaseCte:
         if scope not in self._written:
             self._written[scope] = self._binarized(scope)
-        names = [LABEL, SCORE, *(term for term in self._columns if term in CARRIED)]
+        names = [LABEL, SCORE, *filter(is_carried, self._columns)]
         if scope.binarization is Binarization.CELLS:
             names += EXAMPLE_CELLS
-        columns = {term: n.column(term.value) for term in names}
+        columns = {term: n.column(str(term)) for term in names}
         cte, keys = self._written[scope], self.keys_of(by_class)
         return CaseCte(self.ctes, cte, keys, columns, self._is_float32)
 
@@ -200,7 +200,7 @@ class Frame:
         if (kept := is_kept(self.request, pair)) is not None:
             row[_KEPT] = read(kept)
         for name, term in example_columns(self.request, model, pair).items():
-            row[name.value] = read(term) if name.is_flag else read.number(term)
+            row[str(name)] = read(term) if name.is_flag else read.number(term)
         if UNIT in self._columns and self.request.unit_column is None:
             # SQL has no row numbers, but identical rows can share a unit.
             row[UNIT.value] = self.ctes.dialect.fingerprint(list(map(n.column, self._ids)))
@@ -237,7 +237,7 @@ class Frame:
             example.known |= self._decisions(example, flagged)
         is_filtered = any(recipe.only_if is not None for recipe in case_recipes)
         rows = [self._case(recipe, example, is_filtered) for recipe in case_recipes]
-        carried = [t.value for t in self._columns if t in CARRIED and t.value not in rows[0]]
+        carried = [str(t) for t in self._columns if is_carried(t) and str(t) not in rows[0]]
         shared = n.columns([*self.keys, *carried])
         name = self.ctes.fan_out(hint, example.table.flush(), shared, rows)
         return self.ctes.filter(hint, name, n.column(_KEPT)) if is_filtered else name
@@ -274,7 +274,7 @@ class Frame:
 
     def _translator(self, examples: str) -> SqlTranslator:
         terms = (*self._columns, CLASS, GRADE, PREDICTED_GRADE)
-        known = {term: n.column(term.value) for term in terms}
+        known = {term: n.column(str(term)) for term in terms}
         known[OF_CHOSEN_CLASS] = self.reader().is_chosen(known[CLASS])
         return SqlTranslator(Table(self.ctes, examples, self.keys), known)
 

@@ -93,11 +93,11 @@ _RUNNING = {"pos": ("tp", "fn"), "neg": ("fp", "tn")}
 def sweep(cases: CaseCte, parts: Collection[Term]) -> str:
     """A CTE with a row for each score that holds any weight, and the columns among `parts`."""
     ctes, keys, translate = cases.ctes, cases.keys, cases.translator()
-    score, source = translate(SCORE), cases.name
+    sums, extra = _sums(cases, translate, parts), {}
+    score, source = translate(SCORE), translate.table.flush()  # a summand may have added columns
     if cases.is_weighted and not keeps_weightless(parts):
         has_weight = n.is_distinct(translate(WEIGHT), n.double(0))
         source = ctes.filter("weighty", source, has_weight)
-    sums, extra = _sums(cases, translate, parts), {}
     if splits := ctes.dialect.splits_sweep:
         source = ctes.add("ranged", n.select({RANGE: range_of(score)}, source, star=True))
         extra[RANGE] = n.call("min", n.column(RANGE))
@@ -147,7 +147,8 @@ def sweep_at(
     signed = n.when(is_lower, n.column("lowered"), threshold)
     empty = n.select(gap_keys | {"threshold": signed} | dict.fromkeys(sums, zero), slots)
     every_gap = ctes.add("every_gap", n.union_all([observed, n.joined(empty, listed)]))
-    merged = {name: n.call("max", n.column(name)) for name in ("threshold", *sums)}
+    merged = {"threshold": n.call("max", n.column("threshold"))}
+    merged |= {name: n.call("sum", n.column(name)) for name in sums}
     gaps = Table(ctes, every_gap, keys).aggregate("merged_gaps", merged, [gap])
 
     # The last gap holds the scores below every threshold. It is counted, then dropped.
@@ -187,7 +188,8 @@ def _cells(table: Table, sums: dict[str, Node], is_weighted: bool) -> dict[str, 
     for sum_name in sums:
         (above, below), weight = _running(sum_name), n.column(sum_name)
         cells[above] = table.running("sum", weight, descending=True)
-        if is_weighted:  # summed from the bottom, since subtracting would lose precision
+        # All but counts are summed from the bottom, since subtracting would lose precision.
+        if is_weighted or sum_name not in _RUNNING:
             lower = table.running("sum", weight, descending=False, inclusive=False)
             cells[below] = n.or_zero(lower)
         else:
@@ -208,7 +210,7 @@ def _split_cells(
     for sum_name in sums:
         above, below = _running(sum_name)
         cells[above] = from_end(sum_name, descending=True)
-        if is_weighted:
+        if is_weighted or sum_name not in _RUNNING:
             cells[below] = from_end(sum_name, descending=False)
         else:
             cells[below] = n.sub(table.across("sum", sums[sum_name], source=ranged), cells[above])

@@ -10,6 +10,7 @@ from frame_eval.hosts.cache import compiled
 from frame_eval.hosts.host import Host
 from frame_eval.hosts.pandas_values import frame_to_polars
 from frame_eval.hosts.summary_warnings import warn_of_misread_summary
+from frame_eval.metrics.registry import named_amounts
 from frame_eval.queries.query import Query
 from frame_eval.request.request import Request
 from frame_eval.request.source import Source
@@ -66,6 +67,6 @@ def _query_of(build: Callable[..., Query]) -> Callable[..., Query]:
         arguments: tuple[Any, ...],
     ) -> Query:
         request = Request.parse(source, label, score, options, any_classes=any_classes)
-        return build(request, *arguments)
+        return build(request.with_amounts(source, named_amounts(arguments)), *arguments)
 
     return query

@@ -1,4 +1,4 @@
-"""Comparing models, choosing a threshold, and searching for weak slices."""
+"""Comparing models, choosing a threshold, and searching for weak slices and the worst rows."""
 
 from collections.abc import Mapping
 from dataclasses import replace
@@ -9,6 +9,7 @@ import pandas as pd
 from frame_eval.hosts.methods.base import Frame, Methods
 from frame_eval.inference.slices import slices
 from frame_eval.inference.verdicts import GateResult, judge
+from frame_eval.inference.worst_errors import worst_errors
 from frame_eval.metrics.registry import MetricLike, MetricsLike, resolve
 from frame_eval.queries import measures
 from frame_eval.queries.choose_threshold import choose_threshold
@@ -21,6 +22,7 @@ from frame_eval.request.options import (
     GateOptions,
     RankOptions,
     Restated,
+    RowOptions,
     TestOptions,
     takes_options,
 )
@@ -179,3 +181,18 @@ class Decisions(Methods[Frame]):
         resolved, uncertainty = resolve(metric)[1], Uncertainty.parse(options, 0.95)
         arguments = resolved, depth, min_class_count, alpha, uncertainty
         return self._run(slices, label, score, merged, *arguments)
+
+    @takes_options
+    def worst_errors(
+        self, label: Any, score: Any, k: int = 20, amount: Any = None, **options: Unpack[RowOptions]
+    ) -> Frame:
+        """Each group's `k` rows with the greatest log loss, times the column `amount` if given.
+
+        It adds `loss`, and `error` or, with classes, `predicted`. With two models, `loss` is the
+        second's less the first's, so the rows are those that the second one broke.
+
+        >>> df = pl.DataFrame({"y": [0, 0, 1, 1], "p": [0.1, 0.7, 0.4, 0.9]})
+        >>> df.eval.worst_errors("y", "p", k=2).with_columns(pl.col("loss").round(2)).rows()
+        [(0, 0.7, 1.2, 'fp'), (1, 0.4, 0.92, 'fn')]
+        """
+        return self._answer(worst_errors, label, score, options, k, amount)

@@ -6,7 +6,7 @@ from typing import Any, Literal, Unpack
 from frame_eval.errors import EvalError
 from frame_eval.hosts.methods.base import Frame, Methods
 from frame_eval.metrics.ranking import average_precision, interpolated_ap
-from frame_eval.metrics.registry import Metric, MetricsLike, resolve_all
+from frame_eval.metrics.registry import Metric, MetricsLike, named_amounts, resolve_all
 from frame_eval.queries import measures
 from frame_eval.queries.query import Query, require_per_class
 from frame_eval.queries.tables import (
@@ -27,7 +27,7 @@ def metrics_query(
     named, ci = measures.of_call(metrics, label, options), Uncertainty.if_asked(options)
     any_classes = measures.take_any_classes(named)
     request = Request.parse(source, label, score, options, any_classes=any_classes)
-    return metrics_table(request, named, ci)
+    return metrics_table(request.with_amounts(source, named_amounts(named)), named, ci)
 
 
 class MetricTables(Methods[Frame]):

@@ -20,6 +20,7 @@ _GROUPWISE = {
     "isotonic_block": isotonic_blocks,
     "logistic_fit": logistic_fit,
     "coefficient": kernels.coefficient,
+    "ideal_gain": kernels.ideal_gain,
 }
 _READ_OTHER_ROWS = (Kind.WINDOW, Kind.GROUPWISE)
 
@@ -128,7 +129,7 @@ class _ScanGraph(Graph):
         columns += [SCORE, LABEL, WEIGHT] if self._sorts else []
         broadcasts = tuple(t for t in terms if t.rows is None)
         needs_whole_groups = self._thresholds is not None or any(
-            term.operation.kind is Kind.GROUPWISE and term.rows is Rows.SWEEP
+            term.operation.kind is Kind.GROUPWISE and isinstance(term.rows, Rows)
             for term in self._parts
         )
         passes = self._resampling_passes(outputs) if self._resampled else self._passes(outputs)
@@ -246,4 +247,5 @@ def _skips_negatives(term: Term) -> bool:
         operands = (arg for arg in part.args if arg.rows is Rows.SWEEP)
         return part.operation.kind in _READ_OTHER_ROWS or any(map(reads_other_rows, operands))
 
-    return vanishes_without(term, POS) and not reads_other_rows(term)
+    of_positives = (t for t in walk([term]) if getattr(t.value, "cell", None) == "pos")
+    return any(vanishes_without(term, pos) for pos in of_positives) and not reads_other_rows(term)
