@@ -228,7 +228,7 @@ def group_coverage(case: Binary, runs: int) -> Iterator[str]:
 
 
 def gaps(case: Binary, runs: int) -> Iterator[str]:
-    sample, truth = fe.evaluate(case.in_levels(10, runs, seeded())), true_values(case)
+    sample, truth = fe.evaluate(case.in_levels(10, max(runs // 5, 1), seeded())), true_values(case)
     found = sample.gaps("y", ["p", "mixed"], **across(case))
     for name in ACROSS:
         equal, mixed = (found.filter(metric=name, model=model) for model in ("p", "mixed"))
