@@ -88,7 +88,8 @@ def test_a_spark_cluster_whose_executors_lack_the_package(tmp_path):
 def test_spark_connect(spark):
     pytest.importorskip("grpc", reason='needs "pyspark[connect]"')
     jvm, context = spark.connection._jvm, spark.connection.sparkContext
-    server = jvm.org.apache.spark.sql.connect.service.SparkConnectService
+    service = getattr(jvm.org.apache.spark.sql.connect.service, "SparkConnectService$")
+    server = getattr(service, "MODULE$")  # Scala's singleton object
     server.start(context._jsc.sc())
     start = f"""
         from pyspark.sql import SparkSession
