@@ -11,7 +11,7 @@ from frame_eval.formula.columns import IS_PENDING, LABEL, SCORE, WEIGHT
 from frame_eval.formula.scoring import Scale
 from frame_eval.formula.term import ONE, Operand, Term, apply
 from frame_eval.queries.query import Output, Query
-from frame_eval.queries.shapes import PerRow, PerScore
+from frame_eval.queries.shapes import Combined, PerRow, PerScore
 from frame_eval.request.layout import Kind
 from frame_eval.request.request import Request
 
@@ -86,7 +86,7 @@ def summary_hint(query: Query) -> str:
     """For an engine's refusal: the advice to summarize, if a summary can answer the query."""
     request, layout = query.request, query.request.layout
     is_binary = layout.kind in (Kind.BINARY, Kind.LONG) and not (layout.predicted or layout.is_soft)
-    needs_rows = query.baseline is not None or isinstance(query.shape, PerRow)
+    needs_rows = query.baseline is not None or isinstance(query.shape, Combined | PerRow)
     if not is_binary or needs_rows or request.binary.is_sampled or request.has_unretrieved:
         return ""
     counts = 'fe.outcomes("n_pos", "n_neg")' if layout.labels else 'weight=fe.counts("n")'

@@ -71,12 +71,23 @@ def test_in_an_expression():
     assert found.dtypes == [pl.Int64]
 
 
-def test_billions_of_rows_need_no_memory_unless_they_are_resampled():
+def test_billions_of_rows_need_no_memory():
     frame = FRAME.with_columns(pl.col("w") * 10**9)
     found = frame.eval.roc_auc("y", "p", weight=fe.counts("w"), ci=0.95)
     assert found["n"].item() == frame["w"].sum()
-    with pytest.raises(fe.EvalError, match="past the limit"):
-        frame.eval.roc_auc("y", "p", weight=fe.counts("w"), ci=0.95, cluster="user", seed=0)
+    # A cluster is drawn whole, so its interval does not depend on the scale of the counts.
+    options = {"weight": fe.counts("w"), "ci": 0.95, "cluster": "user", "seed": 0}
+    many, few = (rows.eval.brier("y", "p", **options).row(0)[2:] for rows in (frame, FRAME))
+    assert many == pytest.approx(few)
+
+
+def test_a_bootstrap_of_billions_of_rows_agrees_with_the_standard_error():
+    frame = FRAME.with_columns(pl.col("w") * 10**9, loss=(pl.col("y") - pl.col("p")) ** 2)
+    found = frame.eval.brier("y", "p", weight=fe.counts("w"), by="g", ci=0.95, seed=0)
+    for g, n, _, value, low, high in found.rows():
+        loss, w = frame.filter(pl.col("g").eq_missing(g)).select("loss", "w")
+        error = (((loss - value) ** 2 * w).sum() / n / n) ** 0.5
+        assert (value - low, high - value) == pytest.approx((1.96 * error,) * 2, rel=0.15)
 
 
 @pytest.mark.parametrize("key", [pl.col("g"), pl.col("g") * 1])

@@ -16,7 +16,7 @@ from frame_eval.engines.local.codes import compact
 from frame_eval.engines.local.evaluate import evaluate
 from frame_eval.engines.local.problems import Problems, class_spans, make_cases
 from frame_eval.engines.local.program import BinPlan, Plan
-from frame_eval.formula.columns import SCORE, UNIT
+from frame_eval.formula.columns import SCORE, UNIT, WEIGHT
 from frame_eval.formula.operations import Array
 from frame_eval.uncertainty.options import Uncertainty
 
@@ -38,6 +38,19 @@ class PoissonDraws:
         return (
             _poisson_quantiles().take(bits.view(np.uint16), mode="wrap").take(units, 1, mode="wrap")
         )
+
+
+@dataclass(frozen=True)
+class CountDraws(PoissonDraws):
+    """For units that stand for many rows: the Poisson(1) draws of c rows sum to Poisson(c)."""
+
+    sizes: Array
+
+    def counts(self, resamples: slice, units: Array) -> Array:
+        numbers = range(resamples.start, resamples.stop)
+        drawn = [np.random.default_rng([self.seed, k]).poisson(self.sizes) for k in numbers]
+        factors: Array = np.array(drawn) / self.sizes  # they multiply the counts
+        return factors.take(units, 1)
 
 
 # The distance between resamples in the random stream. It is odd and far from a power of two,
@@ -82,8 +95,8 @@ _VALUES_AT_ONCE = 2**21
 class Bootstrap:
     """One call's resampling. Its bar is full after `steps` runs, and shows if they are slow."""
 
-    def __init__(self, steps: int) -> None:
-        self.steps = steps
+    def __init__(self, steps: int, *, has_counts: bool = False) -> None:
+        self.steps, self._has_counts = steps, has_counts
         self._bar: Any = None
 
     def __enter__(self) -> Self:
@@ -132,11 +145,17 @@ class Bootstrap:
         )
         slots_a_group = max(problems.slots // max(problems.groups, 1), 1)
         at_once = max(_VALUES_AT_ONCE // (options.resamples * slots_a_group), 1)
-        ordered_groups, found = problems.group[order], []
+        ordered_groups, found, columns = problems.group[order], [], problems.examples.columns
+        # Counts above 1 remain only if there were too many rows to write out.
+        draws_counts = self._has_counts and UNIT not in columns and (columns[WEIGHT] > 1).any()
         for batch in threads.chunks(problems.groups, at_once) or [slice(0, 0)]:
             rows = slice(*np.searchsorted(ordered_groups, [batch.start, batch.stop]))
             part = share * (batch.stop - batch.start) / max(problems.groups, 1)
-            draws = PoissonDraws(options.resamples, options.seed, partial(self._advance, part))
+            settings = options.resamples, options.seed, partial(self._advance, part)
+            draws = PoissonDraws(*settings)
+            if draws_counts:
+                draws = CountDraws(*settings, columns[WEIGHT][order[rows]])
+                units[rows] = np.arange(rows.stop - rows.start)
             values = evaluate(plan, _batch(problems, batch, order[rows], units[rows]), draws)
             with np.errstate(invalid="ignore", divide="ignore"):
                 found.append([_summary(resamples, options.confidence) for resamples in values])

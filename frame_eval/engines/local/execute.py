@@ -44,7 +44,8 @@ def execute(program: Program, rows: Input, groups: Groups | None = None) -> list
         return query.shape.combine([execute(part, rows, groups) for part in program.parts])
     data = Data(program.preparation, rows, groups)
     _require_small_result(query, data)
-    with Bootstrap(len(program.models) * len(query.request.keys.grouping_sets)) as bootstrap:
+    steps = len(program.models) * len(query.request.keys.grouping_sets)
+    with Bootstrap(steps, has_counts=query.request.has_counts) as bootstrap:
         for model, reader, plan in program.models:
             examples, *baseline = reader.read(data.rows, data.classes)
             for grouping in data.grouping_sets():

@@ -26,6 +26,8 @@ from frame_eval.request.request import Request
 from frame_eval.request.source import ONE_VALUE_A_ROW, Column
 from frame_eval.request.threshold import Lookup
 
+# Up to this many, counted rows are written out, so a seed draws as it would from the rows
+# themselves. Past it, the bootstrap draws the counts.
 MAX_REPEATED_ROWS = 50_000_000
 
 
@@ -72,15 +74,11 @@ class Preparation:
             counts = rows[weight].cast(pl.Float64).to_numpy()
             # A count that is no whole number stays as it is, for the rules to refuse.
             is_whole = (counts > 0) & (counts < np.inf) & (counts == np.floor(counts))
-            if (total := counts[is_whole].sum()) > MAX_REPEATED_ROWS:
-                raise EvalError(
-                    f"This call writes counted rows out, and {total:,.0f} are past the limit of"
-                    f" {MAX_REPEATED_ROWS:,}. Ask for metrics whose intervals need no bootstrap."
-                )
-            copies[is_whole] = counts[is_whole]
-            once = pl.when(pl.Series(is_whole)).then(pl.lit(1).cast(weight.dtype))
-            frame = rows.frame().with_columns(once.otherwise(weight.expr).alias(weight.id))
-            rows = Input(frame.to_dict(), rows.keys)
+            if counts[is_whole].sum() <= MAX_REPEATED_ROWS:
+                copies[is_whole] = counts[is_whole]
+                once = pl.when(pl.Series(is_whole)).then(pl.lit(1).cast(weight.dtype))
+                frame = rows.frame().with_columns(once.otherwise(weight.expr).alias(weight.id))
+                rows = Input(frame.to_dict(), rows.keys)
         origin = np.repeat(np.arange(rows.height), copies)
         return rows.take(origin), origin
 
