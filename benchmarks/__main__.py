@@ -15,6 +15,7 @@ SUITES = [
     "calibration",
     "groups",
     "explaining",
+    "monitoring",
     "retrieval",
     "money",
     "report",
