@@ -17,15 +17,17 @@ from benchmarks.harness import (
 from frame_eval.queries.shapes import FEW_LEVELS
 
 RATES = ["alert_rate", "recall", "fpr"]
-AGAINST_PEER, AGAINST_POINTS = 100, 10
+AGAINST_PEER, AGAINST_POINTS, UNPOOLED = 100, 10, 5
 # fairlearn takes minutes, so it is run once, on fewer rows.
 PEER_ROWS, PEER_CAP = 100_000, 300.0
 
 
-def compare_groups(shape: Shape, metrics: list[str], reference: int | None) -> Callable[[], Any]:
+def compare_groups(
+    shape: Shape, metrics: list[str], reference: int | None, pooled: bool = True
+) -> Callable[[], Any]:
     frame = fe.evaluate(shape.make())
     options: dict[str, Any] = {"across": "g", "reference": reference, "metrics": metrics}
-    return lambda: frame.compare_groups("y", "p", **options)["value"].to_numpy()
+    return lambda: frame.compare_groups("y", "p", pooled=pooled, **options)["value"].to_numpy()
 
 
 def point_values(shape: Shape, metrics: list[str], reference: int | None) -> Callable[[], Any]:
@@ -74,6 +76,15 @@ def run(only: str) -> None:
             name = f"{levels:,} levels, {', '.join(metrics)}, against {against}"
             if only in name:
                 print_row(name, *_against_points(Shape(groups=levels), metrics, reference))
+        if only in (name := f"{levels:,} levels, roc_auc, pooled=False"):
+            ours = timed(compare_groups, Shape(groups=levels), ["roc_auc"], None, False, cap=60)
+            points = timed(point_values, Shape(groups=levels), ["roc_auc"], None, cap=60)
+            ratio, times = (
+                ours.seconds / points.seconds,
+                map(seconds, (ours.seconds, points.seconds)),
+            )
+            values = verdict(ours, {"metrics": points})
+            print_row(name, *times, f"{ratio:.1f}x", at_most(UNPOOLED, ratio), values)
     print_table_head(f"{PEER_ROWS:,} rows", "seconds", "fairlearn's", "ratio", "target", "values")
     for levels in (10, 1000):
         if only in (name := f"{levels:,} levels, fairlearn"):

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from functools import partial
+from typing import NamedTuple, Self
 
 import numpy as np
 import polars as pl
@@ -12,9 +13,10 @@ from frame_eval.engines.local.facade import Bootstrap, Data, Problems, Segments,
 from frame_eval.errors import EvalError, one_of
 from frame_eval.formula.bins import Binning
 from frame_eval.formula.classes import per_class
-from frame_eval.formula.columns import SCORE
+from frame_eval.formula.columns import SCORE, UNIT
 from frame_eval.formula.operations import Array
 from frame_eval.formula.term import apply
+from frame_eval.inference.homogeneity import ClusterProducts, Histogram, p_value
 from frame_eval.queries.query import Output, Query
 from frame_eval.queries.shapes import Procedure
 from frame_eval.request.request import Request
@@ -49,8 +51,15 @@ def _table(
     bins, reference_bins, width = current.bin, reference.bin, max(binning.count, 3)
     if not binning.edges and binning.count > 1:
         bins, reference_bins = _quantile_bins(current, reference, slot[current.slot], above)
-    observed, squares = current.histogram(bins, width)
-    expected, ref_squares = (values[slot] for values in reference.histogram(reference_bins, width))
+    now = current.histogram(bins, width)
+    before = Histogram(*(values[slot] for values in reference.histogram(reference_bins, width)))
+    observed, expected, clusters = now.weight, before.weight, None
+    if request.cluster is not None:
+        engine.require_few_cells([(parts.slots, "levels of groups"), (width**2, "pairs of bins")])
+        own = _ClusterShares.of(parts, request, current, bins)
+        its = _ClusterShares.of(pooled, request, reference, reference_bins)
+        within = [side.products(side, np.arange(side.slots), width) for side in (own, its)]
+        clusters = ClusterProducts(within[0], within[1][slot], own.products(its, slot, width))
     is_bin = observed + expected > 0
     count = is_bin.sum(axis=1)
 
@@ -69,7 +78,7 @@ def _table(
             "psi": _psi(observed, expected, is_bin),
             "psi_floor": (count - 1) * (1 / sizes[0] + 1 / sizes[1]),
             "ks": _ks(current, reference, slot[current.slot], above),
-            "p_value": _chi_square(observed, observed + expected, squares + ref_squares),
+            "p_value": p_value(now, before, clusters),
         }
     has_both = (sizes[0] > 0) & (sizes[1] > 0)
     columns |= {name: np.where(has_both, values, np.nan) for name, values in statistics.items()}
@@ -112,8 +121,7 @@ class _DistinctScores:
             return np.searchsorted(self.score, score)
         return np.searchsorted(_sort_keys(self.slot, self.score), _sort_keys(slot, score))
 
-    def histogram(self, bins: Array, count: int) -> tuple[Array, Array]:
-        """Each bin's weight and squared weight, scaled to the slot's effective sample size."""
+    def histogram(self, bins: Array, count: int) -> Histogram:
         cell, shape = self.slot * count + bins.astype(np.int64), (self.segments.count, count)
         weight, squares = (
             np.bincount(cell, values, shape[0] * count).reshape(shape)
@@ -121,7 +129,7 @@ class _DistinctScores:
         )
         totals = weight.sum(axis=1, keepdims=True), squares.sum(axis=1, keepdims=True)
         scale = totals[0] / np.where(totals[1] > 0, totals[1], np.inf)
-        return weight * scale, squares * scale * scale
+        return Histogram(weight * scale, squares * scale * scale)
 
 
 def _quantile_bins(
@@ -168,14 +176,34 @@ def _psi(observed: Array, expected: Array, is_bin: Array) -> Array:
     return np.asarray(((now - before) * np.log(now / before)).sum(axis=1, where=is_bin))
 
 
-def _chi_square(observed: Array, both: Array, squares: Array) -> Array:
-    """The p-value of a chi-square test of homogeneity. Without weights it is Pearson's."""
-    from scipy.special import chdtrc
+class _ClusterShares(NamedTuple):
+    """A row for each distinct score of each cluster in each slot, with its share of the slot."""
 
-    def over_bins(values: Array) -> Array:
-        return np.asarray((values / squares).sum(axis=1, where=squares > 0))
+    slots: int
+    slot: Array
+    cluster: Array
+    bin: Array
+    share: Array
 
-    share = over_bins(observed * both) / over_bins(both * both)
-    statistic = over_bins(np.square(observed - share[:, None] * both)) / (share * (1 - share))
-    dof = (squares > 0).sum(axis=1) - 1
-    return np.where(dof > 0, chdtrc(dof, statistic), np.nan)
+    @classmethod
+    def of(cls, problems: Problems, request: Request, scores: _DistinctScores, bins: Array) -> Self:
+        (units, _, slot_of_unit), s = problems.by_unit([UNIT]), request.binary.sweep()
+        unit, (score, weight) = engine.tabulate(units, [s.threshold, s.pos + s.neg])
+        unit, score, weight = (values[weight > 0] for values in (unit, score, weight))
+        slot, cluster = slot_of_unit[unit], np.empty(units.groups, np.int64)
+        cluster[units.group] = units.examples.columns[UNIT]
+        share = weight / scores.segments.reduce("sum", scores.weight)[slot]
+        index = bins[scores.search_sorted(slot, score)].astype(np.int64)
+        return cls(problems.slots, slot, cluster[units.group_of_slot[unit]], index, share)
+
+    def products(self, other: Self, other_slot: Array, width: int) -> Array:
+        """For each slot, Σ x yᵀ over the clusters that it shares with the slot `other_slot`."""
+        from scipy.sparse import csr_array
+
+        keys = np.append(other_slot[self.slot], other.slot), np.append(self.cluster, other.cluster)
+        clusters = engine.Groups.of(list(map(pl.Series, keys)), len(keys[0]))
+        own, its = np.split(clusters.codes, [len(self.slot)])
+        shape = self.slots * width, clusters.count
+        x = csr_array((self.share, (self.slot * width + self.bin, own)), shape)
+        y = csr_array((other.share, (its, other.bin)), (clusters.count, width))
+        return np.asarray((x @ y).toarray().reshape(self.slots, width, width))

@@ -171,12 +171,23 @@ class Comparison:
         sides = self.sides(fixed.confidence)
         if self._estimator is None and self._method is not Method.MEAN:
             return mover.p_value(metric, *sides, fixed.z, NORMAL)
-        sandwich = estimate(metric, request, replace(fixed, is_classic=False)).sandwich()
+        estimator = estimate(metric, request, replace(fixed, is_classic=False))
+        sandwich = estimator.sandwich()
         own = sandwich.satterthwaite_dof if self._method is Method.MEAN else sandwich.dof
-        dof = of_level(own)
-        if request.cluster is not None:
+        # A small level often holds none of the rare large losses or unusual clusters. Its own
+        # variance is then far too low, so it is also judged by the reference's.
+        dof, size_ratio = of_level(own), self._size_ratio(request.row_count())
+        if request.cluster is None:
+            diff = sides[0].value - sides[1].value
+            size_ratio = size_ratio.filter(diff > 0 if metric.higher_is_better else diff < 0)
+        else:
             dof = least(dof, self._on_reference(own))
-        return mover.p_value(metric, *sides, t_quantile(fixed.confidence, dof), dof, effect)
+            size_ratio = least(size_ratio, self._size_ratio(sandwich.dof + 1))
+        quantile = t_quantile(fixed.confidence, dof)
+        return mover.p_value(metric, *sides, quantile, dof, effect, size_ratio)
+
+    def _size_ratio(self, size: Term) -> Term:
+        return (on_reference(self.request)(size) / of_level(size)).clip(1)
 
     @property
     def _estimator(self) -> Estimate | None:
@@ -258,6 +269,9 @@ class UnpooledComparison(Comparison):
     def _on_reference(self, term: Term) -> Term:
         weight, total = self._weights(of_level(term))
         return self._sum(weight * of_level(term)) / total
+
+    def _size_ratio(self, size: Term) -> Term:
+        return (self._sum(of_level(size)) / of_level(size)).clip(1)
 
     @property
     def _weight(self) -> Term:
@@ -347,13 +361,23 @@ def gap_ends(metric: Metric, value: Term, request: Request, options: Uncertainty
     sides = (lambda term: first(of_level(term))), (lambda term: second(of_level(term)))
     comparison = Comparison(metric, value, request, options)
     rho, effect, _ = comparison.pairing(UNITY, levels.with_second, *sides)
-    low = of_pairs(Side(near.value, widened(1), widened(2)))[0].filter(levels.ARE_DISTINCT).max()
+    lows = of_pairs(Side(near.value, widened(1), widened(2)))[0].filter(levels.ARE_DISTINCT)
+    low = lows.max()
     # A level with no interval may lie anywhere in the metric's range.
     span, is_unknown = metric.upper - metric.lower, is_not_null(near.value) & ~is_not_null(near.low)
     high = of_pairs(near)[1].filter(levels.ARE_DISTINCT).max()
     high = where(first(is_unknown).max() > 0, span, high.clip(0, span)).filter(is_not_null(high))
     if metric.trials is not None and not options.is_classic and comparison.is_from_sums:
-        low = greatest(low, first(_beyond_rest(comparison)).max().filter(is_not_null(low)))
+        # Wilson's bounds are too narrow this far out if errors are rare, so Fisher's test of the
+        # widest pair must agree.
+        is_widest = lows == low
+        one, other = (
+            Side(*(pick(term).filter(is_widest).max() for term in near)) for pick in (first, second)
+        )
+        p_value = mover.p_value(metric, one, other, options.z, NORMAL)
+        count = first(is_not_null(near.value).sum()).max()
+        agreed = where(p_value * count * (count - 1) / 2 < 1 - options.confidence, low, 0)
+        low = greatest(agreed, first(_beyond_rest(comparison)).max()).filter(is_not_null(low))
     return low.clip(0), high
 
 
@@ -375,7 +399,6 @@ def _beyond_rest(comparison: Comparison) -> Term:
         return Side(side.value, *(end.fill_null(side.value) for end in ends))
 
     low, high = mover.difference_ends(*map(widened, sides))
-    # Wilson's bounds are too narrow this far out when errors are rare, so Fisher's test must agree.
     differs = mover.p_value(metric, *sides, options.z, NORMAL) * count < alpha
     return greatest(low, -high).filter(differs)
 

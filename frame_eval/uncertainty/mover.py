@@ -12,6 +12,7 @@ from frame_eval.formula.term import (
     Operand,
     Term,
     apply,
+    greatest,
     is_not_null,
     least,
     where,
@@ -85,17 +86,36 @@ def distance(metric: Metric, value: Term, end: Term) -> Term:
     return (end - value).abs()
 
 
+def _facing_distance(metric: Metric, side: Side, end: Term) -> Term:
+    """The distance to the bound that faces the other side."""
+    if math.isinf(metric.upper - metric.lower):
+        return distance(metric, side.value, end)
+    # A symmetric interval, such as DeLong's, has the variance at the value and not at its bound.
+    is_symmetric = (side.low + side.high - 2 * side.value).abs() < 1e-9 * (side.high - side.low)
+    return where(is_symmetric, distance(metric, end, side.value), distance(metric, side.value, end))
+
+
 def p_value(
-    metric: Metric, side: Side, other: Side, quantile: Operand, dof: Operand, effect: Term = UNITY
+    metric: Metric,
+    side: Side,
+    other: Side,
+    quantile: Operand,
+    dof: Operand,
+    effect: Term = UNITY,
+    size_ratio: Term | None = None,
 ) -> Term:
     """The two-sided p-value, from intervals at `quantile` and a design effect.
 
-    Each side's standard error comes from the bound that faces the other side. A bounded metric is
-    tested as a proportion with that error, and one that is only non-negative on the log scale.
+    A bounded metric is tested as a proportion, and one that is only non-negative on the log scale.
+    With the `size_ratio` of `other` to `side`, the variance is at least Student's pooled one.
     """
-    is_above, unit = side.value > other.value, effect.sqrt() / quantile
-    own = distance(metric, side.value, where(is_above, side.low, side.high)) * unit
-    its = distance(metric, other.value, where(is_above, other.high, other.low)) * unit
+    is_above = side.value > other.value
+    own = _facing_distance(metric, side, where(is_above, side.low, side.high))
+    its = _facing_distance(metric, other, where(is_above, other.high, other.low))
+    if size_ratio is not None:
+        pooled = own * own / size_ratio + its * its * size_ratio
+        effect = effect * greatest(pooled / (own * own + its * its), 1)
+    own, its = (error * effect.sqrt() / quantile for error in (own, its))
     t = statistic(side, other, quantile) / effect.sqrt()
     if metric.lower == 0 and math.isinf(metric.upper):
         t = ((side.value / other.value).log() / (own * own + its * its).sqrt()).fill_null(t)

@@ -17,6 +17,8 @@ def by_hand(now, before, inner_edges):
     bins = [np.searchsorted(inner_edges, x) for x in (now, before)]
     table = np.array([[(side == k).sum() for k in np.union1d(*bins)] for side in bins])
     size = table.shape[1]
+    expected = stats.chi2_contingency(table, correction=False)
+    is_sparse = expected.expected_freq.min() < 5
     shares = (table + 0.5) / (table + 0.5).sum(axis=1, keepdims=True)
     return {
         "n": len(now),
@@ -26,7 +28,7 @@ def by_hand(now, before, inner_edges):
         "psi": stats.entropy(*shares) + stats.entropy(*shares[::-1]),
         "psi_floor": (size - 1) * (1 / len(now) + 1 / len(before)),
         "ks": stats.ks_2samp(now, before, method="asymp").statistic,
-        "p_value": stats.chi2_contingency(table, correction=False).pvalue,
+        **({} if is_sparse else {"p_value": expected.pvalue}),
     }
 
 
@@ -81,9 +83,11 @@ def test_each_class_has_its_own_rows():
     assert_same(columns_of(found), columns_of(expected))
 
 
-def test_an_empty_side_gives_nulls(kind):
+@pytest.mark.parametrize("cluster", [None, "h"])
+def test_an_empty_side_gives_nulls(kind, cluster):
     frame = {"p": [0.1, 0.2, None, 0.3], "t": [0, 0, 1, 1], "h": [1, 1, 1, 2]}
-    found = call(frame, kind, "drift", "p", across="t", reference=0, by="h", missing="drop")
+    options = {"across": "t", "reference": 0, "by": "h", "missing": "drop", "cluster": cluster}
+    found = call(frame, kind, "drift", "p", **options)
     expected = {"n": [0, 1], "reference_n": [2, 0], "n_dropped": [1, 0], "mean_score": [None, 0.3]}
     assert_same(
         found, expected | {name: [None] * 2 for name in ("psi", "psi_floor", "ks", "p_value")}
@@ -155,3 +159,69 @@ def test_rows_of_no_weight_make_no_bin(score):
         for rows in (pl.concat([frame, weightless]), frame)
     )
     assert_same(columns_of(found), columns_of(expected))
+
+
+def counted(*histograms):
+    """A level for each histogram, with its counts at the scores 0, 1, 2 and so on."""
+    rows = [(t, float(p), c) for t, counts in enumerate(histograms) for p, c in enumerate(counts)]
+    options = {"across": "t", "reference": 0, "bins": np.arange(len(histograms[0]) + 1) - 0.5}
+    frame = pl.DataFrame(rows, ["t", "p", "c"], orient="row")
+    return frame.eval.drift("p", weight=fe.counts("c"), **options)["p_value"].item()
+
+
+def test_sparse_bins_are_pooled_with_their_neighbours():
+    pooled = stats.chi2_contingency([[5000, 4000, 1002], [42, 45, 13]], correction=False)
+    assert counted([10, 4990, 4000, 1000, 2], [0, 42, 45, 12, 1]) == pytest.approx(
+        pooled.pvalue / 0.9
+    )
+
+
+def test_rows_that_move_to_a_rare_bin_are_found():
+    expected = stats.binom.sf(19, 21, 1000 / 101_001)
+    assert counted([100_000, 1], [980, 20]) == pytest.approx(expected, rel=1e-6, abs=0)
+
+
+def test_clusters_of_identical_rows_count_once(kind):
+    options, frame = {"across": "g", "reference": "north", "by": "h"}, FRAME.with_row_index("user")
+    expected = frame.eval.drift("q", bins=4, **options)
+    tripled = shuffled(pl.concat([frame] * 3).with_columns(pl.col("user").cast(pl.String)))
+    found = call(tripled, kind, "drift", "q", bins=4, cluster="user", **options)
+    assert found["p_value"] == pytest.approx(expected["p_value"].to_list(), rel=0.05)
+
+
+def test_counts_and_classes_take_clusters():
+    frame = FRAME.with_columns(user=pl.int_range(pl.len()) % 70)
+    options = {"across": "g", "reference": ["north"], "cluster": "user", "by": fe.rollup("h")}
+    found = frame.eval.drift({"p": "p", "q": "q"}, weight=fe.counts("w"), **options)
+    repeated = frame[np.repeat(np.arange(len(frame)), frame["w"])]
+    expected = repeated.eval.drift(["p", "q"], **options).drop("model")
+    assert expected["p_value"].is_not_null().all()
+    assert_same(columns_of(found), columns_of(expected))
+
+
+@pytest.mark.parametrize("days", [1, 5])
+def test_days_that_move_together_raise_no_false_alarms(days):
+    rng, period = np.random.default_rng(0), np.r_[[0] * 60, np.arange(1, 201).repeat(days)]
+    day = np.arange(len(period)).repeat(50)
+    p = rng.normal(0, 0.5, len(period))[day] + rng.normal(size=len(day)) + 4 * (period[day] == 1)
+    frame, options = (
+        pl.DataFrame({"p": p, "day": day, "t": period[day]}),
+        {"across": "t", "reference": 0},
+    )
+    assert (frame.eval.drift("p", **options)["p_value"] < 0.05).mean() > 0.3
+    found = frame.eval.drift("p", cluster="day", **options)["p_value"]
+    assert found[0] < 0.05
+    assert (found < 0.05).mean() < 0.08
+
+
+def test_users_in_both_periods_are_paired():
+    rng = np.random.default_rng(0)
+    p = rng.normal(size=600) + rng.normal([[0], [0.15]], 0.05, (2, 600))
+    frame = pl.DataFrame({"p": p.ravel(), "user": [*range(600)] * 2, "t": [0] * 600 + [1] * 600})
+    found = [frame.eval.drift("p", across="t", reference=0, cluster=c) for c in (None, "user")]
+    assert found[1]["p_value"].item() < 0.01 < found[0]["p_value"].item()
+
+
+def test_one_cluster_on_each_side_gives_no_test():
+    found = FRAME.eval.drift("p", across="g", reference="north", cluster="g")
+    assert found["p_value"].null_count() == 2

@@ -221,6 +221,16 @@ def test_clusters_that_span_levels_narrow_the_interval_as_pairing_does():
     assert found.select("diff_low", "diff_high").row(0) == pytest.approx(expected, abs=2e-3)
 
 
+def test_a_small_level_that_missed_the_rare_large_losses_is_not_better():
+    losses = np.where(np.arange(10_000) % 100 == 99, 5, RNG.uniform(0.01, 0.02, 10_000))
+    frame = pl.DataFrame(
+        {"y": np.arange(10_000) % 2, "p": np.exp(-losses), "g": np.arange(10_000) < 90}
+    )
+    frame = frame.with_columns(p=pl.when(y=1).then("p").otherwise(1 - pl.col("p")))
+    found = frame.eval.compare_groups("y", "p", across="g", metrics="log_loss").filter("g")
+    assert found["p_value"].item() > 0.05  # 90 random rows hold no large loss 40% of the time
+
+
 def test_bootstrap_draws_are_not_differenced():
     twice = pl.concat([FRAME.with_columns(copy=k) for k in (0, 1)])
     options = {"metrics": "f1", "resamples": 200}

@@ -101,3 +101,20 @@ def test_a_level_with_no_interval_leaves_the_upper_end_open():
     frame = FRAME.with_columns(user=pl.when(g="west").then(0).otherwise("user"))
     found = frame.eval.gaps("y", "p", across="g", metrics=["recall", "log_loss"], cluster="user")
     assert found["gap_high"].to_list() == [1, np.inf]
+
+
+@pytest.mark.parametrize("ask", ["polars", "duckdb"], indirect=True)
+def test_one_bad_level_shows_among_many_small_ones_and_chance_does_not(ask):
+    """In the first group 5 of 30 rows err, and in the second 2 of 30, against about 0.2%."""
+    usual = [(int(k < 3), 30) for k in range(48)]
+    groups = [[(5, 30), *usual], [(2, 30), (12, 6000), *usual]]
+    rows = [
+        (h, g, 0, p, count)
+        for h, levels in enumerate(groups)
+        for g, (errors, size) in enumerate(levels)
+        for p, count in ((1.0, errors), (0.0, size - errors))
+    ]
+    frame = pl.DataFrame(rows, ["h", "g", "y", "p", "c"], orient="row")
+    found = ask(frame, "gaps", "y", "p", across="g", by="h", metrics="fpr", weight=fe.counts("c"))
+    assert 0 < found["gap_low"][0] < 5 / 30
+    assert found["gap_low"][1] == 0
