@@ -58,7 +58,7 @@ def join(arrays: Sequence[Array]) -> Array:
     return arrays[0] if len(arrays) == 1 else np.concatenate(arrays)
 
 
-def divide(top: Array, bottom: Array) -> Array:
+def divide(top: Array, bottom: Array) -> Any:
     zero = bottom == 0
     return top / (np.where(zero, np.nan, bottom) if np.count_nonzero(zero) else bottom)
 
@@ -124,7 +124,7 @@ def bin_among(precision: Any, edges: Sequence[float], score: Array) -> Array:
     return np.searchsorted(round_to(precision, edges[1:-1]), score)
 
 
-def discounts_up_to(k: int, rank: Array) -> Array:
+def discounts_up_to(k: int, rank: Array) -> Any:
     """The sum of NDCG's discounts up to each rank. It has no closed form, so it is looked up."""
     sums = _cumulative_discounts(k).take(rank.astype(int), mode="clip")
     return np.where(np.isnan(rank), np.nan, sums)

@@ -16,10 +16,10 @@ from frame_eval.request.options import (
     CalibrationOptions,
     CompareOptions,
     CurveOptions,
+    DriftOptions,
     MetricsOptions,
     Predictions,
     Restated,
-    Shared,
     takes_options,
 )
 
@@ -278,6 +278,7 @@ class Plots:
         metrics: MetricsLike | None = None,
         ci: float = 0.95,
         adjust: Literal["holm", "bh"] | None = "holm",
+        pooled: bool = True,
         correct: Any = None,
         **options: Unpack[CompareOptions],
     ) -> Chart:
@@ -293,7 +294,7 @@ class Plots:
         """
         arguments = dict(options, correct=correct, ci=ci, across=across, reference=reference)
         call, resolved = self._metric_call(label, score, metrics, arguments)
-        return segments.group_differences(call, resolved, adjust).chart(call.caveats())
+        return segments.group_differences(call, resolved, adjust, pooled).chart(call.caveats())
 
     @takes_options
     def drift(
@@ -304,7 +305,7 @@ class Plots:
         reference: Any,
         bins: int | Iterable[float] = 10,
         adjust: Literal["holm", "bh"] | None = "holm",
-        **options: Unpack[Shared],
+        **options: Unpack[DriftOptions],
     ) -> Chart:
         """Each level's PSI against its noise floor. The arguments are those of `drift`.
 

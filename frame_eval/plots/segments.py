@@ -225,10 +225,10 @@ def direction(metric: Metric) -> str:
     return "" if higher is None else f" ({'higher' if higher else 'lower'} is better)"
 
 
-def reference_name(call: Call) -> str:
+def reference_name(call: Call, others: str = "rows") -> str:
     levels = call.request.across.reference
     if levels is None:
-        return "the other rows"
+        return f"the other {others}"
     if len(levels) > 3:
         return f"{len(levels)} pooled levels"
     return " + ".join(", ".join(map(text.display, level)) for level in levels)
@@ -242,10 +242,14 @@ def model_differences(
     return differences(call, metrics, table, f"Difference from {other}", adjust)
 
 
-def group_differences(call: Call, metrics: Mapping[str, Metric], adjust: str | None) -> Figure:
-    table = tested(call, "compare_groups", metrics, adjust=adjust)
+def group_differences(
+    call: Call, metrics: Mapping[str, Metric], adjust: str | None, pooled: bool
+) -> Figure:
+    table = tested(call, "compare_groups", metrics, adjust=adjust, pooled=pooled)
     levels = title_of([d for d in dimensions_of(call, table) if d.plural == "levels"])
     title = f"Difference from {reference_name(call)}, by {levels}"
+    if not pooled:
+        title = f"Difference from the mean of {reference_name(call, 'levels')}, by {levels}"
     return differences(call, metrics, table, title, adjust)
 
 

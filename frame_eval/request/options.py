@@ -74,7 +74,7 @@ class Resampling(IntervalMethod, Clustered, total=False):
 
 
 class IntervalLevel(TypedDict, total=False):
-    ci: Annotated[float | None, None, "A level, such as 0.95. Adds `_low` and `_high` columns."]
+    ci: Annotated[float | None, None, "A confidence, such as 0.95. Adds `_low` and `_high`."]
 
 
 class CurveOptions(Restated, IntervalLevel, IntervalMethod, total=False):
@@ -98,6 +98,10 @@ class MetricsOptions(SummaryOptions, Per, total=False):
 
 
 class CompareOptions(TestOptions, Per, total=False):
+    pass
+
+
+class DriftOptions(Shared, Clustered, total=False):
     pass
 
 

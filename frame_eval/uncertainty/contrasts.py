@@ -398,7 +398,7 @@ def _beyond_rest(comparison: Comparison) -> Term:
         ends = _at_distance(metric, side.value, low)[0], _at_distance(metric, side.value, high)[1]
         return Side(side.value, *(end.fill_null(side.value) for end in ends))
 
-    low, high = mover.difference_ends(*map(widened, sides))
+    low, high = mover.difference_ends(widened(sides[0]), widened(sides[1]))
     differs = mover.p_value(metric, *sides, options.z, NORMAL) * count < alpha
     return greatest(low, -high).filter(differs)
 

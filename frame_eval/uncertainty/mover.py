@@ -88,9 +88,10 @@ def distance(metric: Metric, value: Term, end: Term) -> Term:
 
 def _facing_distance(metric: Metric, side: Side, end: Term) -> Term:
     """The distance to the bound that faces the other side."""
-    if math.isinf(metric.upper - metric.lower):
+    if math.isinf(metric.upper - metric.lower) or metric.trials is not None:
         return distance(metric, side.value, end)
     # A symmetric interval, such as DeLong's, has the variance at the value and not at its bound.
+    # Wilson's is symmetric only at a share of one half, so proportions never take this branch.
     is_symmetric = (side.low + side.high - 2 * side.value).abs() < 1e-9 * (side.high - side.low)
     return where(is_symmetric, distance(metric, end, side.value), distance(metric, side.value, end))
 

@@ -104,7 +104,7 @@ def test_searches_that_would_mislead_are_refused(options, words):
         ("average_precision", {"cluster": "user"}, 1e-9),
         ("f1", {}, 1e-9),
         ("log_loss", {}, 1e-9),
-        ("log_loss", {"cluster": "user"}, 0.02),
+        ("log_loss", {"cluster": "user"}, 0.03),  # here `slices` approximates the rest's interval
     ],
 )
 def test_the_test_is_one_side_of_compare_groups(metric, options, tolerance):

@@ -109,6 +109,20 @@ def test_drift_draws_the_tables_psi_and_floor(kind):
     assert rows.filter("differs")["level", "series"].rows() == [("11", "q")]
 
 
+def test_drift_and_compare_groups_are_drawn_with_the_tests_that_were_asked_for():
+    days = DF.with_columns(day=pl.int_range(2400) // 20)
+    options = {"across": "week", "reference": [0, 1], "cluster": "day"}
+    drawn, table = days.eval.plot.drift("q", **options).data, days.eval.drift("q", **options)
+    np.testing.assert_allclose(drawn["p_adjusted"], table["p_adjusted"], 1e-6)
+    unclustered = days.eval.drift("q", across="week", reference=[0, 1])
+    assert not np.allclose(table["p_value"], unclustered["p_value"])
+
+    chart = DF.eval.plot.compare_groups("y", "q", across="week", pooled=False)
+    others = [np.mean([auc(DF.filter(week=k)) for k in range(12) if k != w]) for w in range(12)]
+    np.testing.assert_allclose(chart.data["other"], others, 1e-6)
+    assert chart.title.text == "Difference from the mean of the other levels, by week"
+
+
 def test_dropped_rows_are_counted_once_over_levels_and_for_the_model_that_lost_them():
     holes = DF.with_columns(q=pl.when(pl.int_range(2400) >= 600).then("q"))
     chart = holes.eval.plot.drift(["p", "q"], across="week", reference=0, missing="drop")

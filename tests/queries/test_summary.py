@@ -188,6 +188,12 @@ def test_a_summary_read_without_its_counts_warns(ask):
             ask(summary, "metrics", None, "score", weight=weight)
 
 
+def test_the_warning_comes_before_the_error_that_it_explains():
+    summary = DATA.eval.summarize("y", "p", digits=1)
+    with pytest.warns(fe.EvalWarning, match="fe.outcomes"), pytest.raises(fe.EvalError):
+        summary.eval.roc_auc("n_pos", "score")
+
+
 def test_pooling_a_summarys_models_warns(kind):
     summary = DATA.eval.summarize("y", ["p", "q"])
     with pytest.warns(fe.EvalWarning, match="once for each 'model'"):

@@ -186,7 +186,7 @@ def test_on_duckdb(duckdb):
         ("metrics", SOFT, {"ci": 0.95}, "ci cannot be given with fe.soft"),
         ("slices", SOFT, {"over": "g"}, "cannot be given with fe.soft"),
         ("metrics", SOFT, {"class_col": "g"}, "fe.soft is for a binary problem"),
-        ("metrics", fe.soft("w"), {}, r"'w' runs from 0.0 to 3.0, and fe.soft takes shares"),
+        ("metrics", fe.soft("w"), {}, r"'w' runs from 0 to 3, and fe.soft takes shares"),
         ("metrics", fe.soft("g"), {}, "not numbers"),
         ("metrics", "share", {}, "fe.soft"),
     ],

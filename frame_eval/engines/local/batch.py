@@ -57,7 +57,7 @@ class Segments:
         # When segments are long, a NumPy call for each is faster than one `reduceat` over them all.
         are_long = (self.count - 1) * threads.CHUNK_ROWS <= _LONG_SEGMENTS_A_CHUNK * self.rows
         if op == "sum" and are_long and per_row.ndim == 1:
-            total = np.count_nonzero if per_row.dtype == bool else _sum
+            total: Any = np.count_nonzero if per_row.dtype == bool else _sum
             return np.array(
                 [total(per_row[a:b]) for a, b in pairwise(self.offsets.tolist())], float
             )
@@ -80,13 +80,13 @@ class Segments:
         running.cumsum(axis=-1, out=running)
         if self.count == 1:
             return running[..., 1:]
-        return running[..., 1:] - self.broadcast(running.take(self.offsets[:-1], axis=-1))
+        return np.asarray(running[..., 1:] - self.broadcast(running.take(self.offsets[:-1], -1)))
 
     def last(self, running: Array) -> Array:
         """Where each group's cumulative sum of whole numbers ends."""
         if not running.shape[-1]:
             return np.zeros((*running.shape[:-1], self.count))
-        return running.take(self.offsets[1:] - 1, axis=-1) * (self.sizes > 0)
+        return np.asarray(running.take(self.offsets[1:] - 1, axis=-1) * (self.sizes > 0))
 
     def accumulate(self, op: str, per_row: Array, *, reverse: bool = False) -> Array:
         """Cumulative sums or extremes. Each group starts afresh, so no other can round it off."""

@@ -47,7 +47,7 @@ def in_bin_below(bins: Segments, values: Array) -> Array:
     return np.where(np.diff(bins.group, append=-1) != 0, np.nan, np.roll(values, -1))
 
 
-def coefficient(position: int, groups: Segments, fit: Array) -> Array:
+def coefficient(position: int, groups: Segments, fit: Array) -> Any:
     return np.repeat(fit[position], groups.sizes, axis=-1)
 
 
@@ -112,7 +112,7 @@ def first_rows(groups: Segments) -> Segments:
     return Segments.of_sizes(np.minimum(groups.sizes, 1))
 
 
-def at_first_rows(groups: Segments, values: Array) -> Array:
+def at_first_rows(groups: Segments, values: Array) -> Any:
     return np.broadcast_to(values, groups.rows)[groups.offsets[:-1][groups.sizes > 0]]
 
 

@@ -44,7 +44,7 @@ class Ties:
         self.groups = self.every if self._selected is None else self.every.among(self._selected)
 
     def threshold(self) -> Array:
-        return self._score.take(self.ends() - 1) + 0.0
+        return np.asarray(self._score.take(self.ends() - 1) + 0.0)
 
     def sum(self, column: Array, flag: Array) -> Array:
         """For every distinct score, the sum of a column over the cases that have the flag."""

@@ -93,7 +93,7 @@ class SqlLevelTable:
         if self._slot_keys:  # a total has its row even if the frame has none
             slots = Slots(self._frame).values([], self._query.by_class).name
             cte = ctes.add("every_slot", joined(slots, cte, columns, self._slot_keys))
-        per_slot = SqlTranslator(Table(ctes, cte, self._slot_keys), totals.nodes())
+        per_slot = FinishingTranslator(Table(ctes, cte, self._slot_keys), totals.nodes())
         names = {term: ctes.new_column("value") for term in self._forms}
         values = {name: per_slot.number(self._forms[term]) for term, name in names.items()}
         return Totals(per_slot.table.select("gaps", values), names)

@@ -51,8 +51,8 @@ class Methods(Generic[Frame]):
         if isinstance(threshold := options.get("threshold"), pd.DataFrame):
             options = {**options, "threshold": frame_to_polars(threshold)}
         host, program = compiled(self._new_host, build, label, score, options, *arguments)
-        result: Frame = host.run(program)
         warn_of_misread_summary(host, (program.query if host.is_local else program).request)
+        result: Frame = host.run(program)
         return result
 
 

@@ -13,8 +13,8 @@ from frame_eval.queries.groups import DEFAULT_METRICS, compare_groups, gaps
 from frame_eval.queries.query import require_per_class
 from frame_eval.request.options import (
     CompareOptions,
+    DriftOptions,
     Predictions,
-    Shared,
     TestOptions,
     takes_options,
 )
@@ -99,14 +99,12 @@ class AcrossGroups(Methods[Frame]):
         reference: Any,
         bins: int | Iterable[float] = 10,
         adjust: Literal["holm", "bh"] | None = "holm",
-        cluster: Any = None,
-        **options: Unpack[Shared],
+        **options: Unpack[DriftOptions],
     ) -> Frame:
         """How far each level's scores have moved from the reference's: PSI, KS and a test.
 
         `reference` is a level of `across`, or a list of levels to pool. `bins` is a count of the
         reference's quantile bins, or a list of edges. `adjust` corrects the p-values.
-        `cluster` is a column, such as a user or a day, whose rows the test takes as dependent.
 
         >>> df = pl.DataFrame({"p": [1, 2, 3, 4, 3, 4, 5, 6], "month": [1] * 4 + [2] * 4})
         >>> result = df.eval.drift("p", across="month", reference=1, bins=2)
@@ -114,7 +112,7 @@ class AcrossGroups(Methods[Frame]):
         (2, 0.88, 0.5, 0.5)
         """
         require_per_class("drift", options)
-        merged = {**options, "across": across, "reference": reference, "cluster": cluster}
+        merged = {**options, "across": across, "reference": reference}
         return self._run(drift, None, score, merged, Binning.of_any_score(bins), adjust)
 
     @takes_options

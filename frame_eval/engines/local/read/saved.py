@@ -149,4 +149,4 @@ def look_up(
         )
     by_code = np.full(count, np.nan)
     by_code[table_codes] = thresholds
-    return by_code.take(slot_codes)
+    return np.asarray(by_code[slot_codes])

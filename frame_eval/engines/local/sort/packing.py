@@ -1,6 +1,7 @@
 """A case's score as a 64-bit key that rises as the score falls, and back."""
 
 import math
+from typing import Any
 
 import numpy as np
 
@@ -56,7 +57,7 @@ class KeyPacker:
             keys[unscored] = np.uint64(self.greatest) - np.asarray(label, np.uint64)
         return keys
 
-    def _keys_of_scores(self, rows: slice, out: Array | None) -> Array:
+    def _keys_of_scores(self, rows: slice, out: Array | None) -> Any:
         if self._label is None:
             bits = (self._score[rows] + 0.0).view(np.uint64)  # adding zero turns -0.0 into 0.0
             return _flip(bits, out)
@@ -111,7 +112,7 @@ class KeyPacker:
 def _extremes(score: Array) -> tuple[float, float, bool]:
     """The least and the greatest score that is a number, and whether any is NaN."""
 
-    def ends(rows: slice) -> tuple[float, float, bool]:
+    def ends(rows: slice) -> tuple[Any, Any, bool]:
         values = score[rows]
         if math.isnan(low := values.min()):
             return np.fmin.reduce(values), np.fmax.reduce(values), True
