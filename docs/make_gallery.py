@@ -1,4 +1,4 @@
-"""Draw the pictures of plots.md: `python docs/make_gallery.py [folder]`."""
+"""Draw the pictures of the manual: `python docs/make_gallery.py [folder]`."""
 
 import sys
 from pathlib import Path
@@ -35,7 +35,7 @@ def charts() -> dict[str, alt.TopLevelMixin]:
     plot, first_weeks = flights.eval.plot, flights["date"].unique().sort().head(21)
     models = fe.models({"Schedule only": "p_schedule", "With weather": "p_weather"})
     weeks = {"across": pl.col("date").dt.truncate("1w").alias("week"), "reference": "2013-07-01"}
-    # As in explaining.md, most morning flights are cut from October on.
+    # As in monitor.md, most morning flights are cut from October on.
     month = pl.col("date").dt.month().alias("month")
     is_cut = (month >= 10) & (pl.col("hour") < 13) & (pl.int_range(pl.len()) % 5 > 0)
     shift = {"across": month, "reference": [7, 8], "over": "hour", "metric": "log_loss"}
@@ -53,7 +53,7 @@ def charts() -> dict[str, alt.TopLevelMixin]:
         "metrics": plot.metrics("late", models, by="carrier"),
         "trend": plot.trend("late", models, time="date", reference=first_weeks),
         "compare": plot.compare("late", models, by="origin"),
-        "compare_groups": plot.compare_groups("late", "p_weather", across="carrier"),
+        "compare_groups": plot.compare_groups("late", "p_weather", across="carrier", pooled=False),
         "drift": plot.drift(models, **weeks),
         "explain_change": flights.filter(~is_cut).eval.plot.explain_change(
             "late", "p_weather", **shift

@@ -1,4 +1,4 @@
-"""Writes metrics.md from the registry: `python docs/make_metrics.py`."""
+"""Writes reference/metrics.md from the registry: `python docs/make_metrics.py`."""
 
 import inspect
 import re
@@ -14,7 +14,7 @@ INTRODUCTION = """\
 Name a metric in `metrics=`, or make it with its parameters: `fe.metrics.fbeta(2)` gives the column
 `fbeta_2`. `fe.list_metrics()` is this catalogue as a frame. A metric is null where it is undefined,
 and all but the totals are undefined on no rows. With weights, every count is a sum of weights.
-For your own metrics, see [Analytics](analytics.md).
+For your own metrics, see [Custom metrics](analytics.md#custom-metrics).
 """
 FAMILIES = {
     "count": "Count metrics: from the four cells at a threshold",
@@ -53,4 +53,4 @@ def page() -> str:
 
 
 if __name__ == "__main__":
-    Path(__file__).with_name("metrics.md").write_text(page(), encoding="utf-8")
+    Path(__file__).with_name("reference").joinpath("metrics.md").write_text(page(), encoding="utf-8")

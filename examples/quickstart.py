@@ -28,5 +28,5 @@ print(
 print("\nThe ROC of the model that knows the weather")
 print(flights.eval.roc("late", "p_weather", max_points=8))
 
-print("\nDo its probabilities come true?")
+print("\nIs it calibrated?")
 print(flights.eval.calibration("late", "p_weather"))

@@ -16,7 +16,7 @@ from frames import ROOT
 
 import frame_eval as fe
 
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
 SCRIPTS = [path for path in sorted((ROOT / "examples").glob("*.py")) if path.stem != "make_flights"]
 MODULES = [
     "frame_eval",
@@ -29,6 +29,15 @@ EXTRAS = {
     "pyspark": "pyspark",
     "to_sql|summary_sql": "sqlglot",
     "dask": "dask",
+}
+
+MARKDOWN_TABLES = {
+    "float_precision": 3,
+    "tbl_formatting": "ASCII_MARKDOWN",
+    "tbl_hide_column_data_types": True,
+    "tbl_hide_dataframe_shape": True,
+    "tbl_cols": -1,
+    "tbl_width_chars": 140,
 }
 
 
@@ -47,11 +56,28 @@ def scratch(tmp_path, monkeypatch):
         yield tmp_path
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda path: path.name)
+def name_of(page):
+    return str(page.relative_to(ROOT))
+
+
+def anchors_of(page):
+    headings = re.findall(r"(?m)^#+ (.*)", page.read_text(encoding="utf-8"))
+    return [re.sub(r"[^\w -]", "", heading).lower().replace(" ", "-") for heading in headings]
+
+
+@pytest.mark.parametrize("page", PAGES, ids=name_of)
+def test_links(page):
+    links = re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text(encoding="utf-8"))
+    for path, anchor in links:
+        target = page.parent / path if path else page
+        assert target.exists(), path
+        assert not anchor or anchor in anchors_of(target), (path, anchor)
+
+
+@pytest.mark.parametrize("page", PAGES, ids=name_of)
 def test_page(page, scratch, capsys):
     text, names = page.read_text(encoding="utf-8"), {}
-    for target in re.findall(r"\]\((?!http)([^)#]+)", text):
-        assert (page.parent / target).exists(), target
+    pl.Config(**MARKDOWN_TABLES)
     for code, shown in re.findall(
         r"```python\n(.*?)```(?:\s+```output\n(.*?)```)?", text, re.DOTALL
     ):
@@ -111,4 +137,4 @@ def test_every_public_method_has_an_example():
 
 def test_the_metrics_page_is_current():
     made = runpy.run_path(str(ROOT / "docs/make_metrics.py"))["page"]()
-    assert (ROOT / "docs/metrics.md").read_text(encoding="utf-8") == made
+    assert (ROOT / "docs/reference/metrics.md").read_text(encoding="utf-8") == made

@@ -446,7 +446,7 @@ def test_bad_calls(duckdb):
 def test_the_manual_is_right_about_real_forecasts():
     days = pl.read_csv(shared_file("data/solar_flares_c1.csv"), infer_schema_length=None)
     past, later = (days.filter(pl.col("VALID_DATE").str.starts_with(y)) for y in ("2016", "2017"))
-    manual = (ROOT / "docs/calibration.md").read_text(encoding="utf-8")
+    manual = (ROOT / "docs/reference/calibration.md").read_text(encoding="utf-8")
     for name in ("CLIM120", "DAFFS", "GDAFFS", "NICT", "NOAA", "SIDC"):
         fixed = later
         for method in METHODS:
