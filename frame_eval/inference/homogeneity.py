@@ -13,6 +13,8 @@ from frame_eval.formula.operations import Array
 _LEAST_EXPECTED = 5
 # Pooling can hide rows that move to a rare bin, so this share of the error rate tests for that.
 _SHARE_FOR_RARE_BINS = 0.1
+# Set by simulation, on single days of flights against a reference of 60.
+_LEAST_DOF_CAP = 14
 
 
 class Histogram(NamedTuple):
@@ -45,8 +47,14 @@ def p_value(level: Histogram, reference: Histogram, clusters: ClusterProducts | 
 
     level, reference = (Histogram(*(_pooled(x, pool) for x in side)) for side in (level, reference))
     observed, rows, share = _as_counts(level, reference)
-    terms = (observed - share * rows) ** 2 / (rows * share * (1 - share))
-    statistic, dof = terms.sum(1, where=rows > 0), (rows > 0).sum(1) - 1
+    # Pearson's statistic has too heavy a far tail where counts are small or weighted. Cressie and
+    # Read's power of 2 / 3 keeps it nearer the chi-square distribution.
+    is_plain = ~is_rare.any(1) & np.isclose(level.weight, level.squares).all(1) & (clusters is None)
+    power = np.where(is_plain, 1, 2 / 3)[:, None]
+    cells = (observed, share * rows), ((rows - observed).clip(0), (1 - share) * rows)
+    terms = sum(found * ((found / fitted) ** power - 1) for found, fitted in cells)
+    statistic = np.sum(2 * terms / (power * (power + 1)), 1, where=rows > 0).clip(0)
+    dof = (rows > 0).sum(1) - 1
     if clusters is None:
         p = chdtrc(dof, statistic)
     else:
@@ -121,7 +129,7 @@ def _design_effect(
         # The part of the sandwich that comes from pairs of distinct rows, and their weight.
         excess = excess + (size**2 * sandwich.T - (1 - leverage) * of_rows.T).T
         pairs = pairs + (1 - leverage) * (size**2 * leverage - size)
-        all_pairs, apart = all_pairs + leverage - 1 / size, apart + trace(sandwich)
+        all_pairs, apart = all_pairs + leverage - 1 / size, apart + sandwich
         counts.append(1 / leverage)
     independent, dof = 1 / sizes[0] + 1 / sizes[1], (squares > 0).sum(1) - 1
     # The design effects are the eigenvalues of the identity plus `excess`, once it is scaled.
@@ -130,8 +138,13 @@ def _design_effect(
     total = dof + factor * trace(excess)
     total_of_squares = 2 * total - dof + factor**2 * np.square(excess).sum((1, 2))
     # What a cluster shares between the two sides cancels.
-    paired = 1 - 2 * trace(centred(clusters.shared, *shares)) / apart
-    paired = np.where((paired > 1e-9) & (apart > 1e-9 * independent), paired, 1)
-    # Real clusters have heavy tails, so the larger side adds no more freedom than the smaller has.
-    cluster_dof = np.minimum(counts[0] + counts[1] - 2, 2 * np.minimum(*counts))
-    return total / dof * paired, total**2 / total_of_squares, cluster_dof
+    shared = centred(clusters.shared, *shares)
+    of_difference = apart - shared - shared.swapaxes(1, 2)
+    paired, own_dof = trace(of_difference) / trace(apart), total**2 / total_of_squares
+    is_paired = (paired > 1e-9) & (trace(apart) > 1e-9 * independent) & shared.any((1, 2))
+    paired_dof = trace(of_difference) ** 2 / np.square(of_difference).sum((1, 2))
+    own_dof = np.where(is_paired, np.minimum(own_dof, paired_dof), own_dof)
+    # Real clusters have heavy tails, so the larger side adds few degrees of freedom.
+    most = np.maximum(2 * np.minimum(*counts), _LEAST_DOF_CAP)
+    cluster_dof = np.minimum(counts[0] + counts[1] - 2, most)
+    return total / dof * np.where(is_paired, paired, 1), own_dof, cluster_dof

@@ -170,7 +170,8 @@ def counted(*histograms):
 
 
 def test_sparse_bins_are_pooled_with_their_neighbours():
-    pooled = stats.chi2_contingency([[5000, 4000, 1002], [42, 45, 13]], correction=False)
+    table = [[5000, 4000, 1002], [42, 45, 13]]
+    pooled = stats.chi2_contingency(table, correction=False, lambda_="cressie-read")
     assert counted([10, 4990, 4000, 1000, 2], [0, 42, 45, 12, 1]) == pytest.approx(
         pooled.pvalue / 0.9
     )
@@ -219,7 +220,7 @@ def test_users_in_both_periods_are_paired():
     p = rng.normal(size=600) + rng.normal([[0], [0.15]], 0.05, (2, 600))
     frame = pl.DataFrame({"p": p.ravel(), "user": [*range(600)] * 2, "t": [0] * 600 + [1] * 600})
     found = [frame.eval.drift("p", across="t", reference=0, cluster=c) for c in (None, "user")]
-    assert found[1]["p_value"].item() < 0.01 < found[0]["p_value"].item()
+    assert found[1]["p_value"].item() < 0.05 < found[0]["p_value"].item()
 
 
 def test_one_cluster_on_each_side_gives_no_test():
