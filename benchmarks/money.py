@@ -1,5 +1,6 @@
 """Amounts, grades and the worst errors, each against the call that its target names."""
 
+import itertools
 from collections.abc import Callable
 from typing import Any
 
@@ -83,7 +84,34 @@ WORKLOADS = {
 }
 
 
+def coverage(samples: int = 2000, rows: int = 500) -> None:
+    """How often 95% intervals hold the truth, with lognormal amounts and about 100 positives."""
+    rng, run = np.random.default_rng(0), np.arange(samples * rows) // rows
+    profit = fe.metrics.from_counts("profit", lambda c: c.amounts("a").tp - 0.1 * c.flagged)
+    cost = fe.metrics.cost(0.1, "a")
+    metrics = {"cost": cost, "share": fe.metrics.amount_recall("a"), "profit": profit}
+    print_table_head("sigma", "recall", "cost", "`amount_recall`", "profit", "difference in cost")
+    for sigma, recall in itertools.product((0.5, 1, 1.5, 2), (0.7, 0.9)):
+        y, luck = rng.random(len(run)) < 0.2, rng.random(len(run))
+        flags = {k: luck < np.where(y, recall - drop, 0.1) for k, drop in (("p", 0), ("q", 0.1))}
+        frame = pl.DataFrame({"y": y, "run": run, "a": rng.lognormal(0, sigma, len(y)), **flags})
+        found = frame.eval.metrics("y", "p", metrics=metrics, by="run", ci=0.95)
+        paired = frame.eval.compare("y", ["p", "q"], metrics=cost, by="run")
+        found = found.hstack(paired.select("diff_low", "diff_high"))
+        money, alarms = 0.2 * rows * np.exp(sigma**2 / 2), 0.08 * rows
+        truths = {
+            "cost": 0.1 * alarms + (1 - recall) * money,
+            "share": recall,
+            "profit": recall * money - 0.1 * (alarms + 0.2 * rows * recall),
+            "diff": 0.1 * money,
+        }
+        holds = ((found[f"{k}_low"] < v) & (v < found[f"{k}_high"]) for k, v in truths.items())
+        print_row(sigma, recall, *(f"{100 * held.mean():.1f}" for held in holds))
+
+
 def run(only: str) -> None:
+    if only in "coverage":
+        coverage()
     print_table_head(
         "workload", "seconds", "peak MB", "against", "seconds", "ratio", "target", "values"
     )

@@ -53,4 +53,4 @@ def page() -> str:
 
 
 if __name__ == "__main__":
-    Path(__file__).with_name("reference").joinpath("metrics.md").write_text(page(), encoding="utf-8")
+    (Path(__file__).parent / "reference/metrics.md").write_text(page(), encoding="utf-8")

@@ -10,11 +10,17 @@ import numpy as np
 import pandas as pd
 import polars as pl
 
+from frame_eval.engines.local.execute import execute
 from frame_eval.errors import EvalError, unknown
-from frame_eval.hosts.register import evaluate
+from frame_eval.hosts.cache import compiled
+from frame_eval.hosts.methods.metrics import metrics_query
+from frame_eval.hosts.pandas_values import to_polars
+from frame_eval.hosts.polars_host import PolarsFrame
 from frame_eval.metrics.registry import Metric, MetricLike, resolve
+from frame_eval.queries.query import Query
 from frame_eval.request.labels import plain
 from frame_eval.request.options import Per, Predictions
+from frame_eval.request.source import Source
 from frame_eval.request.wrappers import logits
 
 _OPTIONS = [name for name in (*Predictions.__annotations__, *Per.__annotations__) if name != "by"]
@@ -44,9 +50,15 @@ def score(metric: MetricLike, y_true: Any, y_score: Any = None, **options: Any) 
     if len(set(map(len, columns.values()))) > 1:
         lengths = ", ".join(f"{name} has {len(values):,}" for name, values in columns.items())
         raise EvalError(f"The arrays must have one length, and {lengths}.")
-    frame = evaluate(pl.DataFrame(list(columns.values())))
-    value = frame.metrics(label, scores, metrics={"value": metric}, **options)["value"].item()
+    new_host = partial(PolarsFrame, pl.DataFrame(list(columns.values())))
+    host, program = compiled(new_host, _query, label, scores, options, metric)
+    value = execute(program, host.rows())[-1].item()
     return math.nan if value is None else float(value)
+
+
+def _query(source: Source, label: Any, score: Any, options: Any, metric: MetricLike) -> Query:
+    query = metrics_query(source, label, score, options, {"value": metric})
+    return dataclasses.replace(query, outputs=[o for o in query.outputs if o.name == "value"])
 
 
 def scorer(metric: MetricLike, **options: Any) -> "Scorer":
@@ -124,8 +136,6 @@ def _named(name: str, value: Any, columns: dict[str, pl.Series]) -> Any:
 
 
 def _series(name: str, values: Any) -> pl.Series:
-    from frame_eval.hosts.pandas_values import to_polars
-
     if isinstance(values, pl.Series):
         return values.alias(name)
     if not isinstance(values, pd.Series | pd.Index | pd.api.extensions.ExtensionArray):

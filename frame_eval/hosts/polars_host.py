@@ -97,15 +97,18 @@ class PolarsFrame:
                 )
             if isinstance(frame, pl.LazyFrame):
                 return execute_lazily(program, frame.select(self._expressions()))
-            if len(self._named) == len(self._selected):  # then no Polars query is needed
-                columns = {
-                    c.id: frame.get_column(name).alias(c.id) for name, c in self._named.items()
-                }
-            else:
-                columns = threads.select(frame, self._expressions()).to_dict()
+            rows = self.rows()
         except pl.exceptions.ShapeError as error:
             raise EvalError(f"{ONE_VALUE_A_ROW} ({error})") from None
-        return execute_on_polars(program, Input(columns))
+        return execute_on_polars(program, rows)
+
+    def rows(self) -> Input:
+        """The columns in use. If all were given by name, no Polars query is needed."""
+        frame = self._frame
+        assert isinstance(frame, pl.DataFrame)
+        if len(self._named) < len(self._selected):
+            return Input(threads.select(frame, self._expressions()).to_dict())
+        return Input({c.id: frame.get_column(name).alias(c.id) for name, c in self._named.items()})
 
     def collect(self, result: pl.DataFrame | pl.LazyFrame) -> pl.DataFrame:
         claim_threads()

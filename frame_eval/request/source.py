@@ -1,6 +1,6 @@
 """What a request needs to know of a frame, whichever library holds it."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, Protocol
 
 import polars as pl
@@ -19,14 +19,11 @@ class Column:
 
     name: str
     id: str
-    dtype: pl.DataType
+    dtype: pl.DataType = field(hash=False)  # an Enum's hash reads all its categories
     # Whether it was made from a list of labels, and is true where its class was listed.
     is_membership: bool = False
     # Whether it is an Enum whose order nobody declared, as pandas' astype("category") makes.
     is_alphabetical: bool = False
-
-    def __hash__(self) -> int:
-        return hash((self.name, self.id))  # an Enum's own hash reads all its categories
 
     def __str__(self) -> str:
         return repr(self.name)

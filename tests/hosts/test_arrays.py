@@ -152,6 +152,11 @@ def test_scikit_learn_is_not_imported():
     subprocess.run([sys.executable, "-c", code], check=True, cwd=ROOT)
 
 
+def test_importing_the_package_loads_no_engine():
+    code = "import sys, frame_eval; sys.exit('frame_eval.engines' in sys.modules)"
+    assert subprocess.run([sys.executable, "-c", code]).returncode == 0
+
+
 def test_an_arrow_stream_is_read_once_and_gives_polars():
     frame, reads = predictions(), []
 

@@ -6,16 +6,20 @@ from typing import Any, Generic, TypeVar
 
 import pandas as pd
 
+from frame_eval.engines.local.spellings import warn
 from frame_eval.hosts.cache import compiled
 from frame_eval.hosts.host import Host
 from frame_eval.hosts.pandas_values import frame_to_polars
-from frame_eval.hosts.summary_warnings import warn_of_misread_summary
 from frame_eval.metrics.registry import named_amounts
 from frame_eval.queries.query import Query
 from frame_eval.request.request import Request
 from frame_eval.request.source import Source
 
 Frame = TypeVar("Frame")
+
+_SUMMARY_COLUMNS = ("n_neg", "n_pos", "n", "score")
+# A summary counts each example once for each value of these.
+_REPEATING = ("model", "class_label", "grouping_id")
 
 
 class Methods(Generic[Frame]):
@@ -51,7 +55,7 @@ class Methods(Generic[Frame]):
         if isinstance(threshold := options.get("threshold"), pd.DataFrame):
             options = {**options, "threshold": frame_to_polars(threshold)}
         host, program = compiled(self._new_host, build, label, score, options, *arguments)
-        warn_of_misread_summary(host, (program.query if host.is_local else program).request)
+        _warn_of_misread_summary(host, (program.query if host.is_local else program).request)
         result: Frame = host.run(program)
         return result
 
@@ -70,3 +74,21 @@ def _query_of(build: Callable[..., Query]) -> Callable[..., Query]:
         return build(request.with_amounts(source, named_amounts(arguments)), *arguments)
 
     return query
+
+
+def _warn_of_misread_summary(host: Host, request: Request) -> None:
+    if not all(name in host.names for name in _SUMMARY_COLUMNS):
+        return
+    if not request.has_counts:
+        warn(
+            "This table looks like a summary, but each row is read as one example. Pass"
+            ' fe.outcomes("n_pos", "n_neg") as the label or, without labels, weight=fe.counts("n").'
+        )
+    apart = *request.keys.columns, *request.across.columns, request.layout.class_col, request.per
+    for name in _REPEATING:
+        is_apart = any(column is not None and column.name == name for column in apart)
+        if name in host.names and not is_apart and host.may_vary(name):
+            warn(
+                f"This summary counts each example once for each {name!r}, and the call pools them."
+                f" Put {name!r} in by, or keep one value of it and drop the column."
+            )
