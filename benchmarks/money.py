@@ -105,7 +105,7 @@ def coverage(samples: int = 2000, rows: int = 500) -> None:
             "profit": recall * money - 0.1 * (alarms + 0.2 * rows * recall),
             "diff": 0.1 * money,
         }
-        holds = ((found[f"{k}_low"] < v) & (v < found[f"{k}_high"]) for k, v in truths.items())
+        holds = ((found[f"{k}_low"] < v) & (found[f"{k}_high"] > v) for k, v in truths.items())
         print_row(sigma, recall, *(f"{100 * held.mean():.1f}" for held in holds))
 
 

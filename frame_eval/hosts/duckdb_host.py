@@ -2,7 +2,7 @@
 
 import uuid
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import polars as pl
 
@@ -17,6 +17,13 @@ _DTYPES = SQL_TYPES | {
     "timestamp": pl.Datetime,
     "null": pl.Null,
 }
+# It stands for the input in a compiled statement. Each run gives the input a name of its own.
+_TABLE = f"frame_eval_{uuid.uuid4().hex}"
+
+
+class _Program(NamedTuple):
+    query: Query
+    text: str
 
 
 class DuckDBRelation(SqlSource):
@@ -25,7 +32,10 @@ class DuckDBRelation(SqlSource):
         self._relation = relation
         super().__init__(_schema(relation))
 
-    def run(self, query: Query) -> Any:
+    def compile(self, query: Query) -> _Program:
+        return _Program(query, self.write(query, "duckdb", [_TABLE]))
+
+    def run(self, program: _Program) -> Any:
         used = []
         for column, (name, *fields) in self.paths.items():
             position = self.position(name)
@@ -42,7 +52,7 @@ class DuckDBRelation(SqlSource):
         # Without the star, a position in a join would count the columns that USING merged.
         rows = self._relation.project("*").project(", ".join(used))
         table = f"frame_eval_{uuid.uuid4().hex}"  # a table of the same name would be read instead
-        return _query(rows, table, self.write(query, "duckdb", [table]))
+        return _query(rows, table, program.text.replace(_TABLE, table))
 
     def collect(self, result: Any) -> pl.DataFrame:
         # Unlike `result.pl()`, Arrow's C stream needs no pyarrow.

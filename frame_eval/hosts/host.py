@@ -27,7 +27,7 @@ class Host(Source, Protocol):
         """Whether a column holds several values. True where that would read a lazy frame."""
 
     def compile(self, query: Query) -> Any:
-        """A program for `run`. It holds no data, and fits any frame with the same columns."""
+        """A program for `run`, with its `query`. It holds no data, and fits any like frame."""
 
     def run(self, program: Any) -> Any:
         """The result, as a frame of the host's kind."""

@@ -5,7 +5,7 @@ import uuid
 from collections.abc import Iterator, Sequence
 from functools import cache, partial
 from types import FunctionType, SimpleNamespace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import polars as pl
@@ -31,6 +31,14 @@ _DTYPES: dict[str, Any] = {
     "timestamp_ntz": pl.Datetime,
     "void": pl.Null,
 }
+# It stands for the input in the stages' text, where no name of the user's can equal it.
+_TABLE = f"frame_eval_{uuid.uuid4().hex}"
+
+
+class _Program(NamedTuple):
+    query: Query
+    stages: Sequence[Any]
+    has_stand_ins: bool
 
 
 class SparkFrame(SqlSource):
@@ -50,7 +58,16 @@ class SparkFrame(SqlSource):
             )
         return columns
 
-    def run(self, query: Query) -> Any:
+    def compile(self, query: Query) -> _Program:
+        # Renaming the result makes Spark analyse its plan again, so only a name that Spark would
+        # read as a variable is put in afterwards.
+        stand_ins = _numbered(len(query.schema)) if any("${" in k for k in query.schema) else None
+        ctes, last = self.statement(query, "spark", [_TABLE], stand_ins)
+        from frame_eval.engines.sql.stages import split  # it needs sqlglot, which is checked by now
+
+        return _Program(query, list(split(ctes, last, f"{_TABLE}_stage")), stand_ins is not None)
+
+    def run(self, program: _Program) -> Any:
         from pyspark.sql.functions import collate  # an optional dependency
 
         numbered = self._frame.toDF(*_numbered(len(self._frame.columns)))
@@ -62,17 +79,10 @@ class SparkFrame(SqlSource):
             if column.dtype == pl.String:  # compared byte by byte, whatever its collation
                 values = collate(values, "UTF8_BINARY")
             used.append(values.alias(column.id))
-        table = f"frame_eval_{uuid.uuid4().hex}"
-        # Renaming the result makes Spark analyse its plan again, so only a name that Spark would
-        # read as a variable is put in afterwards.
-        stand_ins = _numbered(len(query.schema)) if any("${" in k for k in query.schema) else None
-        ctes, last = self.statement(query, "spark", [table], stand_ins)
-        from frame_eval.engines.sql.stages import split  # it needs sqlglot, which is checked by now
-
         # PySpark drops its view of the frame after use, which uncaches any equal plan. An extra
         # column keeps the user's cache safe.
-        frames = {table: numbered.select(used).selectExpr("*", "0 AS unlike_any_cached_plan")}
-        for stage in split(ctes, last, f"{table}_stage"):
+        frames = {_TABLE: numbered.select(used).selectExpr("*", "0 AS unlike_any_cached_plan")}
+        for stage in program.stages:
             # PySpark fills the frames in with str.format, which would read any other brace too.
             template = stage.text.replace("{", "{{").replace("}", "}}")
             for name in frames:
@@ -81,7 +91,7 @@ class SparkFrame(SqlSource):
             if stage.block is not None:
                 result = _with_columns(result, stage.columns, stage.block)
             frames[stage.table] = result
-        return result if stand_ins is None else result.toDF(*query.schema)
+        return result.toDF(*program.query.schema) if program.has_stand_ins else result
 
     def collect(self, result: Any) -> pl.DataFrame:
         schema = {name: None if t == pl.Object else t for name, t in _schema(result.schema).items()}

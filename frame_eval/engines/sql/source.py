@@ -77,10 +77,6 @@ class SqlSource:
             )
         return [self._column((reference,), self._schema[reference])]
 
-    def compile(self, query: Query) -> Query:
-        """The statement names the frame's own table, so it is written at each run."""
-        return query
-
     def write(self, query: Query, dialect: str, table: Sequence[str]) -> str:
         ctes, last = self.statement(query, dialect, table)
         return ctes.write(last)

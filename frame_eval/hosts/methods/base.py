@@ -55,7 +55,7 @@ class Methods(Generic[Frame]):
         if isinstance(threshold := options.get("threshold"), pd.DataFrame):
             options = {**options, "threshold": frame_to_polars(threshold)}
         host, program = compiled(self._new_host, build, label, score, options, *arguments)
-        _warn_of_misread_summary(host, (program.query if host.is_local else program).request)
+        _warn_of_misread_summary(host, program.query.request)
         result: Frame = host.run(program)
         return result
 
