@@ -34,7 +34,8 @@ def charts() -> dict[str, alt.TopLevelMixin]:
     flights = pl.read_parquet(DOCS.parent / "examples" / "flights.parquet")
     plot, first_weeks = flights.eval.plot, flights["date"].unique().sort().head(21)
     models = fe.models({"Schedule only": "p_schedule", "With weather": "p_weather"})
-    weeks = {"across": pl.col("date").dt.truncate("1w").alias("week"), "reference": "2013-07-01"}
+    week = pl.col("date").dt.truncate("1w").alias("week")
+    summer = flights.select(week).to_series().unique().sort().head(9)
     # As in monitor.md, most morning flights are cut from October on.
     month = pl.col("date").dt.month().alias("month")
     is_cut = (month >= 10) & (pl.col("hour") < 13) & (pl.int_range(pl.len()) % 5 > 0)
@@ -47,14 +48,14 @@ def charts() -> dict[str, alt.TopLevelMixin]:
         "confusion": digit_predictions().eval.plot.confusion("digit", prediction="guess"),
         "thresholds": plot.thresholds("late", "p_weather"),
         "net_benefit": plot.thresholds("late", models, metrics="net_benefit"),
-        "cost": plot.thresholds("late", models, metrics=fe.metrics.cost(1, 5), threshold=0.5),
+        "cost": plot.thresholds("late", models, metrics=fe.metrics.cost(1, 5), threshold=0.7),
         "scores": plot.scores("late", "p_weather", threshold=0.3),
         "gains": plot.gains("late", models),
         "metrics": plot.metrics("late", models, by="carrier"),
         "trend": plot.trend("late", models, time="date", reference=first_weeks),
         "compare": plot.compare("late", models, by="origin"),
         "compare_groups": plot.compare_groups("late", "p_weather", across="carrier", pooled=False),
-        "drift": plot.drift(models, **weeks),
+        "drift": plot.drift(models, across=week, reference=summer, cluster="date"),
         "explain_change": flights.filter(~is_cut).eval.plot.explain_change(
             "late", "p_weather", **shift
         ),

@@ -8,7 +8,7 @@ import numpy as np
 import polars as pl
 import pytest
 from animals import CLASSES, LABELS, SCORES, animals, long_form
-from frames import assert_same, binary_metrics, call, predictions, tiny_chunks
+from frames import ROOT, assert_same, binary_metrics, call, predictions, tiny_chunks
 from generated import shuffled
 from scipy import stats
 from sklearn import metrics as sk
@@ -215,3 +215,11 @@ def test_compare_class_by_class():
         .drop("animal", "model")
         .to_dict(),
     )
+
+
+def test_clusters_that_span_levels_keep_their_released_numbers():
+    flights = pl.read_parquet(ROOT / "examples/flights.parquet").gather_every(10)
+    options = {"across": "origin", "metrics": "recall", "threshold": 0.3, "cluster": "carrier"}
+    found = flights.eval.compare_groups("late", "p_weather", resamples=60, **options)
+    released = [-0.07858446377296022, 0.40459596590301095, 0.18057407013647164]
+    assert found["diff_low", "diff_high", "p_value"].row(0) == pytest.approx(released)
