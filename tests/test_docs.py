@@ -16,7 +16,7 @@ from frames import ROOT
 
 import frame_eval as fe
 
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
+PAGES = [ROOT / "README.md", ROOT / "benchmarks/README.md", *sorted((ROOT / "docs").rglob("*.md"))]
 SCRIPTS = [path for path in sorted((ROOT / "examples").glob("*.py")) if path.stem != "make_flights"]
 MODULES = [
     "frame_eval",
