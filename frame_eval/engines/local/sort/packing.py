@@ -57,13 +57,14 @@ class KeyPacker:
             keys[unscored] = np.uint64(self.greatest) - np.asarray(label, np.uint64)
         return keys
 
-    def _keys_of_scores(self, rows: slice, out: Array | None) -> Any:
+    def _keys_of_scores(self, rows: slice, out: Array | None) -> Array:
         if self._label is None:
             bits = (self._score[rows] + 0.0).view(np.uint64)  # adding zero turns -0.0 into 0.0
             return _flip(bits, out)
         key = self._doubled(self._score[rows], out)
         key |= self._label[rows]
-        return np.subtract(self._top, key, out=key)
+        np.subtract(self._top, key, out=key)
+        return key
 
     def _doubled(self, score: Array, out: Array | None = None) -> Array:
         """Even integers that rise with the scores. Those of negative scores wrap around."""
