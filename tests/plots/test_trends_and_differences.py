@@ -118,7 +118,9 @@ def test_drift_and_compare_groups_are_drawn_with_the_tests_that_were_asked_for()
     assert not np.allclose(table["p_value"], unclustered["p_value"])
 
     chart = DF.eval.plot.compare_groups("y", "q", across="week", pooled=False)
-    others = [np.mean([auc(DF.filter(week=k)) for k in range(12) if k != w]) for w in range(12)]
+    weeks = [DF.filter(week=k) for k in range(12)]
+    values, rows = list(map(auc, weeks)), np.array(list(map(len, weeks)))
+    others = [np.average(values, weights=rows * (np.arange(12) != k)) for k in range(12)]
     np.testing.assert_allclose(chart.data["other"], others, 1e-6)
     assert chart.title.text == "Difference from the mean of the other levels, by week"
 

@@ -189,7 +189,7 @@ def test_a_summary_read_without_its_counts_warns(ask):
 
 
 def test_the_warning_comes_before_the_error_that_it_explains():
-    summary = DATA.eval.summarize("y", "p", digits=1)
+    summary = DATA.eval.summarize("y", pl.col("p").round(1))
     with pytest.warns(fe.EvalWarning, match="fe.outcomes"), pytest.raises(fe.EvalError):
         summary.eval.roc_auc("n_pos", "score")
 
