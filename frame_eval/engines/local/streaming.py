@@ -10,6 +10,7 @@ from frame_eval.engines.local.program import ExampleSchema
 from frame_eval.engines.local.read.columns import Input, Reader, statistic
 from frame_eval.engines.local.read.examples import Examples
 from frame_eval.engines.local.read.validate import Checks
+from frame_eval.errors import EvalError
 from frame_eval.formula.as_polars import Translator
 from frame_eval.formula.columns import GROUP_THRESHOLD, SCORE
 from frame_eval.formula.operations import AGGREGATES, CROSSINGS
@@ -20,6 +21,9 @@ from frame_eval.queries.shapes import PerScore
 from frame_eval.reading.examples import example_columns, is_kept
 from frame_eval.request.layout import Kind, Model
 from frame_eval.request.threshold import PerModel
+
+MAX_STREAMED_ROWS = 2**32
+_ROWS = pl.col("one").sum()
 
 
 class PartialAggregates:
@@ -67,8 +71,8 @@ class PartialAggregates:
         if self.is_stacked:
             rows, keys = self._stack(rows), [*keys, "model"]
         bins: dict[str, pl.Expr] = {}
-        # A sum of flags wraps silently at 2^32 rows, where `pl.len` raises and names the way out.
-        sums = {"rows": pl.len()}
+        # Polars counts in 32 bits: past that a sum of flags wraps, and `pl.len` may panic.
+        rows, sums = rows.with_columns(one=pl.lit(1, pl.UInt64)), {"rows": _ROWS}
         for m, model in dict(map(self.as_aggregated, self.request.layout.models)).items():
             read, dtype = Reader(), model.columns[0].dtype
             columns = {
@@ -146,6 +150,11 @@ class PartialReader:
 
     def read(self, rows: Input, classes: pl.Series) -> list[Examples]:
         partial, m, sums, positions = self._partial, self._number, rows.frame(), None
+        if (sums["rows"] >= MAX_STREAMED_ROWS).any():
+            raise EvalError(
+                "A group has 2^32 rows or more, which is past what Polars counts. Split it with"
+                " by=, use DuckDB or Spark, or summarize each batch and concatenate the results."
+            )
         if partial.is_stacked:
             is_own = sums["model"] == self._position
             sums, positions = sums.filter(is_own), is_own.arg_true().to_numpy()
@@ -175,7 +184,7 @@ class PartialReader:
 def _aggregate(term: Term, translate: Translator, kept: pl.Expr | None) -> pl.Expr:
     operand = term.args[0]
     if operand is ONE:
-        return pl.len() if kept is None else kept.sum()
+        return _ROWS if kept is None else kept.sum()
     counts = operand.is_flag and term.op == "sum"
     values = translate(operand) if counts else translate.number(operand)
     aggregated: pl.Expr = getattr(values if kept is None else pl.when(kept).then(values), term.op)()
