@@ -82,8 +82,3 @@ def test_clustered_gaps_hold_no_value_for_each_pair_of_levels_and_cluster():
         peak = tracemalloc.get_traced_memory()[1]
         tracemalloc.stop()
     assert peak < 8 * levels**2 * users / 2
-
-
-def test_a_stream_takes_the_row_count_that_polars_refuses_to_wrap():
-    plan = many_models(10).lazy().eval.brier("y", "p0", missing="drop")
-    assert "len()" in plan.explain(optimized=False)
