@@ -91,7 +91,8 @@ def summary_sql(
 
     >>> import duckdb
     >>> rows = fe.raw_sql("SELECT * FROM (VALUES (0, 0.3121), (1, 0.3124), (1, 7)) AS t(y, p)")
-    >>> duckdb.connect().sql(fe.summary_sql(rows, "y", "p", dialect="duckdb")).fetchall()
+    >>> database = duckdb.connect()
+    >>> database.sql(fe.summary_sql(rows, "y", "p", dialect="duckdb")).fetchall()
     [(0.312, 2, 1, 1), (None, 1, 1, 0)]
     """
     require_sqlglot()
