@@ -15,6 +15,7 @@ from frame_eval.queries.shapes import OverPairs, PerLevel, Shape
 from frame_eval.request.request import Request
 from frame_eval.request.threshold import Lookup
 from frame_eval.uncertainty import contrasts
+from frame_eval.uncertainty.gaps import gap_ends
 from frame_eval.uncertainty.options import Uncertainty
 
 
@@ -87,6 +88,6 @@ def _row(metric: Metric, term: Term, request: Request, options: Uncertainty) -> 
         first(LEVEL_NAME.filter(value == value.min())).min(),
         first(LEVEL_NAME.filter(value == value.max())).max(),
         greatest - least,
-        *contrasts.gap_ends(metric, term, request, options),
+        *gap_ends(metric, term, request, options),
         NULL if metric.lower < 0 else least / greatest,
     ]
