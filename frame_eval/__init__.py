@@ -35,6 +35,9 @@ else:
         globals()[name] = getattr(_importlib.import_module(f"frame_eval.{_LAZY[name]}"), name)
         return globals()[name]
 
+    def __dir__() -> list[str]:
+        return sorted({*globals(), *_LAZY})
+
 
 __all__ = [
     "EvalError",

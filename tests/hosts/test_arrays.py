@@ -175,3 +175,8 @@ def test_an_arrow_stream_is_read_once_and_gives_polars():
 
 def test_help_shows_how_to_call_a_metric_with_parameters():
     assert "fe.metrics.fbeta(beta: float)" in pydoc.render_doc(fe.metrics.fbeta)
+
+
+def test_names_that_load_on_first_use_are_listed_before_it():
+    code = "import frame_eval as fe; print(sorted(set(fe.__all__) - set(dir(fe))))"
+    assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "[]"
