@@ -36,8 +36,6 @@ class Evaluator(
 ):
     """Evaluate the predictions in a frame. Every method returns a frame of the same kind.
 
-
-
     `label` is the true label's column. `score` is a column where higher means more positive, a list
     of them for several models, or a mapping from class to column.
     """
@@ -86,8 +84,6 @@ def eval_column(grouped: Any) -> Any:
 
 class PandasEval(functools.partial, Evaluator[pd.DataFrame]):  # type: ignore[type-arg]
     """pandas' own `df.eval(...)`, with the `.eval` methods attached.
-
-
 
     pandas finds `@names` by stack depth. A partial adds no stack frame, but `__call__` would.
     """

@@ -25,8 +25,6 @@ _ONE = n.double(1)
 def t_tail(dialect: Dialect, t: Node, dof: Node) -> Node:
     """The two-sided tail of Student's t: Craig's integral, by the midpoint rule.
 
-
-
     With c = cosh(x), it is 2 / pi times the integral of (1 + (t c)^2 / dof)^(-dof / 2) / c.
     """
 

@@ -208,8 +208,6 @@ def window(
 ) -> Node:
     """A window over the group or, given an order, over the rows up to the current one.
 
-
-
     No frame looks forward: Spark and PostgreSQL would sum such a frame afresh for every row.
     """
     partition = list(map(column, keys))

@@ -27,8 +27,6 @@ class ProblemTables:
     def aggregate(self, terms: Iterable[Term]) -> list[Totals]:
         """Compute the outermost aggregates of the terms, in one CTE for each table.
 
-
-
         Spark inlines a CTE wherever it is read. So an aggregate that is nested in another is
         computed again beside it, which is free, and each CTE is read only once.
         """

@@ -1,7 +1,5 @@
 """Computes terms over classes, on a table of slots. A slot is one class of one group.
 
-
-
 CTEs are merged by UNION ALL and GROUP BY, not by joins. That way null keys match, and a CTE may
 lack a group.
 """

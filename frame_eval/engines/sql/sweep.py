@@ -27,8 +27,6 @@ _RANGES_PER_LOGIT = 256
 def range_of(score: Node) -> Node:
     """The number of the score's range, which is monotonic in the score.
 
-
-
     It needs no pass over the data. Probabilities are bucketed by their logit, which separates those
     near 0 or 1 and lies within (-750, 40). Other scores are bucketed by their logarithm.
     """

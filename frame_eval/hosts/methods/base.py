@@ -37,8 +37,6 @@ class Methods(Generic[Frame]):
     ) -> Frame:
         """Run the query `build(request, *arguments)`. It is cached, so `build` must be pure.
 
-
-
         With `any_classes`, predicted labels are multiclass unless an option says binary.
         """
         return self._answer(_query_of(build), label, score, options, any_classes, arguments)
