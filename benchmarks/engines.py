@@ -57,8 +57,9 @@ def run(only: str) -> None:
             with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
                 engine, found = pool.submit(measure, data).result()
         for call, elapsed, values, notes in found:
-            wanted = expected[:, : len(values[0])]
-            assert agree(wanted, values, 1e-9), f"{call} on {engine} differs from Polars"
+            if elapsed < math.inf:  # a stopped call has no values
+                wanted = expected[:, : len(values[0])]
+                assert agree(wanted, values, 1e-9), f"{call} on {engine} differs from Polars"
             print_row(engine, f"{rows:,}", groups, call, seconds(elapsed), notes)
 
 
