@@ -28,6 +28,8 @@ class InputRequirements:
     sum_to_one: str | None = None
     # Whether the result depends on the labels. Only one that does not takes `label=None`.
     labels: bool = True
+    # Whether a gain is 2^grade - 1, which a large grade would overflow.
+    exponential_gain: bool = False
 
 
 DEFAULT_THRESHOLD_RANGE = ScoreRange(

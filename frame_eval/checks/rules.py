@@ -84,7 +84,10 @@ class RowRules:
         if layout.is_soft:
             yield self._within(layout.labels[0], 0, 1, messages.BAD_SHARE)
         if layout.relevant is not None:
-            yield self._within(layout.labels[0], 0, WEIGHT_RANGE[1], messages.BAD_GRADE)
+            grades = layout.labels[0]
+            yield self._within(grades, 0, WEIGHT_RANGE[1], messages.BAD_GRADE)
+            if requirements.exponential_gain:
+                yield self._within(grades, 0, messages.MAX_EXPONENTIAL_GRADE, messages.LARGE_GRADE)
         for amount in request.amounts.values():
             yield self._within(amount, -WEIGHT_RANGE[1], WEIGHT_RANGE[1], messages.BAD_AMOUNT)
         if request.weight is not None:

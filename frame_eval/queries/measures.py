@@ -127,7 +127,10 @@ class Measures:
             if metric.family == "probability" and is_whole(metric, classes, request.average)
         ]
         ranges = ranges_for(self.metrics, self.terms.values(), default_threshold)
-        return InputRequirements(ranges, ", ".join(whole_losses) or None, labels=False)
+        exponential = any(metric.arguments.get("exponential") for metric in self.metrics.values())
+        return InputRequirements(
+            ranges, ", ".join(whole_losses) or None, labels=False, exponential_gain=exponential
+        )
 
     @property
     def every_class(self) -> bool:

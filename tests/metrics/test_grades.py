@@ -101,6 +101,18 @@ def test_a_bad_grade_is_refused_by_its_column(kind, grade, words):
         call({"grade": [2, grade], "p": [1, 2]}, kind, "roc_auc", GRADED, "p")
 
 
+def test_exponential_gain_is_right_up_to_its_limit_and_refused_past_it(kind):
+    def ndcg(grade, exponential=True):
+        frame = {"grade": [grade - 1, grade], "p": [2, 1]}
+        metrics = {"ndcg": fe.metrics.ndcg_at_k(1, exponential=exponential)}
+        return call(frame, kind, "metrics", GRADED, "p", metrics=metrics)
+
+    assert_same(ndcg(500), {"ndcg": [0.5]})
+    assert_same(ndcg(1024, exponential=False), {"ndcg": [1023 / 1024]})
+    with pytest.raises(fe.EvalError, match=r"'grade' runs from 1023 to 1024.*up to 500"):
+        ndcg(1024)
+
+
 def test_a_code_can_be_ignored_and_a_null_dropped(kind):
     frame = {"grade": [-1, None, 1, 3], "p": [4, 3, 2, 1]}
     found = call(frame, kind, "metrics", GRADED, "p", metrics="ndcg@1", ignore=-1, missing="drop")
