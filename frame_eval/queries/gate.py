@@ -48,7 +48,7 @@ def parse_limits(**rules: Mapping[Any, float] | None) -> list[Limit]:
             name, metric = resolve(requested)
             if rule == "margin":
                 is_floor = higher_is_better(metric, "Bound it with at_least or at_most.")
-                value = number(f"The margin of {name}", value, 0)
+                value = number(f"The margin of {name}", value, 0, metric.upper - metric.lower)
                 value = 0 - value if is_floor else value
             else:
                 is_floor = rule == "at_least"

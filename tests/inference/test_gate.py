@@ -187,6 +187,7 @@ def test_pandas_keeps_its_keys():
         ({"margin": 0.01}, "maps metrics to numbers"),
         ({"margin": {"auroc": 0.01}}, "Did you mean 'roc_auc'"),
         ({"margin": {"roc_auc": -0.01}}, r"margin of roc_auc must be a number in \[0"),
+        ({"margin": {"roc_auc": 2}}, r"margin of roc_auc must be a number in \[0, 1\], not 2"),
         ({"margin": {"roc_auc": float("nan")}}, "must be a number"),
         ({"at_least": {"recall": 80}}, r"must be a number in \[0, 1\]"),
         ({"margin": {"alert_rate": 0.01}}, "no better or worse direction"),
