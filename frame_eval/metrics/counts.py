@@ -348,9 +348,13 @@ def cost(c: Cells, fp: float | str, fn: float | str) -> Term:
     Formula: fp · FP + fn · FN
     Use: Choosing a threshold when errors have prices.
     """
-    of_fp = c.amounts(fp).fp if isinstance(fp, str) else number("fp", fp, 0, 1e100) * c.fp
-    of_fn = c.amounts(fn).fn if isinstance(fn, str) else number("fn", fn, 0, 1e100) * c.fn
+    of_fp = c.amounts(fp).fp if isinstance(fp, str) else _price("fp", fp) * c.fp
+    of_fn = c.amounts(fn).fn if isinstance(fn, str) else _price("fn", fn) * c.fn
     return of_fp + of_fn
+
+
+def _price(name: str, value: object) -> float:
+    return number(f"{name}, unless it is a column's name,", value, 0, 1e100)
 
 
 @metric("count")
