@@ -188,6 +188,12 @@ def test_a_summary_read_without_its_counts_warns(ask):
             ask(summary, "metrics", None, "score", weight=weight)
 
 
+def test_a_summarys_total_in_place_of_its_negatives_warns(ask):
+    summary = DATA.eval.summarize("y", "p")
+    with pytest.warns(fe.EvalWarning, match='Pass "n_neg"'):
+        ask(summary, "roc_auc", fe.outcomes("n_pos", "n"), "score")
+
+
 def test_the_warning_comes_before_the_error_that_it_explains():
     summary = DATA.eval.summarize("y", pl.col("p").round(1))
     with pytest.warns(fe.EvalWarning, match="fe.outcomes"), pytest.raises(fe.EvalError):

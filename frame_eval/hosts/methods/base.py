@@ -82,6 +82,8 @@ def _warn_of_misread_summary(host: Host, request: Request) -> None:
             "This table looks like a summary, but each row is read as one example. Pass"
             ' fe.outcomes("n_pos", "n_neg") as the label or, without labels, weight=fe.counts("n").'
         )
+    if request.outcomes and request.outcomes.negatives.name == "n":
+        warn('fe.outcomes takes the negatives second, and "n" counts all rows. Pass "n_neg".')
     apart = *request.keys.columns, *request.across.columns, request.layout.class_col, request.per
     for name in _REPEATING:
         is_apart = any(column is not None and column.name == name for column in apart)
