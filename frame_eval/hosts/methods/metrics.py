@@ -1,4 +1,4 @@
-"""Tables of metrics, and the shortcuts that call `metrics` for one metric."""
+"""Tables of metrics, and the shortcuts for one metric."""
 
 from collections.abc import Mapping
 from typing import Any, Literal, Unpack
@@ -100,7 +100,7 @@ class MetricTables(Methods[Frame]):
         >>> df.eval.roc_auc("y", "p")["roc_auc"].round(3).item()
         0.75
         """
-        return self.metrics(label, score, metrics="roc_auc", **options)
+        return self._answer(metrics_query, label, score, options, "roc_auc")
 
     @takes_options
     def average_precision(
@@ -119,7 +119,7 @@ class MetricTables(Methods[Frame]):
         0.833
         """
         name, metric = _average_precision(interpolated, points)
-        return self.metrics(label, score, metrics={name: metric}, **options)
+        return self._answer(metrics_query, label, score, options, {name: metric})
 
     @takes_options
     def mean_average_precision(
@@ -138,7 +138,7 @@ class MetricTables(Methods[Frame]):
         (3, 2)
         """
         name, metric = _average_precision(interpolated, points)
-        return self.metrics(label, score, metrics={f"mean_{name}": metric}, **options)
+        return self._answer(metrics_query, label, score, options, {f"mean_{name}": metric})
 
     @takes_options
     def eer(self, label: Any, score: Any = None, **options: Unpack[MetricsOptions]) -> Frame:
@@ -148,7 +148,7 @@ class MetricTables(Methods[Frame]):
         >>> df.eval.eer("y", "p")["eer"].round(3).item()
         0.5
         """
-        return self.metrics(label, score, metrics="eer", **options)
+        return self._answer(metrics_query, label, score, options, "eer")
 
     @takes_options
     def log_loss(self, label: Any, score: Any = None, **options: Unpack[MetricsOptions]) -> Frame:
@@ -158,7 +158,7 @@ class MetricTables(Methods[Frame]):
         >>> df.eval.log_loss("y", "p")["log_loss"].round(3).item()
         0.511
         """
-        return self.metrics(label, score, metrics="log_loss", **options)
+        return self._answer(metrics_query, label, score, options, "log_loss")
 
     @takes_options
     def brier(self, label: Any, score: Any = None, **options: Unpack[MetricsOptions]) -> Frame:
@@ -168,7 +168,7 @@ class MetricTables(Methods[Frame]):
         >>> df.eval.brier("y", "p")["brier"].round(3).item()
         0.185
         """
-        return self.metrics(label, score, metrics="brier", **options)
+        return self._answer(metrics_query, label, score, options, "brier")
 
     @takes_options
     def ece(self, label: Any, score: Any = None, **options: Unpack[MetricsOptions]) -> Frame:
@@ -178,7 +178,7 @@ class MetricTables(Methods[Frame]):
         >>> df.eval.ece("y", "p")["ece"].round(3).item()
         0.35
         """
-        return self.metrics(label, score, metrics="ece", **options)
+        return self._answer(metrics_query, label, score, options, "ece")
 
     @takes_options
     def accuracy(
@@ -197,7 +197,8 @@ class MetricTables(Methods[Frame]):
         >>> df.eval.accuracy("y", "p")["accuracy"].round(3).item()
         0.5
         """
-        return self.metrics(label, score, metrics="accuracy", correct=correct, **options)
+        given = {**options, "correct": correct}
+        return self._answer(metrics_query, label, score, given, "accuracy")
 
     @takes_options
     def precision(self, label: Any, score: Any = None, **options: Unpack[MetricsOptions]) -> Frame:
@@ -207,7 +208,7 @@ class MetricTables(Methods[Frame]):
         >>> df.eval.precision("y", "p")["precision"].round(3).item()
         0.5
         """
-        return self.metrics(label, score, metrics="precision", **options)
+        return self._answer(metrics_query, label, score, options, "precision")
 
     @takes_options
     def recall(self, label: Any, score: Any = None, **options: Unpack[MetricsOptions]) -> Frame:
@@ -217,7 +218,7 @@ class MetricTables(Methods[Frame]):
         >>> df.eval.recall("y", "p")["recall"].round(3).item()
         0.5
         """
-        return self.metrics(label, score, metrics="recall", **options)
+        return self._answer(metrics_query, label, score, options, "recall")
 
     @takes_options
     def specificity(
@@ -229,7 +230,7 @@ class MetricTables(Methods[Frame]):
         >>> df.eval.specificity("y", "p")["specificity"].round(3).item()
         0.5
         """
-        return self.metrics(label, score, metrics="specificity", **options)
+        return self._answer(metrics_query, label, score, options, "specificity")
 
     @takes_options
     def f1(self, label: Any, score: Any = None, **options: Unpack[MetricsOptions]) -> Frame:
@@ -239,7 +240,7 @@ class MetricTables(Methods[Frame]):
         >>> df.eval.f1("y", "p")["f1"].round(3).item()
         0.5
         """
-        return self.metrics(label, score, metrics="f1", **options)
+        return self._answer(metrics_query, label, score, options, "f1")
 
 
 def _average_precision(interpolated: bool, points: int | None) -> tuple[str, Metric]:
