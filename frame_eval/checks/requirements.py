@@ -83,6 +83,15 @@ def ranges_for(
     return (*ranges, *covered_by_edges(terms))
 
 
+def requirements_for(
+    metrics: Mapping[str, Metric], terms: Iterable[Term], default_threshold: bool
+) -> InputRequirements:
+    """Whether there are labels is left to each metric's own check."""
+    exponential = any(metric.arguments.get("exponential") for metric in metrics.values())
+    ranges = ranges_for(metrics, terms, default_threshold)
+    return InputRequirements(ranges, labels=False, exponential_gain=exponential)
+
+
 def needs_every_score(what: str, way_out: str = "") -> EvalError:
     return EvalError(
         f'{what} needs a score in every row, and with missing="unretrieved" some have none.'

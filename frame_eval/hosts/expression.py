@@ -15,9 +15,8 @@ import polars as pl
 
 from frame_eval.checks.requirements import (
     InputRequirements,
-    ScoreRange,
-    ranges_for,
     require_no_score_needed,
+    requirements_for,
 )
 from frame_eval.engines.local.codes import Groups
 from frame_eval.engines.local.compiler.queries import Program
@@ -169,11 +168,11 @@ def metric_expression(
             f"{metric.name} needs several classes, so it has no expression. Ask the frame or its"
             " group-by for it, with .eval.metrics(...)."
         )
-    ranges = ranges_for({metric.name: metric}, [formula], default_threshold=is_default)
+    requirements = requirements_for({metric.name: metric}, [formula], default_threshold=is_default)
     names = {
         key: column.meta.output_name(raise_if_undetermined=False) for key, column in columns.items()
     }
-    measure = _Measure(names, options, per_class(formula), ranges)
+    measure = _Measure(names, options, per_class(formula), requirements)
     lists = [column.implode() for column in columns.values()]
     value = pl.map_batches(lists, measure, pl.Float64, is_elementwise=True)
     return value.cast(pl.Int64) if is_cell(metric) and are_rows and not is_soft else value
@@ -196,12 +195,12 @@ class _Measure:
     names: Mapping[str, str | None]
     options: Mapping[str, Any]
     formula: Term
-    ranges: Sequence[ScoreRange]
+    requirements: InputRequirements
 
     def __call__(self, lists: Sequence[pl.Series]) -> pl.Series:
         claim_threads()
         new_host = partial(_GroupLists, self.names, lists)
-        host, program = compiled(new_host, _query, self.options, self.formula, self.ranges)
+        host, program = compiled(new_host, _query, self.options, self.formula, self.requirements)
         try:
             values = host.run(program)
         except EvalError:
@@ -217,14 +216,14 @@ class _Measure:
 
 
 def _query(
-    source: Source, options: Mapping[str, Any], formula: Term, ranges: Sequence[ScoreRange]
+    source: Source, options: Mapping[str, Any], formula: Term, requirements: InputRequirements
 ) -> Query:
     request = Request.parse(source, options.get("label"), "score", options)
     return Query(
         request.with_amounts(source, options["amounts"]),
         PerGroup(),
         [Output("value", pl.Float64, formula)],
-        InputRequirements(tuple(ranges), labels=False),
+        requirements,
     )
 
 

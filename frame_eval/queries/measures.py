@@ -1,6 +1,7 @@
 """Choose a call's metrics, check that they suit its layout, and build their terms."""
 
 from collections.abc import Iterable, Mapping
+from dataclasses import replace
 from typing import Any
 
 import polars as pl
@@ -8,9 +9,9 @@ import polars as pl
 from frame_eval.checks.requirements import (
     InputRequirements,
     probabilities_for,
-    ranges_for,
     require_met,
     require_no_score_needed,
+    requirements_for,
 )
 from frame_eval.errors import EvalError
 from frame_eval.formula.classes import per_class
@@ -126,11 +127,8 @@ class Measures:
             for metric in self.metrics.values()
             if metric.family == "probability" and is_whole(metric, classes, request.average)
         ]
-        ranges = ranges_for(self.metrics, self.terms.values(), default_threshold)
-        exponential = any(metric.arguments.get("exponential") for metric in self.metrics.values())
-        return InputRequirements(
-            ranges, ", ".join(whole_losses) or None, labels=False, exponential_gain=exponential
-        )
+        required = requirements_for(self.metrics, self.terms.values(), default_threshold)
+        return replace(required, sum_to_one=", ".join(whole_losses) or None)
 
     @property
     def every_class(self) -> bool:

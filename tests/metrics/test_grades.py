@@ -113,6 +113,12 @@ def test_exponential_gain_is_right_up_to_its_limit_and_refused_past_it(kind):
         ndcg(1024)
 
 
+def test_an_expression_has_the_same_limit_on_exponential_gain():
+    ndcg = pl.col("p").eval.ndcg_at_k(GRADED, k=1, exponential=True)
+    with pytest.raises(fe.EvalError, match="up to 500"):
+        pl.DataFrame({"grade": [1023, 1024], "p": [2, 1]}).select(ndcg)
+
+
 def test_a_code_can_be_ignored_and_a_null_dropped(kind):
     frame = {"grade": [-1, None, 1, 3], "p": [4, 3, 2, 1]}
     found = call(frame, kind, "metrics", GRADED, "p", metrics="ndcg@1", ignore=-1, missing="drop")
