@@ -97,6 +97,8 @@ class Scorer:
             classes = list(map(plain, estimator.classes_))
             if scores.ndim == 1:  # the margin of the second class
                 scores = np.column_stack([np.zeros(len(scores)), scores])
+            if len(classes) > 2 and not has_probabilities:
+                _require_a_margin_per_class(estimator)
             if len(classes) > 2 or self.metric.takes_classes or "average" in options:
                 options["classes"] = classes
             elif (positive := options.setdefault("pos_label", classes[-1])) not in classes:
@@ -106,6 +108,25 @@ class Scorer:
                 scores = scores[:, k] if has_probabilities else scores[:, k] - scores[:, 1 - k]
         value = score(self.metric, y, scores if has_probabilities else logits(scores), **options)
         return value if self.metric.higher_is_better else -value
+
+    def get_metadata_routing(self) -> Any:
+        """Without this request, metadata routing would weight the fit and not the score."""
+        from sklearn.utils.metadata_routing import MetadataRequest  # type: ignore[import-untyped]
+
+        request = MetadataRequest(owner="fe.scorer")
+        request.score.add_request(param="sample_weight", alias=True)
+        return request
+
+    def _accept_sample_weight(self) -> bool:
+        """Without metadata routing, a search asks this of each scorer in a dict."""
+        return True
+
+
+def _require_a_margin_per_class(estimator: Any) -> None:
+    """Three classes have three pairs, so the matrix's shape would not show the mistake."""
+    for name, value in getattr(estimator, "get_params", dict)().items():
+        if name.endswith("decision_function_shape") and value == "ovo":
+            raise EvalError(f'{name}="ovo" scores pairs of classes, not classes. Set it to "ovr".')
 
 
 def _require_known(options: Mapping[str, Any]) -> None:

@@ -11,12 +11,15 @@ import pandas as pd
 import polars as pl
 import pytest
 from frames import ROOT, predictions
+from sklearn import config_context
 from sklearn import metrics as sk
 from sklearn.datasets import make_classification, make_multilabel_classification
 from sklearn.linear_model import LogisticRegression, RidgeClassifier
 from sklearn.model_selection import GridSearchCV, cross_val_score
 from sklearn.multiclass import OneVsRestClassifier
 from sklearn.multioutput import MultiOutputClassifier
+from sklearn.pipeline import make_pipeline
+from sklearn.svm import SVC
 
 import frame_eval as fe
 
@@ -126,6 +129,30 @@ def test_a_scorer_takes_sample_weights():
     model, weights = LogisticRegression().fit(X, y), np.arange(90)
     expected = sk.get_scorer("roc_auc")(model, X, y, sample_weight=weights)
     assert fe.scorer("roc_auc")(model, X, y, sample_weight=weights) == pytest.approx(expected)
+
+
+@pytest.mark.parametrize("routing", [False, True])
+def test_a_search_hands_its_weights_to_the_scorer(routing):
+    with config_context(enable_metadata_routing=routing):
+        model, theirs = LogisticRegression(), sk.get_scorer("roc_auc")
+        if routing:
+            model.set_fit_request(sample_weight=True)
+            theirs.set_score_request(sample_weight=True)
+        scoring = {"ours": fe.scorer("roc_auc"), "theirs": theirs}
+        search = GridSearchCV(model, {}, scoring=scoring, refit=False, cv=2)
+        results = search.fit(*dataset(2), sample_weight=np.arange(90) / 45).cv_results_
+    assert results["mean_test_ours"] == pytest.approx(results["mean_test_theirs"])
+
+
+def test_margins_of_pairs_are_not_read_as_classes():
+    def accuracy(classes):
+        model = make_pipeline(SVC(decision_function_shape="ovo")).fit(*dataset(classes))
+        return fe.scorer("accuracy")(model, *dataset(classes)), model.score(*dataset(classes))
+
+    found, expected = accuracy(2)
+    assert found == pytest.approx(expected)
+    with pytest.raises(fe.EvalError, match="pairs of classes"):
+        accuracy(3)
 
 
 def test_a_grid_search_runs_in_worker_processes():
