@@ -17,6 +17,7 @@ GRADES = " For grades, pass fe.graded(column) as the label, or a cut such as gra
 BAD_SHARE = "fe.soft takes shares within [0, 1]. Divide votes by their number."
 BAD_AMOUNT = "amounts must be finite, and at most 1e100 in size."
 BAD_GRADE = "fe.graded takes finite grades of 0 or more. Clip them, or pass a code as ignore=."
+UNSCORED = " In a table from fe.summary_sql, they count rows with a bad score or a third label."
 MAX_EXPONENTIAL_GRADE = 500
 LARGE_GRADE = (
     f"a gain of 2^grade - 1 takes grades up to {MAX_EXPONENTIAL_GRADE}. Rescale them, or leave out"

@@ -138,6 +138,8 @@ class RowRules:
             more = messages.MASK
         elif is_output and layout.predicted and layout.labels:
             more = messages.INVALID
+        elif is_output and self._request.outcomes:
+            more = messages.UNSCORED
         if any(column in model.columns for model in layout.models if model.has_named_scores):
             more += messages.TOP_K
         return Rule(rows > 0, lambda count: message(column.name, count) + more, [rows])

@@ -194,6 +194,12 @@ def test_a_summarys_total_in_place_of_its_negatives_warns(ask):
         ask(summary, "roc_auc", fe.outcomes("n_pos", "n"), "score")
 
 
+def test_a_summarys_null_score_is_refused_with_its_causes(kind):
+    summary = {"score": [0.2, None], "n_pos": [1, 0], "n_neg": [1, 5]}
+    with pytest.raises(fe.EvalError, match="a bad score or a third label"):
+        call(summary, kind, "roc_auc", fe.outcomes("n_pos", "n_neg"), "score")
+
+
 def test_the_warning_comes_before_the_error_that_it_explains():
     summary = DATA.eval.summarize("y", pl.col("p").round(1))
     with pytest.warns(fe.EvalWarning, match="fe.outcomes"), pytest.raises(fe.EvalError):
