@@ -70,26 +70,22 @@ def covered_by_edges(terms: Iterable[Term]) -> list[ScoreRange]:
     return [ScoreRange(e[0], e[-1], reason.format(e[0], e[-1]), e in of_sigmoids) for e in edges]
 
 
-def ranges_for(
+def requirements_for(
     metrics: Mapping[str, Metric], terms: Iterable[Term], default_threshold: bool
-) -> tuple[ScoreRange, ...]:
-    """`default_threshold` says whether count metrics would fall back on 0.5."""
+) -> InputRequirements:
+    """`default_threshold` says whether count metrics would fall back on 0.5.
+
+    Whether there are labels is left to each metric's own check.
+    """
     ranges = []
     if names := [m.name for m in metrics.values() if m.family == "probability"]:
         ranges.append(probabilities_for(", ".join(names)))
     if default_threshold and any(m.reads_decisions for m in metrics.values()):
         both = [replace(r, reason=f"{r.reason} Count metrics need threshold=.") for r in ranges]
         ranges = both or [DEFAULT_THRESHOLD_RANGE]
-    return (*ranges, *covered_by_edges(terms))
-
-
-def requirements_for(
-    metrics: Mapping[str, Metric], terms: Iterable[Term], default_threshold: bool
-) -> InputRequirements:
-    """Whether there are labels is left to each metric's own check."""
-    exponential = any(metric.arguments.get("exponential") for metric in metrics.values())
-    ranges = ranges_for(metrics, terms, default_threshold)
-    return InputRequirements(ranges, labels=False, exponential_gain=exponential)
+    ranges += covered_by_edges(terms)
+    exponential = any(m.arguments.get("exponential") for m in metrics.values())
+    return InputRequirements(tuple(ranges), labels=False, exponential_gain=exponential)
 
 
 def needs_every_score(what: str, way_out: str = "") -> EvalError:
