@@ -197,8 +197,7 @@ class MetricTables(Methods[Frame]):
         >>> df.eval.accuracy("y", "p")["accuracy"].round(3).item()
         0.5
         """
-        given = {**options, "correct": correct}
-        return self._answer(metrics_query, label, score, given, "accuracy")
+        return self.metrics(label, score, metrics="accuracy", correct=correct, **options)
 
     @takes_options
     def precision(self, label: Any, score: Any = None, **options: Unpack[MetricsOptions]) -> Frame:
