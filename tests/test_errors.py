@@ -15,7 +15,10 @@ DF = pl.DataFrame({"y": [0, 1], "p": [0.1, 0.9]})
 @pytest.mark.parametrize(
     ("call", "words"),
     [
-        (lambda: fe.metrics.cost(fp=5, fn=pd.Series(range(50_000))), "a column's name, must"),
+        (
+            lambda: fe.metrics.cost(fp=5, fn=pd.Series(range(50_000))),
+            "a column's name, must be a number",
+        ),
         (lambda: DF.eval.roc_auc("y", "x" * 50_000), "Choose from: 'y', 'p'"),
         (lambda: DF.with_columns(p=pl.lit("x" * 50_000)).eval.brier("y", "p"), "Convert it"),
         (
